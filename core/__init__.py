@@ -1,0 +1,1 @@
+"""Records, errors, limits and file handling that every other package shares."""

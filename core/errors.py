@@ -1,0 +1,45 @@
+"""Errors that a user's input can cause. Their text is shown as it is, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SightdError(Exception):
+    """The base of every error that a user's input can cause."""
+
+
+class ConfigError(SightdError):
+    """A configuration or a model card is wrong."""
+
+
+class ModelError(SightdError):
+    """A model's files are damaged, unsupported or do not fit what was asked of them."""
+
+
+class DownloadError(SightdError):
+    """A catalogue file could not be fetched."""
+
+
+class BackendError(SightdError):
+    """A backend cannot run here, or cannot run this graph."""
+
+
+class SourceError(SightdError):
+    """A camera, video or picture cannot be read."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest valid one, or else the choices."""
+    known = sorted(set(choices))
+    if nearest := difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.55):
+        return f'did you mean "{nearest[0]}"?'
+    if not known:
+        return "none is accepted here"
+    more = f" and {len(known) - 12} more" if len(known) > 12 else ""
+    return f"choose from {', '.join(known[:12])}{more}"
+
+
+def excerpt(text: str, length: int = 40) -> str:
+    """A user's text in quotes, short and free of control characters."""
+    shown = "".join(char if char.isprintable() else "?" for char in text[:length])
+    return f'"{shown}{"..." if len(text) > length else ""}"'

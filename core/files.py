@@ -1,0 +1,58 @@
+"""Reading what users saved, and writing files whole or not at all."""
+
+import codecs
+import contextlib
+import io
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from sightd.core.errors import SightdError
+
+StrPath = str | os.PathLike[str]
+
+
+def open_file(path: Path, error: type[SightdError]) -> io.BufferedReader:
+    """Opens a regular file. A pipe or a device is refused, as reading it might never end."""
+    try:
+        mode = path.stat().st_mode
+        if not stat.S_ISREG(mode):
+            raise error(f"{path} is {'a folder, ' if stat.S_ISDIR(mode) else ''}not a file")
+        return path.open("rb")
+    except OSError as cause:
+        raise error(f"cannot read {path}: {cause.strerror}") from None
+
+
+def read_text(path: Path, limit: int, error: type[SightdError]) -> str:
+    """The text of a file of at most `limit` bytes, with no byte order mark and with LF line ends."""
+    with open_file(path, error) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise error(f"{path} is larger than the limit of {limit:,} bytes for such a file")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as cause:
+        line = data.count(b"\n", 0, cause.start) + 1
+        raise error(f"{path}:{line}: the text's encoding is not UTF-8; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def write_atomically(path: Path) -> Iterator[io.BufferedWriter]:
+    """Yields a file that takes the place of `path` only when the block ends without an error."""
+    partial = path.with_name(f".sightd-{secrets.token_hex(6)}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as cause:
+        raise SightdError(f"cannot write {path}: {cause.strerror or cause}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

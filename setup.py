@@ -1,0 +1,75 @@
+"""Builds the native kernels: a plain shared library that cffi opens, so no Python headers are needed.
+
+CC, CFLAGS and LDFLAGS are honoured. Python's own compiler flags are left out, because they describe the
+build machine and would break a cross build.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("src/sightd/backends/native/csrc")
+COMMON_FLAGS = [
+    *("-std=gnu11", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast"),
+    *("-Wall", "-Wextra", "-Wshadow", "-Wvla"),
+]
+COMMON_FILES: dict[str, list[str]] = {"cpu.c": [], "pool.c": [], "isa_portable.c": []}
+FILES_BY_MACHINE = {
+    "x86_64": {"isa_avx2.c": ["-mavx2", "-mfma"]},
+    # GCC's first scheduling pass hoists loads until the register tile spills.
+    "aarch64": {"isa_neon.c": ["-fno-schedule-insns"]},
+}
+
+
+def from_environment(name: str, default: str = "") -> list[str]:
+    return shlex.split(os.environ.get(name) or default)
+
+
+class BuildKernels(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        compiler = from_environment("CC", "cc")
+        work = Path(self.build_temp)
+        work.mkdir(parents=True, exist_ok=True)
+        library = Path(self.get_ext_fullpath(ext.name))
+        library.unlink(missing_ok=True)
+        if not self.compiler_works(compiler, work):
+            print(f"warning: {compiler[0]} cannot build C; sightd will run on numpy, slowly", file=sys.stderr)
+            return
+
+        machine = subprocess.check_output([*compiler, "-dumpmachine"], text=True).split("-")[0]
+        compile_command = [*compiler, *COMMON_FLAGS, *from_environment("CFLAGS")]
+        objects = []
+        for name, flags in (COMMON_FILES | FILES_BY_MACHINE.get(machine, {})).items():
+            objects.append(work / f"{name}.o")
+            subprocess.run([*compile_command, *flags, "-c", SOURCES / name, "-o", objects[-1]], check=True)
+        library.parent.mkdir(parents=True, exist_ok=True)
+        link_flags = ["-shared", *from_environment("LDFLAGS"), "-lm"]
+        subprocess.run([*compile_command, *objects, *link_flags, "-o", library], check=True)
+
+    @staticmethod
+    def compiler_works(compiler: list[str], work: Path) -> bool:
+        probe = b"#include <pthread.h>\nint main(void) { return 0; }\n"
+        try:
+            subprocess.run([*compiler, "-x", "c", "-", "-o", work / "probe"], input=probe, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            return False
+        return True
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "sightd.backends.native._kernels",
+            sources=sorted(map(str, SOURCES.glob("*.c"))),
+            py_limited_api=True,
+            optional=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
