@@ -1,0 +1,1 @@
+"""A network as data: operators, shapes, passes, the memory plan and file formats."""

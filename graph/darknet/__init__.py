@@ -1,0 +1,1 @@
+"""darknet's .cfg and .weights files."""

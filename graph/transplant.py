@@ -1,0 +1,81 @@
+"""Moves weights between two files of one network, whatever their layers' names and order."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+
+from sightd.graph import ops
+from sightd.graph.model import Graph, Node
+from sightd.graph.passes import simplify
+from sightd.graph.shapes import size_step, with_size
+
+
+def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
+    """`recipient`, with each convolution's weights taken from the one at the same place in `donor`."""
+    numbering: dict[Hashable, int] = {}
+    size = donor.declared_size or (8 * size_step(donor)[0], 8 * size_step(donor)[1])
+    offered = _positions(with_size(simplify(donor), size), numbering)
+    wanted = _positions(with_size(simplify(recipient), size), numbering)
+
+    sources: dict[int, ops.Conv] = {}
+    for node, op, upstream, downstream in wanted:
+        matches = [entry for entry in offered if entry[2] == upstream]
+        if len(matches) > 1:
+            matches = [entry for entry in matches if entry[3] == downstream]
+        if not matches:
+            raise node.error("no layer of the other graph has its shape and inputs: these are different networks")
+        if len(matches) > 1:
+            names = " and ".join(entry[0].name for entry in matches)
+            raise node.error(f"{names} are built alike, so the structure does not tell which is meant")
+        if op.bias is None and matches[0][1].bias is not None:
+            raise node.error("has no bias, but the weights come with one")
+        offered = [entry for entry in offered if entry is not matches[0]]
+        sources[id(op.weights)] = matches[0][1]
+    if offered:
+        raise offered[0][0].error("has no counterpart in the other graph: these are different networks")
+
+    nodes = list(recipient.nodes)
+    for index, node in enumerate(nodes):
+        if isinstance(node.op, ops.Conv):
+            if (source := sources.get(id(node.op.weights))) is None:
+                raise node.error("feeds no output, so it has no counterpart in the other graph")
+            nodes[index] = replace(node, op=replace(node.op, weights=source.weights, bias=source.bias))
+    return replace(recipient, nodes=tuple(nodes))
+
+
+def _traits(op: ops.Op) -> Hashable:
+    """What two converters would write alike for this operator."""
+    match op:
+        case ops.Conv():
+            return "conv", op.weights.shape, op.window, op.groups, _traits(op.activation or ops.Identity())
+        case ops.MaxPool():
+            # Padding that no window reaches differs between converters.
+            return "pool", op.window.kernel, op.window.stride, op.window.padding.top, op.window.padding.left
+        case ops.Leaky():
+            return "leaky", round(op.slope, 5)
+        case _:
+            return op
+
+
+def _positions(graph: Graph, numbering: dict[Hashable, int]) -> list[tuple[Node, ops.Conv, int, int]]:
+    """Each convolution, with one number for all that feeds it and one for all that it feeds."""
+
+    def number(*description: Hashable) -> int:
+        return numbering.setdefault(description, len(numbering))
+
+    upstream = {graph.input: number("input")}
+    for node in graph.nodes:
+        inputs = [upstream[name] for name in node.inputs]
+        upstream[node.output] = number(_traits(node.op), *(sorted(inputs) if node.op == ops.Add() else inputs))
+
+    readers: dict[str, list[int]] = defaultdict(list)
+    downstream = {}
+    for node in reversed(graph.nodes):
+        downstream[node.output] = number("read by", *sorted(readers[node.output]))
+        for position, name in enumerate(node.inputs):
+            if isinstance(node.op, ops.Permute | ops.Identity):
+                readers[name] += readers[node.output]
+            else:
+                role = 0 if node.op == ops.Add() else position
+                readers[name].append(number(upstream[node.output], role, downstream[node.output]))
+    return [(node, op, upstream[node.output], downstream[node.output]) for node, op in graph.convolutions()]
