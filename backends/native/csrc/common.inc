@@ -1,0 +1,36 @@
+/* Index arithmetic and the epilogue that all kernels share. */
+#include <stdbool.h>
+
+struct range {
+    int begin, end;
+};
+
+INLINE int min_int(int a, int b) { return a < b ? a : b; }
+INLINE int divide_up(int a, int b) { return (a + b - 1) / b; }
+INLINE int round_up(int a, int multiple) { return divide_up(a, multiple) * multiple; }
+
+/* One of `parts` ranges of near-equal length that cover `total`. */
+INLINE struct range part_of(int total, int parts, int index) {
+    return (struct range){(int)((int64_t)total * index / parts), (int)((int64_t)total * (index + 1) / parts)};
+}
+
+INLINE float *pixel_at(const struct tensor *t, int y, int x) {
+    return t->data + ((ptrdiff_t)y * t->width + x) * t->pixel_stride;
+}
+
+INLINE bool is_inside(int position, int length) { return (unsigned)position < (unsigned)length; }
+
+INLINE void store_up_to(float *to, vec v, int count) {
+    if (__builtin_expect(count >= LANES, 1))
+        vec_store(to, v);
+    else
+        vec_store_first(to, v, count);
+}
+
+/* Activates a biased sum, adds the residual and stores up to `count` channels of one output pixel. */
+INLINE void finish(vec sum, vec slope, const struct tensor *residual, const struct tensor *output, ptrdiff_t pixel,
+                   int channel, int count) {
+    sum = vec_leaky(sum, slope);
+    if (residual->data) sum += vec_load(residual->data + pixel * residual->pixel_stride + channel);
+    store_up_to(output->data + pixel * output->pixel_stride + channel, sum, count);
+}

@@ -1,0 +1,4 @@
+#include "simd_neon.h"
+
+#define TABLE neon_table
+#include "table.inc"

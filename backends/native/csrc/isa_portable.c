@@ -1,0 +1,4 @@
+#include "simd_portable.h"
+
+#define TABLE portable_table
+#include "table.inc"

@@ -1,0 +1,32 @@
+"""What a backend offers. Its entry point in `sightd.backends` names a class that takes no arguments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from sightd.core.records import Floats
+from sightd.graph.model import SizedGraph
+
+Precision = Literal["auto", "fp32", "fp16"]
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    threads: int
+    precision: Precision = "auto"
+
+
+class Program(Protocol):
+    @property
+    def backend(self) -> str:
+        """What really runs, such as `neon`."""
+
+    def run(self, image: Floats) -> dict[str, Floats]:
+        """Takes the input's shape with any strides, and returns new arrays. Safe from several threads."""
+
+
+class Backend(Protocol):
+    def refusals(self, graph: SizedGraph, options: CompileOptions) -> Iterator[str]:
+        """Each reason why this graph cannot run here."""
+
+    def compile(self, graph: SizedGraph, options: CompileOptions) -> Program: ...
