@@ -1,0 +1,1 @@
+"""Pixels: decoding, colour, resizing, letterboxing and drawing."""

@@ -1,0 +1,68 @@
+"""Draws detections, and saves the result as a picture or a video."""
+
+import colorsys
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from PIL import Image, ImageDraw, ImageFont
+
+from sightd.core.errors import SightdError
+from sightd.core.files import write_atomically
+from sightd.core.records import Bytes, Detection
+
+_GOLDEN_RATIO = 0.618034
+_MILLISECOND = Fraction(1, 1000)
+
+
+def draw_detections(rgb: Bytes, detections: Iterable[Detection]) -> Image.Image:
+    image = Image.fromarray(rgb)
+    draw = ImageDraw.Draw(image)
+    line = max(2, min(image.size) // 250)
+    font = ImageFont.load_default(6 * line + 2)
+    for found in sorted(detections, key=lambda found: found.score):
+        hue = (0.33 + found.class_id * _GOLDEN_RATIO) % 1
+        colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1))
+        draw.rectangle(found.box, outline=colour, width=line)
+        text = f" {found.label} {found.score:.2f} "
+        _, _, width, height = draw.textbbox((0, 0), text, font)
+        left, top = max(0, min(found.box[0], image.width - width)), max(0, found.box[1] - height - line)
+        draw.rectangle((left, top, left + width, top + height + line), fill=colour)
+        draw.text((left, top), text, fill="black", font=font)
+    return image
+
+
+def save_picture(image: Image.Image, path: Path) -> None:
+    """In the format that the suffix names."""
+    kind = Image.registered_extensions()[path.suffix.lower()]
+    with write_atomically(path) as file:
+        image.save(file, kind, **({"quality": 90} if kind in ("JPEG", "WEBP") else {}))
+
+
+@contextlib.contextmanager
+def video_writer(path: Path) -> Iterator[Callable[[Image.Image, float], None]]:
+    """Yields a function that appends a picture, shown at that many seconds, to an MP4 file."""
+    try:
+        with write_atomically(path) as file, av.open(file, "w", format="mp4") as container:
+            codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
+            stream = container.add_stream(codec, options={"preset": "veryfast"})
+            assert isinstance(stream, av.VideoStream)
+            stream.codec_context.time_base = stream.time_base = _MILLISECOND
+            last_tick = -1
+
+            def append(image: Image.Image, seconds: float) -> None:
+                nonlocal last_tick
+                if last_tick < 0:
+                    # 4:2:0 needs even sides.
+                    stream.width, stream.height = (side + side % 2 for side in image.size)
+                frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+                frame.pts = last_tick = max(last_tick + 1, round(seconds / _MILLISECOND))
+                frame.time_base = _MILLISECOND
+                container.mux(stream.encode(frame))
+
+            yield append
+            container.mux(stream.encode(None))
+    except av.FFmpegError as cause:
+        raise SightdError(f"cannot write {path}: {cause.strerror}") from None

@@ -1,0 +1,46 @@
+"""Where a picture lies in the network's input, and the way back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sightd.core.records import Floats, Size
+
+Resize = Literal["stretch", "letterbox", "letterbox-topleft"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Both directions use this one rectangle of whole pixels, so they cannot round differently."""
+
+    picture: Size
+    canvas: Size
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def to_picture(self, boxes: Floats) -> Floats:
+        """Takes rows of x0, y0, x1, y1 from the canvas to the picture, and clips them to it."""
+        origin = np.array([self.left, self.top] * 2, np.float32)
+        extent = np.array([self.width, self.height] * 2, np.float32)
+        inside = np.clip(boxes - origin, 0, extent)
+        return np.asarray(inside / extent * np.array(self.picture * 2, np.float32), np.float32)
+
+
+def place(picture: Size, canvas: Size, resize: Resize) -> Placement:
+    if resize == "stretch":
+        return Placement(picture, canvas, 0, 0, *canvas)
+    scale = min(canvas[0] / picture[0], canvas[1] / picture[1])
+    width, height = (max(1, round(side * scale)) for side in picture)
+    if resize == "letterbox-topleft":
+        return Placement(picture, canvas, 0, 0, width, height)
+    return Placement(picture, canvas, (canvas[0] - width) // 2, (canvas[1] - height) // 2, width, height)
+
+
+def fit_size(picture: Size, long_side: int, step: Size) -> Size:
+    """The smallest size in whole steps that holds the picture's shape with that long side."""
+    longest = max(picture)
+    width, height = (-(-side * long_side // (longest * unit)) * unit for side, unit in zip(picture, step, strict=True))
+    return width, height

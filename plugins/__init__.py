@@ -1,0 +1,1 @@
+"""Sources, heads and outputs, and the protocols that they follow."""

@@ -1,0 +1,1 @@
+"""Decoders from a network's raw outputs to boxes."""

@@ -1,0 +1,70 @@
+"""What a plugin offers. Each is a class with an `Options` dataclass, registered as an entry point."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sightd.core.messages import Message
+from sightd.core.records import Floats, Frame, Shape, Size
+
+Pace = Literal["camera", "recording", "stills"]
+"""A camera has a frame deadline and is reopened for ever. A recording drops frames like a camera, but
+may end. Stills wait for the engine, so that each one is analysed."""
+
+
+class Source(Protocol):
+    Options: ClassVar[type]
+    pace: ClassVar[Pace]
+
+    def __init__(self, address: str, options: Any) -> None:
+        """Checks the address and raises `SourceError`. Opens nothing: the supervisor calls this too."""
+
+    def frames(self) -> Generator[Frame, None, None]:
+        """Blocks for each frame, which is valid until the next is asked for. Raises `SourceError`."""
+
+
+@dataclass(frozen=True)
+class Blob:
+    name: str
+    shape: Shape
+    channel_axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Boxes before non-maximum suppression, as x0, y0, x1, y1 in the network's pixels."""
+
+    boxes: Floats
+    scores: Floats
+    class_ids: NDArray[np.intp]
+    invalid: int = 0
+    """How many were dropped because their numbers were not finite, or their area was zero."""
+
+
+class Head(Protocol):
+    Options: ClassVar[type]
+
+    def __init__(self, options: Any, blobs: Sequence[Blob], size: Size, classes: int) -> None:
+        """Raises `ModelError` unless it can decode these blobs into that many classes."""
+
+    def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates: ...
+
+
+class Output(Protocol):
+    Options: ClassVar[type]
+
+    def __init__(self, options: Any) -> None: ...
+
+    def open(self) -> None:
+        """Claims what it needs, before the model loads. Raises `SightdError`."""
+
+    async def start(self, hello: Callable[[], Message]) -> None:
+        """Begins to serve. `hello` describes the daemon's state at the time of the call."""
+
+    def publish(self, message: Message) -> None:
+        """Must not block."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,42 @@
+"""The installed plugins, and which source reads an address."""
+
+import re
+from pathlib import Path
+
+from sightd.core.errors import SourceError, suggest
+from sightd.core.registry import Registry
+from sightd.imaging.pictures import is_picture
+from sightd.plugins.protocols import Head, Output, Source
+
+SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source")
+HEADS: Registry[type[Head]] = Registry("sightd.heads", "head")
+OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output")
+
+_SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
+_CHOSEN_BY_PATH = ("folder", "v4l2", "video")
+
+
+def find_source(address: str, folder: Path) -> tuple[str, str]:
+    """The source's name, and the address to give it. A relative path starts at `folder`."""
+    schemes = {name: name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
+    scheme = address.partition(":")[0].lower()
+    if scheme in schemes:
+        return schemes[scheme], address
+    if re.match(r"/dev/(video|v4l/)", address):
+        return "v4l2", address
+    # An address that is not understood may hold a password, so it is not repeated.
+    if re.match(r"[\w+.-]{1,20}:/", address):
+        raise SourceError(f'no source reads "{scheme}:" addresses; {suggest(scheme, schemes)}')
+    try:
+        path = folder / Path(address).expanduser()
+        if path.is_char_device() or (address.startswith("/dev/") and not path.exists()):
+            return "v4l2", str(path)
+        if path.exists():
+            return ("folder" if path.is_dir() or is_picture(path) else "video"), str(path)
+    except (OSError, RuntimeError) as cause:
+        raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
+    missing = "it is no file" if "@" in address else f"{path} does not exist"
+    raise SourceError(
+        f"{missing}; a source is picamera2:0, /dev/video0, rtsp://..., http://..., "
+        "or a video or a folder of pictures, relative to the configuration's folder"
+    )

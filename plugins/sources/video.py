@@ -1,0 +1,42 @@
+"""A video file, played at its own rate."""
+
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from sightd.core.records import Frame
+from sightd.plugins.protocols import Pace
+
+
+@dataclass(frozen=True)
+class VideoOptions:
+    loop: bool = False
+
+
+class VideoSource:
+    Options: ClassVar[type] = VideoOptions
+    pace: ClassVar[Pace] = "recording"
+
+    def __init__(self, address: str, options: VideoOptions) -> None:
+        self._path = Path(address)
+        self._options = options
+
+    def frames(self) -> Generator[Frame, None, None]:
+        from sightd.imaging.video import read_video
+
+        start = None
+        while True:
+            length = 0.0
+            for timed in read_video(self._path):
+                now = time.monotonic()
+                # After a stall, play on from here and do not race to catch up.
+                if start is None or now > start + timed.offset + 1:
+                    start = now - timed.offset
+                time.sleep(max(0, start + timed.offset - now))
+                length = timed.offset + timed.interval
+                yield timed.frame
+            if not self._options.loop or start is None:
+                return
+            start += length
