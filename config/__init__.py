@@ -1,0 +1,1 @@
+"""The YAML reader and the schema of the daemon's configuration."""

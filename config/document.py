@@ -1,0 +1,143 @@
+"""Fills dataclasses from a YAML file, and collects every problem with its line."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from sightd.config.tree import Entry, read_tree
+from sightd.core.errors import ConfigError, SightdError, excerpt, suggest
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+_MOST_PROBLEMS = 50
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.folder = path.absolute().parent
+        self.root = read_tree(path)
+        self._problems: list[tuple[int, str]] = []
+        stated = self.root.value.get("version") if isinstance(self.root.value, dict) else None
+        if stated and stated.value != str(FORMAT_VERSION):
+            self.report(stated, f"this sightd reads version {FORMAT_VERSION}; a later one needs a newer sightd")
+            self.raise_problems()
+
+    def report(self, entry: Entry, problem: str) -> None:
+        text = f"{self.path}:{entry.line}: {entry.name + ': ' if entry.name else ''}{problem}"
+        if (entry.line, text) not in self._problems:
+            self._problems.append((entry.line, text))
+        if len(self._problems) >= _MOST_PROBLEMS:
+            self.raise_problems()
+
+    @contextlib.contextmanager
+    def blame(self, entry: Entry) -> Iterator[None]:
+        """Ends the block on a `SightdError`, and reports that at `entry`."""
+        try:
+            yield
+        except SightdError as error:
+            self.report(entry, str(error))
+
+    def raise_problems(self) -> None:
+        if self._problems:
+            raise ConfigError("\n".join(text for _, text in sorted(self._problems, key=lambda it: it[0])))
+
+    def mapping(self, entry: Entry) -> dict[str, Entry]:
+        """A key with nothing under it counts as empty."""
+        if isinstance(entry.value, dict):
+            return entry.value
+        if entry.value is not None:
+            no_space = isinstance(entry.value, str) and re.match(r"[\w-]+:[^\s/]", entry.value)
+            advice = "; put a space after each colon" if no_space else ""
+            self.report(entry, f'expected keys with values, as in "key: value", not {_kind(entry)}{advice}')
+        return {}
+
+    def check_keys(self, entry: Entry, *schemas: type, also: Iterable[str] = ()) -> None:
+        known = [*also, *(field.name for schema in schemas for field in dataclasses.fields(schema))]
+        for key, value in self.mapping(entry).items():
+            if key in known:
+                continue
+            if ":" in key:
+                self.report(dataclasses.replace(value, name=entry.name), f'put a space after "{key.split(":")[0]}:"')
+            elif value.value is None and key.isdigit():
+                self.report(value, "unknown key; for a decimal comma write a point")
+            else:
+                self.report(value, f"unknown key; {suggest(key, known)}")
+
+    def read(self, entry: Entry, schema: type[T]) -> T | None:
+        """A dataclass from those of the mapping's keys that it has, or None after reporting why not."""
+        mapping, hints = self.mapping(entry), get_type_hints(schema, include_extras=True)
+        values: dict[str, Any] = {}
+        sound = True
+        for field in dataclasses.fields(schema):  # type: ignore[arg-type]
+            if field.name in mapping:
+                try:
+                    values[field.name] = self._convert(mapping[field.name], hints[field.name])
+                except ValidationError as error:
+                    self.report(*_explain(mapping[field.name], error))
+                    sound = False
+            elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
+                self.report(entry, f'"{field.name}" is missing')
+                sound = False
+        try:
+            return schema(**values) if sound else None
+        except (ValueError, SightdError) as error:
+            self.report(entry, str(error))
+            return None
+
+    def _convert(self, entry: Entry, hint: Any) -> Any:
+        adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
+        try:
+            value = adapter.validate_python(entry.plain())
+        except ValidationError as error:
+            if not isinstance(entry.value, str) or not any(it["type"] == "tuple_type" for it in error.errors()):
+                raise
+            # A list may be given as its only item, and a size as 640x480.
+            size = re.fullmatch(r"(\d+) ?[xX\u00d7] ?(\d+)", entry.value)
+            value = adapter.validate_python(size.groups() if size else [entry.value])
+        return self.folder / os.path.expanduser(value) if isinstance(value, Path) else value
+
+
+def _kind(entry: Entry) -> str:
+    if isinstance(entry.value, str):
+        return "text"
+    return "nothing" if entry.value is None else "a list" if isinstance(entry.value, list) else "keys with values"
+
+
+def _explain(entry: Entry, error: ValidationError) -> tuple[Entry, str]:
+    """The innermost entry at fault, and what it should have been."""
+    details = error.errors()
+    deepest = max(details, key=lambda detail: sum(isinstance(part, int) for part in detail["loc"]))
+    for part in deepest["loc"]:
+        if isinstance(part, int) and isinstance(entry.value, list) and part < len(entry.value):
+            entry, details = entry.value[part], [deepest]
+    wishes = " or ".join(dict.fromkeys(_wish(detail["type"], detail["msg"]) for detail in details))
+    found = excerpt(entry.value) if isinstance(entry.value, str) else _kind(entry)
+    if isinstance(entry.value, list):
+        found += f" of {len(entry.value)}"
+    advice = "; for a decimal comma write a point" if re.fullmatch(r'"\d+,\d+"', found) else ""
+    return entry, f"expected {wishes}, found {found}{advice}"
+
+
+def _wish(kind: str, text: str) -> str:
+    plain = {
+        "bool": "true or false",
+        "int": "a whole number",
+        "float": "a number",
+        "finite": "a finite number",
+        "string": "text",
+        "path": "a path",
+        "tuple": "a list",
+        "missing": "a longer list, such as [width, height]",
+    }
+    if (family := kind.split("_")[0]) in plain:
+        return plain[family]
+    text = re.sub(r"^\w+ should have (.*?) after validation.*", r"a list of \1", text.removeprefix("Input should be "))
+    return f"a number {text}" if family in ("greater", "less") else text

@@ -1,0 +1,50 @@
+"""The daemon's configuration. docs/configuration.md describes each key."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, MinLen
+
+from sightd.core import limits
+from sightd.core.options import Dimensions, Fraction
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    model: str
+    backend: str = "auto"
+    threads: Annotated[int, Ge(1), Le(limits.MAX_THREADS)] | None = None
+    precision: Literal["auto", "fp32", "fp16"] = "auto"
+    size: Dimensions | Literal["fit"] | None = None
+
+
+@dataclass(frozen=True)
+class CameraSettings:
+    source: str
+    fps: Annotated[float, Ge(0.0001)] | None = None
+    threshold: Fraction = 0.4
+    labels: Annotated[tuple[str, ...], MinLen(1)] | None = None
+    timeout: Annotated[float, Ge(0.1), Le(3600)] = 5.0
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    options: object
+
+
+@dataclass(frozen=True)
+class Camera:
+    name: str
+    settings: CameraSettings
+    source: Plugin
+    address: str
+
+
+@dataclass(frozen=True)
+class Config:
+    engine: EngineSettings
+    model_place: str
+    """The file and line that name the model, for the errors that show only when it loads."""
+    cameras: tuple[Camera, ...]
+    outputs: tuple[Plugin, ...]
