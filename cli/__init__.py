@@ -1,0 +1,1 @@
+"""The sightd command, one file per subcommand."""

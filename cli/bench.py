@@ -1,0 +1,30 @@
+import argparse
+
+from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, size
+from sightd.cli.printing import print_line
+from sightd.core.messages import to_json
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "bench", "time a model's network on this machine", bench)
+    parser.add_argument("model", help=f"{MODEL_HELP}; weights that are not here are seeded")
+    parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
+    parser.add_argument("--runs", type=bounded(int, 1, 100_000), default=10, help="timed frames (default: 10)")
+    add_engine_arguments(parser)
+
+
+def bench(arguments: argparse.Namespace) -> int:
+    from sightd.backends.registry import compile_options
+    from sightd.models.inspection import open_subject, time_network
+
+    options = compile_options(arguments.threads, arguments.precision)
+    result = time_network(open_subject(arguments.model, arguments.size), arguments.backend, options, arguments.runs)
+    if arguments.json:
+        print(to_json(result))
+        return 0
+    width, height = result["size"]
+    print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {result['threads']} thread(s)")
+    print("  frame  {median_ms:.1f} ms, the median of {runs} ({min_ms:.1f} to {max_ms:.1f})".format_map(result))
+    print(f"  rate   {1000 / result['median_ms']:.1f} frames a second")
+    print(f"  load   {result['load_ms']:.0f} ms{', with seeded weights' if result['seeded'] else ''}")
+    return 0

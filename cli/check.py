@@ -1,0 +1,24 @@
+import argparse
+from pathlib import Path
+
+from sightd.cli.arguments import Commands, add_command
+from sightd.cli.printing import print_line
+from sightd.core.messages import to_json
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "check", "check a configuration and its model, opening no camera", check)
+    parser.add_argument("config", type=Path, help="a YAML file")
+
+
+def check(arguments: argparse.Namespace) -> int:
+    from sightd.daemon.check import check_config
+
+    summary = check_config(arguments.config)
+    if arguments.json:
+        print(to_json(summary))
+        return 0
+    loading = f"loads on {summary['backend']}" if summary["backend"] else "will be downloaded at the first run"
+    cameras = ", ".join(f"{name} ({source})" for name, source in summary["cameras"].items())
+    print_line(f"{arguments.config} is valid: {summary['model']} {loading}; cameras: {cameras}")
+    return 0

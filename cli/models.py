@@ -1,0 +1,96 @@
+import argparse
+from pathlib import Path
+
+from sightd.cli.arguments import MODEL_HELP, Commands, add_command, size
+from sightd.cli.printing import print_line
+from sightd.core.messages import to_json
+
+
+def register(commands: Commands) -> None:
+    group = commands.add_parser("models", help="list, download, inspect and convert models")
+    actions = group.add_subparsers(required=True, metavar="ACTION")
+    add_command(actions, "list", "list the catalogue", list_models)
+
+    parser = add_command(actions, "pull", "download catalogue models into the cache", pull)
+    parser.add_argument("names", nargs="+", metavar="NAME")
+
+    parser = add_command(actions, "inspect", "show a model's size, layers and outputs", inspect)
+    parser.add_argument("model", help=MODEL_HELP)
+    parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
+
+    parser = add_command(actions, "convert", "write a darknet or ncnn model as an ncnn pair", convert)
+    parser.add_argument("graph", type=Path, help="a .cfg or .param")
+    parser.add_argument("weights", type=Path, help="its .weights or .bin")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--like", type=Path, metavar="PARAM", help="write the .bin for this graph of the same network")
+    parser.add_argument("--fp16", action="store_true", help="store the weights at half the size")
+
+
+def list_models(arguments: argparse.Namespace) -> int:
+    from sightd.models.catalogue import CATALOGUE
+    from sightd.models.store import local_files
+
+    if not arguments.json:
+        print(f"{'NAME':21}{'INPUT':9}{'DOWNLOAD':>9}  {'LICENCE':33}FILES")
+    for name, entry in CATALOGUE.items():
+        files, length = local_files(entry), entry.graph.length + entry.weights.length
+        folder = files and str(files.weights.parent)
+        if arguments.json:
+            print(
+                to_json(
+                    {
+                        "name": name,
+                        "size": entry.card.size,
+                        "bytes": length,
+                        "licence": entry.licence,
+                        "folder": folder,
+                    }
+                )
+            )
+        else:
+            input_size = "x".join(map(str, entry.card.size))
+            print_line(f"{name:21}{input_size:9}{length / 1e6:6.1f} MB  {entry.licence:33}{folder or 'not pulled'}")
+    return 0
+
+
+def pull(arguments: argparse.Namespace) -> int:
+    from sightd.models.catalogue import find_entry
+    from sightd.models.store import obtain
+
+    for entry in [find_entry(name) for name in arguments.names]:
+        _print_pair(*obtain(entry, always_convert=True), arguments.json)
+    return 0
+
+
+def inspect(arguments: argparse.Namespace) -> int:
+    from sightd.models.inspection import describe, open_subject
+
+    facts = describe(open_subject(arguments.model, arguments.size))
+    if arguments.json:
+        print(to_json(facts))
+        return 0
+    rows = {
+        "graph": facts["graph"],
+        "weights": facts["weights"] or "none here",
+        "input": "{}x{}, in steps of {}x{}".format(*facts["size"], *facts["size_step"]),
+        "parameters": f"{facts['parameters']:,}",
+        "operations": f"{facts['operations'] / 1e9:.2f} GFLOP a frame",
+        "layers": ", ".join(f"{count} {kind}" for kind, count in facts["layers"].items()),
+        "outputs": ", ".join(f"{name} {shape}" for name, shape in facts["outputs"].items()),
+    }
+    for title, text in rows.items():
+        print_line(f"{title:12}{text}")
+    return 0
+
+
+def convert(arguments: argparse.Namespace) -> int:
+    from sightd.models.card import ModelFiles
+    from sightd.models.convert import convert as convert_files
+
+    source = ModelFiles(arguments.graph, arguments.weights)
+    _print_pair(*convert_files(source, arguments.output, like=arguments.like, fp16=arguments.fp16), arguments.json)
+    return 0
+
+
+def _print_pair(graph: Path, weights: Path, as_json: bool) -> None:
+    print(to_json({"graph": str(graph), "weights": str(weights)}) if as_json else f"{graph}\n{weights}")

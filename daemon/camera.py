@@ -1,0 +1,138 @@
+"""Keeps one camera's worker running, and holds its newest frame."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from sightd.config.schema import Camera
+from sightd.core.errors import SightdError, SourceError
+from sightd.core.messages import CameraState
+from sightd.daemon.process import Worker, WorkerLostError, spawn
+from sightd.daemon.protocol import Captured, CaptureJob, Ended, Failed, Release, Skipped
+from sightd.daemon.slots import create_slot
+from sightd.plugins.registry import SOURCES
+
+log = logging.getLogger(__name__)
+
+# One being analysed, the newest, and one being written. With a single slot, stills wait for the engine.
+_SLOTS = 3
+_START_SECONDS = 60.0
+# Opening a camera and waiting for a key frame take longer than one frame.
+_CONNECT_FACTOR = 2
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 10.0
+
+
+class CameraFeed:
+    def __init__(self, camera: Camera, on_state: Callable[["CameraFeed"], None], on_frame: Callable[[], None]) -> None:
+        self.camera = camera
+        self.state: CameraState = "connecting"
+        self.reason: str | None = None
+        self.newest: Captured | None = None
+        self._pace = SOURCES.load(camera.source.name).pace
+        self.slots = [create_slot() for _ in range(1 if self._pace == "stills" else _SLOTS)]
+        self._on_state, self._on_frame = on_state, on_frame
+        self._held: set[int] = set()
+        self._released = asyncio.Event()
+        self._worker: Worker | None = None
+        self._next_index = 0
+        self._unusable: SightdError | None = None
+
+    @property
+    def status(self) -> dict[str, str]:
+        return {"state": self.state, **({"reason": self.reason} if self.reason else {})}
+
+    def take(self) -> Captured:
+        """The newest frame, whose slot must be released."""
+        frame, self.newest = self.newest, None
+        assert frame is not None
+        return frame
+
+    def release(self, frame: Captured, error: SightdError | None = None) -> None:
+        """`error` says why the frame could not be analysed, which takes the camera offline."""
+        self._held.remove(frame.slot)
+        self._unusable = error or self._unusable
+        self._released.set()
+        if self._worker:
+            self._worker.send(Release(frame.slot))
+
+    async def run(self) -> None:
+        """Returns when the source has ended, or is a file that cannot be read."""
+        delay = _FIRST_RETRY_SECONDS
+        while True:
+            started, first_index, permanent = time.monotonic(), self._next_index, False
+            try:
+                await self._capture()
+                self._set_state("ended")
+                return
+            except SightdError as error:
+                reason, permanent = str(error), self._pace != "camera"
+            except WorkerLostError as cause:
+                # A file would start over, and might well stop the worker at the same place for ever.
+                reason = f"the capture worker stopped ({cause})"
+                permanent = self._pace != "camera" and not getattr(self.camera.source.options, "loop", False)
+            if self.newest:
+                self.release(self.take())
+            await self._all_released()
+            self._set_state("offline", reason)
+            if permanent:
+                return
+            if self._next_index > first_index and time.monotonic() - started > _LAST_RETRY_SECONDS:
+                delay = _FIRST_RETRY_SECONDS
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LAST_RETRY_SECONDS)
+
+    async def _capture(self) -> None:
+        self._unusable = None
+        async with spawn("sightd.daemon.capture_worker", self.slots, blas_threads=1) as worker:
+            self._worker = worker
+            try:
+                worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index))
+                await self._follow(worker)
+            finally:
+                self._worker = None
+        await self._all_released()
+        if self._unusable:
+            raise self._unusable
+
+    async def _follow(self, worker: Worker) -> None:
+        between_frames = self.camera.settings.timeout if self._pace == "camera" else None
+        deadline: float | None = _START_SECONDS
+        while not self._unusable:
+            try:
+                report = await worker.receive(deadline)
+            except TimeoutError:
+                raise SourceError(f"no frame for {deadline:g} s") from None
+            deadline = between_frames
+            match report:
+                case Captured():
+                    self._accept(report)
+                case Skipped(index):
+                    self._next_index = index + 1
+                case Failed(error):
+                    raise error
+                case Ended():
+                    return
+                case _:
+                    deadline = between_frames and between_frames * _CONNECT_FACTOR
+
+    def _accept(self, frame: Captured) -> None:
+        if self.newest:
+            self.release(self.take())
+        self._held.add(frame.slot)
+        self.newest, self._next_index = frame, frame.index + 1
+        self._set_state("online")
+        self._on_frame()
+
+    async def _all_released(self) -> None:
+        """So that no result is published after the state that follows it."""
+        while self._held:
+            self._released.clear()
+            await self._released.wait()
+
+    def _set_state(self, state: CameraState, reason: str | None = None) -> None:
+        if (state, reason) != (self.state, self.reason):
+            self.state, self.reason = state, reason
+            level = logging.WARNING if reason else logging.INFO
+            log.log(level, "%s is %s%s", self.camera.name, state, f": {reason}" if reason else "")
+            self._on_state(self)

@@ -1,0 +1,49 @@
+"""Reads a configuration, handing the loader what is installed here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sightd.backends.registry import backend_names
+from sightd.config.loader import load_config
+from sightd.config.schema import Config, Plugin
+from sightd.core.errors import ConfigError, DownloadError, SightdError
+from sightd.models.card import ModelCard
+from sightd.models.resolve import resolve_card
+from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    card: ModelCard
+
+    def blame_model(self, error: SightdError) -> SightdError:
+        """A model that cannot load is bad configuration, unless trying again might fetch it."""
+        return error if isinstance(error, DownloadError) else ConfigError(f"{self.config.model_place}: {error}")
+
+
+def read_setup(path: Path) -> Setup:
+    installed = _Installed()
+    return Setup(load_config(path, installed), installed.card)
+
+
+class _Installed:
+    card: ModelCard
+
+    def backends(self) -> Sequence[str]:
+        return backend_names()
+
+    def model_labels(self, model: str, folder: Path) -> Sequence[str]:
+        self.card = resolve_card(model, folder)
+        return self.card.labels
+
+    def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
+        name, address = find_source(address, folder)
+        return name, address, SOURCES.load(name).Options
+
+    def check_source(self, source: Plugin, address: str) -> None:
+        SOURCES.load(source.name)(address, source.options)
+
+    def output_options(self, name: str) -> type:
+        return OUTPUTS.load(name).Options

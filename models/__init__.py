@@ -1,0 +1,1 @@
+"""Model cards, the catalogue, downloads, networks and detectors."""

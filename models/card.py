@@ -1,0 +1,27 @@
+"""All that must be known about a model besides its graph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sightd.core.records import Size
+from sightd.imaging.tensor import Preprocessing
+
+
+class ModelFiles(NamedTuple):
+    graph: Path
+    weights: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCard:
+    name: str
+    files: ModelFiles | None = None
+    """None for a catalogue model, whose files are found or fetched when it loads."""
+    size: Size
+    preprocessing: Preprocessing = Preprocessing()  # noqa: RUF009
+    labels: tuple[str, ...]
+    outputs: tuple[str, ...] | None = None
+    head: str = "yolov3"
+    head_options: object
+    nms_iou: float = 0.45

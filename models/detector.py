@@ -1,0 +1,67 @@
+"""The library's detector: an RGB array in, detections out."""
+
+import logging
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sightd.backends.protocols import Precision
+from sightd.backends.registry import compile_options
+from sightd.core.errors import SightdError
+from sightd.core.files import StrPath
+from sightd.core.records import Detection
+from sightd.imaging.frames import frame_from_rgb
+from sightd.models.frame_detector import FrameDetector, SizeChoice
+from sightd.models.network import checked_size
+from sightd.models.resolve import open_graph, resolve_card
+
+log = logging.getLogger(__name__)
+
+
+class Detector:
+    """`model` is a catalogue name, a model card, or a .param or .cfg with its weights beside it.
+
+    `size` is the network's input: (width, height), "fit" for each picture's own shape, or the model's.
+    One detector may be shared between threads.
+    """
+
+    def __init__(
+        self,
+        model: StrPath,
+        backend: str = "auto",
+        threshold: float = 0.4,
+        *,
+        size: SizeChoice = None,
+        threads: int | None = None,
+        precision: Precision = "auto",
+    ) -> None:
+        if not isinstance(threshold, int | float | np.floating) or not 0 <= threshold <= 1:
+            raise SightdError(f"threshold must be a number from 0 to 1, not {threshold!r}")
+        if not (size is None or (isinstance(size, str) and size == "fit")):
+            size = checked_size(size)
+        options = compile_options(threads, precision)
+        card = resolve_card(model)
+        self._threshold = float(threshold)
+        self._detector = FrameDetector(card, open_graph(card), size, backend, options)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Indexed by class id."""
+        return self._detector.card.labels
+
+    @property
+    def backend(self) -> str:
+        """What runs the graph, such as `neon`, `avx2` or `numpy`."""
+        return self._detector.backend
+
+    def detect(self, rgb: ArrayLike) -> list[Detection]:
+        """Takes (height, width, 3) bytes. Boxes are in the picture's pixels, best first."""
+        array = np.asarray(rgb)
+        if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+            raise SightdError(
+                f"the picture must be uint8 RGB of shape (height, width, 3), not {array.dtype} of shape {array.shape}"
+            )
+        findings = self._detector.detect(frame_from_rgb(array), self._threshold)
+        if findings.invalid_boxes:
+            log.warning("dropped %d boxes that were not finite or had no area", findings.invalid_boxes)
+        return findings.detections

@@ -1,0 +1,98 @@
+"""Describes and times a model, which need not be a detector and need not have weights."""
+
+import logging
+import os
+import statistics
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sightd.backends.protocols import CompileOptions
+from sightd.core.records import Size
+from sightd.graph.files import load_graph
+from sightd.graph.model import SizedGraph
+from sightd.graph.passes import simplify
+from sightd.graph.seed import with_seeded_weights
+from sightd.graph.shapes import size_step, with_size
+from sightd.models import store
+from sightd.models.assumptions import USUAL_SIZE
+from sightd.models.catalogue import CATALOGUE
+from sightd.models.network import Network
+from sightd.models.resolve import bare_files, resolve_card
+
+log = logging.getLogger(__name__)
+
+_WARM_UP_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Subject:
+    graph: SizedGraph
+    graph_path: Path
+    weights_path: Path | None
+
+
+def open_subject(model: str, size: Size | None) -> Subject:
+    """Weights are checked if they are here, but never downloaded."""
+    card = None if bare_files(model) else resolve_card(model)
+    files = card.files or store.local_files(CATALOGUE[card.name]) if card else bare_files(model)
+    if files:
+        graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
+    else:
+        graph_path, weights_path = store.obtain_file(CATALOGUE[model], CATALOGUE[model].graph), None
+    graph = load_graph(graph_path, weights_path)
+    if card and card.outputs:
+        graph = graph.with_outputs(card.outputs)
+    size = size or (card.size if card else graph.declared_size)
+    if size is None:
+        log.warning("%s states no input size; assuming %dx%d", graph_path.name, *USUAL_SIZE)
+    return Subject(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
+
+
+def describe(subject: Subject) -> dict[str, Any]:
+    graph = subject.graph
+    return {
+        "graph": str(subject.graph_path),
+        "weights": subject.weights_path and str(subject.weights_path),
+        "size": graph.size,
+        "size_step": size_step(graph),
+        "parameters": graph.parameter_count(),
+        "operations": graph.operation_count(),
+        "layers": dict(Counter(type(node.op).__name__ for node in simplify(graph).nodes).most_common()),
+        "outputs": {name: graph.shapes[name] for name in graph.outputs},
+    }
+
+
+def time_network(subject: Subject, backend: str, options: CompileOptions, runs: int) -> dict[str, Any]:
+    graph = subject.graph
+    if subject.weights_path is None:
+        log.info("%s has no weights here, so they are seeded", subject.graph_path.name)
+        graph = with_size(with_seeded_weights(graph), graph.size)
+    started = time.perf_counter()
+    network = Network(graph, backend, options)
+    load_seconds = time.perf_counter() - started
+
+    random = np.random.default_rng(0)
+    seconds = []
+    for _ in range(_WARM_UP_RUNS + runs):
+        image = random.random(graph.shapes[graph.input], dtype=np.float32)
+        started = time.perf_counter()
+        network.run(image)
+        seconds.append(time.perf_counter() - started)
+    del seconds[:_WARM_UP_RUNS]
+    return {
+        "graph": str(subject.graph_path),
+        "seeded": subject.weights_path is None,
+        "size": graph.size,
+        "backend": network.backend,
+        "threads": options.threads,
+        "runs": runs,
+        "load_ms": round(1000 * load_seconds, 1),
+        "median_ms": round(1000 * statistics.median(seconds), 3),
+        "min_ms": round(1000 * min(seconds), 3),
+        "max_ms": round(1000 * max(seconds), 3),
+    }

@@ -1,0 +1,31 @@
+"""Class names."""
+
+from pathlib import Path
+
+from sightd.core import limits
+from sightd.core.errors import ModelError
+from sightd.core.files import read_text
+
+# The categories of COCO (the COCO Consortium, CC BY 4.0), in the order of their ids.
+COCO_LABELS = (
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
+    "traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog",
+    "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag",
+    "tie", "suitcase", "frisbee", "skis", "snowboard", "sports ball", "kite", "baseball bat",
+    "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle", "wine glass", "cup", "fork",
+    "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange", "broccoli", "carrot", "hot dog",
+    "pizza", "donut", "cake", "chair", "couch", "potted plant", "bed", "dining table", "toilet", "tv",
+    "laptop", "mouse", "remote", "keyboard", "cell phone", "microwave", "oven", "toaster", "sink",
+    "refrigerator", "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush",
+)  # fmt: skip
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """One name a line. Blank lines are skipped."""
+    lines = [line.strip() for line in read_text(path, limits.MAX_YAML_BYTES, ModelError).split("\n")]
+    for number, line in enumerate(lines, 1):
+        if not "".join(line.split()).isprintable():
+            raise ModelError(f"{path}:{number}: holds control characters; a labels file has one name a line")
+    if not any(lines):
+        raise ModelError(f"{path} names no labels; a labels file has one name a line")
+    return tuple(" ".join(line.split()) for line in lines if line)

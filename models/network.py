@@ -1,0 +1,77 @@
+"""A graph compiled for one input size: tensors in, tensors out."""
+
+import operator
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sightd.backends.protocols import CompileOptions, Precision
+from sightd.backends.registry import compile_graph, compile_options
+from sightd.core.errors import ModelError, SightdError
+from sightd.core.files import StrPath
+from sightd.core.records import Floats, Size
+from sightd.graph.files import load_graph, weights_beside
+from sightd.graph.model import SizedGraph
+from sightd.graph.shapes import with_size
+
+
+class Network:
+    """Made by `load_network`."""
+
+    def __init__(self, graph: SizedGraph, backend: str, options: CompileOptions) -> None:
+        self._size = graph.size
+        self._input_shape = graph.shapes[graph.input]
+        self._program = compile_graph(graph, backend, options)
+
+    @property
+    def size(self) -> Size:
+        """The input's width and height."""
+        return self._size
+
+    @property
+    def backend(self) -> str:
+        """What runs the graph, such as `neon`, `avx2` or `numpy`."""
+        return self._program.backend
+
+    def run(self, image: ArrayLike) -> dict[str, Floats]:
+        """Takes (channels, height, width) floats, and returns each output blob in ncnn's shape."""
+        array = np.asarray(image)
+        if array.shape != self._input_shape or array.dtype.kind != "f":
+            raise SightdError(
+                f"the input must be floats of shape {self._input_shape} (channels, height, width), "
+                f"not {array.dtype} of shape {array.shape}"
+            )
+        return self._program.run(array.astype(np.float32, copy=False))
+
+
+def load_network(
+    graph: StrPath,
+    weights: StrPath | None = None,
+    size: Size | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    outputs: Iterable[str] | None = None,
+) -> Network:
+    """Loads an ncnn .param and .bin, or a darknet .cfg and .weights.
+
+    `weights` defaults to the file beside `graph`, and `size` (width, height) to the one that the graph
+    states. `outputs` names blobs: by default those that nobody reads, or a detection-output layer's inputs.
+    """
+    options = compile_options(threads, precision)
+    loaded = load_graph(Path(graph), weights_beside(Path(graph)) if weights is None else Path(weights))
+    if outputs is not None:
+        loaded = loaded.with_outputs((outputs,) if isinstance(outputs, str) else tuple(outputs))
+    if size is None and (size := loaded.declared_size) is None:
+        raise ModelError(f"{graph} states no input size; give one, such as size=(416, 416)")
+    return Network(with_size(loaded, checked_size(size)), backend, options)
+
+
+def checked_size(size: Size) -> Size:
+    try:
+        width, height = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise SightdError(f"size must be (width, height) in whole numbers, not {size!r}") from None
+    return width, height
