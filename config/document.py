@@ -89,7 +89,9 @@ class Document:
         try:
             return schema(**values) if sound else None
         except (ValueError, SightdError) as error:
-            self.report(entry, str(error))
+            # A schema's own check may start its text with the key at fault.
+            key, _, problem = str(error).partition(": ")
+            self.report(*((mapping[key], problem) if key in mapping else (entry, str(error))))
             return None
 
     def _convert(self, entry: Entry, hint: Any) -> Any:

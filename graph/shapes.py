@@ -11,6 +11,9 @@ from sightd.core.records import Shape, Size
 from sightd.graph import ops
 from sightd.graph.model import Graph, Node, SizedGraph
 
+# The coarsest cells of a detector are at least this many pixels wide.
+_PYRAMID_CELL = 32
+
 
 def with_size(graph: Graph, size: Size) -> SizedGraph:
     width, height = size
@@ -38,23 +41,46 @@ def with_size(graph: Graph, size: Size) -> SizedGraph:
             f"at {width}x{height} a frame takes {sized.operation_count():.1e} operations, "
             f"over the limit of {limits.MAX_OPERATIONS:.0e}; use a smaller size"
         )
+    _check_pyramid(sized)
     return sized
 
 
 def size_step(graph: Graph) -> Size:
     """Sides that are multiples of this divide evenly through every stride."""
-    strides = {graph.input: (Fraction(1), Fraction(1))}
+    downs, acrosses = zip(*_cell_sizes(graph).values(), strict=True)
+    return math.lcm(*(cell.numerator for cell in acrosses)), math.lcm(*(cell.numerator for cell in downs))
+
+
+def _cell_sizes(graph: Graph) -> dict[str, tuple[Fraction, Fraction]]:
+    """How many input pixels one step down and across each tensor stands for."""
+    cells = {graph.input: (Fraction(1), Fraction(1))}
     for node in graph.nodes:
-        down, across = strides[node.inputs[0]]
+        down, across = cells[node.inputs[0]]
         if isinstance(node.op, ops.Conv | ops.MaxPool):
             down, across = down * node.op.window.stride[0], across * node.op.window.stride[1]
         elif isinstance(node.op, ops.Upsample):
             down, across = down / node.op.factor[0], across / node.op.factor[1]
-        strides[node.output] = down, across
-    return (
-        math.lcm(*(across.numerator for _, across in strides.values())),
-        math.lcm(*(down.numerator for down, _ in strides.values())),
-    )
+        cells[node.output] = down, across
+    return cells
+
+
+def _check_pyramid(graph: SizedGraph) -> None:
+    """A detector's grids must tile its input.
+
+    Padded strides round up, so just under a multiple (415 for 416) the shapes of a feature pyramid still
+    meet. Its cells then stand for pixels that are not there, and every box comes out shifted.
+    """
+    cells = _cell_sizes(graph)
+    coarse = {node.output: node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.Upsample)}
+    width, height = graph.size
+    for node in graph.nodes:
+        for name in (coarse[it] for it in node.inputs if it in coarse and isinstance(node.op, ops.Concat)):
+            for side, count, cell in zip((height, width), graph.shapes[name][1:], cells[name], strict=True):
+                if cell >= _PYRAMID_CELL and 0 < count * cell - side < cell:
+                    raise node.error(
+                        f"Concat cannot join {count} cells of {cell} pixels to a side of {side} "
+                        f"at input size {width}x{height}{_size_hint(graph, graph.size)}"
+                    )
 
 
 class _MisfitError(Exception):

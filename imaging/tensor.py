@@ -1,31 +1,14 @@
 """Turns a frame into a network's input."""
 
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from sightd.core.records import Floats, Frame
-from sightd.imaging.placement import Placement, Resize
+from sightd.imaging.placement import Placement
+from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.scaler import Scaler
 
-Colour = Literal["rgb", "bgr", "grey"]
 _PIXELS = {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray"}
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """The input is (pixel - mean) * scale. Each has one value, or one for each channel."""
-
-    colour: Colour = "rgb"
-    mean: tuple[float, ...] = (0.0,)
-    scale: tuple[float, ...] = (1 / 255,)
-    resize: Resize = "stretch"
-    pad: float = 127.5
-
-    @property
-    def channels(self) -> int:
-        return 1 if self.colour == "grey" else 3
 
 
 class TensorMaker:

@@ -8,7 +8,7 @@ from sightd.core.errors import ModelError
 from sightd.core.records import Size
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import with_size
-from sightd.imaging.tensor import Preprocessing
+from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.catalogue import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, warn_of_untrained_anchors
 from sightd.models.labels import COCO_LABELS, read_labels

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sightd.core.records import Size
-from sightd.imaging.tensor import Preprocessing
+from sightd.imaging.preprocessing import Preprocessing
 
 
 class ModelFiles(NamedTuple):

@@ -10,7 +10,7 @@ from sightd.config.document import Document
 from sightd.core.options import Dimensions
 from sightd.graph.files import load_graph, weights_beside
 from sightd.imaging.placement import Resize
-from sightd.imaging.tensor import Colour, Preprocessing
+from sightd.imaging.preprocessing import Colour, Preprocessing
 from sightd.models.assumptions import complete_card
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.labels import COCO_LABELS, read_labels

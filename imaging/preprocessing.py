@@ -1,0 +1,23 @@
+"""How a model wants its pictures."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sightd.imaging.placement import Resize
+
+Colour = Literal["rgb", "bgr", "grey"]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The input is (pixel - mean) * scale. Each has one value, or one for each channel."""
+
+    colour: Colour = "rgb"
+    mean: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1 / 255,)
+    resize: Resize = "stretch"
+    pad: float = 127.5
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.colour == "grey" else 3

@@ -1,0 +1,124 @@
+import gc
+import os
+import platform
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sightd
+from sightd.backends.native import library
+from sightd.backends.registry import compile_graph, compile_options
+from sightd.graph import ops
+from tests.backends.cases import CASES
+from tests.support.daemon import wait_for
+from tests.support.graphs import Builder, write_pair
+from tests.support.needs import instruction_sets, native
+from tests.support.oracle import random_image
+
+GRAPH = CASES["concat-part-feeds-winograd"]
+IMAGE = random_image(GRAPH.shapes["in"])
+OUTPUT = GRAPH.outputs[0]
+
+
+def compiled(threads):
+    return compile_graph(GRAPH, native(), compile_options(threads))
+
+
+def thread_ids():
+    return set(os.listdir("/proc/self/task"))
+
+
+def test_native_takes_the_best_instruction_set():
+    backend = compiled(1).backend
+    if platform.machine() == "aarch64":
+        assert backend == "neon"
+    else:
+        flags = Path("/proc/cpuinfo").read_text().split()
+        assert backend == ("avx2" if platform.machine() == "x86_64" and {"avx2", "fma"} <= set(flags) else "portable")
+
+
+def test_a_named_backend_never_falls_back():
+    native()
+    foreign = "avx2" if "neon" in instruction_sets() else "neon"
+    with pytest.raises(sightd.SightdError, match=f"has no {foreign} instructions"):
+        compile_graph(GRAPH, foreign, compile_options())
+
+
+def test_without_kernels_auto_runs_on_numpy_and_says_why(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(library, "_FOLDER", tmp_path)
+    monkeypatch.setattr(library, "_open", library._open.__wrapped__)
+    assert compile_graph(GRAPH, "auto", compile_options()).backend == "numpy"
+    assert "much slower" in caplog.text
+    assert "no C compiler" in caplog.text
+    with pytest.raises(sightd.SightdError, match="no C compiler"):
+        compile_graph(GRAPH, "native", compile_options())
+
+
+def test_threads_sleep_when_idle_and_end_with_the_program():
+    compiled(1)
+    gc.collect()
+    before = thread_ids()
+    program = compiled(4)
+    program.run(IMAGE)
+    workers = thread_ids() - before
+    assert len(workers) == 3
+    wait_for(lambda: all(Path(f"/proc/self/task/{it}/stat").read_text().split()[2] == "S" for it in workers))
+    del program
+    wait_for(lambda: not thread_ids() & workers)
+
+
+def test_many_frames_on_too_many_threads_give_one_answer():
+    program, expected = compiled(9), compiled(1).run(IMAGE)[OUTPUT]
+    for frame in range(300):
+        np.testing.assert_array_equal(program.run(IMAGE)[OUTPUT], expected)
+        if frame % 50 == 0:
+            time.sleep(0.002)
+
+
+def test_one_program_serves_several_callers():
+    program, images = compiled(2), [random_image(IMAGE.shape, seed) for seed in range(24)]
+    with ThreadPoolExecutor(4) as callers:
+        results = list(callers.map(program.run, images))
+    for image, result in zip(images, results, strict=True):
+        np.testing.assert_array_equal(result[OUTPUT], program.run(image)[OUTPUT])
+
+
+def test_the_callers_float_mode_comes_back():
+    compiled(2).run(IMAGE)
+    assert (np.array([1e-30], np.float32) * np.float32(1e-10)).view(np.uint32)[0] != 0
+
+
+def test_a_forked_child_can_run_and_drop_a_network(tmp_path):
+    script = """
+import os, sys, numpy as np, sightd
+net = sightd.load_network(sys.argv[1], backend="native", threads=3)
+image = np.ones((3, 20, 21), np.float32)
+(expected,) = net.run(image).values()
+if os.fork() == 0:
+    (found,) = net.run(image).values()
+    del net
+    os._exit(0 if (found == expected).all() else 1)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    native()
+    assert subprocess.run([sys.executable, "-c", script, write_pair(GRAPH, tmp_path)[0]], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_too_much_live_memory_is_refused_before_allocating(backend):
+    builder = Builder(16, 4096, 4096)
+    for _ in range(5):
+        builder.node(ops.Leaky(0.1), "in")
+    with pytest.raises(sightd.SightdError, match="limit of 4,294,967,296"):
+        compile_graph(builder.graph(), native(backend), compile_options())
+
+
+def test_two_sizes_of_one_graph_share_their_packed_weights():
+    first, second = compiled(1), compiled(2)
+    largest = [max(program._constants.values(), key=len) for program in (first, second)]
+    assert largest[0] is largest[1]

@@ -1,0 +1,130 @@
+"""The operator suite. The rigs run this file again on NEON and under the sanitizers."""
+
+import numpy as np
+import pytest
+
+from sightd.backends.native import program
+from sightd.backends.native.lowering import lower
+from sightd.backends.native.steps import Target
+from sightd.backends.registry import compile_graph, compile_options
+from sightd.graph import ops
+from sightd.graph.passes import fuse_residuals
+from tests.backends.cases import CASES
+from tests.support.graphs import LEAKY, Builder, write_pair
+from tests.support.needs import all_backends, native, native_backends
+from tests.support.oracle import assert_close, random_image, run_ncnn
+
+GUARD_BYTES = 256
+POISON = np.uint32(0x7FC0BEEF)
+
+
+@pytest.fixture
+def check_guards(monkeypatch):
+    """Fills native memory with a NaN, and keeps guard bytes around every tensor and after the scratch."""
+    blocks, spans = [], []
+
+    def poisoned(floats):
+        blocks.append(np.full(floats + GUARD_BYTES // 4, POISON))
+        return blocks[-1][:floats].view(np.float32)
+
+    def spread_out(lifetimes):
+        end = 0
+        for lifetime in lifetimes:
+            spans.append((end + GUARD_BYTES, end + GUARD_BYTES + lifetime.size))
+            end = spans[-1][1]
+        return [start for start, _ in spans], end
+
+    def check():
+        arena, scratch = blocks
+        for start, end in spans:
+            arena[start // 4 : end // 4] = POISON
+        assert (arena == POISON).all(), "a kernel wrote outside its tensor"
+        assert (scratch[-GUARD_BYTES // 4 :] == POISON).all(), "a kernel wrote past its scratch"
+
+    monkeypatch.setattr(program, "aligned_zeros", poisoned)
+    monkeypatch.setattr(program, "plan_arena", spread_out)
+    return check
+
+
+def run(graph, backend, threads=1, seed=0):
+    return compile_graph(graph, native(backend), compile_options(threads)).run(random_image(graph.shapes["in"], seed))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_reference_agrees_with_ncnn(name, tmp_path):
+    graph = CASES[name]
+    expected = run_ncnn(*write_pair(graph, tmp_path), random_image(graph.shapes["in"]), graph.outputs)
+    assert_close(run(graph, "numpy"), expected, 1e-5)
+
+
+@pytest.mark.parametrize("backend", native_backends())
+@pytest.mark.parametrize("name", CASES)
+def test_kernels_agree_with_the_reference_and_keep_to_their_memory(name, backend, check_guards):
+    assert_close(run(CASES[name], backend), run(CASES[name], "numpy"), 1e-5)
+    check_guards()
+
+
+@pytest.mark.parametrize("backend", native_backends())
+@pytest.mark.parametrize("name", CASES)
+def test_threads_change_no_bit(name, backend):
+    alone, together = run(CASES[name], backend, 1), run(CASES[name], backend, 3)
+    for blob, values in alone.items():
+        np.testing.assert_array_equal(together[blob], values)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "kernels"),
+    [
+        ("winograd-1", ["winograd"]),
+        ("winograd-shared", ["winograd_input", "winograd"]),
+        ("depthwise", ["depthwise"]),
+        ("residual-winograd", ["winograd"]),
+        ("residual-pointwise", ["conv"]),
+        ("residual-depthwise", ["depthwise"]),
+        ("concat-nested", ["conv"] * 3),
+    ],
+)
+def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
+    plans = [
+        lower(fuse_residuals(graph), Target(4, 5, 16, 5, 2)) for name, graph in CASES.items() if name.startswith(prefix)
+    ]
+    assert {tuple(step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
+
+
+def random_graph(seed):
+    random = np.random.default_rng(seed)
+    builder = Builder(*map(int, random.integers(1, (20, 20, 24))), seed=seed)
+    tensors = ["in"]
+    for _ in range(random.integers(3, 12)):
+        shapes = builder.graph().shapes
+        source = tensors[-int(random.integers(1, min(3, len(tensors)) + 1))]
+        channels, kernel = shapes[source][0], int(random.choice([1, 3, 3, 5]))
+        sliding = {"pad": kernel // 2, "stride": int(random.choice([1, 1, 1, 2]))}
+        match random.integers(8):
+            case 0:
+                made = builder.conv(source, channels, kernel, groups=channels, **sliding)
+            case 1:
+                made = builder.pool(source, kernel, **sliding)
+            case 2:
+                made = builder.add(source, str(random.choice([it for it in tensors if shapes[it] == shapes[source]])))
+            case 3:
+                made = builder.concat(
+                    source, str(random.choice([it for it in tensors if shapes[it][1:] == shapes[source][1:]]))
+                )
+            case 4:
+                made = builder.node(ops.Upsample((2, 2)) if shapes[source][1] < 8 else LEAKY, source)
+            case _:
+                made = builder.conv(source, int(random.choice([channels, random.integers(1, 24)])), kernel, **sliding)
+        tensors.append(made)
+    return builder.graph()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graphs_agree_with_ncnn_frame_after_frame(seed, tmp_path):
+    graph = random_graph(seed)
+    image = random_image(graph.shapes["in"], seed)
+    expected = run_ncnn(*write_pair(graph, tmp_path), image, graph.outputs)
+    for backend in all_backends():
+        compiled = compile_graph(graph, native(backend), compile_options(2))
+        compiled.run(np.full_like(image, np.nan))
+        assert_close(compiled.run(image), expected)

@@ -1,0 +1,139 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sightd.cli.main import main
+from sightd.imaging.pictures import read_picture
+from sightd.imaging.video import read_video
+from tests.support.daemon import SIGHTD
+from tests.support.toy import cell_box, scene, seen, write_video
+
+
+@pytest.fixture
+def sightd(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def sightd(*arguments, status=0):
+        """Standard output, parsed if it is JSON, and standard error."""
+        assert main(list(map(str, arguments))) == status
+        out, err = capsys.readouterr()
+        return [json.loads(line) for line in out.splitlines()] if "--json" in arguments else out, err
+
+    return sightd
+
+
+@pytest.fixture
+def media(tmp_path):
+    (tmp_path / "shots").mkdir()
+    Image.fromarray(scene("red")).save(tmp_path / "à b.png")
+    Image.fromarray(scene("blue")).save(tmp_path / "shots/à b.png")
+    write_video(tmp_path / "clip.mov", [np.rot90(scene("green"), -1).copy()] * 3, rotation=90)
+    return "à b.png", "shots", "clip.mov"
+
+
+def test_detect_prints_one_message_for_each_picture_and_frame(sightd, toy_model, media):
+    messages, _ = sightd("detect", *media, "--model", toy_model, "--json")
+    assert [(it["camera"], it["seq"], it["frame"], seen(it)) for it in messages] == [
+        ("à b.png", 1, 0, [("red", cell_box())]),
+        ("shots/à b.png", 2, 0, [("blue", cell_box())]),
+        *(("clip.mov", 3 + frame, frame, [("green", cell_box())]) for frame in range(3)),
+    ]
+    assert sightd("detect", media[0], "--model", toy_model)[0] == "à b.png: red 1.00 [64 64 128 96]\n"
+    assert sightd("detect", media[0], "--model", toy_model, "--threshold", 1)[0] == "à b.png: nothing\n"
+
+
+def test_draw_overwrites_neither_an_input_nor_another_result(sightd, toy_model, media, tmp_path):
+    sightd("detect", *media, "--model", toy_model, "--draw", ".")
+    np.testing.assert_array_equal(read_picture(tmp_path / "à b.png"), scene("red"))
+    for name, label in (("à b-2.png", "red"), ("à b-3.png", "blue")):
+        changed = (read_picture(tmp_path / name) != scene(label)).any(axis=2)
+        assert changed[80, 64]
+        assert not changed[80, 96]
+    assert [timed.frame.format.upright_size for timed in read_video(tmp_path / "clip.mp4")] == [(256, 128)] * 3
+
+
+def test_a_bad_file_is_reported_and_the_others_still_run(sightd, toy_model, media, tmp_path):
+    (tmp_path / "bad.jpg").write_text("junk")
+    messages, errors = sightd("detect", "bad.jpg", "gone.mp4", media[0], "--model", toy_model, "--json", status=1)
+    assert [it["camera"] for it in messages] == [media[0]]
+    assert "bad.jpg is not a picture" in errors
+    assert "gone.mp4: No such file" in errors
+
+
+def test_check(sightd, toy_model, media, tmp_path):
+    config = tmp_path / "door.yaml"
+    config.write_text("model: toy/toy.yaml\nbackend: numpy\ncameras:\n  door:\n    source: clip.mov\n")
+    assert sightd("check", "door.yaml")[0] == "door.yaml is valid: toy loads on numpy; cameras: door (video)\n"
+
+    config.write_text(config.read_text() + "    treshold: 0.5\n")
+    for command in ("check", "run"):
+        error = 'door.yaml:6: cameras.door.treshold: unknown key; did you mean "threshold"?\n'
+        assert sightd(command, "door.yaml", status=78) == ("", error)
+
+    config.write_text("model: yolov3\ncameras: {door: {source: clip.mov}}\n")
+    assert "will be downloaded" in sightd("check", "door.yaml")[0]
+    config.write_text("model: toy/toy.yaml\ncameras: {door: {source: clip.mov}}\nsize: 16x16\n")
+    assert "larger than its 3x16x16 input" in sightd("check", "door.yaml", status=78)[1]
+
+
+def test_bench_seeds_a_graph_that_has_no_weights(sightd, toy_model):
+    param = toy_model.with_suffix(".param")
+    (result,), _ = sightd("bench", param, "--json", "--runs", 3, "--size", "64x32", "--backend", "numpy")
+    assert (result["seeded"], result["size"], result["backend"], result["runs"]) == (False, [64, 32], "numpy", 3)
+    assert 0 < result["min_ms"] <= result["median_ms"] <= result["max_ms"]
+    toy_model.with_suffix(".bin").unlink()
+    assert "with seeded weights" in sightd("bench", param)[0]
+
+
+def test_inspect(sightd, toy_model):
+    (facts,), _ = sightd("models", "inspect", toy_model, "--json")
+    assert (facts["parameters"], facts["operations"]) == (8 * 3 * 1024 + 8, 2 * 8 * 3 * 128 * 128)
+    assert "grid (8, 2, 3)" in sightd("models", "inspect", toy_model, "--size", "96x64")[0]
+
+
+def test_list_and_pull(sightd, shared_models, monkeypatch):
+    monkeypatch.delenv("SIGHTD_MODEL_PATH")
+    monkeypatch.setenv("SIGHTD_MODEL_MIRROR", shared_models.as_uri())
+    assert sightd("models", "list")[0].count("not pulled") == 4
+    sightd("models", "pull", "yolo-fastest-1.1")
+    assert [it["name"] for it in sightd("models", "list", "--json")[0] if it["folder"]] == ["yolo-fastest-1.1"]
+    assert 'did you mean "yolov3"' in sightd("models", "pull", "yolov3.", status=1)[1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["models"],
+        ["detect", "a.png"],
+        ["detect", "a.png", "--model", "m", "--threshold", "0,5"],
+        ["bench", "m", "--size", "big"],
+    ],
+)
+def test_wrong_usage_exits_with_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    with subprocess.Popen([*SIGHTD, "models", "list"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("cli.main", "numpy"),
+        ("daemon.supervisor", "av"),
+        ("daemon.inference_worker", "pydantic"),
+        ("daemon.capture_worker", "pydantic"),
+    ],
+)
+def test_each_process_imports_only_what_it_needs(module, absent):
+    script = f"import sys, sightd.{module}; sys.exit({absent!r} in sys.modules)"
+    assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0

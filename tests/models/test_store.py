@@ -1,0 +1,132 @@
+import hashlib
+from dataclasses import replace
+
+import pytest
+
+import sightd
+from sightd.core.errors import DownloadError
+from sightd.graph.files import load_graph
+from sightd.models import store
+from sightd.models.catalogue import CATALOGUE, RemoteFile, is_copy_of
+from tests.support.darknet import CFG, write_darknet_weights
+from tests.support.servers import http_server, reply
+
+
+class Mirrors:
+    """One loopback server, where the first part of the path picks how it behaves."""
+
+    def __init__(self, folder):
+        (folder / "net.cfg").write_text(CFG)
+        write_darknet_weights(folder / "net.cfg", folder / "net.weights")
+        self.files = {name: (folder / name).read_bytes() for name in ("net.cfg", "net.weights")}
+        self.requests = []
+        self.url = None
+
+    def respond(self, handler):
+        _, manner, *_, name = handler.path.split("/")
+        self.requests.append(handler.path)
+        data = self.files[name]
+        match manner:
+            case "good":
+                reply(handler, data)
+            case "moved":
+                reply(handler, b"", 302, {"Location": f"/good/{name}"})
+            case "cut":
+                reply(handler, data[:100], headers={"Content-Length": len(data)})
+            case "long":
+                reply(handler, data * 2)
+            case "wrong":
+                reply(handler, data[::-1])
+            case _:
+                reply(handler, b"", 404)
+
+    def entry(self, *manners, converted=False):
+        graph, weights = (
+            RemoteFile(
+                name, len(data), hashlib.sha256(data).hexdigest(), tuple(f"{self.url}/{it}/{name}" for it in manners)
+            )
+            for name, data in self.files.items()
+        )
+        template = CATALOGUE["yolov3"]
+        return replace(
+            template, card=replace(template.card, name="net"), graph=graph, weights=weights, converted=converted
+        )
+
+
+@pytest.fixture
+def mirrors(tmp_path, monkeypatch):
+    monkeypatch.delenv("SIGHTD_MODEL_MIRROR")
+    mirrors = Mirrors(tmp_path)
+    with http_server(mirrors.respond) as mirrors.url:
+        yield mirrors
+
+
+def cached():
+    return sorted(path.name for path in store.cache_folder().rglob("*") if path.is_file())
+
+
+def test_bad_mirrors_are_passed_over_and_the_result_is_cached(mirrors):
+    entry = mirrors.entry("gone", "cut", "long", "wrong", "moved")
+    files = store.obtain(entry)
+    assert [path.read_bytes() for path in files] == list(mirrors.files.values())
+    assert cached() == ["net.cfg", "net.weights"]
+    mirrors.requests.clear()
+    assert store.obtain(entry) == files
+    assert not mirrors.requests
+
+
+def test_when_all_fail_each_reason_and_the_place_are_given_and_nothing_is_left(mirrors):
+    with pytest.raises(
+        DownloadError, match=r"(?s)404.*sent 100 bytes.*more than.*another one.*put it at .*net/net\.cfg"
+    ):
+        store.obtain(mirrors.entry("gone", "cut", "long", "wrong"))
+    assert cached() == []
+
+
+def test_a_damaged_cache_is_fetched_again(mirrors):
+    weights = store.obtain(mirrors.entry("good")).weights
+    weights.write_bytes(weights.read_bytes()[::-1])
+    assert store.obtain(mirrors.entry("good")).weights.read_bytes() == mirrors.files["net.weights"]
+
+
+def test_the_users_own_mirror_replaces_the_others(mirrors, monkeypatch):
+    monkeypatch.setenv("SIGHTD_MODEL_MIRROR", f"{mirrors.url}/good/")
+    store.obtain(mirrors.entry("gone"))
+    assert mirrors.requests == ["/good/net/net.cfg", "/good/net/net.weights"]
+
+
+def test_a_converted_model_keeps_only_its_pair(mirrors):
+    entry = mirrors.entry("good", converted=True)
+    pair = store.obtain(entry)
+    assert cached() == ["net.bin", "net.cfg", "net.param"]
+    assert load_graph(*pair).yolo.classes == 2
+    assert store.local_files(entry) == store.obtain(entry) == pair
+    assert len(mirrors.requests) == 2
+
+
+def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monkeypatch, caplog):
+    own = tmp_path / "own/net"
+    own.mkdir(parents=True)
+    monkeypatch.setenv("SIGHTD_MODEL_PATH", f"{tmp_path}/nothing::{own.parent}")
+    (own / "net.cfg").write_text(CFG.replace("\n", "\r\n"))
+    (own / "net.weights").write_bytes(mirrors.files["net.weights"][:-4] + bytes(4))
+    entry = mirrors.entry("good", converted=True)
+    assert store.obtain(entry) == (own / "net.cfg", own / "net.weights")
+    assert "net.weights is not the published file" in caplog.text
+    assert store.obtain(entry, always_convert=True).weights == store.cache_folder() / "net/net.bin"
+    assert (len(list(own.iterdir())), mirrors.requests) == (2, [])
+
+    (own / "net.weights").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    with pytest.raises(sightd.SightdError, match="Git LFS pointer"):
+        store.obtain(mirrors.entry("good"))
+
+
+def test_the_pins_are_those_of_the_real_files(shared_models):
+    files = {
+        remote: shared_models / name / remote.name
+        for name, it in CATALOGUE.items()
+        for remote in (it.graph, it.weights)
+    }
+    assert [path.name for remote, path in files.items() if not (path.exists() and is_copy_of(path, remote))] == [
+        "yolov3.weights"
+    ]

@@ -1,0 +1,38 @@
+"""The ncnn package, in plain fp32, as the judge of what a model's files mean."""
+
+import ncnn
+import numpy as np
+
+TOLERANCE = 1e-4
+
+
+def run_ncnn(param, weights, image, outputs):
+    net = ncnn.Net()
+    net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    assert net.load_param(str(param)) == 0
+    assert net.load_model(str(weights)) == 0
+    image = np.ascontiguousarray(image)
+    results = {}
+    for name in outputs:
+        with net.create_extractor() as extractor:
+            extractor.input(net.input_names()[0], ncnn.Mat(image).clone())
+            status, blob = extractor.extract(name)
+            assert status == 0
+            results[name] = np.array(blob)
+    return results
+
+
+def assert_close(found, expected, tolerance=TOLERANCE):
+    """Within `tolerance` in relative L2, blob by blob."""
+    assert list(found) == list(expected)
+    for name, values in expected.items():
+        assert found[name].shape == values.shape, name
+        assert found[name].dtype == np.float32
+        norm = np.linalg.norm(values.astype(np.float64))
+        assert np.linalg.norm(found[name].astype(np.float64) - values) <= tolerance * norm, name
+        assert norm > 0, f"{name} is all zeros, which proves nothing"
+
+
+def random_image(shape, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, shape).astype(np.float32)

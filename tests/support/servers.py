@@ -1,0 +1,54 @@
+"""HTTP servers on the loopback address."""
+
+import contextlib
+import http.server
+import io
+import threading
+import time
+
+from PIL import Image
+
+
+@contextlib.contextmanager
+def http_server(respond):
+    """Yields the server's URL. `respond` gets each GET request's handler."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            with contextlib.suppress(ConnectionError):
+                respond(self)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def reply(handler, body, status=200, headers=None):
+    handler.send_response(status)
+    for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+        handler.send_header(name, str(value))
+    handler.end_headers()
+    handler.wfile.write(body)
+
+
+def jpeg(rgb, **options):
+    data = io.BytesIO()
+    Image.fromarray(rgb).save(data, "JPEG", quality=95, **options)
+    return data.getvalue()
+
+
+def stream_mjpeg(handler, jpegs, interval=0.04):
+    handler.send_response(200)
+    handler.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+    handler.end_headers()
+    for data in jpegs:
+        handler.wfile.write(
+            b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(data), data)
+        )
+        time.sleep(interval)
