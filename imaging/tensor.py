@@ -1,6 +1,5 @@
 """Turns a frame into a network's input."""
 
-
 import numpy as np
 
 from sightd.core.records import Floats, Frame
