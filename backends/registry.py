@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import get_args
 
+import numpy as np
+
 from sightd.backends.protocols import Backend, CompileOptions, Precision, Program
 from sightd.core import limits
 from sightd.core.errors import BackendError, excerpt, suggest
@@ -25,11 +27,11 @@ def backend_names() -> list[str]:
 def compile_options(threads: int | None = None, precision: Precision = "auto") -> CompileOptions:
     if threads is None:
         threads = min(len(os.sched_getaffinity(0)), limits.MAX_THREADS)
-    if not isinstance(threads, int) or not 1 <= threads <= limits.MAX_THREADS:
+    if not isinstance(threads, int | np.integer) or not 1 <= threads <= limits.MAX_THREADS:
         raise BackendError(f"threads must be a whole number from 1 to {limits.MAX_THREADS}, not {threads!r}")
     if precision not in get_args(Precision):
         raise BackendError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
-    return CompileOptions(threads, precision)
+    return CompileOptions(int(threads), precision)
 
 
 def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Program:
@@ -49,4 +51,4 @@ def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Prog
             return backend.compile(graph, options)
         except MemoryError:
             raise BackendError("there is not enough memory for this model; use a smaller model or size") from None
-    raise BackendError("\n".join(refused))
+    raise BackendError("\n".join(refused), "precision" if options.precision == "fp16" else "backend")

@@ -15,6 +15,8 @@ from sightd.cli import bench, check, detect, models, run, watch
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.log import log_to_stderr
 
+_ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sightd", description="Finds objects in camera pictures.")
@@ -30,8 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    # An exception, so that half-written files are removed.
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(getattr(arguments, "status_on_term", 143)))
+    # An exception, so that half-written files are removed. Under nohup, a hang-up stays ignored.
+    endings = [number for number in _ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
+    is_daemon = arguments.handler is run.run
+    previous = {it: signal.signal(it, lambda number, _: sys.exit(0 if is_daemon else 128 + number)) for it in endings}
     try:
         return int(arguments.handler(arguments))
     except ConfigError as error:
@@ -43,11 +47,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("sightd: there is not enough memory; use a smaller model, size or picture", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+    except OSError as error:
+        # Python would complain again when it flushes standard output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        # A reader such as `head` has had enough, which is fine unless files were still to be drawn.
+        if isinstance(error, BrokenPipeError) and not getattr(arguments, "draw", None):
+            return 0
+        print(f"sightd: {error.filename or 'stopped early'}: {error.strerror or error}", file=sys.stderr)
+        return 1
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -55,10 +55,10 @@ def list_models(arguments: argparse.Namespace) -> int:
 
 def pull(arguments: argparse.Namespace) -> int:
     from sightd.models.catalogue import find_entry
-    from sightd.models.store import obtain
+    from sightd.models.store import pull as pull_entry
 
     for entry in [find_entry(name) for name in arguments.names]:
-        _print_pair(*obtain(entry, always_convert=True), arguments.json)
+        _print_pair(*pull_entry(entry), arguments.json)
     return 0
 
 

@@ -7,7 +7,6 @@ from sightd.cli.arguments import Commands, add_command
 def register(commands: Commands) -> None:
     parser = add_command(commands, "run", "watch the configured cameras and publish what is seen", run, json=False)
     parser.add_argument("config", type=Path, help="a YAML file")
-    parser.set_defaults(status_on_term=0)
 
 
 def run(arguments: argparse.Namespace) -> int:

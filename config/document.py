@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from sightd.config.tree import Entry, read_tree
-from sightd.core.errors import ConfigError, SightdError, excerpt, suggest
+from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
 
 T = TypeVar("T")
 
@@ -30,18 +30,23 @@ class Document:
             self.report(stated, f"this sightd reads version {FORMAT_VERSION}; a later one needs a newer sightd")
             self.raise_problems()
 
+    def place(self, entry: Entry) -> str:
+        return f"{self.path}:{entry.line}{': ' + entry.name if entry.name else ''}"
+
     def report(self, entry: Entry, problem: str) -> None:
-        text = f"{self.path}:{entry.line}: {entry.name + ': ' if entry.name else ''}{problem}"
+        text = f"{self.place(entry)}: {problem}"
         if (entry.line, text) not in self._problems:
             self._problems.append((entry.line, text))
         if len(self._problems) >= _MOST_PROBLEMS:
             self.raise_problems()
 
     @contextlib.contextmanager
-    def blame(self, entry: Entry) -> Iterator[None]:
-        """Ends the block on a `SightdError`, and reports that at `entry`."""
+    def blame(self, entry: Entry, settings: dict[str, Entry] | None = None) -> Iterator[None]:
+        """Ends the block on a `SightdError`, and reports it at `entry` or at the one of `settings` that it names."""
         try:
             yield
+        except LoadError as error:
+            self.report((settings or {}).get(error.setting, entry), str(error))
         except SightdError as error:
             self.report(entry, str(error))
 
@@ -62,13 +67,7 @@ class Document:
     def check_keys(self, entry: Entry, *schemas: type, also: Iterable[str] = ()) -> None:
         known = [*also, *(field.name for schema in schemas for field in dataclasses.fields(schema))]
         for key, value in self.mapping(entry).items():
-            if key in known:
-                continue
-            if ":" in key:
-                self.report(dataclasses.replace(value, name=entry.name), f'put a space after "{key.split(":")[0]}:"')
-            elif value.value is None and key.isdigit():
-                self.report(value, "unknown key; for a decimal comma write a point")
-            else:
+            if key not in known:
                 self.report(value, f"unknown key; {suggest(key, known)}")
 
     def read(self, entry: Entry, schema: type[T]) -> T | None:

@@ -22,6 +22,9 @@ class Installed(Protocol):
     def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
         """The source's name, the address to give it, and the type of its options."""
 
+    def every_sources_options(self) -> Sequence[type]:
+        """For the keys of a camera whose own source is not known."""
+
     def check_source(self, source: Plugin, address: str) -> None: ...
 
     def output_options(self, name: str) -> type: ...
@@ -51,7 +54,8 @@ def load_config(path: Path, installed: Installed) -> Config:
 
     document.raise_problems()
     assert engine is not None
-    return Config(engine, f"{path}:{top['model'].line}: model", tuple(filter(None, cameras)), outputs)
+    places = {key: document.place(entry) for key, entry in top.items()}
+    return Config(engine, places, tuple(filter(None, cameras)), outputs)
 
 
 def _camera(
@@ -67,23 +71,22 @@ def _camera(
     if "labels" in keys and labels is not None:
         _check_labels(document, keys["labels"], labels)
 
-    camera = None
+    found = None
     if "source" in keys and isinstance(written := keys["source"].value, str):
-        found = None
         with document.blame(keys["source"]):
             found = installed.find_source(written, document.folder)
-        if found is None:
-            # Without its source, nobody knows which other keys this camera may have.
-            return None
-        source_name, address, options_type = found
-        document.check_keys(entry, CameraSettings, options_type)
-        if (options := document.read(entry, options_type)) is not None:
-            with document.blame(keys["source"]):
-                installed.check_source(Plugin(source_name, options), address)
-                camera = settings and Camera(name, settings, Plugin(source_name, options), address)
-    else:
-        document.check_keys(entry, CameraSettings, also=("loop", "resolution", "format", "transport"))
-    return camera
+    if found is None:
+        document.check_keys(entry, CameraSettings, *installed.every_sources_options())
+        return None
+
+    source_name, address, options_type = found
+    document.check_keys(entry, CameraSettings, options_type)
+    if (options := document.read(entry, options_type)) is None:
+        return None
+    source = Plugin(source_name, options)
+    with document.blame(keys["source"]):
+        installed.check_source(source, address)
+    return settings and Camera(name, settings, source, address, document.place(keys["source"]))
 
 
 def _check_labels(document: Document, entry: Entry, known: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """The daemon's configuration. docs/configuration.md describes each key."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
@@ -39,12 +40,13 @@ class Camera:
     settings: CameraSettings
     source: Plugin
     address: str
+    source_place: str = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Config:
     engine: EngineSettings
-    model_place: str
-    """The file and line that name the model, for the errors that show only when it loads."""
+    places: Mapping[str, str] = field(compare=False)
+    """The file and line of each top-level key, for the errors that show only when the model loads."""
     cameras: tuple[Camera, ...]
     outputs: tuple[Plugin, ...]

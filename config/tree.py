@@ -14,6 +14,8 @@ from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
 
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+# What is copied from a web page has these for spaces.
+_NO_BREAK_SPACE = "\u00a0"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Entry:
 
 def read_tree(path: Path) -> Entry:
     text = read_text(path, limits.MAX_YAML_BYTES, ConfigError)
+    text = re.sub(r"(?m)^[^\S\n]+", lambda indent: indent[0].replace(_NO_BREAK_SPACE, " "), text)
     indents = [(number, re.split(r"[^ \t]", line)[0]) for number, line in _content_lines(text)]
     tab_line = next((number for number, indent in indents if "\t" in indent), None)
     if tab_line is None or not any(" " in indent for _, indent in indents):
@@ -54,9 +57,12 @@ def _content_lines(text: str) -> list[tuple[int, str]]:
 
 class _Loader(yaml.SafeLoader):
     def peek(self, index: int = 0) -> str:
-        """Lets a tab separate tokens, which YAML allows and PyYAML does not. Tabs inside values stay."""
+        """Steers the scanner only: a value is cut from the text itself, and keeps its own characters."""
         char: str = super().peek(index)
-        return " " if char == "\t" else char
+        # PyYAML, unlike YAML, ends a value inside braces at a "?", which many cameras' URLs have.
+        if char == "?" and index:
+            return "_"
+        return " " if char in ("\t", _NO_BREAK_SPACE) else char
 
 
 def _parse(text: str, path: Path, tab_width: int) -> Entry:
@@ -72,7 +78,7 @@ def _parse(text: str, path: Path, tab_width: int) -> Entry:
         raise ConfigError(f"{path}:1: holds an escape that names no character; use single quotes") from None
     except RecursionError:
         raise ConfigError(f"{path}:1: is nested deeper than the limit of {limits.MAX_YAML_DEPTH}") from None
-    return _Builder(path).build(root, root.start_mark.line + 1, "", 0) if root else Entry(None, 1, "")
+    return _Builder(path, text).build(root, root.start_mark.line + 1, "", 0) if root else Entry(None, 1, "")
 
 
 def _syntax_error(cause: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
@@ -89,9 +95,19 @@ def _syntax_error(cause: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
     return ConfigError(f"{path}:{line}: not valid YAML: {cause.problem}{context}; {advice}")
 
 
+def _advice_for_lone_key(text: str) -> str:
+    """Inside braces, what follows a comma is a key. It is not repeated, as it may be half a password."""
+    if key := re.fullmatch(r"([a-z_]+):[^@/][^@]*|([a-z_]+):/[^@/][^@]*", text):
+        return f'put a space after "{key[1] or key[2]}:"'
+    if text.isdecimal():
+        return "a number stands alone after a comma; for a decimal comma write a point"
+    return 'expected "key: value" between the braces; put a value that holds a comma in quotes'
+
+
 class _Builder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str) -> None:
         self._path = path
+        self._text = text
         self._count = 0
 
     def build(self, node: yaml.Node, line: int, name: str, depth: int) -> Entry:
@@ -115,19 +131,29 @@ class _Builder:
 
     def _mapping(self, node: yaml.MappingNode, name: str, depth: int) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
+        lines: dict[str, int] = {}
         merged: dict[str, Entry] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode) or not key.value.isprintable():
                 raise ConfigError(f"{self._path}:{line}: a key must be plain text on one line")
-            if key.tag == _MERGE_TAG:
-                merged = self._merged(self.build(value, line, name, depth + 1)) | merged
-                continue
-            full_name = f"{name}.{key.value}" if name else key.value
-            if key.value in entries:
-                problem = f"duplicate key {excerpt(key.value)}, first on line {entries[key.value].line}; keep one"
+            if (
+                node.flow_style
+                and value.value == ""
+                and ":" not in self._text[key.end_mark.index : value.end_mark.index]
+            ):
+                raise ConfigError(f"{self._path}:{line}: {name}: {_advice_for_lone_key(key.value)}")
+            # A key that looks like part of a URL may hold a password.
+            shown = "..." if re.search(r"[@?=&]|:/", key.value) else key.value
+            full_name = f"{name}.{shown}" if name else shown
+            if key.value in lines:
+                problem = f"duplicate key {excerpt(shown)}, first on line {lines[key.value]}; keep one"
                 raise ConfigError(f"{self._path}:{line}: {full_name}: {problem}")
-            entries[key.value] = self.build(value, line, full_name, depth + 1)
+            lines[key.value] = line
+            if key.tag == _MERGE_TAG:
+                merged = self._merged(self.build(value, line, name, depth + 1))
+            else:
+                entries[key.value] = self.build(value, line, full_name, depth + 1)
         return merged | entries
 
     def _merged(self, entry: Entry) -> dict[str, Entry]:

@@ -12,7 +12,15 @@ class ConfigError(SightdError):
     """A configuration or a model card is wrong."""
 
 
-class ModelError(SightdError):
+class LoadError(SightdError):
+    """`setting` is the key at fault, such as `size`, so that a YAML file's reader can point at its line."""
+
+    def __init__(self, text: str, setting: str = "") -> None:
+        super().__init__(text)
+        self.setting = setting
+
+
+class ModelError(LoadError):
     """A model's files are damaged, unsupported or do not fit what was asked of them."""
 
 
@@ -20,7 +28,7 @@ class DownloadError(SightdError):
     """A catalogue file could not be fetched."""
 
 
-class BackendError(SightdError):
+class BackendError(LoadError):
     """A backend cannot run here, or cannot run this graph."""
 
 
@@ -40,6 +48,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def excerpt(text: str, length: int = 40) -> str:
-    """A user's text in quotes, short and free of control characters."""
+    """A user's text in quotes, short and free of control characters. A URL may hold a password."""
+    if "://" in text:
+        return "a URL"
     shown = "".join(char if char.isprintable() else "?" for char in text[:length])
     return f'"{shown}{"..." if len(text) > length else ""}"'

@@ -2,6 +2,8 @@
 
 import codecs
 import contextlib
+import fcntl
+import hashlib
 import io
 import os
 import secrets
@@ -23,6 +25,8 @@ def open_file(path: Path, error: type[SightdError]) -> io.BufferedReader:
         return path.open("rb")
     except OSError as cause:
         raise error(f"cannot read {path}: {cause.strerror}") from None
+    except ValueError:
+        raise error(f"{str(path)!a} cannot be a file's name here") from None
 
 
 def read_text(path: Path, limit: int, error: type[SightdError]) -> str:
@@ -47,12 +51,35 @@ def write_atomically(path: Path) -> Iterator[io.BufferedWriter]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+            partial.replace(path)
     except OSError as cause:
         raise SightdError(f"cannot write {path}: {cause.strerror or cause}") from None
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def remove_abandoned_writes(folder: Path) -> None:
+    """Clears what a power cut left of `write_atomically`. A live writer locks its file before it writes."""
+    for partial in folder.glob(".sightd-*.part"):
+        with contextlib.suppress(OSError), partial.open("rb") as file:
+            if partial.stat().st_size:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
+
+
+def as_path(value: StrPath, meaning: str) -> Path:
+    try:
+        return Path(value)
+    except TypeError:
+        raise SightdError(f"{meaning} must be text or a path, not {value!r}") from None
+
+
+def sha256_of(path: Path, error: type[SightdError]) -> str:
+    with open_file(path, error) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -57,20 +57,19 @@ class CameraFeed:
             self._worker.send(Release(frame.slot))
 
     async def run(self) -> None:
-        """Returns when the source has ended, or is a file that cannot be read."""
+        """Returns when the source has ended, or has failed and was to play only once."""
+        permanent = self._pace != "camera" and not getattr(self.camera.source.options, "loop", False)
         delay = _FIRST_RETRY_SECONDS
         while True:
-            started, first_index, permanent = time.monotonic(), self._next_index, False
+            started, first_index = time.monotonic(), self._next_index
             try:
                 await self._capture()
                 self._set_state("ended")
                 return
             except SightdError as error:
-                reason, permanent = str(error), self._pace != "camera"
+                reason = str(error)
             except WorkerLostError as cause:
-                # A file would start over, and might well stop the worker at the same place for ever.
                 reason = f"the capture worker stopped ({cause})"
-                permanent = self._pace != "camera" and not getattr(self.camera.source.options, "loop", False)
             if self.newest:
                 self.release(self.take())
             await self._all_released()

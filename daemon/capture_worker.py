@@ -48,9 +48,6 @@ def capture(channel: Channel) -> None:
             slots.write(captured.slot, frame)
             channel.send(captured)
     channel.send(Ended())
-    # Leaving now could reset the socket under the supervisor's unread messages.
-    while True:
-        channel.receive()
 
 
 if __name__ == "__main__":

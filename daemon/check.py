@@ -1,20 +1,24 @@
 """Tries all of a configuration that needs no camera and no download."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
-from sightd.core.errors import SightdError
+from sightd.config.schema import Config
+from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.loading import load_detector
 from sightd.daemon.setup import read_setup
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.models import store
 from sightd.models.catalogue import CATALOGUE
+from sightd.plugins.registry import SOURCES
 
 
 def check_config(path: Path) -> dict[str, Any]:
     """A summary. Its backend is None when the model has yet to be downloaded."""
     setup = read_setup(path)
+    _check_recordings(setup.config)
     card, engine = setup.card, setup.config.engine
     backend = None
     try:
@@ -30,3 +34,17 @@ def check_config(path: Path) -> dict[str, Any]:
         "cameras": {camera.name: camera.source.name for camera in setup.config.cameras},
         "outputs": [output.name for output in setup.config.outputs],
     }
+
+
+def _check_recordings(config: Config) -> None:
+    problems = []
+    for camera in config.cameras:
+        source = SOURCES.load(camera.source.name)(camera.address, camera.source.options)
+        if source.pace == "recording":
+            try:
+                with contextlib.closing(source.frames()) as frames:
+                    next(frames, None)
+            except SightdError as error:
+                problems.append(f"{camera.source_place}: {error}")
+    if problems:
+        raise ConfigError("\n".join(problems))

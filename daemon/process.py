@@ -68,12 +68,14 @@ async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> 
     try:
         yield Worker(process, reader, writer)
     finally:
-        writer.close()
         process.terminate()
+        writer.transport.abort()
         try:
             await _exited(process)
         finally:
             process.kill()
+        with contextlib.suppress(OSError):
+            await writer.wait_closed()
         await _exited(process)
 
 

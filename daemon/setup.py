@@ -1,5 +1,6 @@
 """Reads a configuration, handing the loader what is installed here."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Config, Plugin
-from sightd.core.errors import ConfigError, DownloadError, SightdError
+from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError
 from sightd.models.card import ModelCard
 from sightd.models.resolve import resolve_card
 from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
@@ -20,7 +21,10 @@ class Setup:
 
     def blame_model(self, error: SightdError) -> SightdError:
         """A model that cannot load is bad configuration, unless trying again might fetch it."""
-        return error if isinstance(error, DownloadError) else ConfigError(f"{self.config.model_place}: {error}")
+        if isinstance(error, DownloadError):
+            return error
+        places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
+        return ConfigError(f"{places.get(setting, places['model'])}: {error}")
 
 
 def read_setup(path: Path) -> Setup:
@@ -41,6 +45,13 @@ class _Installed:
     def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
         name, address = find_source(address, folder)
         return name, address, SOURCES.load(name).Options
+
+    def every_sources_options(self) -> Sequence[type]:
+        types = []
+        for name in SOURCES.names():
+            with contextlib.suppress(SightdError):
+                types.append(SOURCES.load(name).Options)
+        return types
 
     def check_source(self, source: Plugin, address: str) -> None:
         SOURCES.load(source.name)(address, source.options)

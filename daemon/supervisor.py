@@ -26,7 +26,7 @@ _PINGS_PER_PERIOD = 4
 
 
 def run_daemon(setup: Setup) -> None:
-    """Returns when every source has ended, and on SIGTERM or SIGINT."""
+    """Returns when every source has ended, and on SIGTERM, SIGINT or SIGHUP."""
     asyncio.run(_Supervisor(setup).run())
 
 
@@ -45,7 +45,9 @@ class _Supervisor:
 
     async def run(self) -> None:
         stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
+        # Under nohup, a hang-up stays ignored.
+        hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+        for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with contextlib.AsyncExitStack() as stack:
             for slot in self._slots:

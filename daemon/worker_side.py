@@ -45,7 +45,7 @@ def serve(work: Callable[[Channel], None]) -> None:
     # A worker stuck in a driver would not notice that a killed supervisor's socket has closed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     # An exception, so that cameras are closed and partial downloads removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, _leave)
     log_to_stderr()
     channel = Channel(socket.socket(fileno=int(sys.argv[1])))
     try:
@@ -53,5 +53,14 @@ def serve(work: Callable[[Channel], None]) -> None:
             work(channel)
         except SightdError as error:
             channel.send(Failed(error))
+        # Leaving first could reset the socket under the last message, before the supervisor has read it.
+        while True:
+            channel.receive()
     except (BrokenPipeError, ConnectionResetError):
         pass
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _leave(*_: object) -> None:
+    sys.exit(0)

@@ -18,8 +18,8 @@ class Node:
     place: str = field(default="", compare=False)
     """The file and line that declared it."""
 
-    def error(self, problem: str) -> ModelError:
-        return ModelError(f"{self.place + ': ' if self.place else ''}{self.name}: {problem}")
+    def error(self, problem: str, setting: str = "") -> ModelError:
+        return ModelError(f"{self.place + ': ' if self.place else ''}{self.name}: {problem}", setting)
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,11 @@ class Graph:
 
     def channel_axis(self, tensor: str) -> int:
         """Where a tensor's channels are, after any permutations at the end of the graph."""
-        node = next((node for node in self.nodes if node.output == tensor), None)
-        if node is None or not isinstance(node.op, Permute):
-            return 0
-        return node.op.axes.index(self.channel_axis(node.inputs[0]))
+        axes = [0, 1, 2]
+        for node in reversed(self.nodes):
+            if node.output == tensor and isinstance(node.op, Permute):
+                tensor, axes = node.inputs[0], [node.op.axes[axis] for axis in axes]
+        return axes.index(0)
 
     def with_outputs(self, names: tuple[str, ...]) -> "Graph":
         known = {self.input, *(node.output for node in self.nodes)}
@@ -73,7 +74,7 @@ class Graph:
         for name in names:
             if name not in known:
                 hint = f"the graph's own outputs are {', '.join(self.outputs)}"
-                raise ModelError(f"no blob {excerpt(name)} can be computed ({hint}); {suggest(name, known)}")
+                raise ModelError(f"no blob {excerpt(name)} can be computed ({hint}); {suggest(name, known)}", "outputs")
         return replace(self, outputs=tuple(dict.fromkeys(names)))
 
 

@@ -18,7 +18,7 @@ _PYRAMID_CELL = 32
 def with_size(graph: Graph, size: Size) -> SizedGraph:
     width, height = size
     if min(size) < 1 or width * height > limits.MAX_INPUT_PIXELS:
-        raise ModelError(f"the input size {width}x{height} must hold 1 to {limits.MAX_INPUT_PIXELS:,} pixels")
+        raise ModelError(f"the input size {width}x{height} must hold 1 to {limits.MAX_INPUT_PIXELS:,} pixels", "size")
     shapes: dict[str, Shape] = {graph.input: (graph.channels, height, width)}
     if math.prod(shapes[graph.input]) > limits.MAX_TENSOR_VALUES:
         raise ModelError(f"the input would hold more than the limit of {limits.MAX_TENSOR_VALUES:,} values")
@@ -31,15 +31,19 @@ def with_size(graph: Graph, size: Size) -> SizedGraph:
         try:
             shapes[node.output] = _checked(_output_shape(node, inputs))
         except _MisfitError as misfit:
-            raise node.error(f"{misfit} at input size {width}x{height}{_size_hint(graph, size)}") from None
+            raise node.error(f"{misfit} at input size {width}x{height}{_size_hint(graph, size)}", "size") from None
         nodes.append(node)
 
     members = {field.name: getattr(graph, field.name) for field in fields(Graph)}
     sized = SizedGraph(**{**members, "nodes": tuple(nodes)}, shapes=shapes)
-    if sized.operation_count() > limits.MAX_OPERATIONS:
+    comparisons = sum(
+        math.prod((*shapes[node.output], *node.op.window.kernel)) for node in nodes if isinstance(node.op, ops.MaxPool)
+    )
+    if (operations := sized.operation_count() + comparisons) > limits.MAX_OPERATIONS:
         raise ModelError(
-            f"at {width}x{height} a frame takes {sized.operation_count():.1e} operations, "
-            f"over the limit of {limits.MAX_OPERATIONS:.0e}; use a smaller size"
+            f"at {width}x{height} a frame takes {operations:.1e} operations, "
+            f"over the limit of {limits.MAX_OPERATIONS:.0e}; use a smaller size",
+            "size",
         )
     _check_pyramid(sized)
     return sized
@@ -79,7 +83,8 @@ def _check_pyramid(graph: SizedGraph) -> None:
                 if cell >= _PYRAMID_CELL and 0 < count * cell - side < cell:
                     raise node.error(
                         f"Concat cannot join {count} cells of {cell} pixels to a side of {side} "
-                        f"at input size {width}x{height}{_size_hint(graph, graph.size)}"
+                        f"at input size {width}x{height}{_size_hint(graph, graph.size)}",
+                        "size",
                     )
 
 
@@ -111,7 +116,7 @@ def _explicit(window: ops.Window, shape: Shape) -> ops.Window:
         before, after = window.padding[2 * axis : 2 * axis + 2]
         extent, stride = window.extent[axis], window.stride[axis]
         if window.rounding == "ceil":
-            after += -(side + before + after - extent) % stride
+            after += -max(0, side + before + after - extent) % stride
         elif window.rounding != "floor":
             total = max(0, extent + (side - 1) // stride * stride - side)
             before = total // 2 if window.rounding == "same_upper" else total - total // 2

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
+
 from sightd.graph import ops
 from sightd.graph.model import Graph, Node
 from sightd.graph.passes import simplify
@@ -39,7 +41,9 @@ def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
         if isinstance(node.op, ops.Conv):
             if (source := sources.get(id(node.op.weights))) is None:
                 raise node.error("feeds no output, so it has no counterpart in the other graph")
-            nodes[index] = replace(node, op=replace(node.op, weights=source.weights, bias=source.bias))
+            # The recipient's own file says whether a bias is stored.
+            bias = node.op.bias and (source.bias or ops.Weights.of(np.zeros(source.out_channels, np.float32)))
+            nodes[index] = replace(node, op=replace(node.op, weights=source.weights, bias=bias))
     return replace(recipient, nodes=tuple(nodes))
 
 

@@ -45,7 +45,7 @@ def save_picture(image: Image.Image, path: Path) -> None:
 def video_writer(path: Path) -> Iterator[Callable[[Image.Image, float], None]]:
     """Yields a function that appends a picture, shown at that many seconds, to an MP4 file."""
     try:
-        with write_atomically(path) as file, av.open(file, "w", format="mp4") as container:
+        with write_atomically(path) as file, av.open(f"file:{file.name}", "w", format="mp4") as container:
             codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
             stream = container.add_stream(codec, options={"preset": "veryfast"})
             assert isinstance(stream, av.VideoStream)

@@ -65,7 +65,7 @@ def frame_from_av(decoded: av.VideoFrame) -> Frame:
         decoded = decoded.reformat(format="rgb24", threads=1)
         pixels = "rgb24"
     matrix = next((matrix for matrix, tag in MATRIX_TAGS.items() if tag == decoded.colorspace), None)
-    full_range = decoded.color_range == FULL_RANGE_TAG or name.startswith(("yuvj", "gray"))
+    full_range = decoded.color_range == FULL_RANGE_TAG if decoded.color_range else name.startswith(("yuvj", "gray"))
     layout = FrameFormat(pixels, decoded.width, decoded.height, matrix or "bt601", full_range, quarter_turns, mirrored)
     return Frame(layout, plane_views(decoded, layout))
 

@@ -1,8 +1,10 @@
 """Reads picture files as a viewer would show them."""
 
 import re
+import struct
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +14,20 @@ from sightd.core.files import open_file
 from sightd.core.records import Bytes
 from sightd.imaging.frames import check_picture_size
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as PillowImage
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
+# Listed so that they are refused by name. Passed over, they would go unnoticed; as video, only one tile is read.
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif")
+_ORIENTATION_TAG = 0x0112
+# EXIF's orientations: whether to mirror, and then how many quarter turns anticlockwise.
+_ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES
+    return path.suffix.lower() in (*PICTURE_SUFFIXES, *_UNREAD_SUFFIXES)
 
 
 def list_pictures(folder: Path) -> list[Path]:
@@ -33,24 +43,37 @@ def list_pictures(folder: Path) -> list[Path]:
 
 def read_picture(path: Path) -> Bytes:
     """Upright 8-bit RGB. What is transparent is white."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 
     with open_file(path, SourceError) as file, warnings.catch_warnings(action="ignore"):
         try:
             image: Image.Image = Image.open(file, formats=_FORMATS)
             check_picture_size(*image.size)
-            ImageOps.exif_transpose(image, in_place=True)
+            if image.format == "TIFF" and image.mode in ("F", "I"):
+                raise SourceError("its 32-bit or signed values have no fixed range; save it with 8 or 16 bits")
+            # First, because Pillow sets a TIFF upright as it loads, and then drops the tag.
+            image.load()
+            mirrored, turns = _orientation(image)
             if image.mode.startswith("I"):
                 # Pillow's own conversion clips 16-bit grey at 255.
                 image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
             if image.has_transparency_data:
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            return np.asarray(image.convert("RGB"))
+            rgb = np.asarray(image.convert("RGB"))
+            return np.ascontiguousarray(np.rot90(rgb[:, ::-1] if mirrored else rgb, turns))
         except UnidentifiedImageError:
             raise SourceError(f"{path} is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
         except Image.DecompressionBombError:
             raise SourceError(f"{path} has more than the limit of {limits.MAX_PICTURE_PIXELS:,} pixels") from None
         except SourceError as error:
             raise SourceError(f"{path}: {error}") from None
-        except (OSError, ValueError, SyntaxError, EOFError) as cause:
+        except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as cause:
             raise SourceError(f"{path} is damaged or cut short: {cause}") from None
+
+
+def _orientation(image: "PillowImage") -> tuple[bool, int]:
+    """Only this tag is read: cameras and editors write faulty EXIF beside pixels that are sound."""
+    try:
+        return _ORIENTATIONS.get(image.getexif().get(_ORIENTATION_TAG, 1), (False, 0))
+    except (OSError, ValueError, SyntaxError, TypeError, struct.error):
+        return False, 0

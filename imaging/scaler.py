@@ -12,6 +12,8 @@ from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS
 _QUALITY = (
     Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP | Interpolation.ACCURATE_RND
 )
+# libswscale takes grey for full range, whatever its tag says.
+_FULL_LEVELS = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
 
 
 class Scaler:
@@ -51,5 +53,5 @@ class Scaler:
             staged.color_range = FULL_RANGE_TAG if layout.full_range or staged.format.is_rgb else LIMITED_RANGE_TAG
             self._staged = layout, staged
         for staged_plane, plane in zip(plane_views(self._staged[1], layout), frame.planes, strict=True):
-            staged_plane[...] = plane
+            staged_plane[...] = _FULL_LEVELS[plane] if layout.pixels == "gray" and not layout.full_range else plane
         return self._staged[1]

@@ -1,6 +1,8 @@
 """Decodes video with FFmpeg."""
 
+import functools
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,23 +34,26 @@ class TimedFrame:
     """The usual seconds between its frames."""
 
 
-def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
-    """The first video stream's frames. Packets that do not decode are skipped, with one warning."""
-    if not container.streams.video or container.format.name in _TEXT_FORMATS:
+def main_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The video itself, and not a cover picture that stands before it."""
+    stream = container.streams.best("video") or next(iter(container.streams.video), None)
+    if not isinstance(stream, av.VideoStream) or container.format.name in _TEXT_FORMATS:
         raise SourceError(f"{name} holds no video")
-    stream = container.streams.video[0]
+    return stream
+
+
+def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
+    """Packets that do not decode are skipped, with one warning."""
+    stream = main_stream(container, name)
     if stream.codec_context is None:
         raise SourceError(f"{name} uses a video codec that FFmpeg cannot decode")
     check_picture_size(stream.codec_context.width or 1, stream.codec_context.height or 1)
     stream.codec_context.options = {"max_pixels": str(limits.MAX_PICTURE_PIXELS)}
-    warned = False
     for packet in container.demux(stream):
         try:
             yield from packet.decode()
         except av.FFmpegError as cause:
-            if not warned:
-                log.warning("%s: skipping data that does not decode (%s)", name, cause.strerror)
-            warned = True
+            _warn_once(f"{name}: skipping data that does not decode ({cause.strerror})")
 
 
 def read_video(path: Path) -> Iterator[TimedFrame]:
@@ -57,8 +62,10 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
     try:
         # The prefix keeps a colon in the name from being read as a protocol.
         with av.open(f"file:{path}", metadata_errors="ignore") as container:
+            stream = main_stream(container, str(path))
+            interval = 1 / float(stream.guessed_rate or _USUAL_RATE)
+            stated = _stated_end(container, stream)
             for decoded in decode(container, str(path)):
-                interval = 1 / float(container.streams.video[0].guessed_rate or _USUAL_RATE)
                 gap = decoded.time - previous if decoded.time is not None and previous is not None else 0
                 offset += (gap if 0 < gap <= _LONGEST_GAP else interval) if count else 0
                 count, previous = count + 1, decoded.time
@@ -68,3 +75,20 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
         raise SourceError(f"{path} {problem} ({cause.strerror})") from None
     if not count:
         raise SourceError(f"{path} holds no frame that decodes; it is damaged or cut short")
+    # A warning only, since a last frame that is shown for long looks the same.
+    if stated and previous is not None and previous + 3 * interval < 0.95 * stated:
+        _warn_once(f"{path} seems cut short: its frames end at {previous + interval:.1f} s of {stated:.1f} s")
+
+
+def _stated_end(container: InputContainer, stream: av.VideoStream) -> float | None:
+    """When the header says that the video ends. The container's own length would count the sound too."""
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
+    # FFmpeg shortens a cut AVI's duration to fit, but leaves its count of ticks.
+    ticks = stream.frames if container.format.name == "avi" else stream.duration
+    return float(ticks * stream.time_base) if ticks and stream.time_base else None
+
+
+@functools.lru_cache(256)
+def _warn_once(text: str) -> None:
+    log.warning("%s", text)

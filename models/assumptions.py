@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from sightd.core.errors import ModelError
 from sightd.core.records import Size
@@ -14,6 +15,7 @@ from sightd.models.catalogue import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, warn_of
 from sightd.models.labels import COCO_LABELS, read_labels
 from sightd.plugins.heads.yolov3 import BOX_FIELDS, Yolov3Options, coarsest_first
 from sightd.plugins.protocols import Blob
+from sightd.plugins.registry import HEADS
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +50,8 @@ def complete_card(
         )
         assumed.append(f"{preprocessing.colour.upper()} scaled by 1/255, resized by {preprocessing.resize}")
 
+    sized, labels_stated = with_size(graph, size), labels is not None
     if isinstance(head_options, Yolov3Options):
-        sized = with_size(graph, size)
         blobs = coarsest_first(output_blobs(sized))
         if not head_options.anchors:
             head_options = Yolov3Options(_anchors(sized, blobs, files, assumed))
@@ -58,6 +60,12 @@ def complete_card(
             labels = _labels(files, blobs[0].shape[blobs[0].channel_axis] // boxes - BOX_FIELDS, assumed)
     if labels is None:
         raise ModelError(f'the head "{head}" needs "labels"')
+    try:
+        HEADS.load(head)(head_options, output_blobs(sized), size, len(labels))
+    except ModelError as error:
+        beside = _names_beside(files)
+        culprit = beside if error.setting == "labels" and not labels_stated and os.path.exists(beside) else files.graph
+        raise ModelError(f"{culprit}: {error}", error.setting) from None
 
     if assumed:
         log.warning("%s: assuming %s; a model card can say otherwise", files.graph.name, "; ".join(assumed))
@@ -96,8 +104,12 @@ def _anchors(
     return usual
 
 
+def _names_beside(files: ModelFiles) -> Path:
+    return files.graph.with_suffix(".names")
+
+
 def _labels(files: ModelFiles, classes: int, assumed: list[str]) -> tuple[str, ...]:
-    beside = files.graph.with_suffix(".names")
+    beside = _names_beside(files)
     if os.path.exists(beside):
         assumed.append(f"the labels in {beside.name}")
         return read_labels(beside)

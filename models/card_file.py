@@ -9,6 +9,7 @@ from annotated_types import Ge, Gt, Le, MaxLen, MinLen
 from sightd.config.document import Document
 from sightd.core.options import Dimensions
 from sightd.graph.files import load_graph, weights_beside
+from sightd.graph.sniff import check_is_weights
 from sightd.imaging.placement import Resize
 from sightd.imaging.preprocessing import Colour, Preprocessing
 from sightd.models.assumptions import complete_card
@@ -40,11 +41,9 @@ def read_card(path: Path) -> ModelCard:
     root, entries = document.root, document.mapping(document.root)
     keys = document.read(root, _Keys)
     head_options = None
-    head = entries.get("head", root)
-    with document.blame(head):
-        options_type = HEADS.load(
-            head.value if "head" in entries and isinstance(head.value, str) else _Keys.head
-        ).Options
+    head = entries["head"].value if "head" in entries else None
+    with document.blame(entries.get("head", root)):
+        options_type = HEADS.load(head if isinstance(head, str) else _Keys.head).Options
         document.check_keys(root, _Keys, options_type, also=("version",))
         head_options = document.read(root, options_type)
     document.raise_problems()
@@ -52,11 +51,13 @@ def read_card(path: Path) -> ModelCard:
 
     with document.blame(entries.get("labels", root)):
         labels = _labels(keys.labels, document.folder)
-    with document.blame(entries["graph"]):
+    with document.blame(entries["graph"], entries):
         graph = load_graph(keys.graph, None)
-    document.raise_problems()
-    with document.blame(entries.get("outputs", root)):
         graph = graph.with_outputs(keys.outputs) if keys.outputs else graph
+    if keys.weights:
+        with document.blame(entries["weights"]):
+            check_is_weights(keys.weights)
+    document.raise_problems()
 
     preprocessing = Preprocessing(
         keys.colour or ("grey" if graph.channels == 1 else "rgb"),
@@ -70,7 +71,7 @@ def read_card(path: Path) -> ModelCard:
             document.report(entries[key], f"expected one value, or one for each of {preprocessing.channels} channel(s)")
     document.raise_problems()
 
-    with document.blame(root):
+    with document.blame(entries["graph"], entries):
         card = complete_card(
             ModelFiles(keys.graph, keys.weights or weights_beside(keys.graph)),
             graph,

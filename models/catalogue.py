@@ -1,13 +1,12 @@
 """The models that can be named. Every file is pinned by its length and its SHA-256."""
 
-import hashlib
 import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightd.core.errors import ModelError, excerpt, suggest
-from sightd.core.files import open_file
+from sightd.core.files import sha256_of
 from sightd.graph.model import Graph
 from sightd.models.card import ModelCard
 from sightd.models.labels import COCO_LABELS
@@ -132,9 +131,7 @@ def find_entry(name: str) -> CatalogueEntry:
 
 
 def is_copy_of(path: Path, remote: RemoteFile) -> bool:
-    with open_file(path, ModelError) as file:
-        same_length = os.fstat(file.fileno()).st_size == remote.length
-        return same_length and hashlib.file_digest(file, "sha256").hexdigest() == remote.sha256
+    return path.stat().st_size == remote.length and sha256_of(path, ModelError) == remote.sha256
 
 
 def warn_of_untrained_anchors(graph: Graph, weights: Path) -> None:

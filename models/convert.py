@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sightd.core import limits
 from sightd.core.errors import ModelError
-from sightd.core.files import read_text, write_atomically
+from sightd.core.files import read_text, remove_abandoned_writes, write_atomically
 from sightd.graph.files import load_graph
 from sightd.graph.ncnn.writer import param_text, write_bin
 from sightd.graph.shapes import with_size
@@ -36,6 +36,7 @@ def convert(source: ModelFiles, folder: Path, *, like: Path | None = None, fp16:
     result = ModelFiles(folder / f"{stem}.param", folder / f"{stem}.bin")
     if any(_same_file(path, read) for path in result for read in source):
         raise ModelError(f"converting into {folder} would overwrite the model itself; choose another folder")
+    remove_abandoned_writes(folder)
     if like and _same_file(result.graph, like):
         with write_atomically(result.weights) as weights:
             write_bin(graph, weights, fp16=fp16)

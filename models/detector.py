@@ -12,7 +12,7 @@ from sightd.core.files import StrPath
 from sightd.core.records import Detection
 from sightd.imaging.frames import frame_from_rgb
 from sightd.models.frame_detector import FrameDetector, SizeChoice
-from sightd.models.network import checked_size
+from sightd.models.network import as_array, checked_size
 from sightd.models.resolve import open_graph, resolve_card
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Detector:
 
     def detect(self, rgb: ArrayLike) -> list[Detection]:
         """Takes (height, width, 3) bytes. Boxes are in the picture's pixels, best first."""
-        array = np.asarray(rgb)
+        array = as_array(rgb)
         if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
             raise SightdError(
                 f"the picture must be uint8 RGB of shape (height, width, 3), not {array.dtype} of shape {array.shape}"

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from tqdm import tqdm
 
 from sightd.core.errors import DownloadError
-from sightd.core.files import write_atomically
+from sightd.core.files import remove_abandoned_writes, write_atomically
 from sightd.models.catalogue import RemoteFile
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ def download(remote: RemoteFile, destination: Path) -> None:
     """Tries each mirror in turn. `SIGHTD_MODEL_MIRROR` replaces them all with `<it>/<model>/<file>`."""
     own = os.environ.get("SIGHTD_MODEL_MIRROR")
     urls = (f"{own.rstrip('/')}/{destination.parent.name}/{remote.name}",) if own else remote.mirrors
+    remove_abandoned_writes(destination.parent)
     failures = []
     for url in urls:
         try:

@@ -2,15 +2,15 @@
 
 import operator
 from collections.abc import Iterable
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sightd.backends.protocols import CompileOptions, Precision
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.core.errors import ModelError, SightdError
-from sightd.core.files import StrPath
+from sightd.core.files import StrPath, as_path
 from sightd.core.records import Floats, Size
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.model import SizedGraph
@@ -37,7 +37,7 @@ class Network:
 
     def run(self, image: ArrayLike) -> dict[str, Floats]:
         """Takes (channels, height, width) floats, and returns each output blob in ncnn's shape."""
-        array = np.asarray(image)
+        array = as_array(image)
         if array.shape != self._input_shape or array.dtype.kind != "f":
             raise SightdError(
                 f"the input must be floats of shape {self._input_shape} (channels, height, width), "
@@ -61,9 +61,12 @@ def load_network(
     states. `outputs` names blobs: by default those that nobody reads, or a detection-output layer's inputs.
     """
     options = compile_options(threads, precision)
-    loaded = load_graph(Path(graph), weights_beside(Path(graph)) if weights is None else Path(weights))
+    path = as_path(graph, "the graph")
+    loaded = load_graph(path, weights_beside(path) if weights is None else as_path(weights, "the weights"))
     if outputs is not None:
-        loaded = loaded.with_outputs((outputs,) if isinstance(outputs, str) else tuple(outputs))
+        names = outputs if isinstance(outputs, Iterable) and not isinstance(outputs, str) else [outputs]
+        # Exporters often number their blobs, and 693 can only mean "693".
+        loaded = loaded.with_outputs(tuple(map(str, names)))
     if size is None and (size := loaded.declared_size) is None:
         raise ModelError(f"{graph} states no input size; give one, such as size=(416, 416)")
     return Network(with_size(loaded, checked_size(size)), backend, options)
@@ -75,3 +78,10 @@ def checked_size(size: Size) -> Size:
     except (TypeError, ValueError):
         raise SightdError(f"size must be (width, height) in whole numbers, not {size!r}") from None
     return width, height
+
+
+def as_array(value: ArrayLike) -> NDArray[Any]:
+    try:
+        return np.asarray(value)
+    except ValueError as cause:
+        raise SightdError(f"the input is not an array: {cause}") from None

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from sightd.core.errors import ModelError
-from sightd.core.files import StrPath
+from sightd.core.files import StrPath, as_path
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
 from sightd.models import store
@@ -21,6 +21,7 @@ def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
 
 def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
     """A catalogue name, a card, or a .param or .cfg, relative to `folder`. Nothing is downloaded."""
+    as_path(model, "the model")
     written = os.fspath(model)
     if written in CATALOGUE:
         return CATALOGUE[written].card

@@ -4,6 +4,8 @@ import logging
 import os
 from pathlib import Path
 
+from sightd.core.errors import ModelError
+from sightd.core.files import sha256_of, write_atomically
 from sightd.graph.files import load_graph
 from sightd.models.card import ModelFiles
 from sightd.models.catalogue import CatalogueEntry, RemoteFile, is_copy_of
@@ -30,17 +32,29 @@ def local_files(entry: CatalogueEntry) -> ModelFiles | None:
 
 def obtain(entry: CatalogueEntry, *, always_convert: bool = False) -> ModelFiles:
     """Downloads what is missing. Files in the user's own folders are used as they are, unless asked."""
-    if pair := _converted_pair(entry):
-        return pair
-    files = ModelFiles(obtain_file(entry, entry.graph), obtain_file(entry, entry.weights))
     folder = cache_folder() / entry.card.name
-    if not entry.converted or not (always_convert or files.weights.parent == folder):
+    sums = folder / "SHA256SUMS"
+    if pair := _converted_pair(entry):
+        if pair.graph.parent != folder or not sums.exists() or sums.read_bytes() == _checksums(pair):
+            return pair
+        log.warning("the converted files in %s are damaged (their SHA-256 differs); making them again", folder)
+    files = ModelFiles(obtain_file(entry, entry.graph), obtain_file(entry, entry.weights))
+    if not entry.converted or not (always_convert or pair or files.weights.parent == folder):
         return files
     log.info("converting %s to an ncnn pair in %s", entry.card.name, folder)
     pair = convert(files, folder)
+    with write_atomically(sums) as file:
+        file.write(_checksums(pair))
     if files.weights.parent == folder:
         files.weights.unlink(missing_ok=True)
     return pair
+
+
+def pull(entry: CatalogueEntry) -> ModelFiles:
+    """Leaves the model ready to load, or says why it is not."""
+    files = obtain(entry, always_convert=True)
+    load_graph(*files)
+    return files
 
 
 def obtain_file(entry: CatalogueEntry, remote: RemoteFile) -> Path:
@@ -77,3 +91,8 @@ def _converted_pair(entry: CatalogueEntry) -> ModelFiles | None:
     name = entry.card.name
     pairs = (ModelFiles(folder / f"{name}.param", folder / f"{name}.bin") for folder in _folders(entry))
     return next((pair for pair in pairs if all(map(os.path.isfile, pair))), None) if entry.converted else None
+
+
+def _checksums(pair: ModelFiles) -> bytes:
+    """In the format of `sha256sum`."""
+    return "".join(f"{sha256_of(path, ModelError)}  {path.name}\n" for path in pair).encode()

@@ -14,10 +14,16 @@ OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output")
 
 _SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")
+_KINDS = (
+    "a source is picamera2:0, /dev/video0, rtsp://..., http://..., "
+    "or a video or a folder of pictures, relative to the configuration's folder"
+)
 
 
 def find_source(address: str, folder: Path) -> tuple[str, str]:
     """The source's name, and the address to give it. A relative path starts at `folder`."""
+    if not address.strip():
+        raise SourceError(f"it is empty; {_KINDS}")
     schemes = {name: name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
     scheme = address.partition(":")[0].lower()
     if scheme in schemes:
@@ -29,14 +35,11 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
         raise SourceError(f'no source reads "{scheme}:" addresses; {suggest(scheme, schemes)}')
     try:
         path = folder / Path(address).expanduser()
-        if path.is_char_device() or (address.startswith("/dev/") and not path.exists()):
+        if path.is_char_device() or (path.parent == Path("/dev") and not path.exists()):
             return "v4l2", str(path)
         if path.exists():
             return ("folder" if path.is_dir() or is_picture(path) else "video"), str(path)
     except (OSError, RuntimeError) as cause:
         raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
-    missing = "it is no file" if "@" in address else f"{path} does not exist"
-    raise SourceError(
-        f"{missing}; a source is picamera2:0, /dev/video0, rtsp://..., http://..., "
-        "or a video or a folder of pictures, relative to the configuration's folder"
-    )
+    missing = "it is no file" if re.search("[@?=&]", address) else f"{path} does not exist"
+    raise SourceError(f"{missing}; {_KINDS}")

@@ -89,10 +89,10 @@ def _parse_header(lines: list[tuple[int, str]], path: Path) -> tuple[int, int, i
     place = f"{path}:{lines[used - 1][0]}"
     match [parse_number(count) for count in counts]:
         case [int(layers), int(blobs)] if layers > 0 and blobs > 0:
-            if layers > limits.MAX_LAYERS or blobs > 4 * limits.MAX_LAYERS:
+            if layers > limits.MAX_LAYERS or blobs > limits.MAX_CONNECTIONS:
                 raise ModelError(
                     f"{place}: declares {layers:,} layers and {blobs:,} blobs; "
-                    f"the limits are {limits.MAX_LAYERS:,} and {4 * limits.MAX_LAYERS:,}"
+                    f"the limits are {limits.MAX_LAYERS:,} and {limits.MAX_CONNECTIONS:,}"
                 )
             return layers, blobs, used
     raise ModelError(f"{place}: expected the counts of layers and blobs, found {excerpt(' '.join(counts))}")
@@ -133,5 +133,6 @@ def _parse_pair(token: str, layer: Layer) -> tuple[int, Value]:
     if key >= 0:
         return key, numbers if "," in text else numbers[0]
     if numbers[0] != len(numbers) - 1:
-        raise layer.error(f"{excerpt(token)} declares {numbers[0]} values, but has {len(numbers) - 1}; {_COMMA_ADVICE}")
+        advice = _COMMA_ADVICE if numbers[0] < len(numbers) else "is the file cut short?"
+        raise layer.error(f"{excerpt(token)} declares {numbers[0]} values, but has {len(numbers) - 1}; {advice}")
     return ARRAY_KEY - key, numbers[1:]

@@ -30,7 +30,8 @@ def read_ncnn(text: str, path: Path, weights_path: Path | None) -> Graph:
     nodes = [node for layer in body for node in _nodes(layer, file)]
     file.check_used_up()
 
-    width, height, channels = (source.integer(key, 0, "size", 0, limits.MAX_CHANNELS) for key in (0, 1, 2))
+    # Exporters write -1 or -233 for a size that is left open.
+    width, height, channels = (max(0, source.integer(key, 0, "size", -233, limits.MAX_CHANNELS)) for key in (0, 1, 2))
     return Graph(
         input=source.outputs[0],
         channels=_input_channels(source.outputs[0], nodes) or channels or 3,

@@ -43,17 +43,20 @@ class Yolov3Head:
             raise ModelError(f"a YOLOv3 head reads grids of (anchors x (5 + classes), height, width), not {found}")
         if len(self._anchors) != len(blobs):
             raise ModelError(
-                f"the graph has {len(blobs)} outputs ({found}), but anchors are given for {len(self._anchors)}"
+                f"the graph has {len(blobs)} outputs ({found}), but anchors are given for {len(self._anchors)}",
+                "anchors",
             )
         for blob, anchors in zip(self._blobs, self._anchors, strict=True):
-            channels, expected = blob.shape[blob.channel_axis], len(anchors) * (BOX_FIELDS + classes)
-            if channels != expected:
-                fitting, spare = divmod(channels - len(anchors) * BOX_FIELDS, len(anchors))
-                advice = f"give {fitting} labels" if fitting > 0 and not spare else "is it a YOLOv3 detector?"
-                raise ModelError(
-                    f"the output {blob.name} {blob.shape} has {channels} channels, but {len(anchors)} anchors "
-                    f"and {classes} labels need {expected}; {advice}"
-                )
+            channels = blob.shape[blob.channel_axis]
+            has = f"the output {blob.name} {blob.shape} has {channels} channels"
+            fitting, spare = divmod(channels - len(anchors) * BOX_FIELDS, len(anchors))
+            if spare or fitting < 1:
+                problem = f"{has}, which is not {len(anchors)} anchors x (5 + classes)"
+                raise ModelError(f"{problem}; the anchors are wrong, or this is no YOLOv3 detector", "anchors")
+            if fitting != classes:
+                needed = len(anchors) * (BOX_FIELDS + classes)
+                problem = f"{has}, but {len(anchors)} anchors and {classes} labels need {needed}"
+                raise ModelError(f"{problem}; give {fitting} labels", "labels")
 
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates:
         with np.errstate(all="ignore"):

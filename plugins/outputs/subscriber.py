@@ -7,7 +7,7 @@ from collections.abc import Generator
 from pathlib import Path
 
 from sightd.core.errors import SightdError
-from sightd.core.files import StrPath
+from sightd.core.files import StrPath, as_path
 from sightd.core.messages import Message
 from sightd.plugins.outputs import socket_paths
 
@@ -24,7 +24,7 @@ def subscribe(path: StrPath | None = None, *, wait: float = 0) -> Generator[Mess
     deadline = time.monotonic() + wait
     while True:
         own = socket_paths.user_socket()
-        paths = [socket_paths.SERVICE_SOCKET, own] if path is None else [Path(path)]
+        paths = [socket_paths.SERVICE_SOCKET, own] if path is None else [as_path(path, "the socket")]
         problems = []
         for candidate in paths:
             try:

@@ -16,6 +16,7 @@ _QUICK_START = {"analyzeduration": "1", "fpsprobesize": "0"}
 
 class _NetworkSource:
     pace: ClassVar[Pace] = "camera"
+    _fallback_format: ClassVar[str | None] = None
 
     def __init__(self, address: str, ffmpeg_options: dict[str, str]) -> None:
         self._options = _QUICK_START | ffmpeg_options
@@ -24,23 +25,35 @@ class _NetworkSource:
         self._url = scheme.lower() + colon + rest
 
     def frames(self) -> Generator[Frame, None, None]:
+        for container_format in dict.fromkeys((None, self._fallback_format)):
+            if (yield from self._play(container_format)):
+                raise SourceError(f"{self._server} ended the stream")
+        raise SourceError(f"{self._server} answers, but not with video; check the port and the path")
+
+    def _play(self, container_format: str | None) -> Generator[Frame, None, bool]:
+        """Returns whether any frame came."""
         import av
 
         from sightd.imaging.video import decode
 
         # No timeout: the supervisor ends a worker that misses its frame deadline.
+        played = False
         try:
-            with av.open(self._url, container_options=self._options, metadata_errors="ignore") as container:
-                yield from map(frame_from_av, decode(container, self._server))
+            with av.open(
+                self._url, format=container_format, container_options=self._options, metadata_errors="ignore"
+            ) as container:
+                for decoded in decode(container, self._server):
+                    played = True
+                    yield frame_from_av(decoded)
         except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
             raise SourceError(f"{self._server} refused the user name or password") from None
         except av.error.HTTPNotFoundError:
             raise SourceError(f"{self._server} has no stream at that path") from None
         except av.InvalidDataError:
-            raise SourceError(f"{self._server} answers, but not with video; check the port and the path") from None
+            pass
         except av.FFmpegError as cause:
             raise SourceError(f"{self._server}: {cause.strerror}") from None
-        raise SourceError(f"{self._server} ended the stream")
+        return played
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,8 @@ class MjpegOptions:
 
 class MjpegSource(_NetworkSource):
     Options: ClassVar[type] = MjpegOptions
+    # Cheap cameras get the multipart headers wrong. This reader looks only for the JPEGs between them.
+    _fallback_format = "mjpeg"
 
     def __init__(self, address: str, options: MjpegOptions) -> None:
         super().__init__(address, {"protocol_whitelist": "http,https,tcp,tls,httpproxy"})

@@ -80,8 +80,8 @@ def _applied_format(applied: dict[str, Any]) -> FrameFormat:
     name = str(applied["main"]["format"])
     if name not in _PIXELS:
         raise SourceError(f"the camera gives {name}, which sightd cannot read; set another format")
-    # A name such as "sYCC" or "Rec709", or "primaries/transfer/matrix/range".
-    space = str(applied.get("colour_space")).split("/")
+    # This prints as <libcamera.ColorSpace 'sYCC'>, or with primaries/transfer/matrix/range for the name.
+    space = re.findall(r"[\w/]+", str(applied.get("colour_space")))[-1].split("/")
     encoding = space[2] if len(space) == 4 else space[0]
     matrix: Matrix = "bt709" if "709" in encoding else "bt2020" if "2020" in encoding else "bt601"
     width, height = applied["main"]["size"]

@@ -61,7 +61,9 @@ class V4l2Source:
                 if (pixels := _PIXELS[applied.code]) is None:
                     yield from _decode_jpegs(device.stream())
                     return
-                layout = FrameFormat(pixels, applied.width, applied.height, applied.matrix, applied.full_range)
+                # Monochrome sensors use every level, and leave the tag at its default.
+                full_range = applied.full_range or pixels == "gray"
+                layout = FrameFormat(pixels, applied.width, applied.height, applied.matrix, full_range)
                 for data in device.stream():
                     yield frame_from_buffer(layout, data, applied.stride or layout.plane_shapes[0][1])
         except OSError as cause:

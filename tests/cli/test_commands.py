@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -76,8 +77,19 @@ def test_check(sightd, toy_model, media, tmp_path):
 
     config.write_text("model: yolov3\ncameras: {door: {source: clip.mov}}\n")
     assert "will be downloaded" in sightd("check", "door.yaml")[0]
-    config.write_text("model: toy/toy.yaml\ncameras: {door: {source: clip.mov}}\nsize: 16x16\n")
-    assert "larger than its 3x16x16 input" in sightd("check", "door.yaml", status=78)[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("size: 16x16", "size: .*larger than its 3x16x16 input"),
+        ("precision: fp16", "precision: .*no fp16"),
+        ("  yard: {source: door.yaml}", "cameras.yard.source: .*door.yaml (is not a video|holds no video)"),
+    ],
+)
+def test_check_blames_the_right_line_for_what_shows_only_on_loading(sightd, toy_model, media, tmp_path, line, problem):
+    (tmp_path / "door.yaml").write_text(f"model: toy/toy.yaml\ncameras:\n  door: {{source: clip.mov}}\n{line}\n")
+    assert re.match(f"door.yaml:4: {problem}", sightd("check", "door.yaml", status=78)[1])
 
 
 def test_bench_seeds_a_graph_that_has_no_weights(sightd, toy_model):
@@ -137,3 +149,9 @@ def test_a_closed_pipe_ends_the_command_quietly():
 def test_each_process_imports_only_what_it_needs(module, absent):
     script = f"import sys, sightd.{module}; sys.exit({absent!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
+
+
+def test_output_that_cannot_be_written_is_a_clear_failure():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*SIGHTD, "models", "list"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "sightd: stopped early: No space left on device\n")

@@ -57,9 +57,10 @@ def test_values_defaults_and_paths_beside_the_file(load, tmp_path):
         GOOD.replace("  ", "\t").replace(": ", ":\t").replace("5\n", "5\t# note\n"),
         GOOD.replace("    ", "\t\t").replace("  door", "\tdoor").replace("  socket", "    socket"),
         GOOD.replace("\n", " \t\n\t\n").replace("tiny \t\n\t\n", "tiny\n").replace("cameras", "# é\ncameras"),
+        GOOD.replace(" ", "\u00a0"),
         GOOD.replace("0.5", "5e-1").replace("fps: 5", 'fps: "05"') + "version: 1\n",
     ],
-    ids=["crlf", "bom", "utf-16", "tabs", "tabs-and-spaces", "blank-lines", "spelling"],
+    ids=["crlf", "bom", "utf-16", "tabs", "tabs-and-spaces", "blank-lines", "no-break-spaces", "spelling"],
 )
 def test_a_file_as_people_save_it(load, saved):
     assert load(saved) == load(GOOD)
@@ -144,6 +145,10 @@ def test_aliases_and_merges(load):
         (("    fps", "\tfps"), "5: a tab among spaces"),
         (("    fps", "   fps"), "5: not valid YAML"),
         (("dog]", "dog"), r"8: not valid YAML.*from line 7"),
+        (("fps: 5", "<<: {fps: 1}\n    <<: {fps: 2}"), "6: .*duplicate key"),
+        (("s.sock", "0,5"), "9: .*decimal comma"),
+        (("clip.mp4", "''"), "4: .*it is empty"),
+        (("clip.mp4", "/dev/shm/no-such-clip.mp4"), "4: .*does not exist"),
         (("fps: 5", "fps: \0"), "5: holds a control character"),
     ],
 )
@@ -153,8 +158,8 @@ def test_each_error_has_its_line_and_its_fix(load, edit, pattern):
 
 
 def test_all_errors_come_at_once_in_line_order(load):
-    text = GOOD.replace("0.5", "2").replace("dog", "dgo").replace("fps", "fsp") + "thread: 2\n"
-    assert [problem.partition(":")[0] for problem in problems(load, text)] == ["5", "6", "7", "10"]
+    text = GOOD.replace("0.5", "2").replace("dog", "dgo").replace("fps", "fsp").replace("clip", "gone") + "thread: 2\n"
+    assert [problem.partition(":")[0] for problem in problems(load, text)] == ["4", "5", "6", "7", "10"]
 
 
 def test_camera_for_cameras(load):
@@ -194,3 +199,25 @@ def test_a_mutated_file_loads_or_gives_a_line(load):
             continue
         assert re.match(r".*door\.yaml:\d+: ", problem)
     assert 0 < loaded < 800
+
+
+def test_a_url_with_a_query_may_stand_between_braces(load):
+    url = "http://127.0.0.1:8080/?action=stream&a=b"
+    assert load(f"model: yolov3\ncameras:\n  door: {{source: {url}, fps: 5}}\n").cameras[0].address == url
+
+
+@pytest.mark.parametrize(
+    "cameras",
+    [
+        "{door: {source: '127.0.0.1:554/user=admin&password=Secret'}}",
+        "{door: {source: http//127.0.0.1/video.cgi?pwd=Secret}}",
+        "{door: {source: rtsp://admin:a,Secret,b@127.0.0.1/s}}",
+        "{door: {source: clip.mp4, fps: rtsp://admin:Secret@127.0.0.1/s}}",
+        "{door: rtsp://admin:Secret@127.0.0.1/s}",
+        "{rtsp://admin:Secret@127.0.0.1/s}",
+        "\n  rtsp://admin:Secret@127.0.0.1/s:\n",
+        "\n  door:\n    source:rtsp://admin:Secret@127.0.0.1/s\n    fps: 5",
+    ],
+)
+def test_no_mistake_gets_a_password_printed(load, cameras):
+    assert "Secret" not in "".join(problems(load, f"model: yolov3\ncameras: {cameras}\n"))

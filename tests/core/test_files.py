@@ -3,7 +3,7 @@ import os
 import pytest
 
 from sightd import SightdError
-from sightd.core.files import read_text, write_atomically
+from sightd.core.files import read_text, remove_abandoned_writes, write_atomically
 
 
 def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path):
@@ -38,3 +38,12 @@ def test_a_large_file_and_a_pipe_are_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(SightdError, match="not a file"):
         read_text(tmp_path / "pipe", 100, SightdError)
+
+
+def test_what_a_killed_writer_left_is_removed_and_a_live_write_is_not(tmp_path):
+    (tmp_path / ".sightd-0123.part").write_text("half")
+    with write_atomically(tmp_path / "file") as file:
+        file.write(b"whole")
+        file.flush()
+        remove_abandoned_writes(tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "whole")]

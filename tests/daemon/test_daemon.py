@@ -64,7 +64,7 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
     assert not daemon.path.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_no_process_behind(folder, toy_model, number):
     with running_daemon(folder, toy_model, {"a": LOOP, "b": LOOP}) as daemon:
         daemon.expect("detections", camera="a")
@@ -72,6 +72,8 @@ def test_a_signal_leaves_no_process_behind(folder, toy_model, number):
         workers = daemon.workers()
         assert len(workers) == 3
         os.kill(workers[-1], signal.SIGSTOP)
+        if signal.getsignal(number) == signal.SIG_IGN and number == signal.SIGHUP:
+            number = signal.SIGTERM  # under nohup, the daemon inherits the ignoring
         daemon.process.send_signal(number)
         assert daemon.process.wait(DEADLINE) == (-number if number == signal.SIGKILL else 0)
         wait_for(lambda: not any(map(is_running, workers)))
@@ -137,6 +139,14 @@ def test_a_camera_that_falls_silent_goes_offline_and_comes_back(folder, toy_mode
     assert (seen(first), seen(second)) == ([("red", cell_box())], [("blue", cell_box())])
     assert second["frame"] >= 3
     assert "hunter2" not in daemon.log
+
+
+def test_a_looped_picture_that_is_half_written_comes_back(folder, toy_model):
+    (folder / "latest.jpg").write_bytes(jpeg(scene())[:200])
+    with running_daemon(folder, toy_model, {"door": {"source": "latest.jpg", "loop": True, "fps": 20}}) as daemon:
+        daemon.expect("camera", state="offline")
+        (folder / "latest.jpg").write_bytes(jpeg(scene()))
+        assert seen(daemon.expect("detections")) == [("red", cell_box())]
 
 
 def test_a_file_that_is_no_video_fails_the_run_but_not_the_other_camera(folder, toy_model):

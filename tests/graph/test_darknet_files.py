@@ -86,3 +86,9 @@ def test_weights_of_the_wrong_length_or_kind(files):
         files[1].write_bytes(content)
         with pytest.raises(sightd.SightdError, match=pattern):
             sightd.load_network(*files)
+
+
+def test_a_cfg_that_computes_nothing_is_refused(tmp_path):
+    (tmp_path / "n.cfg").write_text("[net]\n[dropout]\n")
+    with pytest.raises(sightd.SightdError, match="no layer that computes"):
+        load_graph(tmp_path / "n.cfg", None)

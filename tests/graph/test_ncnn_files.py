@@ -226,3 +226,20 @@ def test_fp16_is_written_as_ncnn_reads_it(tmp_path):
     files = write_pair(graph, tmp_path / "half", fp16=True)
     assert files[1].read_bytes() == ENCODINGS["fp16"] + BIAS
     assert_as_ncnn(files)
+
+
+def test_an_input_may_leave_its_size_open(tmp_path):
+    files = write_param(tmp_path, "Input in 0 1 in 0=-1 1=-233 2=3", CONV, weights=WEIGHTS)
+    assert_close(run(*files, size=(7, 6)), run_ncnn(*files, IMAGE, ["out"]))
+
+
+def test_ceil_pooling_is_refused_where_no_window_fits(tmp_path):
+    """ncnn gives a row of the lowest float there."""
+    refused(write_param(tmp_path, INPUT, "Pooling p 1 1 in out 1=7 2=2"), "7x7 kernel is larger")
+
+
+def test_graphs_that_would_take_for_ever_are_refused(tmp_path):
+    joins = [f"Concat c{n} 256 1 {'in ' * 256}b{n}" for n in range(65)]
+    refused(write_param(tmp_path, INPUT, *joins), "limit of 16,384 inputs")
+    pools = [f"Pooling p{n} 1 1 in b{n} 1=64" for n in range(60)]
+    refused(write_param(tmp_path, "Input in 0 1 in 0=4096 1=4096", *pools), "operations, over the limit")

@@ -39,8 +39,11 @@ def test_red_stays_red_in_every_format_at_an_odd_size(pixels):
     assert centre(frame_from_av(decoded)) == pytest.approx((255, 0, 0), abs=3)
 
 
-def test_grey_keeps_its_levels():
-    assert centre(frame_from_av(av.VideoFrame.from_ndarray(np.full((8, 8), 16, np.uint8), "gray"))) == [16] * 3
+@pytest.mark.parametrize(("colour_range", "level"), [(0, 16), (1, 0), (2, 16)])
+def test_grey_is_full_range_unless_tagged(colour_range, level):
+    decoded = av.VideoFrame.from_ndarray(np.full((8, 8), 16, np.uint8), "gray")
+    decoded.color_range = colour_range
+    assert centre(frame_from_av(decoded)) == [level] * 3
 
 
 def test_row_padding_never_reaches_the_picture():

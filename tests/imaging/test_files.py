@@ -5,7 +5,7 @@ import zlib
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from sightd import SightdError
 from sightd.imaging.pictures import list_pictures, read_picture
@@ -52,17 +52,29 @@ def test_what_is_transparent_is_white(tmp_path):
     assert (read_picture(tmp_path / "clear.png") == 255).all()
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
-@pytest.mark.parametrize(
-    ("orientation", "stored"),
-    [(2, RGB[:, ::-1]), (3, RGB[::-1, ::-1]), (5, RGB.transpose(1, 0, 2)), (6, np.rot90(RGB)), (8, np.rot90(RGB, -1))],
-    ids=list("23568"),
-)
-def test_exif_orientation(orientation, stored, suffix, tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    Image.fromarray(stored).save(tmp_path / f"a.{suffix}", exif=exif, quality=100)
-    assert_looks_like(read_picture(tmp_path / f"a.{suffix}"), RGB)
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_orientation_as_pillow_reads_it(orientation, suffix, tmp_path):
+    image = Image.fromarray(RGB)
+    image.getexif()[0x0112] = orientation
+    image.save(tmp_path / f"a.{suffix}", exif=image.getexif(), **({} if suffix == "tif" else {"quality": 100}))
+    assert_looks_like(read_picture(tmp_path / f"a.{suffix}"), np.asarray(ImageOps.exif_transpose(image)))
+
+
+def test_faulty_exif_does_not_spoil_a_sound_picture(tmp_path):
+    # Orientation 6, and a resolution stored as text.
+    tags = struct.pack("<HHHIHHHHI4sI", 2, 0x0112, 3, 1, 6, 0, 0x011A, 2, 3, b"72\0\0", 0)
+    Image.fromarray(np.rot90(RGB)).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags, quality=100)
+    assert_looks_like(read_picture(tmp_path / "a.jpg"), RGB)
+    Image.fromarray(RGB).save(tmp_path / "a.png", exif=b"junk" * 9)
+    assert_looks_like(read_picture(tmp_path / "a.png"), RGB)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_values_with_no_fixed_range_are_refused(dtype, tmp_path):
+    Image.fromarray(GREY.astype(dtype)).save(tmp_path / "a.tif")
+    with pytest.raises(SightdError, match="no fixed range"):
+        read_picture(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
@@ -106,10 +118,11 @@ def test_a_videos_rotation_tag(degrees, mirrored, tmp_path):
     [("à 12:30 (50%d).mp4", "libx264", "yuv420p"), ("a.mkv", "libx264", "yuv420p10le"), ("a.avi", "mjpeg", "yuvj422p"),
      ("a.h264", "libx264", "yuv420p"), ("a.ts", "libx264", "yuv420p"), ("raw.avi", "rawvideo", "bgr24")],
 )  # fmt: skip
-def test_every_kind_of_video_gives_the_same_pixels_and_times(name, codec, pixels, tmp_path):
+def test_every_kind_of_video_gives_the_same_pixels_and_times(name, codec, pixels, tmp_path, caplog):
     frames = list(read_video(write_video(tmp_path / name, [RGB] * 5, rate=10, codec=codec, pixels=pixels)))
     assert [timed.offset for timed in frames] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
     assert_looks_like(upright(frames[-1]), RGB)
+    assert not caplog.text
 
 
 def test_a_change_of_size_in_mid_stream(tmp_path):
@@ -140,9 +153,10 @@ def test_files_that_are_no_video(tmp_path):
             list(read_video(tmp_path / name))
 
 
-def test_a_video_cut_after_its_index_says_so(tmp_path, caplog):
-    noise = list(np.random.default_rng(0).integers(0, 255, (20, 64, 64, 3), np.uint8))
-    path = write_video(tmp_path / "a.mp4", noise, movflags="faststart")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 0 < len(list(read_video(path))) < 20
-    assert "a.mp4" in caplog.text
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})])
+def test_a_video_cut_after_its_header_says_so(name, options, tmp_path, caplog):
+    noise = list(np.random.default_rng(0).integers(0, 255, (40, 64, 64, 3), np.uint8))
+    path = write_video(tmp_path / name, noise, codec="mpeg4", **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert 0 < len(list(read_video(path))) < 40
+    assert f"{name} seems cut short" in caplog.text

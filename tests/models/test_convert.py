@@ -114,3 +114,13 @@ def test_weights_too_large_for_fp16_are_refused(tmp_path):
     builder.node(ops.Conv(ops.Weights.of(np.full((1, 1, 1, 1), 7e4, np.float32)), None, ops.Window((1, 1))), "in")
     with pytest.raises(sightd.SightdError, match="beyond fp16"):
         convert(ModelFiles(*write_pair(builder.graph(), tmp_path)), tmp_path / "out", fp16=True)
+
+
+def test_like_stores_zeros_for_a_bias_that_the_source_lacks(tmp_path):
+    pairs = []
+    for bias in (False, True):
+        builder = Builder(3, 8, 8)
+        builder.conv("in", 4, bias=bias)
+        pairs.append(ModelFiles(*write_pair(builder.graph(), tmp_path, f"bias-{bias}")))
+    result, image = convert(pairs[0], tmp_path / "out", like=pairs[1].graph), random_image((3, 8, 8))
+    assert_close(run_ncnn(*result, image, ["t0"]), run_ncnn(*pairs[0], image, ["t0"]))

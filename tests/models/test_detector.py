@@ -67,6 +67,11 @@ def test_a_network_takes_any_stride_and_returns_arrays_that_it_never_touches_aga
         (lambda card: sightd.Detector(card, precision="fp16"), "no fp16"),
         (lambda card: sightd.Detector(card, size=(1.5, 2)), "whole numbers"),
         (lambda card: sightd.Detector(card.with_suffix(".bin")), "name the .param"),
+        (lambda card: sightd.Detector(None), "text or a path"),
+        (lambda card: sightd.Detector(card).detect([[1], [1, 2]]), "not an array"),
+        (lambda card: sightd.load_network(""), "is a folder"),
+        (lambda card: sightd.load_network("a\0.param"), "cannot be a file's name"),
+        (lambda card: sightd.load_network(card.with_suffix(".param"), outputs=[693]), 'no blob "693"'),
         (lambda card: sightd.Detector("yolov3tiny"), 'did you mean "yolov3-tiny"'),
         (lambda card: sightd.load_network(card.with_suffix(".param")).run(np.zeros((128, 128, 3))), r"\(3, 128, 128\)"),
     ],
@@ -119,6 +124,9 @@ def test_a_card_overrides_the_graph(toy_model):
         ("outputs: [gird]", 'outputs: .*did you mean "grid"'),
         ("anchors: [[1, -2]]", "anchors: expected a number greater than 0"),
         ("anchors: [[1, 2, 3]]", "anchors: .*pairs"),
+        ("anchors: [[1, 2, 3, 4, 5, 6]]", "anchors: .*the anchors are wrong"),
+        ("size: 16x16", "size: .*kernel is larger"),
+        ("weights: typo.bin", "weights: cannot read .*typo.bin"),
         ("version: 2", "version: .*newer sightd"),
     ],
 )
@@ -129,8 +137,10 @@ def test_a_faulty_card_names_its_line(toy_model, line, pattern):
 
 def test_too_few_labels_are_caught_at_load(toy_model):
     toy_model.with_suffix(".names").write_text("red\ngreen\n")
-    with pytest.raises(sightd.SightdError, match="give 3 labels"):
+    with pytest.raises(sightd.SightdError, match=r"toy\.yaml:2: labels: .*give 3 labels"):
         sightd.Detector(toy_model)
+    with pytest.raises(sightd.SightdError, match=r"toy\.names: .*give 3 labels"):
+        sightd.Detector(toy_model.with_suffix(".param"))
 
 
 def test_a_graph_that_is_no_yolov3_is_refused(tmp_path):

@@ -98,10 +98,22 @@ def test_the_users_own_mirror_replaces_the_others(mirrors, monkeypatch):
 def test_a_converted_model_keeps_only_its_pair(mirrors):
     entry = mirrors.entry("good", converted=True)
     pair = store.obtain(entry)
-    assert cached() == ["net.bin", "net.cfg", "net.param"]
+    assert cached() == ["SHA256SUMS", "net.bin", "net.cfg", "net.param"]
     assert load_graph(*pair).yolo.classes == 2
     assert store.local_files(entry) == store.obtain(entry) == pair
     assert len(mirrors.requests) == 2
+
+    whole = pair.weights.read_bytes()
+    pair.weights.write_bytes(whole[:-1] + b"x")
+    assert store.obtain(entry).weights.read_bytes() == whole
+
+
+def test_pull_does_not_pass_files_that_cannot_load(mirrors, tmp_path, monkeypatch):
+    (tmp_path / "net").mkdir()
+    (tmp_path / "net/net.cfg").write_text("<html></html>")
+    monkeypatch.setenv("SIGHTD_MODEL_PATH", str(tmp_path))
+    with pytest.raises(sightd.SightdError, match="web page"):
+        store.pull(mirrors.entry("good"))
 
 
 def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monkeypatch, caplog):

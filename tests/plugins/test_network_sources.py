@@ -60,3 +60,12 @@ def test_an_ambiguous_url_is_refused_without_being_repeated(password):
     with pytest.raises(SightdError, match="%2F") as caught:
         MjpegSource(f"http://admin:{password}@127.0.0.1/stream", MjpegOptions())
     assert "cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "header", [b"--x\r\nContent-Type: image/jpg\r\n\r\n", b"--x\r\n\r\n", b"Content-Type: image/jpeg\r\n\r\n"]
+)
+def test_a_camera_with_faulty_part_headers_still_plays(header):
+    body, kind = (header + jpeg(scene()) + b"\r\n") * 5, "multipart/x-mixed-replace; boundary=x"
+    with http_server(lambda handler: reply(handler, body, headers={"Content-Type": kind})) as url:
+        assert next(frames(url)).format.width == 256

@@ -37,7 +37,10 @@ def install(monkeypatch):
                 return options
 
             def configure(self, config):
-                self.camera_config = {"main": {"format": applied, "size": (704, 576)}, "colour_space": space}
+                self.camera_config = {
+                    "main": {"format": applied, "size": (704, 576)},
+                    "colour_space": f"<libcamera.ColorSpace '{space}'>",
+                }
 
             def capture_request(self, wait):
                 if calls.count("release") == frames:

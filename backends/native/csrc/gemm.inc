@@ -17,7 +17,9 @@ struct gemm {
     ptrdiff_t output_stride, residual_stride;
 };
 
-INLINE ptrdiff_t panel_size(const struct gemm *g) { return (ptrdiff_t)g->taps * g->depth * round_up(g->columns, LANES); }
+INLINE ptrdiff_t panel_size(const struct gemm *g) {
+    return (ptrdiff_t)g->taps * g->depth * round_up(g->columns, LANES);
+}
 
 INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     if (g->slope != 1) {

@@ -16,7 +16,8 @@ static struct band lay_out_band(const struct sliding_args *a, int tile, void *sc
     const struct range rows = part_of(a->output.height, a->bands, tile);
     const int top = rows.begin * w.stride_y - w.pad_top;
     const int height = (rows.end - rows.begin - 1) * w.stride_y + (w.kernel_y - 1) * w.dilation_y + 1;
-    const int pitch = (round_up(a->output.width, DEPTHWISE_PIXELS) - 1) * w.stride_x + (w.kernel_x - 1) * w.dilation_x + 1;
+    const int outputs = round_up(a->output.width, DEPTHWISE_PIXELS);
+    const int pitch = (outputs - 1) * w.stride_x + (w.kernel_x - 1) * w.dilation_x + 1;
     const float **table = scratch, *padding = a->padding;
     for (int y = top; y < top + height; y++, table += pitch) {
         int x = 0;
@@ -49,10 +50,13 @@ INLINE void depthwise_band(const struct sliding_args *a, struct band band, int k
                 const float **row = band.pixels + x * stride_x;
                 for (int ky = 0; ky < kernel_y; ky++, row += tap_pitch)
                     _Pragma("GCC unroll 5") for (int kx = 0; kx < kernel_x; kx++, weights += LANES)
-                        UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
-                            sums[i] = vec_fma(sums[i], vec_load(row[i * stride_x + kx * dilation_x] + c), vec_load(weights));
+                        UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++) {
+                            const vec input = vec_load(row[i * stride_x + kx * dilation_x] + c);
+                            sums[i] = vec_fma(sums[i], input, vec_load(weights));
+                        }
                 UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
-                    if (x + i < output.width) finish(sums[i], slope, &residual, &output, pixel + i, c, output.channels - c);
+                    if (x + i < output.width)
+                        finish(sums[i], slope, &residual, &output, pixel + i, c, output.channels - c);
             }
         }
 }
@@ -88,6 +92,7 @@ static void KERNEL(max_pool)(const void *arguments, int tile, void *scratch) {
                         UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
                             best[i] = vec_max(best[i], vec_load(row[i * w.stride_x + kx] + c));
                 UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
-                    if (x + i < output.width) store_up_to(pixel_at(&output, y, x + i) + c, best[i], output.channels - c);
+                    if (x + i < output.width)
+                        store_up_to(pixel_at(&output, y, x + i) + c, best[i], output.channels - c);
             }
 }

@@ -96,7 +96,8 @@ static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
     const struct range groups =
         part_of(divide_up(a->output.channels, a->group_columns), a->column_blocks, tile / a->patch_blocks);
     const int rows = patches.end - patches.begin;
-    const ptrdiff_t input_stride = POSITIONS * a->position_stride, product_stride = POSITIONS * a->group_columns + LANES;
+    const ptrdiff_t input_stride = POSITIONS * a->position_stride;
+    const ptrdiff_t product_stride = POSITIONS * a->group_columns + LANES;
 
     float *products = scratch, *own_input = products + rows * product_stride;
     const float *input = a->transformed ? a->transformed + patches.begin * input_stride : own_input;
@@ -120,6 +121,7 @@ static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
                 g.weights += panel_size(&g);
             }
         }
-        for (int r = 0; r < rows; r++) transform_output_patch(a, patches.begin + r, products + r * product_stride, channels);
+        for (int r = 0; r < rows; r++)
+            transform_output_patch(a, patches.begin + r, products + r * product_stride, channels);
     }
 }
