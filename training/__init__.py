@@ -1,0 +1,1 @@
+"""The recipe for the starter model. docs/training.md explains how to run it."""
