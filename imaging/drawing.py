@@ -49,14 +49,15 @@ def video_writer(path: Path) -> Iterator[Callable[[Image.Image, float], None]]:
             codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
             stream = container.add_stream(codec, options={"preset": "veryfast"})
             assert isinstance(stream, av.VideoStream)
-            stream.codec_context.time_base = stream.time_base = _MILLISECOND
+            encoder = stream.codec_context
+            encoder.time_base = stream.time_base = _MILLISECOND
             last_tick = -1
 
             def append(image: Image.Image, seconds: float) -> None:
                 nonlocal last_tick
                 if last_tick < 0:
                     # 4:2:0 needs even sides.
-                    stream.width, stream.height = (side + side % 2 for side in image.size)
+                    encoder.width, encoder.height = (side + side % 2 for side in image.size)
                 frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
                 frame.pts = last_tick = max(last_tick + 1, round(seconds / _MILLISECOND))
                 frame.time_base = _MILLISECOND

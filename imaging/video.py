@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -23,6 +24,8 @@ _USUAL_RATE = 25
 _LONGEST_GAP = 10.0
 # FFmpeg would show any text file as a video of its letters.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
+# Before 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise. From 19 the argument is gone.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ class TimedFrame:
     """Seconds since the video's first frame."""
     interval: float
     """The usual seconds between its frames."""
+
+
+def open_container(
+    url: str, container_format: str | None = None, options: dict[str, str] | None = None
+) -> InputContainer:
+    return cast(InputContainer, av.open(url, format=container_format, container_options=options, **_ANY_METADATA))
 
 
 def main_stream(container: InputContainer, name: str) -> av.VideoStream:
@@ -61,7 +70,7 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
     count, offset, previous = 0, 0.0, None
     try:
         # The prefix keeps a colon in the name from being read as a protocol.
-        with av.open(f"file:{path}", metadata_errors="ignore") as container:
+        with open_container(f"file:{path}") as container:
             stream = main_stream(container, str(path))
             interval = 1 / float(stream.guessed_rate or _USUAL_RATE)
             stated = _stated_end(container, stream)

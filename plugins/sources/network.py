@@ -34,14 +34,12 @@ class _NetworkSource:
         """Returns whether any frame came."""
         import av
 
-        from sightd.imaging.video import decode
+        from sightd.imaging.video import decode, open_container
 
         # No timeout: the supervisor ends a worker that misses its frame deadline.
         played = False
         try:
-            with av.open(
-                self._url, format=container_format, container_options=self._options, metadata_errors="ignore"
-            ) as container:
+            with open_container(self._url, container_format, self._options) as container:
                 for decoded in decode(container, self._server):
                     played = True
                     yield frame_from_av(decoded)

@@ -160,3 +160,10 @@ def test_a_video_cut_after_its_header_says_so(name, options, tmp_path, caplog):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     assert 0 < len(list(read_video(path))) < 40
     assert f"{name} seems cut short" in caplog.text
+
+
+def test_a_video_whose_tags_are_not_utf8(tmp_path):
+    path = write_video(tmp_path / "a.avi", [RGB] * 2, codec="mpeg4")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert len(list(read_video(path))) == 2

@@ -25,7 +25,7 @@ def free_port():
 def publish(url, label, started, stop):
     with av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"}) as container:
         stream = container.add_stream("libx264", rate=15, options={"tune": "zerolatency", "g": "8"})
-        stream.width, stream.height = 256, 128
+        stream.codec_context.width, stream.codec_context.height = 256, 128
         for number in itertools.count():
             frame = av.VideoFrame.from_ndarray(scene(label), "rgb24")
             frame.pts = number

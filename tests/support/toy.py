@@ -51,8 +51,8 @@ def seen(message):
 def write_video(path, pictures, rate=25, codec="libx264", pixels="yuv420p", rotation=None, mirrored=False, **options):
     with av.open(f"file:{path}", "w", options=options) as container:
         stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         if rotation is not None:
             stream.set_display_rotation(rotation, hflip=mirrored)
         for picture in pictures:
