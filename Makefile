@@ -1,9 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Extra requirements for the test environment, such as "numpy==1.24.*".
+PINS ?=
 BIN := $(VENV)/bin
-KERNELS := $(wildcard backends/native/csrc/*)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/native/csrc/*)
+WHEEL_MACHINES ?= x86_64 aarch64
 
-.PHONY: test test-rigs lint env clean
+.PHONY: demo test test-rigs lint wheels env clean
+
+demo: $(VENV)/installed
+	@$(BIN)/sightd demo
 
 test: env
 	$(BIN)/pytest -m "not rig and not gpu" $(PYTEST_FLAGS)
@@ -17,13 +23,31 @@ lint: env
 	$(BIN)/mypy --strict -p sightd
 	$(BIN)/lint-imports
 
-env: $(VENV)/installed
+# The compiler is tried first, since without one the build would succeed and leave the kernels out.
+wheels: | $(BIN)/pip
+	@for machine in $(WHEEL_MACHINES); do \
+	    echo '#include <pthread.h>' | $$machine-linux-gnu-gcc -fsyntax-only -x c - || { \
+	        echo "install a compiler for $$machine: on Debian, crossbuild-essential-arm64 or -amd64" >&2; exit 1; }; \
+	    rm -rf build; \
+	    CC=$$machine-linux-gnu-gcc _PYTHON_HOST_PLATFORM=linux-$$machine \
+	        $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . || exit 1; \
+	done; rm -rf build; ls dist/*.whl
 
-# An editable install, made again when the kernels or the dependencies change.
-$(VENV)/installed: pyproject.toml setup.py $(KERNELS)
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
+env: $(VENV)/installed-dev
+
+# picamera2 comes from apt, and a virtual environment sees it only when asked to.
+$(BIN)/pip:
+	$(PYTHON) -m venv $$($(PYTHON) -c 'import importlib.util as u; u.find_spec("picamera2") and print("--system-site-packages")') $(VENV)
+
+# Editable installs, made again when the kernels or the dependencies change.
+$(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/pip
+	@echo "Installing sightd into $(VENV) and building its kernels..."
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/installed-dev: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]" $(foreach pin,$(PINS),"$(pin)")
+	@touch $@ $(VENV)/installed
 
 clean:
 	rm -rf $(VENV) .rigs build dist src/*.egg-info backends/native/*.so

@@ -120,7 +120,7 @@ def compare(job: Job, rounds: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(CATALOGUE))
+    parser.add_argument("models", nargs="*", default=[*CATALOGUE, "starter"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()

@@ -40,7 +40,7 @@ def measure(config: Path, socket: Path, seconds: float) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
-    parser.add_argument("models", nargs="*", default=["yolov3-tiny", "yolo-fastest-1.1-xl"])
+    parser.add_argument("models", nargs="*", default=["yolov3-tiny", "yolo-fastest-1.1-xl", "starter"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=30)
     arguments = parser.parse_args()

@@ -14,7 +14,7 @@ else:
 
 N = TypeVar("N", int, float)
 
-MODEL_HELP = "a catalogue name, a model card, or a .param or .cfg with its weights beside it"
+MODEL_HELP = "starter (the default), a catalogue name, a model card, or a .param or .cfg with its weights beside it"
 
 
 def add_command(

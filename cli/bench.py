@@ -7,7 +7,9 @@ from sightd.core.messages import to_json
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "bench", "time a model's network on this machine", bench)
-    parser.add_argument("model", help=f"{MODEL_HELP}; weights that are not here are seeded")
+    parser.add_argument(
+        "model", nargs="?", default="starter", help=f"{MODEL_HELP}; weights that are not here are seeded"
+    )
     parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
     parser.add_argument("--runs", type=bounded(int, 1, 100_000), default=10, help="timed frames (default: 10)")
     add_engine_arguments(parser)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def register(commands: Commands) -> None:
     parser = add_command(commands, "detect", "find objects in pictures, folders of pictures and videos", detect)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("--model", required=True, help=MODEL_HELP)
+    parser.add_argument("--model", default="starter", help=MODEL_HELP)
     parser.add_argument("--threshold", type=bounded(float, 0, 1), default=0.4, help="the least score (default: 0.4)")
     parser.add_argument("--size", type=size_or_fit, help="the network's input: WIDTHxHEIGHT, or fit")
     parser.add_argument("--draw", type=Path, metavar="DIR", help="write each file there, with its boxes")

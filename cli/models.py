@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("names", nargs="+", metavar="NAME")
 
     parser = add_command(actions, "inspect", "show a model's size, layers and outputs", inspect)
-    parser.add_argument("model", help=MODEL_HELP)
+    parser.add_argument("model", nargs="?", default="starter", help=MODEL_HELP)
     parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
 
     parser = add_command(actions, "convert", "write a darknet or ncnn model as an ncnn pair", convert)
@@ -27,38 +27,28 @@ def register(commands: Commands) -> None:
 
 
 def list_models(arguments: argparse.Namespace) -> int:
-    from sightd.models.catalogue import CATALOGUE
-    from sightd.models.store import local_files
+    from sightd.models.listing import list_all
 
     if not arguments.json:
-        print(f"{'NAME':21}{'INPUT':9}{'DOWNLOAD':>9}  {'LICENCE':33}FILES")
-    for name, entry in CATALOGUE.items():
-        files, length = local_files(entry), entry.graph.length + entry.weights.length
-        folder = files and str(files.weights.parent)
+        print(f"{'NAME':21}{'INPUT':9}{'SIZE':>9}  {'LICENCE':33}FILES")
+    for row in list_all():
         if arguments.json:
-            print(
-                to_json(
-                    {
-                        "name": name,
-                        "size": entry.card.size,
-                        "bytes": length,
-                        "licence": entry.licence,
-                        "folder": folder,
-                    }
-                )
-            )
+            print(to_json(row))
         else:
-            input_size = "x".join(map(str, entry.card.size))
-            print_line(f"{name:21}{input_size:9}{length / 1e6:6.1f} MB  {entry.licence:33}{folder or 'not pulled'}")
+            input_size, folder = "x".join(map(str, row["size"])), row["folder"] or "not pulled"
+            print_line(f"{row['name']:21}{input_size:9}{row['bytes'] / 1e6:6.1f} MB  {row['licence']:33}{folder}")
     return 0
 
 
 def pull(arguments: argparse.Namespace) -> int:
     from sightd.models.catalogue import find_entry
+    from sightd.models.resolve import STARTER, resolve_card
     from sightd.models.store import pull as pull_entry
 
-    for entry in [find_entry(name) for name in arguments.names]:
-        _print_pair(*pull_entry(entry), arguments.json)
+    for entry in [None if name == STARTER else find_entry(name) for name in arguments.names]:
+        files = pull_entry(entry) if entry else resolve_card(STARTER).files
+        assert files is not None
+        _print_pair(*files, arguments.json)
     return 0
 
 

@@ -1,5 +1,10 @@
 """Messages as people read them."""
 
+import os
+import shlex
+import shutil
+import sys
+
 from sightd.core.messages import Message
 
 
@@ -14,3 +19,11 @@ def describe_detections(message: Message) -> str:
 def print_line(text: str) -> None:
     """Names come from files and from other programs, so they must not steer the terminal."""
     print("".join(char if char.isprintable() else "?" for char in text))
+
+
+def program_name() -> str:
+    """What to type to run this same program, whose environment may not be on the PATH."""
+    if os.path.basename(sys.argv[0]) != "sightd":
+        return f"{shlex.quote(sys.executable)} -m sightd"
+    on_path = shutil.which("sightd")
+    return "sightd" if on_path and os.path.samefile(on_path, sys.argv[0]) else shlex.quote(sys.argv[0])

@@ -45,4 +45,5 @@ def _describe(message: Message) -> str:
 
 
 def _state(camera: str, status: Message) -> str:
-    return f"{camera} is {status['state']}" + (f" ({status['reason']})" if "reason" in status else "")
+    verb = "has" if status["state"] == "ended" else "is"
+    return f"{camera} {verb} {status['state']}" + (f" ({status['reason']})" if "reason" in status else "")

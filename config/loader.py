@@ -37,9 +37,10 @@ def load_config(path: Path, installed: Installed) -> Config:
     engine = document.read(document.root, EngineSettings)
 
     labels = None
-    if "model" in top and isinstance(model := top["model"].value, str):
-        with document.blame(top["model"]):
-            labels = installed.model_labels(model, document.folder)
+    model = top.get("model", Entry(EngineSettings.model, document.root.line, "model"))
+    if isinstance(model.value, str):
+        with document.blame(model):
+            labels = installed.model_labels(model.value, document.folder)
     if "backend" in top and isinstance(backend := top["backend"].value, str) and backend not in installed.backends():
         document.report(top["backend"], f"unknown backend {excerpt(backend)}; {suggest(backend, installed.backends())}")
 
@@ -54,7 +55,7 @@ def load_config(path: Path, installed: Installed) -> Config:
 
     document.raise_problems()
     assert engine is not None
-    places = {key: document.place(entry) for key, entry in top.items()}
+    places = {key: document.place(entry) for key, entry in (top | {"model": model}).items()}
     return Config(engine, places, tuple(filter(None, cameras)), outputs)
 
 

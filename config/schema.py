@@ -12,7 +12,7 @@ from sightd.core.options import Dimensions, Fraction
 
 @dataclass(frozen=True)
 class EngineSettings:
-    model: str
+    model: str = "starter"
     backend: str = "auto"
     threads: Annotated[int, Ge(1), Le(limits.MAX_THREADS)] | None = None
     precision: Literal["auto", "fp32", "fp16"] = "auto"

@@ -47,7 +47,7 @@ def read_text(path: Path, limit: int, error: type[SightdError]) -> str:
 @contextlib.contextmanager
 def write_atomically(path: Path) -> Iterator[io.BufferedWriter]:
     """Yields a file that takes the place of `path` only when the block ends without an error."""
-    partial = path.with_name(f".sightd-{secrets.token_hex(6)}.part")
+    partial = path.parent / f".sightd-{secrets.token_hex(6)}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:

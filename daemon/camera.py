@@ -56,14 +56,17 @@ class CameraFeed:
         if self._worker:
             self._worker.send(Release(frame.slot))
 
-    async def run(self) -> None:
-        """Returns when the source has ended, or has failed and was to play only once."""
+    async def run(self, ready: asyncio.Event) -> None:
+        """Returns when the source has ended, or has failed and was to play only once.
+
+        The first worker starts at once, to load its code while the model loads, but opens nothing until `ready`.
+        """
         permanent = self._pace != "camera" and not getattr(self.camera.source.options, "loop", False)
         delay = _FIRST_RETRY_SECONDS
         while True:
             started, first_index = time.monotonic(), self._next_index
             try:
-                await self._capture()
+                await self._capture(ready)
                 self._set_state("ended")
                 return
             except SightdError as error:
@@ -81,9 +84,10 @@ class CameraFeed:
             await asyncio.sleep(delay)
             delay = min(2 * delay, _LAST_RETRY_SECONDS)
 
-    async def _capture(self) -> None:
+    async def _capture(self, ready: asyncio.Event) -> None:
         self._unusable = None
         async with spawn("sightd.daemon.capture_worker", self.slots, blas_threads=1) as worker:
+            await ready.wait()
             self._worker = worker
             try:
                 worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index))
@@ -132,6 +136,8 @@ class CameraFeed:
     def _set_state(self, state: CameraState, reason: str | None = None) -> None:
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
-            level = logging.WARNING if reason else logging.INFO
-            log.log(level, "%s is %s%s", self.camera.name, state, f": {reason}" if reason else "")
+            if reason:
+                log.warning("%s is %s: %s", self.camera.name, state, reason)
+            else:
+                log.info("%s %s", self.camera.name, "has ended" if state == "ended" else f"is {state}")
             self._on_state(self)

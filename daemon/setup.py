@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
-from sightd.config.schema import Config, Plugin
+from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError
 from sightd.models.card import ModelCard
 from sightd.models.resolve import resolve_card
@@ -21,7 +21,7 @@ class Setup:
 
     def blame_model(self, error: SightdError) -> SightdError:
         """A model that cannot load is bad configuration, unless trying again might fetch it."""
-        if isinstance(error, DownloadError):
+        if isinstance(error, DownloadError) or not self.config.places:
             return error
         places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
         return ConfigError(f"{places.get(setting, places['model'])}: {error}")
@@ -30,6 +30,15 @@ class Setup:
 def read_setup(path: Path) -> Setup:
     installed = _Installed()
     return Setup(load_config(path, installed), installed.card)
+
+
+def camera_for(source: str) -> Camera:
+    """A camera with default settings, for a source named on the command line."""
+    installed = _Installed()
+    name, address, options_type = installed.find_source(source, Path.cwd())
+    plugin = Plugin(name, options_type())
+    installed.check_source(plugin, address)
+    return Camera("camera", CameraSettings(source), plugin, address, source_place="")
 
 
 class _Installed:

@@ -7,17 +7,20 @@ import os
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
 from importlib.metadata import version
+from typing import Self
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import SourceError
 from sightd.core.messages import Message, detections_message, message
-from sightd.core.records import Findings
+from sightd.core.records import Findings, Frame
 from sightd.daemon.camera import CameraFeed
 from sightd.daemon.engine import Engine
 from sightd.daemon.notify import notify, watchdog_period
 from sightd.daemon.protocol import Captured
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup
+from sightd.daemon.slots import SlotMaps
 from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
@@ -26,12 +29,19 @@ _PINGS_PER_PERIOD = 4
 
 
 def run_daemon(setup: Setup) -> None:
-    """Returns when every source has ended, and on SIGTERM, SIGINT or SIGHUP."""
-    asyncio.run(_Supervisor(setup).run())
+    async def run() -> None:
+        async with Supervisor(setup) as supervisor:
+            await supervisor.serve()
+
+    asyncio.run(run())
 
 
-class _Supervisor:
-    def __init__(self, setup: Setup) -> None:
+class Supervisor:
+    """Inside `async with`, its outputs are open. `observer` sees each analysed frame, valid only during the call."""
+
+    def __init__(self, setup: Setup, observer: Callable[[Frame, Findings], None] | None = None) -> None:
+        self._observer, self._slot_maps = observer, SlotMaps()
+        self._ready, self._stopping = asyncio.Event(), asyncio.Event()
         self._card = setup.card
         self._version = version("sightd")
         self._seq = 0
@@ -43,44 +53,54 @@ class _Supervisor:
         self._slots = [slot for feed in self._feeds for slot in feed.slots]
         self._engine = Engine(setup, self._slots, scheduler, self._publish_findings)
 
-    async def run(self) -> None:
-        stop = asyncio.Event()
+    async def __aenter__(self) -> Self:
         # Under nohup, a hang-up stays ignored.
         hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
         for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, self.stop)
         async with contextlib.AsyncExitStack() as stack:
             for slot in self._slots:
                 stack.callback(os.close, slot)
             for output in self._outputs:
                 stack.push_async_callback(output.close)
                 output.open()
-            jobs = (stop.wait(), self._engine.run(), self._watch_cameras(), self._feed_watchdog())
-            tasks = [asyncio.create_task(job) for job in jobs]
-            finished, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            notify("STOPPING=1")
-            for task in unfinished:
-                task.cancel()
-            await asyncio.gather(*unfinished, return_exceptions=True)
-            for task in finished:
-                task.result()
+            self._cleanup = stack.pop_all()
+        return self
 
-    async def _watch_cameras(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
+        await self._cleanup.aclose()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def serve(self) -> None:
+        """Returns when every source has ended, on `stop`, and on SIGTERM, SIGINT or SIGHUP."""
+        jobs = (self._stopping.wait(), self._engine.run(), self._watch_cameras(), self._keep_ready())
+        tasks = [asyncio.create_task(job) for job in jobs]
+        finished, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        notify("STOPPING=1")
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
+        for task in finished:
+            task.result()
+
+    async def _keep_ready(self) -> None:
         await self._engine.loaded.wait()
         for output in self._outputs:
             await output.start(self._hello)
-        log.info(
-            "%s runs on %s; publishing on %s",
-            self._card.name,
-            self._engine.backend,
-            ", ".join(map(str, self._outputs)),
-        )
+        outputs = ", ".join(map(str, self._outputs))
+        log.info("%s runs on %s; publishing on %s", self._card.name, self._engine.backend, outputs)
         notify("READY=1", self._status())
+        self._ready.set()
+        await self._feed_watchdog()
+
+    async def _watch_cameras(self) -> None:
         async with asyncio.TaskGroup() as group:
             for feed in self._feeds:
-                group.create_task(feed.run())
+                group.create_task(feed.run(self._ready))
         if failed := [feed.camera.name for feed in self._feeds if feed.state != "ended"]:
-            raise SightdError(f"every source has stopped, and {', '.join(failed)} did so with an error")
+            raise SourceError(f"every source has stopped, and {', '.join(failed)} did so with an error")
 
     async def _feed_watchdog(self) -> None:
         """Pings stop when this loop hangs, or when the engine has missed its deadline and is not back."""
@@ -127,6 +147,8 @@ class _Supervisor:
                 findings=findings,
             )
         )
+        if self._observer:
+            self._observer(self._slot_maps.frame(frame.slot, frame.format), findings)
 
     def _publish(self, content: Message) -> None:
         for output in self._outputs:

@@ -13,13 +13,13 @@ from sightd.core.records import Detection
 from sightd.imaging.frames import frame_from_rgb
 from sightd.models.frame_detector import FrameDetector, SizeChoice
 from sightd.models.network import as_array, checked_size
-from sightd.models.resolve import open_graph, resolve_card
+from sightd.models.resolve import STARTER, open_graph, resolve_card
 
 log = logging.getLogger(__name__)
 
 
 class Detector:
-    """`model` is a catalogue name, a model card, or a .param or .cfg with its weights beside it.
+    """`model` is "starter", a catalogue name, a model card, or a .param or .cfg with its weights beside it.
 
     `size` is the network's input: (width, height), "fit" for each picture's own shape, or the model's.
     One detector may be shared between threads.
@@ -27,7 +27,7 @@ class Detector:
 
     def __init__(
         self,
-        model: StrPath,
+        model: StrPath = STARTER,
         backend: str = "auto",
         threshold: float = 0.4,
         *,

@@ -3,14 +3,17 @@
 import os
 from pathlib import Path
 
-from sightd.core.errors import ModelError
+from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.files import StrPath, as_path
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
 from sightd.models import store
 from sightd.models.assumptions import complete_card
 from sightd.models.card import ModelCard, ModelFiles
-from sightd.models.catalogue import CATALOGUE, find_entry
+from sightd.models.catalogue import CATALOGUE
+
+STARTER = "starter"
+STARTER_CARD = Path(__file__).with_name("starter") / "starter.yaml"
 
 
 def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
@@ -20,14 +23,14 @@ def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
 
 
 def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
-    """A catalogue name, a card, or a .param or .cfg, relative to `folder`. Nothing is downloaded."""
+    """The starter, a catalogue name, a card, or a .param or .cfg, relative to `folder`. Nothing is downloaded."""
     as_path(model, "the model")
     written = os.fspath(model)
     if written in CATALOGUE:
         return CATALOGUE[written].card
     if files := bare_files(written, folder):
         return complete_card(files, load_graph(files.graph, None), name=files.graph.stem)
-    path = folder / os.path.expanduser(written)
+    path = STARTER_CARD if written == STARTER else folder / os.path.expanduser(written)
     if path.suffix.lower() in (".yaml", ".yml"):
         # Imported here, since only a card needs pydantic.
         from sightd.models.card_file import read_card
@@ -37,7 +40,7 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
         raise ModelError(f"{path} names weights; name the .param or .cfg that stands beside them")
     if "/" in written or os.path.exists(path):
         raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param or a darknet .cfg")
-    return find_entry(written).card
+    raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")
 
 
 def open_graph(card: ModelCard) -> Graph:

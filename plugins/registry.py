@@ -14,10 +14,7 @@ OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output")
 
 _SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")
-_KINDS = (
-    "a source is picamera2:0, /dev/video0, rtsp://..., http://..., "
-    "or a video or a folder of pictures, relative to the configuration's folder"
-)
+_KINDS = "a source is picamera2:0, /dev/video0, rtsp://..., http://..., a video, a picture or a folder of them"
 
 
 def find_source(address: str, folder: Path) -> tuple[str, str]:
@@ -26,7 +23,7 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
         raise SourceError(f"it is empty; {_KINDS}")
     schemes = {name: name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
     scheme = address.partition(":")[0].lower()
-    if scheme in schemes:
+    if scheme in schemes and ":" in address:
         return schemes[scheme], address
     if re.match(r"/dev/(video|v4l/)", address):
         return "v4l2", address

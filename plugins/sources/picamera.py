@@ -37,13 +37,13 @@ class PicameraSource:
     pace: ClassVar[Pace] = "camera"
 
     def __init__(self, address: str, options: PicameraOptions) -> None:
-        if not (match := re.fullmatch(r"(?i)picamera2(?::([0-9]{1,2}))?", address)):
+        if not (match := re.fullmatch(r"(?i)picamera2:([0-9]{1,2})", address)):
             raise SourceError("write picamera2:N, where N is the camera's number, from 0")
-        self._number = int(match[1] or 0)
+        self._number = int(match[1])
         self._options = options
 
     def frames(self) -> Generator[Frame, None, None]:
-        camera_class = _import_picamera2()
+        camera_class = import_picamera2()
         try:
             with contextlib.closing(camera_class(self._number)) as camera:
                 main = {"size": self._options.resolution, "format": self._options.format}
@@ -88,7 +88,7 @@ def _applied_format(applied: dict[str, Any]) -> FrameFormat:
     return FrameFormat(_PIXELS[name], width, height, matrix, full_range=space[-1] in ("sYCC", "sRGB", "Full"))
 
 
-def _import_picamera2() -> Any:
+def import_picamera2() -> Any:
     try:
         from picamera2 import Picamera2
     except ImportError as cause:

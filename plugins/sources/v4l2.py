@@ -16,7 +16,7 @@ from sightd.plugins.protocols import Pace
 from sightd.plugins.sources.v4l2_device import Device
 
 # Best first. V4L2's codes give the bytes in memory order.
-_PIXELS = {
+PIXELS = {
     "YUYV": "yuyv422",
     "NV12": "nv12",
     "YU12": "yuv420p",
@@ -56,9 +56,9 @@ class V4l2Source:
         try:
             with Device(self._path) as device:
                 applied = device.set_format(self._choose(device.formats()), self._options.resolution)
-                if applied.code not in _PIXELS:
+                if applied.code not in PIXELS:
                     raise SourceError(f"{self._path} insists on the format {applied.code}, which sightd cannot read")
-                if (pixels := _PIXELS[applied.code]) is None:
+                if (pixels := PIXELS[applied.code]) is None:
                     yield from _decode_jpegs(device.stream())
                     return
                 # Monochrome sensors use every level, and leave the tag at its default.
@@ -67,15 +67,18 @@ class V4l2Source:
                 for data in device.stream():
                     yield frame_from_buffer(layout, data, applied.stride or layout.plane_shapes[0][1])
         except OSError as cause:
-            advice = _ADVICE.get(cause.errno or 0, "the driver reported a fault")
-            raise SourceError(f"{self._path}: {cause.strerror}; {advice}") from None
+            raise SourceError(describe_fault(self._path, cause)) from None
 
     def _choose(self, offered: list[str]) -> str:
-        for code in [self._options.format] if self._options.format else _PIXELS:
+        for code in [self._options.format] if self._options.format else PIXELS:
             if code in offered:
                 return code
         wanted = self._options.format or "a format that sightd reads"
         raise SourceError(f"{self._path} does not offer {wanted}; it has {', '.join(offered) or 'none'}")
+
+
+def describe_fault(path: str, cause: OSError) -> str:
+    return f"{path}: {cause.strerror}; {_ADVICE.get(cause.errno or 0, 'the driver reported a fault')}"
 
 
 def _decode_jpegs(buffers: Iterator[Bytes]) -> Iterator[Frame]:

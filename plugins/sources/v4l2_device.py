@@ -59,6 +59,7 @@ class Device:
             abilities = found.device_caps if found.capabilities & v4l2.V4L2_CAP_DEVICE_CAPS else found.capabilities
             if not abilities & (v4l2.V4L2_CAP_VIDEO_CAPTURE | v4l2.V4L2_CAP_VIDEO_CAPTURE_MPLANE):
                 raise SourceError(f"{self._path} gives no video; a camera's second node holds only metadata")
+            self.driver, self.card = _text(found.driver), _text(found.card)
             self._planar = not abilities & v4l2.V4L2_CAP_VIDEO_CAPTURE
             self._type = v4l2.V4L2_BUF_TYPE_VIDEO_CAPTURE_MPLANE if self._planar else v4l2.V4L2_BUF_TYPE_VIDEO_CAPTURE
             stack.pop_all()
@@ -133,6 +134,10 @@ class Device:
     def _call(self, request: int, argument: Any) -> Any:
         fcntl.ioctl(self._descriptor, request & 0xFFFFFFFF, argument)
         return argument
+
+
+def _text(field: Any) -> str:
+    return bytes(field).partition(b"\0")[0].decode(errors="replace")
 
 
 def _code_text(code: int) -> str:

@@ -112,7 +112,10 @@ def test_list_and_pull(sightd, shared_models, monkeypatch):
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", shared_models.as_uri())
     assert sightd("models", "list")[0].count("not pulled") == 4
     sightd("models", "pull", "yolo-fastest-1.1")
-    assert [it["name"] for it in sightd("models", "list", "--json")[0] if it["folder"]] == ["yolo-fastest-1.1"]
+    assert [it["name"] for it in sightd("models", "list", "--json")[0] if it["folder"]] == [
+        "starter",
+        "yolo-fastest-1.1",
+    ]
     assert 'did you mean "yolov3"' in sightd("models", "pull", "yolov3.", status=1)[1]
 
 
@@ -121,7 +124,7 @@ def test_list_and_pull(sightd, shared_models, monkeypatch):
     [
         [],
         ["models"],
-        ["detect", "a.png"],
+        ["detect"],
         ["detect", "a.png", "--model", "m", "--threshold", "0,5"],
         ["bench", "m", "--size", "big"],
     ],

@@ -90,7 +90,7 @@ def test_sizes(load, written, size):
     ("address", "source"),
     [("picamera2:1", "picamera2"), ("/dev/video97", "v4l2"), ("/dev/v4l/by-id/usb-cam", "v4l2"),
      ("shots", "folder"), ("rtsp://me:p%40ss@127.0.0.1/a?b=c", "rtsp"), ("HTTP://127.0.0.1:8080/video", "mjpeg"),
-     ("shots/a.jpg", "folder")],
+     ("shots/a.jpg", "folder"), ("demo:photos", "demo")],
 )  # fmt: skip
 def test_each_address_finds_its_source(load, tmp_path, address, source):
     (tmp_path / "shots").mkdir()
@@ -169,7 +169,7 @@ def test_camera_for_cameras(load):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", '"model" is missing'),
+        ("", "name at least one camera"),
         ("- a\n- b\n", "not a list"),
         ("a: &a [*a]\n", "limit"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "limit of 100,000"),
@@ -221,3 +221,14 @@ def test_a_url_with_a_query_may_stand_between_braces(load):
 )
 def test_no_mistake_gets_a_password_printed(load, cameras):
     assert "Secret" not in "".join(problems(load, f"model: yolov3\ncameras: {cameras}\n"))
+
+
+def test_with_no_model_the_labels_are_the_starters(load):
+    (problem,) = problems(load, GOOD.replace("model: yolov3-tiny", "#"))
+    assert problem.startswith('7: cameras.door.labels: the model has no label "dog"; choose from animal, ')
+
+
+def test_a_folder_called_demo_is_the_users_own(load, tmp_path):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo/a.png").touch()
+    assert load(GOOD.replace("clip.mp4", "demo")).cameras[0].source.name == "folder"

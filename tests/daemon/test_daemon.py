@@ -170,12 +170,15 @@ def systemd(folder, monkeypatch):
 
 def test_systemd_hears_ready_pings_and_stopping(folder, toy_model, systemd):
     heard = []
+
+    def hear():
+        heard.extend(systemd.recv(4096).decode().split("\n"))
+        return heard
+
     with running_daemon(folder, toy_model, {"door": LOOP}, backend="numpy") as daemon:
-        while heard.count("WATCHDOG=1") < 3 or "STATUS=toy on numpy; cameras: 1 online" not in heard:
-            heard += systemd.recv(4096).decode().split("\n")
+        wait_for(lambda: hear().count("WATCHDOG=1") >= 3 and "STATUS=toy on numpy; cameras: 1 online" in heard)
         daemon.process.terminate()
-        while "STOPPING=1" not in heard:
-            heard += systemd.recv(4096).decode().split("\n")
+        wait_for(lambda: "STOPPING=1" in hear())
     assert heard.count("READY=1") == 1
 
 

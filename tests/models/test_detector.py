@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sightd
-from benchmarks.accuracy import mean_average_precision
+from benchmarks.accuracy import accuracy_of
 from sightd.core.errors import ConfigError
 from sightd.graph import ops
 from sightd.imaging.pictures import read_picture
@@ -178,4 +178,4 @@ def test_the_catalogues_anchors_are_those_of_the_graphs(shared_models, caplog):
     ("model", "published"), [("yolov3-tiny", 0.432), ("yolo-fastest-1.1", 0.308), ("yolo-fastest-1.1-xl", 0.356)]
 )
 def test_accuracy_keeps_up_with_ncnns(shared_models, model, published):
-    assert mean_average_precision(model, shared("coco"), native())[0] >= published - 0.015
+    assert accuracy_of(model, shared("coco")).mean >= published - 0.015

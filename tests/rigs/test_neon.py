@@ -7,7 +7,8 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.support.building import build_wheel, pip, run
+from sightd.plugins.sources.demo import SAMPLES
+from tests.support.building import pip, run
 from tests.support.needs import ROOT, program, shared
 
 pytestmark = pytest.mark.rig
@@ -20,17 +21,15 @@ ONLY_AARCH64_WHEELS = (
 
 
 @pytest.fixture(scope="module")
-def arm_python(tmp_path_factory):
+def arm_python(tmp_path_factory, wheels):
     program("qemu-aarch64")
-    compiler, root, work = program("aarch64-linux-gnu-gcc"), ROOT / ".rigs/arm64", tmp_path_factory.mktemp("arm64")
+    root, work = ROOT / ".rigs/arm64", tmp_path_factory.mktemp("arm64")
     if not (root / "python").exists():
         program("mmdebstrap")
         root.parent.mkdir(exist_ok=True)
         run(ROOT / "tests/rigs/make-arm64-python", root)
         run(sys.executable, "-m", "compileall", "-q", "-x", "/tests?/", root / "usr/lib/python3.11")
-    wheel = build_wheel(work, CC=compiler, CFLAGS="-Werror", _PYTHON_HOST_PLATFORM="linux-aarch64")
-    assert wheel.name.endswith("-cp311-abi3-linux_aarch64.whl")
-    pip("install", "--target", work / "site", *ONLY_AARCH64_WHEELS, wheel, "pytest")
+    pip("install", "--target", work / "site", *ONLY_AARCH64_WHEELS, wheels["aarch64"], "pytest")
     pip("install", "--target", work / "site", *ONLY_AARCH64_WHEELS, "--no-deps", f"ncnn=={version('ncnn')}")
 
     def arm_python(cpu, *arguments):
@@ -54,8 +53,8 @@ def test_a_real_model_agrees_with_ncnn(arm_python, cpu):
     assert "1 passed" in arm_python(cpu, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--no-skips", test)
 
 
-def test_the_command_sees_what_it_sees_on_this_machine(arm_python, shared_models):
-    command = "-m", "sightd", "detect", shared("samples/astronaut.png"), "--model", "yolo-fastest-1.1", "--json"
+def test_the_wheels_starter_sees_what_it_sees_on_this_machine(arm_python):
+    command = "-m", "sightd", "detect", SAMPLES / "astronaut.jpg", "--json"
     emulated = json.loads(arm_python(CPUS[0], *command, "--backend", "neon"))["detections"][0]
     here = json.loads(run(sys.executable, "-P", *command)[0])["detections"][0]
     assert emulated["label"] == here["label"] == "person"

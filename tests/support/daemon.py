@@ -66,10 +66,15 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def running_daemon(folder, model, cameras, command=SIGHTD, **settings):
-    config = {"model": str(model), "cameras": cameras, "outputs": {"socket": {"path": "s.sock"}}, **settings}
+def running_daemon(folder, model, cameras, **settings):
+    config = {
+        **({"model": model} if model else {}),
+        "cameras": cameras,
+        "outputs": {"socket": {"path": "s.sock"}},
+        **settings,
+    }
     (folder / "sightd.yaml").write_text(json.dumps(config, default=str))
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen([*command, "run", folder / "sightd.yaml"], stderr=log)
+        process = subprocess.Popen([*SIGHTD, "run", folder / "sightd.yaml"], stderr=log)
     with contextlib.closing(Daemon(process, folder)) as daemon:
         yield daemon

@@ -1,0 +1,50 @@
+import argparse
+import shlex
+from pathlib import Path
+
+from sightd.cli.arguments import Commands, add_command, bounded
+from sightd.cli.printing import print_line, program_name
+from sightd.core.messages import to_json
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "init", "find the cameras, choose a model and write a configuration", init)
+    parser.add_argument("config", nargs="?", type=Path, default="sightd.yaml", help="default: sightd.yaml")
+    parser.add_argument("--fps", type=bounded(float, 0.001, 1000), default=5, help="for each camera (default: 5)")
+    parser.add_argument("--source", action="append", default=[], help="use this one and look for none; may be repeated")
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+
+
+def init(arguments: argparse.Namespace) -> int:
+    from sightd.daemon.first_config import write_first_config
+    from sightd.models.resolve import STARTER
+
+    written = write_first_config(arguments.config, arguments.source, arguments.fps, overwrite=arguments.force)
+    model = written.chosen.rating.model
+    if arguments.json:
+        result = {
+            "config": str(arguments.config),
+            "cameras": [camera.description for camera in written.cameras],
+            "backend": written.backend,
+            "model": model,
+            "keeps_rate": written.keeps_rate,
+            "frame_ms": {it.rating.model: round(it.frame_ms, 1) for it in written.estimates},
+        }
+        print(to_json(result))
+        return 0
+
+    for number, camera in enumerate(written.cameras, 1):
+        print_line(f"camera{number}: {camera.description}")
+    if not written.cameras:
+        print("No camera was found, so the built-in one stands in. Name a network camera with --source rtsp://...")
+    print(f"\n  {'MODEL':21}{f'A FRAME ON {written.backend.upper()}':24}ACCURACY")
+    for it in written.estimates:
+        timing = f"{it.frame_ms:.0f} ms, {'timed' if it.rating.model == STARTER else 'estimated'}"
+        print(f"{'*' if it is written.chosen else ' '} {it.rating.model:21}{timing:24}{it.rating.accuracy}")
+    rate = f"{arguments.fps:g} frames a second for each camera"
+    if written.keeps_rate:
+        print(f"\n{model} is the best at finding people of those that should keep {rate}.")
+    else:
+        print(f"\nNo model should keep {rate}; {model} comes closest.")
+    print_line(f"Wrote {arguments.config}. Next: {program_name()} run {shlex.quote(str(arguments.config))}")
+    return 0

@@ -1,0 +1,58 @@
+"""Finds the cameras that are plugged into this machine."""
+
+import importlib.util
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from sightd.core.errors import SourceError
+from sightd.plugins.sources.picamera import import_picamera2
+from sightd.plugins.sources.v4l2 import PIXELS, describe_fault
+from sightd.plugins.sources.v4l2_device import Device
+
+log = logging.getLogger(__name__)
+
+DEVICES = Path("/dev")
+# These nodes capture, but are only parts of a camera that libcamera or an ISP puts together.
+_PIPELINE_DRIVERS = ("bcm2835-isp", "pispbe", "rkcif", "rp1-cfe", "unicam")
+
+
+@dataclass(frozen=True)
+class FoundCamera:
+    address: str
+    description: str
+
+
+def find_cameras() -> list[FoundCamera]:
+    return [*_pi_cameras(), *_v4l2_cameras()]
+
+
+def _pi_cameras() -> list[FoundCamera]:
+    if importlib.util.find_spec("picamera2") is None:
+        return []
+    try:
+        listed = import_picamera2().global_camera_info()
+    except (SourceError, RuntimeError, OSError) as error:
+        log.warning("cannot look for Raspberry Pi cameras: %s", error)
+        return []
+    # libcamera lists USB cameras too, but they are read better as V4L2 devices.
+    return [
+        FoundCamera(f"picamera2:{number}", str(camera["Model"]))
+        for number, camera in enumerate(listed)
+        if "usb" not in str(camera["Id"]).lower()
+    ]
+
+
+def _v4l2_cameras() -> list[FoundCamera]:
+    stable_names = {link.resolve(): link for link in DEVICES.glob("v4l/by-id/*")}
+    found = []
+    for node in sorted(DEVICES.glob("video[0-9]*"), key=lambda node: (len(node.name), node.name)):
+        try:
+            with Device(str(node)) as device:
+                if device.driver not in _PIPELINE_DRIVERS and PIXELS.keys() & set(device.formats()):
+                    found.append(FoundCamera(str(stable_names.get(node.resolve(), node)), device.card))
+        except OSError as cause:
+            log.warning("%s", describe_fault(str(node), cause))
+        except SourceError:
+            continue
+    return found
