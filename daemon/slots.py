@@ -1,5 +1,6 @@
 """Frames cross between processes in anonymous shared files, which vanish with their last user."""
 
+import ctypes
 import mmap
 import os
 
@@ -7,9 +8,15 @@ import numpy as np
 
 from sightd.core.records import Frame, FrameFormat
 
+_MFD_CLOEXEC = 1
+
 
 def create_slot() -> int:
-    return os.memfd_create("sightd-frame")
+    # Through libc, since Pythons built for old systems, such as conda's, lack os.memfd_create.
+    slot: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"sightd-frame", _MFD_CLOEXEC)
+    if slot < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return slot
 
 
 class SlotMaps:
