@@ -27,7 +27,7 @@ def detect(arguments: argparse.Namespace) -> int:
     from sightd.imaging.pictures import is_picture, list_pictures
     from sightd.models.file_detection import FileDetection
     from sightd.models.frame_detector import FrameDetector
-    from sightd.models.resolve import open_graph, resolve_card
+    from sightd.models.resolve import resolve_card
 
     status = 0
     paths: list[Path] = []
@@ -39,7 +39,7 @@ def detect(arguments: argparse.Namespace) -> int:
             status = 1
 
     card, options = resolve_card(arguments.model), compile_options(arguments.threads, arguments.precision)
-    detector = FrameDetector(card, open_graph(card), arguments.size, arguments.backend, options)
+    detector = FrameDetector(card, arguments.size, arguments.backend, options)
     detection = FileDetection(detector, arguments.threshold, arguments.draw, paths)
     for path in paths:
         try:

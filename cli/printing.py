@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 
+from sightd.core.errors import printable
 from sightd.core.messages import Message
 
 
@@ -18,7 +19,7 @@ def describe_detections(message: Message) -> str:
 
 def print_line(text: str) -> None:
     """Names come from files and from other programs, so they must not steer the terminal."""
-    print("".join(char if char.isprintable() else "?" for char in text))
+    print(printable(text))
 
 
 def program_name() -> str:

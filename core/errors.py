@@ -47,9 +47,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(known[:12])}{more}"
 
 
+def printable(text: str, stand_in: str = "?") -> str:
+    return "".join(char if char.isprintable() else stand_in for char in text)
+
+
 def excerpt(text: str, length: int = 40) -> str:
     """A user's text in quotes, short and free of control characters. A URL may hold a password."""
     if "://" in text:
         return "a URL"
-    shown = "".join(char if char.isprintable() else "?" for char in text[:length])
-    return f'"{shown}{"..." if len(text) > length else ""}"'
+    return f'"{printable(text[:length])}{"..." if len(text) > length else ""}"'

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sightd.core import limits
-from sightd.core.errors import SightdError
+from sightd.core.errors import SightdError, printable
 from sightd.core.files import write_atomically
 from sightd.daemon.setup import camera_for
 from sightd.models.advice import Estimate, choose_model, estimate_models, time_starter
@@ -69,7 +69,10 @@ def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
     ]
     stand_in = FoundCamera(BUILT_IN, "no camera was found, so this is the built-in one")
     for number, camera in enumerate(cameras or [stand_in], 1):
-        lines += [f"  camera{number}:    # {_comment(camera.description)}", f"    source: {_scalar(camera.address)}"]
+        lines += [
+            f"  camera{number}:    # {printable(camera.description, ' ')}",
+            f"    source: {_scalar(camera.address)}",
+        ]
         if camera is stand_in:
             lines[-1] += "    # or picamera2:0, /dev/video0, rtsp://user:password@host/path, a video file"
             lines.append("    loop: true    # for the built-in camera and for files only")
@@ -79,10 +82,6 @@ def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
             "    # labels: [person]    # report only these",
         ]
     return "\n".join(lines) + "\n"
-
-
-def _comment(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def _scalar(text: str) -> str:

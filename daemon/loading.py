@@ -4,9 +4,8 @@ from sightd.backends.registry import compile_options
 from sightd.config.schema import EngineSettings
 from sightd.models.card import ModelCard
 from sightd.models.frame_detector import FrameDetector
-from sightd.models.resolve import open_graph
 
 
 def load_detector(card: ModelCard, engine: EngineSettings) -> FrameDetector:
     options = compile_options(engine.threads, engine.precision)
-    return FrameDetector(card, open_graph(card), engine.size, engine.backend, options)
+    return FrameDetector(card, engine.size, engine.backend, options)

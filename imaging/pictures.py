@@ -12,7 +12,7 @@ from sightd.core import limits
 from sightd.core.errors import SourceError
 from sightd.core.files import open_file
 from sightd.core.records import Bytes
-from sightd.imaging.frames import check_picture_size
+from sightd.imaging.frames import check_picture_size, set_upright
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage
@@ -60,7 +60,7 @@ def read_picture(path: Path) -> Bytes:
             if image.has_transparency_data:
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
             rgb = np.asarray(image.convert("RGB"))
-            return np.ascontiguousarray(np.rot90(rgb[:, ::-1] if mirrored else rgb, turns))
+            return np.ascontiguousarray(set_upright(rgb, turns, mirrored=mirrored))
         except UnidentifiedImageError:
             raise SourceError(f"{path} is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
         except Image.DecompressionBombError:

@@ -6,7 +6,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Bytes, Frame, FrameFormat, Size
-from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS, plane_views
+from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS, plane_views, set_upright
 
 # Without the last three, colour is kept at half the width and rounded coarsely.
 _QUALITY = (
@@ -41,7 +41,7 @@ class Scaler:
             problem = f"cannot scale {layout.width}x{layout.height} {layout.pixels} to {width}x{height}"
             raise SourceError(f"{problem}: {cause.strerror}") from None
         picture = plane_views(scaled, FrameFormat(pixels, width, height))[0].reshape(height, width, -1)
-        return np.rot90(picture[:, ::-1] if layout.mirrored else picture, layout.quarter_turns)
+        return set_upright(picture, layout.quarter_turns, mirrored=layout.mirrored)
 
     def _stage(self, frame: Frame) -> av.VideoFrame:
         """libswscale reads past the end of a row, so it gets a frame with FFmpeg's own padding."""

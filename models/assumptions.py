@@ -27,6 +27,12 @@ def output_blobs(graph: SizedGraph) -> list[Blob]:
     return [Blob(name, graph.shapes[name], graph.channel_axis(name)) for name in graph.outputs]
 
 
+def usual_preprocessing(graph: Graph) -> Preprocessing:
+    return Preprocessing(
+        colour="grey" if graph.channels == 1 else "rgb", resize="letterbox" if graph.letterbox else "stretch"
+    )
+
+
 def complete_card(
     files: ModelFiles,
     graph: Graph,
@@ -44,10 +50,7 @@ def complete_card(
         size = USUAL_SIZE
         assumed.append(f"an input of {size[0]}x{size[1]}")
     if preprocessing is None:
-        preprocessing = Preprocessing(
-            colour="grey" if graph.channels == 1 else "rgb",
-            resize="letterbox" if graph.letterbox else "stretch",
-        )
+        preprocessing = usual_preprocessing(graph)
         assumed.append(f"{preprocessing.colour.upper()} scaled by 1/255, resized by {preprocessing.resize}")
 
     sized, labels_stated = with_size(graph, size), labels is not None

@@ -12,7 +12,7 @@ from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.sniff import check_is_weights
 from sightd.imaging.placement import Resize
 from sightd.imaging.preprocessing import Colour, Preprocessing
-from sightd.models.assumptions import complete_card
+from sightd.models.assumptions import complete_card, usual_preprocessing
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.labels import COCO_LABELS, read_labels
 from sightd.plugins.registry import HEADS
@@ -59,12 +59,9 @@ def read_card(path: Path) -> ModelCard:
             check_is_weights(keys.weights)
     document.raise_problems()
 
+    usual = usual_preprocessing(graph)
     preprocessing = Preprocessing(
-        keys.colour or ("grey" if graph.channels == 1 else "rgb"),
-        keys.mean,
-        keys.scale,
-        keys.resize or ("letterbox" if graph.letterbox else "stretch"),
-        keys.pad,
+        keys.colour or usual.colour, keys.mean, keys.scale, keys.resize or usual.resize, keys.pad
     )
     for key, values in (("mean", keys.mean), ("scale", keys.scale)):
         if len(values) not in (1, preprocessing.channels):

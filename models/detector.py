@@ -13,7 +13,7 @@ from sightd.core.records import Detection
 from sightd.imaging.frames import frame_from_rgb
 from sightd.models.frame_detector import FrameDetector, SizeChoice
 from sightd.models.network import as_array, checked_size
-from sightd.models.resolve import STARTER, open_graph, resolve_card
+from sightd.models.resolve import STARTER, resolve_card
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Detector:
         options = compile_options(threads, precision)
         card = resolve_card(model)
         self._threshold = float(threshold)
-        self._detector = FrameDetector(card, open_graph(card), size, backend, options)
+        self._detector = FrameDetector(card, size, backend, options)
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -11,12 +11,12 @@ from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import compile_graph
 from sightd.core.errors import ModelError
 from sightd.core.records import Detection, Findings, Frame, Size
-from sightd.graph.model import Graph
 from sightd.graph.shapes import size_step, with_size
 from sightd.imaging.placement import fit_size, place
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.assumptions import output_blobs
 from sightd.models.card import ModelCard
+from sightd.models.resolve import open_graph
 from sightd.plugins.heads.suppression import suppress
 from sightd.plugins.protocols import Head
 from sightd.plugins.registry import HEADS
@@ -30,7 +30,8 @@ _THINNEST_BOX = 0.02
 
 
 class FrameDetector:
-    def __init__(self, card: ModelCard, graph: Graph, size: SizeChoice, backend: str, options: CompileOptions) -> None:
+    def __init__(self, card: ModelCard, size: SizeChoice, backend: str, options: CompileOptions) -> None:
+        graph = open_graph(card)
         if graph.channels != card.preprocessing.channels:
             raise ModelError(f"{card.name} reads {graph.channels} channels, which is not {card.preprocessing.colour}")
         self.card = card

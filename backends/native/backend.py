@@ -26,7 +26,7 @@ class NativeBackend:
     def compile(self, graph: SizedGraph, options: CompileOptions) -> NativeProgram:
         kernels = load_kernels(self.instruction_set)
         table = kernels.table
-        target = Target(table.lanes, table.tile_rows, table.tile_columns, table.depthwise_pixels, options.threads)
+        target = Target(table.lanes, table.tile_columns, table.depthwise_pixels, options.threads)
         return NativeProgram(lower(fuse_residuals(graph), target), kernels, options.threads)
 
 

@@ -93,7 +93,8 @@ def fits_winograd(job: ConvJob) -> bool:
 def depthwise(job: ConvJob) -> Iterator[Step]:
     fields: Fields = {
         "epilogue": job.epilogue(),
-        "weights": partial(packing.pack_depthwise, job.op.weights, job.target.lanes),
+        # One input channel for each output, in panels that are one vector wide.
+        "weights": partial(packing.pack_dense, job.op.weights, 1, job.target.lanes, job.target.lanes),
     }
     yield sliding_step("depthwise", job.op.window, job.input, job.output, 0, job.target, fields)
 

@@ -63,14 +63,6 @@ def pack_dense(weights: Weights, groups: int, lanes: int, panel_columns: int) ->
 
 
 @_shared
-def pack_depthwise(weights: Weights, lanes: int) -> Floats:
-    channels = weights.shape[0]
-    packed = aligned_zeros(weights.size // channels * round_up(channels, lanes))
-    _fill_panels(packed.reshape(1, -1), weights.read().reshape(1, channels, -1).transpose(0, 2, 1), lanes, lanes)
-    return packed
-
-
-@_shared
 def pack_winograd(weights: Weights, lanes: int, panel_columns: int, group_columns: int) -> Floats:
     outputs, inputs = weights.shape[:2]
     kernels = weights.read().reshape(outputs, inputs, 9)

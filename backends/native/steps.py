@@ -18,7 +18,6 @@ class Target:
     """The sizes that the kernels were built with, and the threads that share the work."""
 
     lanes: int
-    tile_rows: int
     tile_columns: int
     depthwise_pixels: int
     threads: int

@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,6 +14,7 @@ from sightd.core.records import Frame
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import list_pictures, read_picture
 from sightd.plugins.protocols import Pace
+from sightd.plugins.sources.playback import PlaybackOptions
 
 ADDRESS = "demo:photos"
 SAMPLES = Path(__file__).with_name("samples")
@@ -24,16 +24,11 @@ _FRAMES_EACH = 25
 _BACKDROP = 96
 
 
-@dataclass(frozen=True)
-class DemoOptions:
-    loop: bool = False
-
-
 class DemoSource:
-    Options: ClassVar[type] = DemoOptions
+    Options: ClassVar[type] = PlaybackOptions
     pace: ClassVar[Pace] = "recording"
 
-    def __init__(self, address: str, options: DemoOptions) -> None:
+    def __init__(self, address: str, options: PlaybackOptions) -> None:
         if address.lower() != ADDRESS:
             raise SourceError(f"the built-in source is {ADDRESS}")
         self._options = options

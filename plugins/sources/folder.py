@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Generator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,20 +10,16 @@ from sightd.core.records import Frame
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import list_pictures, read_picture
 from sightd.plugins.protocols import Pace
+from sightd.plugins.sources.playback import PlaybackOptions
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class FolderOptions:
-    loop: bool = False
-
-
 class FolderSource:
-    Options: ClassVar[type] = FolderOptions
+    Options: ClassVar[type] = PlaybackOptions
     pace: ClassVar[Pace] = "stills"
 
-    def __init__(self, address: str, options: FolderOptions) -> None:
+    def __init__(self, address: str, options: PlaybackOptions) -> None:
         self._path = Path(address)
         self._options = options
         self._list()

@@ -2,24 +2,19 @@
 
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from sightd.core.records import Frame
 from sightd.plugins.protocols import Pace
-
-
-@dataclass(frozen=True)
-class VideoOptions:
-    loop: bool = False
+from sightd.plugins.sources.playback import PlaybackOptions
 
 
 class VideoSource:
-    Options: ClassVar[type] = VideoOptions
+    Options: ClassVar[type] = PlaybackOptions
     pace: ClassVar[Pace] = "recording"
 
-    def __init__(self, address: str, options: VideoOptions) -> None:
+    def __init__(self, address: str, options: PlaybackOptions) -> None:
         self._path = Path(address)
         self._options = options
 

@@ -86,7 +86,7 @@ def test_threads_change_no_bit(name, backend):
 )
 def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
     plans = [
-        lower(fuse_residuals(graph), Target(4, 5, 16, 5, 2)) for name, graph in CASES.items() if name.startswith(prefix)
+        lower(fuse_residuals(graph), Target(4, 16, 5, 2)) for name, graph in CASES.items() if name.startswith(prefix)
     ]
     assert {tuple(step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
 

@@ -77,7 +77,7 @@ struct copy_args {
 typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 
 struct kernel_table {
-    int lanes, tile_rows, tile_columns, depthwise_pixels;
+    int lanes, tile_columns, depthwise_pixels;
     tile_function conv, winograd_input, winograd, depthwise, max_pool, add, leaky, sigmoid, copy;
 };
 

@@ -11,7 +11,6 @@
 
 const struct kernel_table TABLE = {
     .lanes = LANES,
-    .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
     .depthwise_pixels = DEPTHWISE_PIXELS,
     .conv = KERNEL(conv),
