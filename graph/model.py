@@ -28,6 +28,7 @@ class YoloScale:
     anchors: tuple[tuple[float, float], ...]
     stride: float | None = None
     """The input pixels per cell that the anchors assume, where the file states it."""
+    scale_x_y: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ class YoloDecoding:
     classes: int
     scales: tuple[YoloScale, ...]
     nms_iou: float = 0.45
+    new_coords: bool = False
+
+
+@dataclass(frozen=True)
+class SsdDecoding:
+    """What SSD's detection-output layer said. The graph's outputs are its offsets, scores and priors, in order."""
+
+    classes: int | None
+    """With the background. None in MXNet's form, where the scores are (classes, priors)."""
+    variances: tuple[float, ...]
+    """For priors that carry none."""
+    nms_iou: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +61,7 @@ class Graph:
     declared_size: Size | None = None
     letterbox: bool = False
     yolo: YoloDecoding | None = None
+    ssd: SsdDecoding | None = None
 
     def convolutions(self) -> Iterator[tuple[Node, Conv]]:
         return ((node, node.op) for node in self.nodes if isinstance(node.op, Conv))
