@@ -1,27 +1,19 @@
-"""Accuracy on COCO pictures, through `sightd.Detector`."""
+"""Accuracy on COCO pictures, as `sightd eval` measures it."""
 
 import argparse
-import contextlib
 import functools
-import io
 from pathlib import Path
 from typing import NamedTuple
 
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-
-import sightd
-from sightd.imaging.pictures import read_picture
 from sightd.models.catalogue import CATALOGUE
-
-THRESHOLD = 0.01
+from sightd.models.evaluation.evaluate import evaluate
 
 
 class Accuracy(NamedTuple):
     person: float
     """AP@0.5."""
     mean: float
-    """mAP@0.5, over the pictures' categories."""
+    """mAP@0.5, over the pictures' categories that the model has a label for."""
     strict_mean: float
     """mAP@0.5:0.95."""
 
@@ -29,30 +21,9 @@ class Accuracy(NamedTuple):
 @functools.cache
 def accuracy_of(model: str, folder: Path) -> Accuracy:
     """On a folder that holds `instances.json` and `images/`. Labels that COCO lacks are left out."""
-    detector = sightd.Detector(model, threshold=THRESHOLD)
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth = COCO(folder / "instances.json")
-        categories = {category["name"]: category["id"] for category in truth.cats.values()}
-        results = []
-        for image in truth.imgs.values():
-            for found in detector.detect(read_picture(folder / "images" / image["file_name"])):
-                left, top, right, bottom = found.box
-                box = [left, top, right - left, bottom - top]
-                results.append(
-                    {
-                        "image_id": image["id"],
-                        "category_id": categories.get(found.label, -1),
-                        "bbox": box,
-                        "score": found.score,
-                    }
-                )
-        truth.dataset.setdefault("info", {})
-        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    person = evaluation.eval["precision"][0, :, evaluation.params.catIds.index(categories["person"]), 0, -1].mean()
-    return Accuracy(float(person), float(evaluation.stats[1]), float(evaluation.stats[0]))
+    report = evaluate(model, folder / "images", folder / "instances.json")
+    (person,) = (it["ap50"] for it in report["classes"] if it["category"] == "person")
+    return Accuracy(person, report["map50"], report["map"])
 
 
 def main() -> None:
@@ -65,7 +36,7 @@ def main() -> None:
     print("| model | person AP@0.5 | mAP@0.5 | mAP@0.5:0.95 |\n|---|---|---|---|")
     for model in arguments.models:
         person, *means = (f"{value:.3f}" for value in accuracy_of(model, arguments.coco))
-        # A mean over all of COCO says nothing of a model with other labels.
+        # A mean over a few labels cannot be set beside one over all of COCO's.
         print("|", " | ".join([model, person, *(means if model in CATALOGUE else ["", ""])]), "|")
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from sightd.cli import bench, check, demo, detect, init, models, run, watch
+from sightd.cli import bench, check, demo, detect, eval, init, models, run, watch
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.log import log_to_stderr
 
@@ -22,7 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sightd", description="Finds objects in camera pictures.")
     parser.add_argument("--version", action="version", version=f"sightd {version('sightd')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo, init, run, watch, check, detect, bench, models):
+    for command in (demo, init, run, watch, check, detect, bench, eval, models):
         command.register(commands)
     return parser
 
@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         # A reader such as `head` has had enough, which is fine unless files were still to be drawn.
         if isinstance(error, BrokenPipeError) and not getattr(arguments, "draw", None):
-            return 0
+            return int(getattr(arguments, "status", 0))
         print(f"sightd: {error.filename or 'stopped early'}: {error.strerror or error}", file=sys.stderr)
         return 1
     finally:

@@ -1,20 +1,17 @@
 """Each label's accuracy on COCO-format data, through `sightd.Detector` and pycocotools. Needs no PyTorch."""
 
 import argparse
-import contextlib
-import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 import sightd
 from sightd.cli.arguments import size_or_fit
+from sightd.models.evaluation.annotations import TrueBox
+from sightd.models.evaluation.box_scoring import ClassScore, score_boxes
+from sightd.models.evaluation.method import LEAST_SCORE
 from training.data import Dataset, add_data_arguments, dataset_from
 
-LEAST_SCORE = 0.01
 USUAL_THRESHOLD = 0.4
 
 
@@ -34,58 +31,18 @@ def evaluate(detector: sightd.Detector, dataset: Dataset, *, grey: bool = False)
         raise SystemExit(
             f"the model has no label {lacking[0]!r}; give --label with some of {', '.join(detector.labels)}"
         )
-    for number, example in enumerate(dataset.examples):
-        for box in example.boxes:
-            truths.append(
-                _record(number, dataset.label_of_category[box.category], box.corners, iscrowd=int(box.is_crowd))
-            )
+    for example in dataset.examples:
+        owned = ((dataset.label_of_category[box.category], box) for box in example.boxes)
+        truths.append([TrueBox(labels[label], box.corners, box.is_crowd) for label, box in owned if label >= 0])
         rgb = example.read()
-        for found in detector.detect(Image.fromarray(rgb).convert("L").convert("RGB") if grey else rgb):
-            if found.label in labels:
-                results.append(_record(number, labels.index(found.label), found.box, score=found.score))
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        scoring = COCOeval(*(_coco(records, dataset) for records in (truths, results)), "bbox")
-        scoring.params.iouThrs, scoring.params.maxDets = np.array([0.5]), [100]
-        scoring.params.areaRng, scoring.params.areaRngLbl = scoring.params.areaRng[:1], ["all"]
-        scoring.evaluate()
-        scoring.accumulate()
-    accuracies = {label: _accuracy(scoring, index) for index, label in enumerate(labels)}
-    return {label: accuracy for label, accuracy in accuracies.items() if accuracy.boxes}
+        results.append(detector.detect(Image.fromarray(rgb).convert("L").convert("RGB") if grey else rgb))
+    scores = score_boxes(truths, results, {label: label for label in labels})
+    return {label: _accuracy(scores[label]) for label in labels if label in scores}
 
 
-def _record(image: int, label: int, corners: tuple[float, ...], **more: float) -> dict[str, Any]:
-    width, height = corners[2] - corners[0], corners[3] - corners[1]
-    return {
-        "image_id": image,
-        "category_id": label,
-        "bbox": [*corners[:2], width, height],
-        "area": width * height,
-        **more,
-    }
-
-
-def _coco(records: list[dict[str, Any]], dataset: Dataset) -> COCO:
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": number} for number in range(len(dataset.examples))],
-        "categories": [{"id": label} for label in range(len(dataset.labels))],
-        "annotations": [{"id": number, **record} for number, record in enumerate(records, 1)],
-    }
-    coco.createIndex()
-    return coco
-
-
-def _accuracy(scoring: COCOeval, label: int) -> Accuracy:
-    boxes = reported = right = 0
-    for image in scoring.evalImgs:
-        if image and image["category_id"] == label:
-            counted = (np.array(image["dtScores"]) >= USUAL_THRESHOLD) & ~image["dtIgnore"][0].astype(bool)
-            boxes += int(np.sum(image["gtIgnore"] == 0))
-            reported += int(counted.sum())
-            right += int(np.sum(counted & (image["dtMatches"][0] > 0)))
-    average_precision = float(scoring.eval["precision"][0, :, label].mean())
-    return Accuracy(boxes, average_precision, right / max(reported, 1), right / max(boxes, 1))
+def _accuracy(score: ClassScore) -> Accuracy:
+    right, wrong = (sum(it >= USUAL_THRESHOLD for it in scores) for scores in (score.right, score.wrong))
+    return Accuracy(score.boxes, score.ap50, right / max(right + wrong, 1), right / score.boxes)
 
 
 def main() -> None:

@@ -1,0 +1,148 @@
+"""Tells what differs between a picture's recorded results and its present ones.
+
+Thresholds, caps and suppression turn a difference in the last digit into a box more or less. So a box with no
+twin is let pass when one of those decisions was close, and only then.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sightd.core import limits
+from sightd.core.records import Detection
+from sightd.models.evaluation.categories import plain_name
+from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
+
+Unsuppressed = Callable[[str], Sequence[Detection]]
+"""The present run's best boxes of a label before suppression, best first."""
+
+# An error in pixels does not shrink with a box that the picture's edge has cut.
+_LEAST_SIDE = 32
+# A box that is cut to less than this is about to be dropped for having no area.
+_SLIVER = 0.1
+# Some heads report only each cell's best class. With a weak box, that is often a toss-up.
+_TOSS_UP_SCORE = 0.25
+_ROUNDING = 1e-9
+
+_plain_name = functools.lru_cache(4096)(plain_name)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    tolerance: float
+    """How far a score may move, and an edge as a share of its box's longer side."""
+    nms_iou: float
+    classifies: bool = False
+
+    def differences(
+        self, recorded: Sequence[Detection], found: Sequence[Detection], unsuppressed: Unsuppressed
+    ) -> list[str]:
+        """In words, for the surest boxes first."""
+        lost, gained = [], list(found)
+        for old in recorded:
+            if twin := next((new for new in gained if self._are_twins(old, new)), None):
+                gained.remove(twin)
+            else:
+                lost.append(old)
+
+        # A box that moved looks just like one that lost a tie to its neighbour, but only the loser is still there.
+        gone = [
+            old
+            for old in lost
+            if not self._is_marginal(old, found, gained)
+            and not (self._has_rival(old, found) and self._is_among(old, unsuppressed))
+        ]
+        come = [
+            new for new in gained if not self._is_marginal(new, recorded, lost) and not self._has_rival(new, recorded)
+        ]
+
+        pairs: list[tuple[Detection | None, Detection | None]] = []
+        for old in gone:
+            pairs.append((old, _take_likeliest(old, gained)))
+        for new in come:
+            if new in gained:
+                pairs.append((_take_likeliest(new, [old for old in lost if old not in gone]), new))
+        pairs.sort(key=lambda pair: -max(it.score for it in pair if it))
+        return [self._describe(*pair) for pair in pairs]
+
+    def _are_twins(self, old: Detection, new: Detection) -> bool:
+        return _same_class(old, new) and self._same_score(old, new) and self._same_place(old, new)
+
+    def _same_score(self, old: Detection, new: Detection) -> bool:
+        return abs(old.score - new.score) <= self.tolerance + _ROUNDING
+
+    def _same_place(self, old: Detection, new: Detection) -> bool:
+        allowance = self.tolerance * max(*_sides(old), _LEAST_SIDE) + _ROUNDING
+        return all(abs(before - after) <= allowance for before, after in zip(old.box, new.box, strict=True))
+
+    def _is_marginal(self, one: Detection, others: Sequence[Detection], spare: Sequence[Detection]) -> bool:
+        """Whether the run that gave `others` may just have missed it. `spare` are those of them with no twin."""
+        most, threshold = (CLASSES_KEPT, 0.0) if self.classifies else (limits.MAX_DETECTIONS, LEAST_SCORE)
+        cut = min(other.score for other in others) if len(others) >= most else threshold
+        if not self.tolerance:
+            return False
+        if one.score <= cut + self.tolerance:
+            return True
+        if self.classifies:
+            return False
+        return min(_sides(one)) < _SLIVER or (
+            one.score < _TOSS_UP_SCORE
+            and any(self._same_score(one, other) and self._same_place(one, other) for other in spare)
+        )
+
+    def _has_rival(self, one: Detection, others: Sequence[Detection]) -> bool:
+        """Whether one of `others` may have suppressed it. Edges within the tolerance move an overlap by twice that."""
+        least_overlap = self.nms_iou - 2 * self.tolerance
+        return self.tolerance > 0 and any(
+            _same_class(one, other)
+            and other.score >= one.score - self.tolerance
+            and _overlap(one, other) > max(least_overlap, 0)
+            and (self._same_score(one, other) or not self._same_place(one, other))
+            for other in others
+        )
+
+    def _is_among(self, old: Detection, unsuppressed: Unsuppressed) -> bool:
+        candidates = unsuppressed(old.label)
+        is_beyond_sight = (
+            len(candidates) >= limits.MAX_DETECTIONS and old.score <= candidates[-1].score + self.tolerance
+        )
+        return is_beyond_sight or any(self._are_twins(old, new) for new in candidates)
+
+    def _describe(self, old: Detection | None, new: Detection | None) -> str:
+        if old and new:
+            if _same_class(old, new) and self._same_place(old, new):
+                return f"{self._name(old)} now scores {new.score:g}"
+            return f"{self._name(old)} is now {self._name(new)}"
+        return " ".join(f"{self._name(it)} is {verdict}" for it, verdict in ((old, "gone"), (new, "new")) if it)
+
+    def _name(self, one: Detection) -> str:
+        if self.classifies:
+            return f"{one.label} (class {one.class_id}) {one.score:g}"
+        return f"{one.label} {one.score:g} [{' '.join(f'{edge:g}' for edge in one.box)}]"
+
+
+def _take_likeliest(one: Detection, others: list[Detection]) -> Detection | None:
+    """Removes and returns the one of `others` that a person would call the same thing, changed."""
+    alike = [other for other in others if _overlap(one, other) > (0.3 if _same_class(one, other) else 0.9)]
+    if not alike:
+        return None
+    best = max(alike, key=lambda other: (_same_class(one, other), _overlap(one, other), -abs(one.score - other.score)))
+    others.remove(best)
+    return best
+
+
+def _same_class(one: Detection, other: Detection) -> bool:
+    return one.class_id == other.class_id and _plain_name(one.label) == _plain_name(other.label)
+
+
+def _sides(one: Detection) -> tuple[float, float]:
+    return one.box[2] - one.box[0], one.box[3] - one.box[1]
+
+
+def _overlap(one: Detection, other: Detection) -> float:
+    across = min(one.box[2], other.box[2]) - max(one.box[0], other.box[0])
+    down = min(one.box[3], other.box[3]) - max(one.box[1], other.box[1])
+    if across <= 0 or down <= 0:
+        return 0.0
+    shared = across * down
+    return shared / (sum(width * height for width, height in map(_sides, (one, other))) - shared)

@@ -1,0 +1,68 @@
+"""Scores a detector on COCO annotations."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sightd.core.errors import SightdError, SourceError, excerpt
+from sightd.core.records import Detection
+from sightd.imaging.pictures import list_pictures
+from sightd.models.evaluation.annotations import read_annotations
+from sightd.models.evaluation.box_scoring import require_pycocotools, score_boxes
+from sightd.models.evaluation.categories import pair_names
+
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 8
+
+
+class DetectorTruth:
+    """Raises at once whatever would spoil the score, so that no long run is wasted."""
+
+    def __init__(self, path: Path, folder: Path, labels: Sequence[str]) -> None:
+        require_pycocotools()
+        annotations = read_annotations(path, folder)
+        self.pictures, self._boxes = annotations.pictures, annotations.boxes
+        present = {it.category for boxes in self._boxes for it in boxes if not it.is_crowd}
+        # Only those with boxes: Roboflow adds an empty one, named after the project and often like a real one.
+        self._categories = [name for name in annotations.categories if name in present]
+        self._category_of = pair_names(labels, self._categories)
+        if not self._category_of:
+            raise SightdError(
+                f"no label of the model ({_some(labels)}) names a category with boxes in {path} "
+                f'({_some(self._categories)}); rename the categories, or the "labels" in a model card'
+            )
+        known = self._category_of | pair_names(labels, annotations.categories)
+        self._unmatched_labels = [label for label in dict.fromkeys(labels) if label not in known]
+        self._mention_unlisted(path, folder)
+
+    def score(self, found: Sequence[Sequence[Detection]]) -> dict[str, Any]:
+        scores = score_boxes(self._boxes, found, self._category_of)
+        label_of = {category: label for label, category in self._category_of.items()}
+        return {
+            "map50": fmean(it.ap50 for it in scores.values()),
+            "map": fmean(it.ap for it in scores.values()),
+            "classes": [
+                {"category": name, "label": label_of[name], "boxes": it.boxes, "ap50": it.ap50, "ap": it.ap}
+                for name in self._categories
+                if (it := scores.get(name))
+            ],
+            "unmatched_labels": self._unmatched_labels,
+            "unmatched_categories": [name for name in self._categories if name not in label_of],
+        }
+
+    def _mention_unlisted(self, path: Path, folder: Path) -> None:
+        try:
+            unlisted = set(list_pictures(folder)) - {picture.path for picture in self.pictures}
+        except SourceError:
+            return  # They all lie in its subfolders.
+        if unlisted:
+            names = _some(sorted(it.name for it in unlisted))
+            log.warning("leaving out %d picture(s) that %s does not list: %s", len(unlisted), path, names)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(excerpt, names[:_MOST_NAMED])) + more

@@ -1,0 +1,70 @@
+"""Holds a whole run to a record."""
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sightd.core.errors import SourceError, excerpt, printable
+from sightd.models.evaluation.comparison import Comparison
+from sightd.models.evaluation.pictures import Picture, locate, picture_at, pictures_in
+from sightd.models.evaluation.record import Conditions, Outcome, as_stored, read_record
+from sightd.models.evaluation.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+class Expectation:
+    def __init__(self, path: Path, comparison: Comparison) -> None:
+        self._path, self._comparison = path, comparison
+        self._record = read_record(path)
+
+    def pictures_in(self, folder: Path) -> list[Picture]:
+        """The folder's own, and the recorded ones in its subfolders, where annotations may have led."""
+        found = (locate(name, folder) for name in self._record.outcomes if "/" in name)
+        nested = [picture_at(path, folder) for path in found if path]
+        try:
+            return list({picture.name: picture for picture in (*pictures_in(folder), *nested)}.values())
+        except SourceError:
+            if nested:
+                return nested
+            raise
+
+    def warn_of_other_conditions(self, now: Conditions) -> None:
+        """They are no failure: a converted or quantised model may well be held to the original's record."""
+        for change in self._changes(now):
+            log.warning("%s", change)
+
+    def judge(self, runner: Runner, pictures: Sequence[Picture], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+        differences = {picture.name: self._differences(runner, picture, outcomes[picture.name]) for picture in pictures}
+        differences |= {
+            name: ["recorded, but not in this run"] for name in self._record.outcomes if name not in outcomes
+        }
+        return {
+            "expected": str(self._path),
+            "recorded_backend": self._record.conditions.backend,
+            "tolerance": self._comparison.tolerance,
+            "changed_conditions": self._changes(runner.conditions),
+            "compared": len(differences),
+            "differing": [{"picture": name, "differences": texts} for name, texts in differences.items() if texts],
+        }
+
+    def _differences(self, runner: Runner, picture: Picture, outcome: Outcome) -> list[str]:
+        if (recorded := self._record.outcomes.get(picture.name)) is None:
+            return ["not in the record"]
+        if recorded.sha256 != outcome.sha256:
+            return ["the file is not the one that was recorded"]
+        unsuppressed = functools.cache(functools.partial(runner.unsuppressed, picture))
+        return self._comparison.differences(recorded.detections, list(map(as_stored, outcome.detections)), unsuppressed)
+
+    def _changes(self, now: Conditions) -> list[str]:
+        then, changes = self._record.conditions, []
+        if (then.graph_sha256, then.weights_sha256) != (now.graph_sha256, now.weights_sha256):
+            other = "other files of this model" if then.model == now.model else f"the model {excerpt(then.model)}"
+            changes.append(f"{self._path} was recorded with {other}, and this run is of {excerpt(now.model)}")
+        if then.size != now.size:
+            changes.append(
+                f"{self._path} was recorded at the size {printable(then.size)}, and this run is at {now.size}"
+            )
+        return changes

@@ -1,0 +1,12 @@
+"""The fixed settings and the limits of an evaluation. Imports nothing, so that `--help` can quote them."""
+
+LEAST_SCORE = 0.01
+"""A detector's threshold. A classifier has none."""
+CLASSES_KEPT = 5
+"""Of a classifier's results for each picture."""
+TOLERANCE = 0.01
+MAX_TOLERANCE = 0.5
+
+MAX_PICTURES = 100_000
+MAX_JSON_BYTES = 256 << 20
+MAX_CLASS_LIST_BYTES = 4 << 20

@@ -1,0 +1,71 @@
+"""Finds the pictures of an evaluation in their folder, and reads them."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from sightd.core.errors import SourceError, printable
+from sightd.core.records import Bytes, Size
+from sightd.imaging.pictures import list_pictures, read_picture
+from sightd.models.evaluation.method import MAX_PICTURES
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    """Its path from the folder, the same on every machine."""
+    path: Path
+    listed_size: Size | None = None
+    """The size on which its boxes were drawn."""
+
+    def read(self) -> Bytes:
+        rgb = read_picture(self.path)
+        height, width, _ = rgb.shape
+        if self.listed_size is None or self.listed_size == (width, height):
+            return rgb
+        sizes = "{}x{} when upright, but is listed as {}x{}".format(width, height, *self.listed_size)
+        if self.listed_size == (height, width):
+            # Tools that list the stored size differ in which way up they draw, so neither can be assumed.
+            raise SourceError(
+                f"{self.path} is {sizes}; if its boxes were drawn on the stored pixels, remove its EXIF orientation, "
+                'and if they were drawn upright, swap its "width" and "height"'
+            )
+        raise SourceError(f"{self.path} is {sizes}; was it resized after its boxes were drawn?")
+
+
+def picture_at(path: Path, folder: Path, listed_size: Size | None = None) -> Picture:
+    # macOS decomposes accents in file names, and Linux leaves them as they were typed.
+    return Picture(unicodedata.normalize("NFC", path.relative_to(folder).as_posix()), path, listed_size)
+
+
+def pictures_in(folder: Path) -> list[Picture]:
+    paths = list_pictures(folder)
+    check_count(len(paths), folder)
+    return [picture_at(path, folder) for path in paths]
+
+
+def locate(written: str, folder: Path) -> Path | None:
+    """Exports keep the folders of the machine that made them, so the longest ending that exists counts."""
+    parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    for start in range(len(parts)):
+        ending = "/".join(parts[start:])
+        for name in (ending, *(unicodedata.normalize(form, ending) for form in ("NFC", "NFD")), unquote(ending)):
+            if not name.startswith("/") and os.path.isfile(folder / name):
+                return folder / name
+    return None
+
+
+def check_count(count: int, place: Path) -> None:
+    if count > MAX_PICTURES:
+        raise SourceError(f"{place} has {count:,} pictures, more than the limit of {MAX_PICTURES:,}")
+
+
+def one_a_line(problems: Iterable[str]) -> str:
+    lines = [f"\n  {printable(problem)}" for problem in problems]
+    more = f"\n  and {len(lines) - _MOST_NAMED:,} more" if len(lines) > _MOST_NAMED else ""
+    return "".join(lines[:_MOST_NAMED]) + more

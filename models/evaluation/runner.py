@@ -1,0 +1,78 @@
+"""Runs a model over pictures by the reference method."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+
+from tqdm import tqdm
+
+from sightd.backends.protocols import CompileOptions
+from sightd.core.errors import ModelError, SourceError
+from sightd.core.files import sha256_of
+from sightd.core.records import Detection
+from sightd.imaging.frames import frame_from_rgb
+from sightd.models import store
+from sightd.models.card import ModelCard
+from sightd.models.catalogue import CATALOGUE
+from sightd.models.evaluation.categories import plain_name
+from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
+from sightd.models.evaluation.pictures import Picture, one_a_line
+from sightd.models.evaluation.record import Conditions, Outcome
+from sightd.models.frame_detector import FrameDetector, SizeChoice
+
+log = logging.getLogger(__name__)
+
+
+def classifies(card: ModelCard) -> bool:
+    return card.head == "classifier"
+
+
+class Runner:
+    def __init__(self, card: ModelCard, size: SizeChoice, backend: str, options: CompileOptions) -> None:
+        self._card = card
+        self._detector = FrameDetector(card, size, backend, options)
+        graph, weights = card.files or store.obtain(CATALOGUE[card.name])
+        self.conditions = Conditions(
+            model=card.name,
+            graph_sha256=sha256_of(graph, ModelError),
+            weights_sha256=sha256_of(weights, ModelError),
+            size="fit" if self._detector.fits_frames else "{}x{}".format(*self._detector.size),
+            backend=self._detector.backend,
+            precision=options.precision,
+            sightd=version("sightd"),
+        )
+
+    def run(self, pictures: Sequence[Picture]) -> dict[str, Outcome]:
+        """Every picture, or none: a score of the readable ones would pass for that of the whole set."""
+        threshold, most = (0.0, CLASSES_KEPT) if classifies(self._card) else (LEAST_SCORE, None)
+        outcomes, problems, invalid_boxes = {}, [], 0
+        with tqdm(pictures, desc=self._card.name, unit=" pictures", disable=None) as progress:
+            for picture in progress:
+                try:
+                    rgb, digest = picture.read(), sha256_of(picture.path, SourceError)
+                except SourceError as error:
+                    problems.append(str(error))
+                    continue
+                # After a fault the rest are only read, to name them all at once.
+                if not problems:
+                    findings = self._detector.detect(frame_from_rgb(rgb), threshold)
+                    outcomes[picture.name] = Outcome(digest, findings.detections[:most])
+                    invalid_boxes += findings.invalid_boxes
+        if problems:
+            raise SourceError(
+                f"there is no result, as {len(problems):,} of {len(pictures):,} pictures cannot be used:"
+                + one_a_line(problems)
+            )
+        if invalid_boxes:
+            log.warning("dropped %d boxes that were not finite or had no area", invalid_boxes)
+        return outcomes
+
+    def unsuppressed(self, picture: Picture, label: str) -> list[Detection]:
+        """Runs the picture again, and lets one label's boxes overlap."""
+        # A shallow copy shares the compiled network.
+        detector = copy.copy(self._detector)
+        detector.card = replace(self._card, nms_iou=1.0)
+        labels = {known for known in self._card.labels if plain_name(known) == plain_name(label)}
+        return detector.detect(frame_from_rgb(picture.read()), LEAST_SCORE, labels).detections
