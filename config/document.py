@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
+from sightd.core.registry import describe_fault
 
 T = TypeVar("T")
 
@@ -72,7 +73,11 @@ class Document:
 
     def read(self, entry: Entry, schema: type[T]) -> T | None:
         """A dataclass from those of the mapping's keys that it has, or None after reporting why not."""
-        mapping, hints = self.mapping(entry), get_type_hints(schema, include_extras=True)
+        try:
+            mapping, hints = self.mapping(entry), get_type_hints(schema, include_extras=True)
+        except NameError as cause:
+            self.report(entry, f"the plugin's options have a type that cannot be found: {cause}")
+            return None
         values: dict[str, Any] = {}
         sound = True
         for field in dataclasses.fields(schema):  # type: ignore[arg-type]
@@ -81,6 +86,9 @@ class Document:
                     values[field.name] = self._convert(mapping[field.name], hints[field.name])
                 except ValidationError as error:
                     self.report(*_explain(mapping[field.name], error))
+                    sound = False
+                except PydanticUserError:
+                    self.report(mapping[field.name], "the plugin gives this option a type that YAML cannot fill")
                     sound = False
             elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
                 self.report(entry, f'"{field.name}" is missing')
@@ -91,7 +99,9 @@ class Document:
             # A schema's own check may start its text with the key at fault.
             key, _, problem = str(error).partition(": ")
             self.report(*((mapping[key], problem) if key in mapping else (entry, str(error))))
-            return None
+        except Exception as cause:
+            self.report(entry, f"the plugin's options raised {describe_fault(cause)}")
+        return None
 
     def _convert(self, entry: Entry, hint: Any) -> Any:
         adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))

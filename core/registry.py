@@ -1,30 +1,62 @@
 """Finds backends and plugins by entry point. One is imported only when it is named."""
 
 import functools
+import re
+from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
-from sightd.core.errors import SightdError, excerpt, suggest
+from sightd.core.errors import LoadError, excerpt, printable, suggest
 
 T = TypeVar("T")
 
 
+def describe_fault(cause: BaseException) -> str:
+    """An exception from other people's code, on one line. It may quote a URL, and that a password."""
+    text = printable(re.sub(r"://\S+", "://...", str(cause)), " ")[:300]
+    return f"{type(cause).__name__}: {text}" if text else type(cause).__name__
+
+
 class Registry(Generic[T]):
-    def __init__(self, group: str, noun: str) -> None:
+    """`flaws` says what a class lacks to be such a plugin."""
+
+    def __init__(self, group: str, noun: str, flaws: Callable[[Any], Iterable[str]] = lambda _: ()) -> None:
         self._group = group
         self._noun = noun
+        self._flaws = flaws
 
     @functools.cached_property
-    def _entries(self) -> dict[str, EntryPoint]:
-        return {entry.name: entry for entry in entry_points(group=self._group)}
+    def _entries(self) -> dict[str, list[EntryPoint]]:
+        entries: dict[str, list[EntryPoint]] = {}
+        for entry in entry_points(group=self._group):
+            entries.setdefault(entry.name, []).append(entry)
+        return entries
 
     def names(self) -> list[str]:
         return sorted(self._entries)
 
     def load(self, name: str) -> T:
         if name not in self._entries:
-            raise SightdError(f"unknown {self._noun} {excerpt(name)}; {suggest(name, self._entries)}")
+            raise self._error(f"unknown {self._noun} {excerpt(name)}; {suggest(name, self._entries)}")
+        offers, title = self._entries[name], f'the {self._noun} "{name}"'
+        if len({entry.value for entry in offers}) > 1:
+            # Which came first would depend on the order of a folder's files.
+            packages = " and ".join(sorted(map(_package_of, offers)))
+            raise self._error(f"{title} is offered by the packages {packages}; keep only one")
+        entry = offers[0]
         try:
-            return cast(T, self._entries[name].load())
-        except ImportError as cause:
-            raise SightdError(f'the {self._noun} "{name}" cannot be imported: {cause}') from None
+            plugin = entry.load()
+        except (Exception, SystemExit) as cause:
+            origin = f"{entry.value} in the package {_package_of(entry)}"
+            problem = cause if isinstance(cause, ImportError) else describe_fault(cause)
+            raise self._error(f"{title} cannot be imported: {problem} ({origin})") from cause
+        if flaws := list(self._flaws(plugin)) if callable(plugin) else ["its entry point must name a class"]:
+            raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(flaws)}")
+        return cast(T, plugin)
+
+    def _error(self, text: str) -> LoadError:
+        return LoadError(text, setting=self._noun)
+
+
+def _package_of(entry: EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.value

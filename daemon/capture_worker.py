@@ -3,6 +3,10 @@
 import contextlib
 import time
 
+import numpy as np
+
+from sightd.core.errors import SourceError
+from sightd.core.records import Frame
 from sightd.daemon.protocol import Captured, CaptureJob, Ended, Release, Skipped, Started
 from sightd.daemon.slots import SlotMaps
 from sightd.daemon.worker_side import Channel, serve
@@ -34,6 +38,7 @@ def capture(channel: Channel) -> None:
 
     with contextlib.closing(source.frames()) as frames:
         for index, frame in enumerate(frames, job.first_index):
+            _check_frame(frame, camera.source.name)
             if wait := limit.seconds_until_due(time.monotonic()):
                 if source.pace != "stills":
                     channel.send(Skipped(index))
@@ -48,6 +53,14 @@ def capture(channel: Channel) -> None:
             slots.write(captured.slot, frame)
             channel.send(captured)
     channel.send(Ended())
+
+
+def _check_frame(frame: object, source: str) -> None:
+    """Copied into a slot, other values would be cut to bytes without a word."""
+    if not isinstance(frame, Frame):
+        raise SourceError(f'the source "{source}" gave {type(frame).__name__}, not a frame; use frame_from_rgb')
+    if any(plane.dtype != np.uint8 for plane in frame.planes):
+        raise SourceError(f'the source "{source}" gave a frame whose values are not uint8')
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 from sightd.config.schema import Config
 from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.loading import load_detector
-from sightd.daemon.setup import read_setup
+from sightd.daemon.setup import blame_source, read_setup
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.models import store
@@ -42,7 +42,7 @@ def _check_recordings(config: Config) -> None:
         source = SOURCES.load(camera.source.name)(camera.address, camera.source.options)
         if source.pace == "recording":
             try:
-                with contextlib.closing(source.frames()) as frames:
+                with blame_source(camera.source.name), contextlib.closing(source.frames()) as frames:
                     next(frames, None)
             except SightdError as error:
                 problems.append(f"{camera.source_place}: {error}")

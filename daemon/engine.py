@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from sightd.core.errors import SightdError
 from sightd.core.records import Findings
 from sightd.daemon.camera import CameraFeed
-from sightd.daemon.process import Worker, WorkerLostError, spawn
+from sightd.daemon.process import Worker, WorkerCrashedError, WorkerLostError, spawn
 from sightd.daemon.protocol import Analyse, Captured, Failed, InferenceJob, Loaded
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup
@@ -43,11 +43,15 @@ class Engine:
                         await self._analyse(worker)
                     finally:
                         self.loaded.clear()
+            except WorkerCrashedError as cause:
+                if self.backend is None:
+                    raise SightdError(f"the model did not load on the backend {settings.backend}: {cause}") from None
+                problem, advice = f"the inference worker stopped ({cause})", ""
             except WorkerLostError as cause:
-                problem = f"the inference worker stopped ({cause})"
+                problem, advice = f"the inference worker stopped ({cause})", "; is there enough memory for the model?"
             self._failures += 1
             if self._failures >= _MOST_FAILURES_IN_A_ROW:
-                raise SightdError(f"{problem}, {self._failures} times in a row; is there enough memory for the model?")
+                raise SightdError(f"{problem}, {self._failures} times in a row{advice}")
             log.error("%s; starting another", problem)
 
     async def _load(self, worker: Worker) -> None:

@@ -2,7 +2,7 @@
 
 from sightd.core.errors import SightdError
 from sightd.daemon.loading import load_detector
-from sightd.daemon.protocol import Analyse, Failed, InferenceJob, Loaded
+from sightd.daemon.protocol import Analyse, InferenceJob, Loaded
 from sightd.daemon.slots import SlotMaps
 from sightd.daemon.worker_side import Channel, serve
 
@@ -19,7 +19,7 @@ def infer(channel: Channel) -> None:
         try:
             channel.send(detector.detect(slots.frame(request.slot, request.format), request.threshold, request.labels))
         except SightdError as error:
-            channel.send(Failed(error))
+            channel.send_error(error)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterable
 
-from sightd.daemon.protocol import LENGTH, pack
+from sightd.daemon.protocol import LENGTH, Crashed, pack
 
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.01
@@ -19,6 +19,10 @@ _SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
 class WorkerLostError(Exception):
     pass
+
+
+class WorkerCrashedError(WorkerLostError):
+    """By an exception in its code, where others are killed or hang."""
 
 
 class Worker:
@@ -36,7 +40,10 @@ class Worker:
         try:
             async with asyncio.timeout(timeout):
                 (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-                return pickle.loads(await self._reader.readexactly(length))
+                report = pickle.loads(await self._reader.readexactly(length))
+            if isinstance(report, Crashed):
+                raise WorkerCrashedError(report.fault)
+            return report
         except (asyncio.IncompleteReadError, ConnectionError):
             await _exited(self._process)
         status = self._process.returncode or 0
@@ -53,9 +60,9 @@ async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> 
     with theirs:
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         try:
-            # -P keeps the working folder off the import path. In its own session, Ctrl-C does not reach it.
+            # -P keeps the working folder from hiding a module. In its own session, Ctrl-C does not reach it.
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", module, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=sys.stderr,
                 pass_fds=(theirs.fileno(), *slots),

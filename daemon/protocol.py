@@ -82,3 +82,10 @@ class Analyse:
 @dataclass(frozen=True)
 class Failed:
     error: SightdError
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """An exception that nobody foresaw, most likely a plugin's. The worker has logged where, and does no more."""
+
+    fault: str

@@ -1,14 +1,15 @@
 """Reads a configuration, handing the loader what is installed here."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
-from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError
+from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError, SourceError
+from sightd.core.registry import describe_fault
 from sightd.models.card import ModelCard
 from sightd.models.resolve import resolve_card
 from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
@@ -36,9 +37,22 @@ def camera_for(source: str) -> Camera:
     """A camera with default settings, for a source named on the command line."""
     installed = _Installed()
     name, address, options_type = installed.find_source(source, Path.cwd())
-    plugin = Plugin(name, options_type())
+    try:
+        plugin = Plugin(name, options_type())
+    except TypeError:
+        raise SourceError(f'the source "{name}" needs options, which only a configuration can give') from None
     installed.check_source(plugin, address)
     return Camera("camera", CameraSettings(source), plugin, address, source_place="")
+
+
+@contextlib.contextmanager
+def blame_source(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SightdError:
+        raise
+    except Exception as cause:
+        raise SourceError(f'the source "{name}" raised {describe_fault(cause)}') from None
 
 
 class _Installed:
@@ -63,7 +77,8 @@ class _Installed:
         return types
 
     def check_source(self, source: Plugin, address: str) -> None:
-        SOURCES.load(source.name)(address, source.options)
+        with blame_source(source.name):
+            SOURCES.load(source.name)(address, source.options)
 
     def output_options(self, name: str) -> type:
         return OUTPUTS.load(name).Options

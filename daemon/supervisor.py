@@ -17,11 +17,11 @@ from sightd.core.records import Findings, Frame
 from sightd.daemon.camera import CameraFeed
 from sightd.daemon.engine import Engine
 from sightd.daemon.notify import notify, watchdog_period
+from sightd.daemon.outlet import Outlet
 from sightd.daemon.protocol import Captured
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup
 from sightd.daemon.slots import SlotMaps
-from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Supervisor:
         self._card = setup.card
         self._version = version("sightd")
         self._seq = 0
-        self._outputs = [OUTPUTS.load(output.name)(output.options) for output in setup.config.outputs]
+        self._outputs = [Outlet(output) for output in setup.config.outputs]
         scheduler = Scheduler()
         self._feeds = [CameraFeed(camera, self._publish_state, scheduler.wake) for camera in setup.config.cameras]
         for feed in self._feeds:

@@ -1,16 +1,33 @@
 """The installed plugins, and which source reads an address."""
 
+import dataclasses
+import inspect
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, get_args
 
 from sightd.core.errors import SourceError, suggest
 from sightd.core.registry import Registry
 from sightd.imaging.pictures import is_picture
-from sightd.plugins.protocols import Head, Output, Source
+from sightd.plugins.protocols import Head, Output, Pace, Source
 
-SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source")
-HEADS: Registry[type[Head]] = Registry("sightd.heads", "head")
-OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output")
+
+def _flaws(plugin: Any, protocol: type) -> Iterator[str]:
+    if not dataclasses.is_dataclass(getattr(plugin, "Options", None)):
+        yield '"Options" must be a dataclass'
+    if protocol is Source and getattr(plugin, "pace", None) not in get_args(Pace):
+        yield f'"pace" must be one of {", ".join(get_args(Pace))}'
+    for name, model in vars(protocol).items():
+        if inspect.isfunction(model) and not name.startswith("_"):
+            method, is_async = getattr(plugin, name, None), inspect.iscoroutinefunction(model)
+            if not callable(method) or inspect.iscoroutinefunction(method) != is_async:
+                yield f'it needs {"an async" if is_async else "a plain"} method "{name}"'
+
+
+SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source", lambda plugin: _flaws(plugin, Source))
+HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", lambda plugin: _flaws(plugin, Head))
+OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output", lambda plugin: _flaws(plugin, Output))
 
 _SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")
@@ -21,7 +38,7 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
     """The source's name, and the address to give it. A relative path starts at `folder`."""
     if not address.strip():
         raise SourceError(f"it is empty; {_KINDS}")
-    schemes = {name: name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
+    schemes = {name.lower(): name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
     scheme = address.partition(":")[0].lower()
     if scheme in schemes and ":" in address:
         return schemes[scheme], address
@@ -38,5 +55,7 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
             return ("folder" if path.is_dir() or is_picture(path) else "video"), str(path)
     except (OSError, RuntimeError) as cause:
         raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
+    if address.lower() in schemes:
+        raise SourceError(f'{path} does not exist; for the source "{address}", add a colon and what it should read')
     missing = "it is no file" if re.search("[@?=&]", address) else f"{path} does not exist"
     raise SourceError(f"{missing}; {_KINDS}")

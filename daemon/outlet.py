@@ -1,0 +1,74 @@
+"""Stands between the supervisor and an output, whose faults must not stop the cameras or the other outputs."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+
+from sightd.config.schema import Plugin
+from sightd.core.errors import SightdError
+from sightd.core.messages import Message
+from sightd.core.registry import describe_fault
+from sightd.plugins.registry import OUTPUTS
+
+log = logging.getLogger(__name__)
+
+_CLOSE_SECONDS = 5.0
+
+
+class Outlet:
+    def __init__(self, plugin: Plugin) -> None:
+        self._name = plugin.name
+        self._is_open = False
+        self._failures = 0
+        with self._needed_to("load"):
+            self._output = OUTPUTS.load(plugin.name)(plugin.options)
+
+    def __str__(self) -> str:
+        return self._name if type(self._output).__str__ is object.__str__ else str(self._output)
+
+    def open(self) -> None:
+        with self._needed_to("open"):
+            self._output.open()
+        self._is_open = True
+
+    async def start(self, hello: Callable[[], Message]) -> None:
+        with self._needed_to("start"):
+            await self._output.start(hello)
+
+    def publish(self, message: Message) -> None:
+        """It is offered the next message all the same: a full disk or a broker may recover."""
+        try:
+            self._output.publish(message)
+        except Exception as cause:
+            self._failures += 1
+            # The 1st, 10th, 100th and so on, so that a fault at every frame does not flood the log.
+            if str(self._failures).rstrip("0") == "1":
+                self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
+
+    async def close(self) -> None:
+        try:
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._output.close()
+        except Exception as cause:
+            # After a failed `open`, this would only hide the reason.
+            if self._is_open:
+                self._report("did not close", cause, trace=not isinstance(cause, TimeoutError))
+        if self._failures:
+            log.error('the output "%s" missed %d message(s) in all', self._name, self._failures)
+
+    @contextlib.contextmanager
+    def _needed_to(self, step: str) -> Iterator[None]:
+        try:
+            yield
+        except SightdError:
+            raise
+        except Exception as cause:
+            if not isinstance(cause, OSError):
+                log.exception('the output "%s" raised an exception', self._name)
+            raise SightdError(f'the output "{self._name}" cannot {step}: {describe_fault(cause)}') from None
+
+    def _report(self, problem: str, cause: Exception, *, trace: bool) -> None:
+        is_meant = isinstance(cause, SightdError)
+        reason = cause if is_meant else describe_fault(cause)
+        log.error('the output "%s" %s: %s', self._name, problem, reason, exc_info=trace and not is_meant)

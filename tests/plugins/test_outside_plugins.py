@@ -1,0 +1,195 @@
+"""Plugins of other packages, through the real command. The sound ones are those of docs/plugins.md."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.building import pip
+from tests.support.daemon import DEADLINE, SIGHTD
+from tests.support.needs import ROOT
+
+PAGE = (ROOT / "docs" / "plugins.md").read_text()
+FILES = {match[2]: match[1] for match in re.finditer(r"```\w+\n(# (\S+)\n.*?)```", PAGE, re.DOTALL)}
+BASES = {"sources": "PlainSource", "backends": "TimedBackend", "outputs": "JournalOutput"}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The folder into which pip has installed the page's package."""
+    project, target = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("site")
+    for name in ("pyproject.toml", "sightd_example.py"):
+        (project / name).write_text(FILES[name])
+    pip("install", "--no-index", "--no-deps", "--no-build-isolation", "--target", target, project)
+    return target
+
+
+def add_package(folder, name, entry_points, code=""):
+    """What pip would leave, without the seconds that it takes."""
+    info = folder / f"{name}-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(entry_points)
+    (folder / f"{name}.py").write_text(f"from sightd_example import *\n{code}")
+
+
+@pytest.fixture
+def sightd(installed, tmp_path):
+    def run(config, command="run", program=SIGHTD, cwd=None):
+        (tmp_path / "sightd.yaml").write_text(config)
+        environment = os.environ | {"PYTHONPATH": f"{installed}:{tmp_path / 'site'}"}
+        done = subprocess.run(
+            [*program, command, tmp_path / "sightd.yaml"],
+            env=environment,
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+        )
+        journal = tmp_path / "seen.jsonl"
+        messages = list(map(json.loads, journal.read_text().splitlines())) if journal.exists() else []
+        return done.returncode, done.stderr, messages
+
+    return run
+
+
+@pytest.fixture
+def with_odd(tmp_path, toy_model):
+    """Installs a changed copy of one of the page's plugins, and gives a configuration that names it."""
+
+    def configure(group, body, folder=tmp_path / "site"):
+        add_package(folder, "odd", f"[sightd.{group}]\nodd = odd:Odd\n", f"class Odd({BASES[group]}):\n {body}\n")
+        edit = {
+            "sources": ("plain:", "odd:"),
+            "backends": ("timed", "odd"),
+            "outputs": ("outputs:", "outputs:\n  odd: {path: odd.jsonl}"),
+        }[group]
+        return FILES["sightd.yaml"].replace(*edit) + f"model: {toy_model}\n"
+
+    return configure
+
+
+def detections(messages):
+    return [message["detections"] for message in messages if message["type"] == "detections"]
+
+
+def test_the_pages_package_runs_from_the_pages_yaml(sightd):
+    status, log, messages = sightd(FILES["sightd.yaml"])
+    assert status == 0, log
+    assert (messages[0]["type"], messages[0]["backend"]) == ("hello", "timed")
+    assert [(it["frame"], it["width"]) for it in messages if it["type"] == "detections"] == [(n, 320) for n in range(3)]
+    assert messages[-1]["state"] == "ended"
+    assert log.count("the network took") == 3
+    assert "runs on timed; publishing on journal" in log
+
+
+@pytest.mark.rig
+def test_the_pages_head_decodes_with_its_options(sightd, toy_model):
+    toy_model.write_text(toy_model.read_text() + "head: peak\nfirst_channel: 5\n")
+    status, log, messages = sightd(FILES["sightd.yaml"].replace("red", "green") + f"model: {toy_model}\n")
+    assert status == 0, log
+    assert detections(messages) == [[{"label": "green", "class_id": 1, "score": 1.0, "box": [0, 0, 320, 240]}]] * 3
+
+
+def test_what_the_page_lets_plugins_import_exists():
+    rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", PAGE)
+    assert len(rows) == 3
+    for module, names in rows:
+        assert set(re.findall(r"\w+", names)) <= set(dir(__import__(module, fromlist=["*"])))
+
+
+def test_every_fault_of_a_configuration_is_named_at_its_line(sightd, tmp_path):
+    faulty = {
+        "Raises": "def __init__(self, *_): {}['key']",
+        "Paceless": "pace = 'fast'",
+        "Bare": "Options = None",
+        "Unknown": "@dataclass\n class Options: size: 'Missing' = 1",
+        "Unfilled": "@dataclass\n class Options: count: logging.Logger = None",
+        "Picky": "@dataclass\n class Options:\n  def __post_init__(self): 1 / 0",
+    }
+    code = "".join(f"class {name}(PlainSource):\n {body}\n" for name, body in faulty.items())
+    code += "class Eager(JournalOutput):\n async def publish(self, message): pass\n"
+    entries = "".join(f"{name} = odd:{name}\n" for name in [*faulty, "Absent"])
+    add_package(tmp_path / "site", "odd", f"[sightd.sources]\n{entries}[sightd.outputs]\neager = odd:Eager\n", code)
+    add_package(tmp_path / "site", "broken", "[sightd.sources]\nbroken = broken:X\nworse = no such thing\n", "def (")
+    add_package(tmp_path / "site", "rival", "[sightd.outputs]\nsocket = rival:JournalOutput\n")
+    cases = {
+        "{source: 'plain:red', cuont: 3}": 'did you mean "count"?',
+        "{source: 'plain:red', count: many}": "expected a whole number",
+        "{source: 'plain:pink'}": "write plain:red or plain:green",
+        "{source: plain}": "add a colon",
+        "{source: 'raises:x'}": "the source \"Raises\" raised KeyError: 'key'",
+        "{source: 'paceless:x'}": '"pace" must be one of camera',
+        "{source: 'bare:x'}": '"Options" must be a dataclass',
+        "{source: 'unknown:x'}": "a type that cannot be found",
+        "{source: 'unfilled:x', count: 1}": "a type that YAML cannot fill",
+        "{source: 'picky:x'}": "ZeroDivisionError",
+        "{source: 'absent:x'}": "cannot be imported: AttributeError",
+        "{source: 'broken:x'}": "cannot be imported: SyntaxError",
+        "{source: 'worse:x'}": "no such thing in the package broken",
+    }
+    cameras = "".join(f"  c{number}: {camera}\n" for number, camera in enumerate(cases))
+    status, log, _ = sightd(f"cameras:\n{cameras}outputs:\n  journal:\n  eager:\n  socket:\n", "check")
+    assert (status, "Traceback" in log) == (78, False), log
+    outputs = [None, '"path" is missing', 'a plain method "publish"', "offered by the packages rival and sightd"]
+    for line, problem in enumerate([*cases.values(), *outputs], 2):
+        assert problem is None or re.search(rf"sightd.yaml:{line}: .*{re.escape(problem)}", log), (problem, log)
+
+
+def test_an_output_that_raises_stops_nothing_else(sightd, with_odd):
+    body = "def publish(self, message): assert message['type'] == 'hello', 'full'\n async def close(self): 1 / 0"
+    status, log, messages = sightd(with_odd("outputs", body))
+    assert (status, len(detections(messages))) == (0, 3), log
+    assert log.count("AssertionError: full") == 2, "once as the reason, and once in its traceback"
+    assert '"odd" missed 5 message(s) in all' in log
+    assert '"odd" did not close: ZeroDivisionError' in log
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("raise ConnectionResetError('x://me:secret@host')", "(ConnectionResetError: x://...)"),
+        ("raise type('Own', (SightdError,), {})('unplugged')", "unplugged"),
+        ("yield np.zeros((8, 8, 3), np.uint8)", "gave ndarray, not a frame"),
+        ("yield frame_from_rgb(np.ones((8, 8, 3)))", "not uint8"),
+    ],
+)
+def test_a_source_that_fails_takes_its_camera_offline_with_the_reason(sightd, with_odd, body, reason):
+    status, log, messages = sightd(with_odd("sources", f"def frames(self): yield from super().frames(); {body}"))
+    assert (status, messages[-1]["state"]) == (1, "offline"), log
+    assert reason in messages[-1]["reason"]
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(
+    ("group", "body", "status", "problem"),
+    [
+        ("backends", "import absent_module", 78, 'sightd.yaml:2: backend: the backend "odd" cannot be imported'),
+        ("backends", "def compile(self, *_): 1 / 0", 1, "did not load on the backend odd: ZeroDivisionError"),
+        ("backends", "def compile(self, *_): return TimedProgram(None)", 1, "'run'), 5 times in a row\n"),
+        ("outputs", "def open(self): open('/')", 1, 'the output "odd" cannot open: IsADirectoryError'),
+        ("outputs", "async def start(self, _): 1 / 0", 1, 'the output "odd" cannot start: ZeroDivisionError'),
+    ],
+)
+def test_a_plugin_that_cannot_work_stops_the_daemon_with_the_reason(sightd, with_odd, group, body, status, problem):
+    ended, log, _ = sightd(with_odd(group, body).replace("count: 3", "count: 9"))
+    assert (ended, problem in log) == (status, True), log
+
+
+@pytest.mark.rig
+def test_workers_find_a_package_that_only_the_working_folder_holds(sightd, with_odd, tmp_path):
+    config = with_odd("sources", "pass", tmp_path / "checkout")
+    status, log, messages = sightd(config, program=(sys.executable, "-m", "sightd"), cwd=tmp_path / "checkout")
+    assert (status, len(detections(messages))) == (0, 3), log
+
+
+@pytest.mark.rig
+def test_a_broken_package_spoils_no_configuration_that_does_not_name_it(sightd, tmp_path):
+    entries = "".join(f"[sightd.{group}]\nbroken = broken:X\n" for group in (*BASES, "heads"))
+    add_package(tmp_path / "site", "broken", entries, "raise SystemExit(3)")
+    status, log, messages = sightd(FILES["sightd.yaml"])
+    assert (status, len(detections(messages))) == (0, 3), log
