@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sightd.core.errors import ModelError
 from sightd.core.messages import Message
 from sightd.core.records import Floats, Frame, Shape, Size
 
@@ -31,6 +32,18 @@ class Blob:
     name: str
     shape: Shape
     channel_axis: int
+    """Where the channels of a rank-3 grid are. For any other blob it is 0."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.shape}"
+
+
+class LabelCountError(ModelError):
+    """The blobs suit the head, but hold another number of classes."""
+
+    def __init__(self, text: str, classes: int = 0) -> None:
+        super().__init__(text, "labels")
+        self.classes = classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +61,7 @@ class Head(Protocol):
     Options: ClassVar[type]
 
     def __init__(self, options: Any, blobs: Sequence[Blob], size: Size, classes: int) -> None:
-        """Raises `ModelError` unless it can decode these blobs into that many classes."""
+        """Raises `ModelError` unless it can decode these blobs, or `LabelCountError` if only the count is wrong."""
 
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates: ...
 

@@ -1,0 +1,59 @@
+"""What YOLOv3, v4 and v5 share: a box is an offset within its cell, and a multiple of an anchor."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sightd.core.errors import ModelError
+from sightd.core.options import Positive
+from sightd.core.records import Floats, Size
+from sightd.plugins.heads.arithmetic import corners
+from sightd.plugins.heads.checks import listed
+from sightd.plugins.heads.table_head import BOX_FIELDS
+from sightd.plugins.heads.tables import Table, grid_table
+from sightd.plugins.protocols import Blob, LabelCountError
+
+Anchors = tuple[tuple[Positive, ...], ...]
+"""For each output: width, height, width, height... in the network's pixels."""
+
+YOLOV3_ANCHORS = ((116, 90, 156, 198, 373, 326), (30, 61, 62, 45, 59, 119), (10, 13, 16, 30, 33, 23))
+# darknet's cfg gives the second head the mask 0,1,2, but the published weights were trained with 1,2,3.
+YOLOV3_TINY_ANCHORS = ((81, 82, 135, 169, 344, 319), (23, 27, 37, 58, 81, 82))
+
+
+def check_pairs(anchors: Anchors) -> None:
+    if any(not sides or len(sides) % 2 for sides in anchors):
+        raise ValueError("anchors: each output needs pairs of width and height")
+
+
+def check_one_for_each_output(anchors: Anchors, blobs: Sequence[Blob]) -> None:
+    if len(anchors) != len(blobs):
+        problem = f"the graph has {len(blobs)} outputs ({listed(blobs)}), but anchors are given for {len(anchors)}"
+        raise ModelError(problem, "anchors")
+
+
+def anchor_grid(family: str, blob: Blob, size: Size, anchors: int, labels: int) -> Table:
+    channels = blob.shape[blob.channel_axis]
+    has = f"the output {blob} has {channels} channels"
+    classes, spare = divmod(channels - anchors * BOX_FIELDS, anchors)
+    if spare or classes < 1:
+        problem = f"{has}, which is not {anchors} anchors x (5 + classes)"
+        raise ModelError(f"{problem}; the anchors are wrong, or this is no {family} detector", "anchors")
+    if classes != labels:
+        problem = f"{has}, but {anchors} anchors and {labels} labels need {anchors * (BOX_FIELDS + labels)}"
+        raise LabelCountError(f"{problem}; give {classes} labels", classes)
+    return grid_table(blob, size, anchors)
+
+
+def with_anchors(table: Table, sides: Sequence[float], reach: float) -> Table:
+    """Adds each row's anchor to its place, and the width in cells over which its centre can range."""
+    added = np.array([(*pair, reach) for pair in zip(sides[::2], sides[1::2], strict=True)], np.float32)
+    return replace(table, places=np.hstack([table.places, added.repeat(len(table.places) // len(added), axis=0)]))
+
+
+def anchored_boxes(offsets: Floats, factors: Floats, places: Floats) -> Floats:
+    """`offsets` run from 0 to 1, and `factors` multiply the anchor's sides."""
+    reach = places[:, 6:]
+    centres = (places[:, :2] + (offsets - 0.5) * reach + 0.5) * places[:, 2:4]
+    return corners(np.asarray(centres, np.float32), factors * places[:, 4:6])
