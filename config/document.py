@@ -12,7 +12,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
-from sightd.core.registry import describe_fault
+from sightd.core.registry import place_fault
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class Document:
             key, _, problem = str(error).partition(": ")
             self.report(*((mapping[key], problem) if key in mapping else (entry, str(error))))
         except Exception as cause:
-            self.report(entry, f"the plugin's options raised {describe_fault(cause)}")
+            self.report(entry, f"the plugin's options raised {place_fault(cause)}")
         return None
 
     def _convert(self, entry: Entry, hint: Any) -> Any:

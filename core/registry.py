@@ -1,7 +1,9 @@
 """Finds backends and plugins by entry point. One is imported only when it is named."""
 
 import functools
+import os
 import re
+import traceback
 from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar, cast
@@ -15,6 +17,15 @@ def describe_fault(cause: BaseException) -> str:
     """An exception from other people's code, on one line. It may quote a URL, and that a password."""
     text = printable(re.sub(r"://\S+", "://...", str(cause)), " ")[:300]
     return f"{type(cause).__name__}: {text}" if text else type(cause).__name__
+
+
+def place_fault(cause: BaseException) -> str:
+    """With the line that raised it, for where no traceback is logged."""
+    frame = traceback.extract_tb(cause.__traceback__)[-1]
+    # These name their own line, or have none of the plugin's.
+    if isinstance(cause, SyntaxError) or "importlib" in frame.filename:
+        return describe_fault(cause)
+    return f"{describe_fault(cause)}, at {os.path.basename(frame.filename)}:{frame.lineno}"
 
 
 class Registry(Generic[T]):
@@ -48,7 +59,7 @@ class Registry(Generic[T]):
             plugin = entry.load()
         except (Exception, SystemExit) as cause:
             origin = f"{entry.value} in the package {_package_of(entry)}"
-            problem = cause if isinstance(cause, ImportError) else describe_fault(cause)
+            problem = cause if isinstance(cause, ImportError) else place_fault(cause)
             raise self._error(f"{title} cannot be imported: {problem} ({origin})") from cause
         if flaws := list(self._flaws(plugin)) if callable(plugin) else ["its entry point must name a class"]:
             raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(flaws)}")

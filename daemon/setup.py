@@ -9,7 +9,7 @@ from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError, SourceError
-from sightd.core.registry import describe_fault
+from sightd.core.registry import place_fault
 from sightd.models.card import ModelCard
 from sightd.models.resolve import resolve_card
 from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
@@ -52,7 +52,7 @@ def blame_source(name: str) -> Iterator[None]:
     except SightdError:
         raise
     except Exception as cause:
-        raise SourceError(f'the source "{name}" raised {describe_fault(cause)}') from None
+        raise SourceError(f'the source "{name}" raised {place_fault(cause)}') from None
 
 
 class _Installed:

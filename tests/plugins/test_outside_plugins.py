@@ -5,6 +5,9 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
+import zipfile
+from importlib.metadata import distributions
 
 import pytest
 
@@ -20,11 +23,30 @@ BASES = {"sources": "PlainSource", "backends": "TimedBackend", "outputs": "Journ
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The folder into which pip has installed the page's package."""
-    project, target = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("site")
-    for name in ("pyproject.toml", "sightd_example.py"):
-        (project / name).write_text(FILES[name])
-    pip("install", "--no-index", "--no-deps", "--no-build-isolation", "--target", target, project)
+    wheel, target = write_wheel(tmp_path_factory.mktemp("wheel")), tmp_path_factory.mktemp("site")
+    pip("install", "--no-index", "--no-deps", "--target", target, wheel)
     return target
+
+
+def write_wheel(folder):
+    """By hand, since pip would fetch setuptools to build it."""
+    project = tomllib.loads(FILES["pyproject.toml"])["project"]
+    stem = f"{project['name'].replace('-', '_')}-{project['version']}"
+    info = {
+        "METADATA": f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": "",
+        "entry_points.txt": "".join(
+            f"[{group}]\n{name} = {target}\n"
+            for group, entries in project["entry-points"].items()
+            for name, target in entries.items()
+        ),
+    }
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("sightd_example.py", FILES["sightd_example.py"])
+        for name, text in info.items():
+            wheel.writestr(f"{stem}.dist-info/{name}", text)
+    return wheel.filename
 
 
 def add_package(folder, name, entry_points, code=""):
@@ -94,6 +116,16 @@ def test_the_pages_head_decodes_with_its_options(sightd, toy_model):
     assert detections(messages) == [[{"label": "green", "class_id": 1, "score": 1.0, "box": [0, 0, 320, 240]}]] * 3
 
 
+@pytest.mark.rig
+def test_pip_builds_the_same_package_from_the_pages_two_files(installed, tmp_path):
+    for name in ("pyproject.toml", "sightd_example.py"):
+        (tmp_path / name).write_text(FILES[name])
+    pip("install", "--no-deps", "--target", tmp_path / "site", tmp_path)
+    built, by_hand = (next(iter(distributions(path=[str(folder)]))) for folder in (tmp_path / "site", installed))
+    assert sorted(built.entry_points) == sorted(by_hand.entry_points)
+    assert (tmp_path / "site" / "sightd_example.py").read_text() == FILES["sightd_example.py"]
+
+
 def test_what_the_page_lets_plugins_import_exists():
     rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", PAGE)
     assert len(rows) == 3
@@ -121,7 +153,7 @@ def test_every_fault_of_a_configuration_is_named_at_its_line(sightd, tmp_path):
         "{source: 'plain:red', count: many}": "expected a whole number",
         "{source: 'plain:pink'}": "write plain:red or plain:green",
         "{source: plain}": "add a colon",
-        "{source: 'raises:x'}": "the source \"Raises\" raised KeyError: 'key'",
+        "{source: 'raises:x'}": "the source \"Raises\" raised KeyError: 'key', at odd.py:3",
         "{source: 'paceless:x'}": '"pace" must be one of camera',
         "{source: 'bare:x'}": '"Options" must be a dataclass',
         "{source: 'unknown:x'}": "a type that cannot be found",
