@@ -14,13 +14,14 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "eval", "measure a model's accuracy, or hold it to a recorded run", evaluate)
     parser.set_defaults(usage_error=parser.error)
     parser.add_argument("pictures", type=Path, metavar="FOLDER", help="the pictures")
-    parser.add_argument(
+    truth = parser.add_argument(
         "truth",
-        nargs="?",
         type=Path,
-        metavar="TRUTH",
+        metavar="[TRUTH]",
         help="a COCO annotation file; for a classifier, one class id a line, in the order of the pictures' names",
     )
+    # With nargs="?", Python 3.11 refuses a flag between the two.
+    truth.required = False
     parser.add_argument("--model", default="starter", help=MODEL_HELP)
     parser.add_argument("--size", type=size_or_fit, help="the network's input: WIDTHxHEIGHT, or fit")
     parser.add_argument("--record", type=Path, metavar="FILE", help="save each picture's results there")

@@ -111,7 +111,7 @@ def _pictures(images: list[Fields], folder: Path, path: Path) -> list[Picture]:
             written_as[found] = written
             pictures.append(picture_at(found, folder, _listed_size(image)))
     if missing:
-        raise SourceError(
-            f"{folder} lacks {len(missing):,} of the {len(images):,} pictures that {path} lists:{one_a_line(missing)}"
-        )
+        problem = f"{folder} lacks {len(missing):,} of the {len(images):,} pictures that {path} lists"
+        advice = "" if pictures else "; name the folder that holds them"
+        raise SourceError(f"{problem}{advice}:{one_a_line(missing)}")
     return pictures

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from sightd.core.errors import SightdError
 from sightd.core.records import Detection
@@ -61,7 +62,7 @@ def score_boxes(
         scoring.params.areaRng, scoring.params.areaRngLbl = scoring.params.areaRng[:1], ["all"]
         scores = {}
         # One at a time, as it keeps an entry for each picture and category: 400,000 for COCO's validation set.
-        for name, number in numbers.items():
+        for name, number in tqdm(numbers.items(), "scoring", unit=" categories", leave=False, delay=1, disable=None):
             scoring.params.catIds = [number]
             scoring.evaluate()
             scoring.accumulate()

@@ -97,7 +97,7 @@ def test_each_category_is_scored_and_what_has_no_partner_is_named(squares, sight
 def test_a_model_that_finds_nothing_scores_zero(squares, sightd_eval):
     for path in squares.folder.iterdir():
         Image.new("RGB", (256, 128)).save(path)
-    status, report, _ = sightd_eval(*squares.saved(), "--json")
+    status, report, _ = sightd_eval(squares.folder, "--json", squares.saved()[1])
     assert (status, report["map50"], report["map"], len(report["classes"])) == (0, 0, 0, 3)
 
 
