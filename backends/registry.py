@@ -7,12 +7,13 @@ from typing import get_args
 
 import numpy as np
 
+from sightd.backends.numpy.operators import function_for
 from sightd.backends.protocols import Backend, CompileOptions, Precision, Program
 from sightd.core import limits
 from sightd.core.errors import BackendError, excerpt, suggest
 from sightd.core.registry import Registry
 from sightd.graph.model import SizedGraph
-from sightd.graph.passes import simplify
+from sightd.graph.passes import fold_constants, simplify, tidy
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +35,16 @@ def compile_options(threads: int | None = None, precision: Precision = "auto") -
     return CompileOptions(int(threads), precision)
 
 
+def prepared(graph: SizedGraph) -> SizedGraph:
+    """As a backend gets it."""
+    return simplify(fold_constants(tidy(graph), function_for))
+
+
 def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Program:
     """`auto` takes the first backend that accepts, and logs each refusal. A named one never falls back."""
     if name not in backend_names():
         raise BackendError(f"unknown backend {excerpt(str(name))}; {suggest(str(name), backend_names())}")
-    graph = simplify(graph)
+    graph = prepared(graph)
     refused: list[str] = []
     for candidate in _AUTO_ORDER if name == "auto" else (name,):
         backend = _BACKENDS.load(candidate)()

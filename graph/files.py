@@ -7,7 +7,9 @@ from sightd.core import limits
 from sightd.core.errors import ModelError
 from sightd.graph.darknet.reader import read_darknet
 from sightd.graph.model import Graph
+from sightd.graph.ncnn.param import MAGIC
 from sightd.graph.ncnn.reader import read_ncnn
+from sightd.graph.ncnn.writer import param_text, rewritten_param
 from sightd.graph.sniff import read_graph_text
 
 WEIGHTS_SUFFIXES = {".param": ".bin", ".cfg": ".weights"}
@@ -18,14 +20,24 @@ def load_graph(graph_path: Path, weights_path: Path | None) -> Graph:
     text = read_graph_text(graph_path)
     if not text.strip():
         raise ModelError(f"{graph_path} is empty; copy or download it again")
-    is_darknet = graph_path.suffix.lower() == ".cfg" or re.search(r"^[ \t]*\[(net|network)\]", text, re.MULTILINE)
-    read = read_darknet if is_darknet and not text.lstrip().startswith("7767517") else read_ncnn
+    read = read_darknet if _is_darknet(text, graph_path) else read_ncnn
     graph = read(text, graph_path, weights_path)
     if not graph.nodes:
         raise ModelError(f"{graph_path} has no layer that computes anything; is it cut short?")
     if sum(len(node.inputs) for node in graph.nodes) > limits.MAX_CONNECTIONS:
         raise ModelError(f"{graph_path} has more than the limit of {limits.MAX_CONNECTIONS:,} inputs to its layers")
     return graph
+
+
+def _is_darknet(text: str, path: Path) -> bool:
+    has_sections = path.suffix.lower() == ".cfg" or re.search(r"^[ \t]*\[(net|network)\]", text, re.MULTILINE)
+    return bool(has_sections) and not text.lstrip().startswith(MAGIC)
+
+
+def as_param(graph: Graph, graph_path: Path) -> str:
+    """The .param that goes with `write_bin`, for a graph that was loaded from this file."""
+    text = read_graph_text(graph_path)
+    return param_text(graph) if _is_darknet(text, graph_path) else rewritten_param(text, graph_path)
 
 
 def weights_beside(graph_path: Path) -> Path:

@@ -1,18 +1,24 @@
 """A network: nodes in running order, each of which writes one named tensor."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.records import Shape, Size
-from sightd.graph.ops import Conv, Op, Permute
+from sightd.graph.arrays import arrays_of
+from sightd.graph.ops import Conv, MatMul, Op, Permute
+from sightd.graph.symbolic import AnyOp
+
+Op_co = TypeVar("Op_co", bound=AnyOp, covariant=True)
 
 
 @dataclass(frozen=True)
-class Node:
+class Node(Generic[Op_co]):
     name: str
-    op: Op
+    op: Op_co
     inputs: tuple[str, ...]
     output: str
     place: str = field(default="", compare=False)
@@ -56,14 +62,19 @@ class SsdDecoding:
 class Graph:
     input: str
     channels: int
-    nodes: tuple[Node, ...]
+    nodes: tuple[Node[AnyOp], ...]
     outputs: tuple[str, ...]
     declared_size: Size | None = None
     letterbox: bool = False
     yolo: YoloDecoding | None = None
     ssd: SsdDecoding | None = None
 
-    def convolutions(self) -> Iterator[tuple[Node, Conv]]:
+    @property
+    def unsized(self) -> "Graph":
+        """As it was read."""
+        return self
+
+    def convolutions(self) -> Iterator[tuple[Node[AnyOp], Conv]]:
         return ((node, node.op) for node in self.nodes if isinstance(node.op, Conv))
 
     def use_counts(self) -> Counter[str]:
@@ -71,32 +82,30 @@ class Graph:
         return Counter([*self.outputs, *(name for node in self.nodes for name in node.inputs)])
 
     def parameter_count(self) -> int:
-        return sum(op.weights.size + (op.bias.size if op.bias else 0) for _, op in self.convolutions())
-
-    def channel_axis(self, tensor: str) -> int:
-        """Where a tensor's channels are, after any permutations at the end of the graph."""
-        axes = [0, 1, 2]
-        for node in reversed(self.nodes):
-            if node.output == tensor and isinstance(node.op, Permute):
-                tensor, axes = node.inputs[0], [node.op.axes[axis] for axis in axes]
-        return axes.index(0)
+        return sum(array.size for node in self.unsized.nodes for array in arrays_of(node.op))
 
     def with_outputs(self, names: tuple[str, ...]) -> "Graph":
-        known = {self.input, *(node.output for node in self.nodes)}
+        known = {self.input, *(node.output for node in self.unsized.nodes)}
         if not names:
             raise ModelError("outputs names no blob; leave it out to get the graph's own outputs")
         for name in names:
             if name not in known:
                 hint = f"the graph's own outputs are {', '.join(self.outputs)}"
                 raise ModelError(f"no blob {excerpt(name)} can be computed ({hint}); {suggest(name, known)}", "outputs")
-        return replace(self, outputs=tuple(dict.fromkeys(names)))
+        return replace(self.unsized, outputs=tuple(dict.fromkeys(names)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class SizedGraph(Graph):
-    """A graph at one input size: every shape is known and every padding is explicit."""
+    """A graph at one input size: it holds no composite, every shape is known and every padding is explicit."""
 
+    nodes: tuple[Node[Op], ...]
     shapes: Mapping[str, Shape]
+    source: Graph
+
+    @property
+    def unsized(self) -> Graph:
+        return self.source
 
     @property
     def size(self) -> Size:
@@ -104,13 +113,25 @@ class SizedGraph(Graph):
         return width, height
 
     def operation_count(self) -> int:
-        """The convolutions' multiplications and additions for one frame."""
-        return sum(
-            2 * op.weights.size * self.shapes[node.output][1] * self.shapes[node.output][2]
-            for node, op in self.convolutions()
-        )
+        """The multiplications and additions of one frame's convolutions and matrix products."""
+        return 2 * sum(self._terms(node) * math.prod(self.shapes[node.output]) for node in self.nodes)
+
+    def _terms(self, node: Node[Op]) -> int:
+        if isinstance(node.op, Conv):
+            return math.prod(node.op.weights.shape[1:])
+        return self.shapes[node.inputs[0]][-1] if isinstance(node.op, MatMul) else 0
+
+    def channel_axis(self, tensor: str) -> int:
+        """Where a grid's channels are, after any permutations at the end of the graph. 0 for other ranks."""
+        if len(self.shapes[tensor]) != 3:
+            return 0
+        axes = [0, 1, 2]
+        for node in reversed(self.nodes):
+            if node.output == tensor and isinstance(node.op, Permute):
+                tensor, axes = node.inputs[0], [node.op.axes[axis] for axis in axes]
+        return axes.index(0)
 
 
-def unread_tensors(nodes: list[Node]) -> tuple[str, ...]:
+def unread_tensors(nodes: Sequence[Node[AnyOp]]) -> tuple[str, ...]:
     read = {name for node in nodes for name in node.inputs}
     return tuple(node.output for node in nodes if node.output not in read)

@@ -1,14 +1,30 @@
-"""The operators. Tensors are (channels, height, width), and pairs are (height, width)."""
+"""The operators that a backend runs. Shapes and axes are in NumPy's order, and pairs are (height, width).
+
+Windows slide over tensors of (channels, height, width). The other operators take any rank.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sightd.core.records import Floats, Shape
 
 Pair = tuple[int, int]
 Rounding = Literal["floor", "ceil", "same_upper", "same_lower"]
+Indices = NDArray[np.int32]
+MathFunction = Literal[
+    "abs", "neg", "floor", "ceil", "square", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
+    "atan", "reciprocal", "tanh", "log10", "round", "trunc", "sign", "expm1", "sinh", "asinh", "cosh", "acosh",
+    "atanh", "log1p",
+]  # fmt: skip
+Fold = Literal["add", "mul", "max", "min"]
+BinaryFunction = Fold | Literal["sub", "div", "prelu", "pow", "atan2", "fmod", "logaddexp", "floordiv", "remainder"]
+
+INT8_LIMIT = 127
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +33,8 @@ class Weights:
 
     shape: Shape
     read: Callable[[], Floats]
+    depth: int = 0
+    """How many changes lie between this and the array as it is stored."""
 
     @classmethod
     def of(cls, array: Floats) -> "Weights":
@@ -25,6 +43,16 @@ class Weights:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def changed(self, change: Callable[[Floats], Floats]) -> "Weights":
+        def read() -> Floats:
+            with np.errstate(all="ignore"):
+                return change(self.read())
+
+        return Weights(self.shape, read, self.depth + 1)
+
+    def reshaped(self, shape: Shape) -> "Weights":
+        return Weights(shape, lambda: self.read().reshape(shape))
 
 
 class Padding(NamedTuple):
@@ -61,7 +89,69 @@ class Sigmoid:
     pass
 
 
-Activation = Leaky | Sigmoid
+@dataclass(frozen=True)
+class Clip:
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class HardSigmoid:
+    """slope * x + offset, clipped to 0 and 1."""
+
+    slope: float
+    offset: float
+
+
+@dataclass(frozen=True)
+class HardSwish:
+    """x times its `HardSigmoid`."""
+
+    slope: float
+    offset: float
+
+
+@dataclass(frozen=True)
+class Swish:
+    """x * sigmoid(x)."""
+
+
+@dataclass(frozen=True)
+class Mish:
+    """x * tanh(log(1 + exp(x)))."""
+
+
+Activation = Leaky | Clip | Sigmoid | Swish | Mish | HardSigmoid | HardSwish
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """x * scale, rounded half away from zero and clipped to `INT8_LIMIT`."""
+
+    scale: Weights
+
+
+def quantized(values: Floats, scale: Floats) -> Floats:
+    scaled = np.clip(values * scale, -INT8_LIMIT, INT8_LIMIT)
+    whole = np.trunc(scaled)
+    return np.asarray(whole + np.trunc(2 * (scaled - whole)), np.float32)
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """Makes a convolution an exact sum over whole numbers, which is then scaled back."""
+
+    weight_scales: Weights
+    """One in all, one for each group, or one for each output."""
+    input_scale: Weights
+    output_scale: Weights | None = None
+    """With this, the result is quantized in turn."""
+
+    def multipliers(self, outputs: int) -> Floats:
+        """What each output's sum is multiplied by."""
+        with np.errstate(all="ignore"):
+            scales = self.weight_scales.read().repeat(outputs // self.weight_scales.size) * self.input_scale.read()
+            return np.nan_to_num(1 / scales, posinf=0, neginf=0).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -74,6 +164,9 @@ class Conv:
     window: Window
     groups: int = 1
     activation: Activation | None = None
+    quantization: Quantization | None = None
+    residual_first: bool = False
+    """Whether the second input is added before the activation."""
 
     @property
     def out_channels(self) -> int:
@@ -82,6 +175,10 @@ class Conv:
     @property
     def in_channels(self) -> int:
         return self.weights.shape[1] * self.groups
+
+    @property
+    def output_scale(self) -> Weights | None:
+        return self.quantization.output_scale if self.quantization else None
 
 
 @dataclass(frozen=True)
@@ -92,13 +189,69 @@ class MaxPool:
 
 
 @dataclass(frozen=True)
-class Add:
-    """The sum of two or more tensors of one shape."""
+class Math:
+    function: MathFunction
+
+
+@dataclass(frozen=True)
+class Binary:
+    """Of two tensors of one rank, whose axes of length 1 stretch. `prelu` takes its slope from the second."""
+
+    function: BinaryFunction
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Leaves the axis with a length of 1."""
+
+    function: Fold
+    axis: int
+
+
+@dataclass(frozen=True)
+class Softmax:
+    axis: int
+
+
+@dataclass(frozen=True)
+class MatMul:
+    """Over the last two axes of two tensors of one rank. The other axes stretch from a length of 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resample:
+    """Place i along the axis becomes the sum over t of weights[i, t] * x[indices[i, t]]."""
+
+    axis: int
+    indices: Indices
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """Picks places along the axis, from both inputs end to end when a concatenation has been fused."""
+
+    axis: int
+    indices: Indices
 
 
 @dataclass(frozen=True)
 class Concat:
-    """Joins channels, in the order of the inputs."""
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class Slice:
+    axis: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Pad:
+    amounts: tuple[Pair, ...]
+    """Before and after, for each axis."""
+    value: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -110,7 +263,12 @@ class Upsample:
 
 @dataclass(frozen=True)
 class Permute:
-    axes: tuple[int, int, int]
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    shape: Shape
 
 
 @dataclass(frozen=True)
@@ -118,4 +276,11 @@ class Identity:
     pass
 
 
-Op = Conv | MaxPool | Add | Concat | Upsample | Permute | Identity | Leaky | Sigmoid
+@dataclass(frozen=True)
+class Constant:
+    values: Weights
+
+
+Computation = Conv | MaxPool | Activation | Quantize | Math | Binary | Reduce | Softmax | MatMul | Resample
+Movement = Take | Concat | Slice | Pad | Upsample | Permute | Reshape | Identity | Constant
+Op = Computation | Movement

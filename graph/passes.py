@@ -1,72 +1,164 @@
-"""Rewrites that keep a graph's outputs and their values."""
+"""Rewrites that keep a graph's outputs and their values, and give it no operator form that it lacked."""
 
+import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
+from sightd.core import limits
+from sightd.core.records import Floats, Shape
 from sightd.graph import ops
-from sightd.graph.model import Graph, Node, SizedGraph
+from sightd.graph.model import Node, SizedGraph
+from sightd.graph.rewriting import Earlier, OpNode, rewrite
+from sightd.graph.symbolic import AnyOp
 
-G = TypeVar("G", bound=Graph)
+Kind = TypeVar("Kind", bound=AnyOp)
+
+# Each fold reads through the one before it, so a long chain would exhaust Python's stack.
+_DEEPEST_FOLD = 32
 
 
-def simplify(graph: G) -> G:
-    return fuse_activations(bypass_identities(drop_unused(graph)))
+def tidy(graph: SizedGraph) -> SizedGraph:
+    """Leaves every array as it is."""
+    nodes = bypass_identities(drop_unused(graph.nodes, graph.outputs), graph.outputs)
+    return rewrite(replace(graph, nodes=nodes), fuse_gate, fuse_activation)
 
 
-def drop_unused(graph: G) -> G:
-    needed = set(graph.outputs)
+def simplify(graph: SizedGraph) -> SizedGraph:
+    """Reads no weights."""
+    return rewrite(tidy(graph), fuse_padding, fold_affine, fuse_activation, rejoin_slices, fold_shuffle)
+
+
+def drop_unused(nodes: Sequence[Node[Kind]], outputs: Collection[str]) -> tuple[Node[Kind], ...]:
+    needed = set(outputs)
     kept = []
-    for node in reversed(graph.nodes):
+    for node in reversed(nodes):
         if node.output in needed:
             needed.update(node.inputs)
             kept.append(node)
-    return replace(graph, nodes=tuple(reversed(kept)))
+    return tuple(reversed(kept))
 
 
-def bypass_identities(graph: G) -> G:
+def bypass_identities(nodes: Sequence[Node[Kind]], outputs: Collection[str]) -> tuple[Node[Kind], ...]:
     """Reads through every Identity. One stays only to give an output its name."""
     original: dict[str, str] = {}
-    nodes = []
-    for node in graph.nodes:
+    kept = []
+    for node in nodes:
         node = replace(node, inputs=tuple(original.get(name, name) for name in node.inputs))
         if isinstance(node.op, ops.Identity):
             original[node.output] = node.inputs[0]
-            if node.output not in graph.outputs:
+            if node.output not in outputs:
                 continue
-        nodes.append(node)
-    return replace(graph, nodes=tuple(nodes))
+        kept.append(node)
+    return tuple(kept)
 
 
-def fuse_activations(graph: G) -> G:
-    uses = graph.use_counts()
-    nodes: dict[str, Node] = {}
-    for node in graph.nodes:
-        source = nodes.get(node.inputs[0])
-        if (
-            isinstance(node.op, ops.Activation)
-            and source is not None
-            and isinstance(source.op, ops.Conv)
-            and source.op.activation is None
-            and len(source.inputs) == 1
-            and uses[source.output] == 1
-        ):
-            del nodes[source.output]
-            node = replace(source, op=replace(source.op, activation=node.op), output=node.output)
-        nodes[node.output] = node
-    return replace(graph, nodes=tuple(nodes.values()))
+def fold_constants(graph: SizedGraph, function_for: Callable[[ops.Op, Shape], Callable[..., Floats]]) -> SizedGraph:
+    """Works out what does not depend on the input. Beyond a budget, the rest is left to run with each frame."""
+    budget = limits.MAX_FOLDED_VALUES
+
+    def fold(node: OpNode, earlier: Earlier) -> OpNode | None:
+        nonlocal budget
+        constants = [values for name in node.inputs if (values := earlier.constant(name))]
+        size = math.prod(shape := earlier.shapes[node.output])
+        if not constants or len(constants) < len(node.inputs) or size > budget:
+            return None
+        budget -= size
+        with np.errstate(all="ignore"):
+            folded = np.array(function_for(node.op, shape)(*(it.read() for it in constants)), np.float32)
+        return replace(node, op=ops.Constant(ops.Weights.of(folded)), inputs=())
+
+    return rewrite(graph, fold)
 
 
-def fuse_residuals(graph: SizedGraph) -> SizedGraph:
-    """Folds a sum of two into the convolution that feeds it, which then runs in the sum's place."""
-    uses = graph.use_counts()
-    nodes: dict[str, Node] = {}
-    for node in graph.nodes:
-        if isinstance(node.op, ops.Add) and len(node.inputs) == 2:
-            for own, other in (node.inputs, node.inputs[::-1]):
-                source = nodes.get(own)
-                if source and isinstance(source.op, ops.Conv) and len(source.inputs) == 1 and uses[own] == 1:
-                    del nodes[own]
-                    node = replace(source, inputs=(*source.inputs, other), output=node.output)
-                    break
-        nodes[node.output] = node
-    return replace(graph, nodes=tuple(nodes.values()))
+def fuse_gate(node: OpNode, earlier: Earlier) -> OpNode | None:
+    """Some converters write a swish as x times its own sigmoid."""
+    if node.op != ops.Binary("mul"):
+        return None
+    for x, other in (node.inputs, node.inputs[::-1]):
+        if (gate := earlier.private(other)) and gate.inputs == (x,):
+            if isinstance(gate.op, ops.Sigmoid):
+                return replace(node, op=ops.Swish(), inputs=(x,))
+            if isinstance(gate.op, ops.HardSigmoid):
+                return replace(node, op=ops.HardSwish(gate.op.slope, gate.op.offset), inputs=(x,))
+    return None
+
+
+def fuse_activation(node: OpNode, earlier: Earlier) -> OpNode | None:
+    if isinstance(node.op, ops.Activation) and (found := earlier.open_conv(node.inputs[0])):
+        writer, conv = found
+        if conv.activation is None:
+            return replace(writer, op=replace(conv, activation=node.op, residual_first=len(writer.inputs) > 1))
+    return None
+
+
+def fuse_padding(node: OpNode, earlier: Earlier) -> OpNode | None:
+    if isinstance(conv := node.op, ops.Conv) and (writer := earlier.writers.get(node.inputs[0])):
+        match writer.op:
+            case ops.Pad(((0, 0), (top, bottom), (left, right)), 0):
+                padding = ops.Padding(*map(sum, zip((top, bottom, left, right), conv.window.padding, strict=True)))
+                return replace(
+                    node, op=replace(conv, window=replace(conv.window, padding=padding)), inputs=writer.inputs
+                )
+    return None
+
+
+def fold_affine(node: OpNode, earlier: Earlier) -> OpNode | None:
+    """Moves a constant factor or term for each channel, as of a batch norm, into a convolution's weights."""
+    if node.op not in (ops.Binary("mul"), ops.Binary("add")):
+        return None
+    for x, other in (node.inputs, node.inputs[::-1]):
+        found, values = earlier.open_conv(x), earlier.constant(other)
+        if not found or not values or values.shape not in ((1, 1, 1), (found[1].out_channels, 1, 1)):
+            continue
+        writer, conv = found
+        if conv.activation or conv.quantization or conv.weights.depth + (conv.bias or values).depth > _DEEPEST_FOLD:
+            continue
+        return replace(writer, op=_scaled(conv, values) if node.op == ops.Binary("mul") else _shifted(conv, values))
+    return None
+
+
+def _scaled(conv: ops.Conv, factors: ops.Weights) -> ops.Conv:
+    weights = conv.weights.changed(lambda values: values * factors.read()[..., None])
+    return replace(conv, weights=weights, bias=conv.bias and conv.bias.changed(lambda it: it * factors.read().ravel()))
+
+
+def _shifted(conv: ops.Conv, terms: ops.Weights) -> ops.Conv:
+    bias = conv.bias or ops.Weights.of(np.zeros(conv.out_channels, np.float32))
+    return replace(conv, bias=bias.changed(lambda values: values + terms.read().ravel()))
+
+
+def rejoin_slices(node: OpNode, earlier: Earlier) -> OpNode | None:
+    """Where a concatenation takes all the slices of a tensor in order, it can take the tensor."""
+    if not isinstance(node.op, ops.Concat):
+        return None
+    inputs: list[str] = []
+    whole, reached, since = "", 0, 0
+    for name in node.inputs:
+        writer = earlier.writers.get(name)
+        inputs.append(name)
+        if not (writer and isinstance(part := writer.op, ops.Slice) and part.axis == node.op.axis):
+            whole = ""
+            continue
+        if part.start == 0:
+            whole, since = writer.inputs[0], len(inputs) - 1
+        elif (writer.inputs[0], part.start) != (whole, reached):
+            whole = ""
+        reached = part.stop
+        if whole and reached == earlier.shapes[whole][part.axis]:
+            inputs[since:] = [whole]
+    return replace(node, inputs=tuple(inputs)) if len(inputs) < len(node.inputs) else None
+
+
+def fold_shuffle(node: OpNode, earlier: Earlier) -> OpNode | None:
+    """A convolution that reads all channels needs them in no order, since its weights can be shuffled instead."""
+    if not (isinstance(conv := node.op, ops.Conv) and conv.groups == 1 and (writer := earlier.private(node.inputs[0]))):
+        return None
+    if not (isinstance(take := writer.op, ops.Take) and take.axis == 0):
+        return None
+    if not np.array_equal(np.sort(take.indices), np.arange(earlier.shapes[writer.inputs[0]][0])):
+        return None
+    weights = conv.weights.changed(lambda values: values[:, np.argsort(take.indices)])
+    return replace(node, op=replace(conv, weights=weights), inputs=writer.inputs)

@@ -1,39 +1,83 @@
 """Repeatable random weights, for timing and testing a graph that has none."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from sightd.core.records import Floats, Shape
 from sightd.graph import ops
+from sightd.graph.arrays import with_arrays
+from sightd.graph.composites.arithmetic import Arithmetic, Merge
+from sightd.graph.composites.sliding import conv_in
 from sightd.graph.model import Graph
-from sightd.graph.passes import simplify
+from sightd.graph.passes import bypass_identities
+
+# The spread of a uniform distribution's ends, in standard deviations.
+_REACH = math.sqrt(3)
+_ACTIVATION_SCALE = ops.INT8_LIMIT / 4
+_BRANCH_GAIN = 0.4
+# These pass only half of a small signal.
+_GAINS: dict[type, float] = {ops.Swish: 1.6, ops.HardSwish: 1.6}
 
 
 def with_seeded_weights(graph: Graph, seed: int = 0) -> Graph:
     """The scales keep the signal alive and bounded through any depth, so that a wrong layer shows."""
-    plain = simplify(graph)
-    summed = {name for node in plain.nodes if isinstance(node.op, ops.Add) for name in node.inputs}
-    gains = {
-        node.name: (math.sqrt(2) if op.activation else 1) * (0.4 if node.output in summed else 1)
-        for node, op in plain.convolutions()
-    }
-    nodes = list(graph.nodes)
-    for index, node in enumerate(nodes):
-        if isinstance(op := node.op, ops.Conv):
-            deviation = gains.get(node.name, 1) / math.sqrt(math.prod(op.weights.shape[1:]))
-            weights = _uniform(op.weights.shape, deviation, (seed, index, 0))
-            bias = op.bias and _uniform(op.bias.shape, 0.05, (seed, index, 1))
-            nodes[index] = replace(node, op=replace(op, weights=weights, bias=bias))
+    graph = graph.unsized
+    gains = _gains(graph)
+    nodes = [
+        replace(node, op=with_arrays(node.op, _seeder(conv_in(node.op), gains.get(node.output, 1), (seed, index))))
+        for index, node in enumerate(graph.nodes)
+    ]
     return replace(graph, nodes=tuple(nodes))
 
 
-def _uniform(shape: Shape, deviation: float, seed: tuple[int, ...]) -> ops.Weights:
+def _gains(graph: Graph) -> dict[str, float]:
+    """What each tensor should be scaled by, for what follows it: up for an activation, down for a sum."""
+    gains: dict[str, float] = {}
+    for node in reversed(bypass_identities(graph.nodes, graph.outputs)):
+        if isinstance(node.op, ops.Activation):
+            gains[node.inputs[0]] = _GAINS.get(type(node.op), math.sqrt(2)) * gains.get(node.output, 1)
+        elif node.op in (Merge(), Arithmetic("add")):
+            gains |= dict.fromkeys(node.inputs, _BRANCH_GAIN)
+    return gains
+
+
+def _seeder(conv: ops.Conv | None, gain: float, seed: tuple[int, int]) -> Callable[[str, ops.Weights], ops.Weights]:
+    numbers = count()
+    reach = _REACH * gain
+    if conv:
+        reach *= math.sqrt((2 if conv.activation else 1) / math.prod(conv.weights.shape[1:]))
+
+    def seeded(field: str, array: ops.Weights) -> ops.Weights:
+        def uniform(centre: float, spread: float) -> ops.Weights:
+            return _uniform(array.shape, centre, spread, (*seed, next(numbers)))
+
+        match field:
+            case "weights" if conv and conv.quantization:
+                return uniform(0, ops.INT8_LIMIT).changed(np.round)
+            case "weights":
+                return uniform(0, reach)
+            case "weight_scales":
+                return uniform(ops.INT8_LIMIT / reach, 0.1 * ops.INT8_LIMIT / reach)
+            case "input_scale" | "output_scale":
+                return uniform(_ACTIVATION_SCALE, 0.1 * _ACTIVATION_SCALE)
+            case "gain" | "variance" | "values":
+                return uniform(1, 0.5)
+            case "slopes":
+                return uniform(0.2, 0.15)
+        return uniform(0, 0.2 * _REACH)
+
+    return seeded
+
+
+def _uniform(shape: Shape, centre: float, spread: float, seed: tuple[int, ...]) -> ops.Weights:
     def read() -> Floats:
         values = np.random.default_rng(seed).random(shape, dtype=np.float32)
-        values -= 0.5
-        values *= deviation * math.sqrt(12)
+        values *= 2 * spread
+        values += centre - spread
         return values
 
     return ops.Weights(shape, read)

@@ -7,17 +7,24 @@ from dataclasses import replace
 import numpy as np
 
 from sightd.graph import ops
-from sightd.graph.model import Graph, Node
-from sightd.graph.passes import simplify
+from sightd.graph.arrays import arrays_of
+from sightd.graph.model import Graph, Node, SizedGraph
+from sightd.graph.passes import tidy
 from sightd.graph.shapes import size_step, with_size
+from sightd.graph.symbolic import AnyOp
+
+_SUM = ops.Binary("add")
 
 
 def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
     """`recipient`, with each convolution's weights taken from the one at the same place in `donor`."""
+    for node in (*donor.unsized.nodes, *recipient.unsized.nodes):
+        if (not isinstance(node.op, ops.Conv) or node.op.quantization) and any(arrays_of(node.op)):
+            raise node.error("has weights, but only those of float convolutions can be moved to another graph")
     numbering: dict[Hashable, int] = {}
     size = donor.declared_size or (8 * size_step(donor)[0], 8 * size_step(donor)[1])
-    offered = _positions(with_size(simplify(donor), size), numbering)
-    wanted = _positions(with_size(simplify(recipient), size), numbering)
+    offered = _positions(tidy(with_size(donor, size)), numbering)
+    wanted = _positions(tidy(with_size(recipient, size)), numbering)
 
     sources: dict[int, ops.Conv] = {}
     for node, op, upstream, downstream in wanted:
@@ -36,7 +43,7 @@ def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
     if offered:
         raise offered[0][0].error("has no counterpart in the other graph: these are different networks")
 
-    nodes = list(recipient.nodes)
+    nodes = list(recipient.unsized.nodes)
     for index, node in enumerate(nodes):
         if isinstance(node.op, ops.Conv):
             if (source := sources.get(id(node.op.weights))) is None:
@@ -44,7 +51,7 @@ def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
             # The recipient's own file says whether a bias is stored.
             bias = node.op.bias and (source.bias or ops.Weights.of(np.zeros(source.out_channels, np.float32)))
             nodes[index] = replace(node, op=replace(node.op, weights=source.weights, bias=bias))
-    return replace(recipient, nodes=tuple(nodes))
+    return replace(recipient.unsized, nodes=tuple(nodes))
 
 
 def _traits(op: ops.Op) -> Hashable:
@@ -57,11 +64,15 @@ def _traits(op: ops.Op) -> Hashable:
             return "pool", op.window.kernel, op.window.stride, op.window.padding.top, op.window.padding.left
         case ops.Leaky():
             return "leaky", round(op.slope, 5)
+        case ops.Take() | ops.Resample():
+            return type(op).__name__, op.axis, op.indices.tobytes()
+        case ops.Constant(values):
+            return "constant", values.shape
         case _:
             return op
 
 
-def _positions(graph: Graph, numbering: dict[Hashable, int]) -> list[tuple[Node, ops.Conv, int, int]]:
+def _positions(graph: SizedGraph, numbering: dict[Hashable, int]) -> list[tuple[Node[AnyOp], ops.Conv, int, int]]:
     """Each convolution, with one number for all that feeds it and one for all that it feeds."""
 
     def number(*description: Hashable) -> int:
@@ -70,7 +81,7 @@ def _positions(graph: Graph, numbering: dict[Hashable, int]) -> list[tuple[Node,
     upstream = {graph.input: number("input")}
     for node in graph.nodes:
         inputs = [upstream[name] for name in node.inputs]
-        upstream[node.output] = number(_traits(node.op), *(sorted(inputs) if node.op == ops.Add() else inputs))
+        upstream[node.output] = number(_traits(node.op), *(sorted(inputs) if node.op == _SUM else inputs))
 
     readers: dict[str, list[int]] = defaultdict(list)
     downstream = {}
@@ -80,6 +91,6 @@ def _positions(graph: Graph, numbering: dict[Hashable, int]) -> list[tuple[Node,
             if isinstance(node.op, ops.Permute | ops.Identity):
                 readers[name] += readers[node.output]
             else:
-                role = 0 if node.op == ops.Add() else position
+                role = 0 if node.op == _SUM else position
                 readers[name].append(number(upstream[node.output], role, downstream[node.output]))
     return [(node, op, upstream[node.output], downstream[node.output]) for node, op in graph.convolutions()]

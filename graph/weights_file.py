@@ -45,11 +45,11 @@ class WeightsFile:
             )
         return lambda: self._read(offset, np.empty(count, dtype))
 
-    def weights(self, shape: Shape, layer: str, read: Reader) -> Weights:
+    def weights(self, shape: Shape, layer: str, read: Reader, *, allow_infinity: bool = False) -> Weights:
         def read_checked() -> Floats:
             with np.errstate(all="ignore"):
                 values = read().astype(np.float32, copy=False).reshape(shape)
-            if not np.isfinite(values).all():
+            if np.isnan(values).any() if allow_infinity else not np.isfinite(values).all():
                 raise ModelError(
                     f"{self.path}: {layer} has weights that are NaN or infinite: "
                     f"the file is damaged, or not the partner of {self._graph_path.name}"

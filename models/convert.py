@@ -7,8 +7,8 @@ from pathlib import Path
 from sightd.core import limits
 from sightd.core.errors import ModelError
 from sightd.core.files import read_text, remove_abandoned_writes, write_atomically
-from sightd.graph.files import load_graph
-from sightd.graph.ncnn.writer import param_text, write_bin
+from sightd.graph.files import as_param, load_graph
+from sightd.graph.ncnn.writer import write_bin
 from sightd.graph.shapes import with_size
 from sightd.graph.transplant import transplant_weights
 from sightd.models.card import ModelFiles
@@ -30,7 +30,7 @@ def convert(source: ModelFiles, folder: Path, *, like: Path | None = None, fp16:
         graph = transplant_weights(graph, load_graph(like, None))
     else:
         warn_of_untrained_anchors(graph, source.weights)
-    text = read_text(like, limits.MAX_GRAPH_TEXT_BYTES, ModelError) if like else param_text(graph)
+    text = read_text(like, limits.MAX_GRAPH_TEXT_BYTES, ModelError) if like else as_param(graph, source.graph)
 
     stem = (like or source.graph).stem
     result = ModelFiles(folder / f"{stem}.param", folder / f"{stem}.bin")

@@ -10,9 +10,11 @@ from torch import fx, nn
 
 from sightd.core.files import write_atomically
 from sightd.graph import ops
+from sightd.graph.composites.arithmetic import Merge
 from sightd.graph.model import Graph, Node, YoloDecoding, YoloScale
 from sightd.graph.ncnn.writer import param_text, write_bin
 from sightd.graph.shapes import with_size
+from sightd.graph.symbolic import AnyOp
 from training.network import ANCHORS, SIZE, SLOPE, Network, Unit
 from training.train import read_checkpoint
 
@@ -40,7 +42,7 @@ def to_graph(network: Network, classes: int) -> Graph:
     )
 
 
-def _operator(step: fx.Node, network: Network) -> ops.Op:
+def _operator(step: fx.Node, network: Network) -> AnyOp:
     match network.get_submodule(step.target) if step.op == "call_module" else step.target:
         case Unit() as unit:
             return _convolution(
@@ -53,7 +55,7 @@ def _operator(step: fx.Node, network: Network) -> ops.Op:
         case nn.Upsample(scale_factor=factor):
             return ops.Upsample((int(factor), int(factor)))
         case operator.add:
-            return ops.Add()
+            return Merge()
         case torch.cat:
             return ops.Concat()
     raise SystemExit(f"{step.name} has no operator in sightd")

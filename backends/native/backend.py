@@ -8,8 +8,8 @@ from sightd.backends.native.program import NativeProgram
 from sightd.backends.native.steps import Target
 from sightd.backends.protocols import CompileOptions
 from sightd.core.errors import BackendError
+from sightd.graph.fusion import fuse
 from sightd.graph.model import SizedGraph
-from sightd.graph.passes import fuse_residuals
 
 
 class NativeBackend:
@@ -26,8 +26,9 @@ class NativeBackend:
     def compile(self, graph: SizedGraph, options: CompileOptions) -> NativeProgram:
         kernels = load_kernels(self.instruction_set)
         table = kernels.table
-        target = Target(table.lanes, table.tile_columns, table.depthwise_pixels, options.threads)
-        return NativeProgram(lower(fuse_residuals(graph), target), kernels, options.threads)
+        sizes = table.lanes, table.tile_columns, table.depthwise_pixels, table.word_values
+        target = Target(*sizes, bool(table.splits_weight_words), options.threads)
+        return NativeProgram(lower(fuse(graph), target), kernels, options.threads)
 
 
 class NeonBackend(NativeBackend):

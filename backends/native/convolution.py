@@ -1,9 +1,10 @@
 """Picks a kernel for each convolution, and cuts its work into tiles."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sightd.backends.native import packing
 from sightd.backends.native.packing import WINOGRAD_POSITIONS
@@ -14,11 +15,13 @@ from sightd.backends.native.steps import (
     Fields,
     Step,
     Target,
-    View,
+    activation_fields,
     divide_up,
     round_up,
+    tensor_fields,
     window_fields,
 )
+from sightd.backends.native.views import View
 from sightd.graph import ops
 
 # What a tile reads again for each panel should stay in a core's share of the second-level cache.
@@ -28,6 +31,8 @@ _MOST_BLOCK_PIXELS = 384
 _LEAST_BLOCK_PIXELS = 84
 # Below this many input channels, a tap is too short to pay for its pointers.
 _FEW_CHANNELS = 8
+# float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.
+_EXACT_FLOAT_TERMS = (1 << 24) // (128 * ops.INT8_LIMIT)
 
 _PATCH = 4
 _WINOGRAD_LEAST_CHANNELS = 16
@@ -45,9 +50,9 @@ class ConvJob:
     op: ops.Conv
     input: View
     output: View
-    slope: float
     residual: View | None
     target: Target
+    writes_words: bool
 
     @property
     def pixels(self) -> int:
@@ -58,32 +63,54 @@ class ConvJob:
         return divide_up(self.output.shape[1], _PATCH) * divide_up(self.output.shape[2], _PATCH)
 
     def epilogue(self) -> Fields:
-        bias = partial(packing.pack_bias, self.op.bias, self.op.out_channels)
-        return {
-            "bias": bias,
-            "slope": self.slope,
-            "residual": self.residual.as_tensor() if self.residual else {},
+        op = self.op
+        bias = partial(packing.pack_bias, op.bias, op.out_channels)
+        residual = tensor_fields(self.residual) if self.residual else {}
+        if isinstance(op.activation, ops.Leaky | None) and not op.quantization and not op.residual_first:
+            return {"bias": bias, "slope": op.activation.slope if op.activation else 1, "residual": residual}
+        finishing: dict[str, Any] = {
+            "activation": activation_fields(op.activation),
+            "residual": residual,
+            "residual_first": op.residual_first,
+            "writes_words": self.writes_words,
         }
+        if quantization := op.quantization:
+            multipliers = ops.Weights((op.out_channels,), partial(quantization.multipliers, op.out_channels))
+            finishing |= {"scale": partial(packing.plain, multipliers), "shift": bias}
+            bias = partial(packing.pack_bias, None, op.out_channels)
+        if op.output_scale:
+            finishing["output_scale"] = partial(packing.plain, op.output_scale)
+        return {"bias": bias, "slope": 1, "is_staged": True, "finishing": finishing}
 
     def dense_fields(self) -> Fields:
         zero_count = max(self.op.in_channels * self.op.window.kernel[1], self.target.tile_columns)
         return {
-            "input": self.input.as_tensor(),
-            "output": self.output.as_tensor(),
+            "input": tensor_fields(self.input),
+            "output": {**tensor_fields(self.output), "channels": self.op.out_channels},
             "window": window_fields(self.op.window),
             "epilogue": self.epilogue(),
             "zeros": partial(packing.filled, zero_count, 0),
         }
 
 
-def is_depthwise(job: ConvJob) -> bool:
-    return job.op.groups == job.op.in_channels == job.op.out_channels
+def _is_depthwise(op: ops.Conv) -> bool:
+    return op.groups == op.in_channels == op.out_channels
+
+
+def multiplies_words(op: ops.Conv) -> bool:
+    """A depthwise sum has no neighbouring channels to fill a word with, and is short enough for floats."""
+    return bool(op.quantization) and not (_is_depthwise(op) and math.prod(op.window.kernel) <= _EXACT_FLOAT_TERMS)
+
+
+def fits_depthwise(job: ConvJob) -> bool:
+    return _is_depthwise(job.op) and not multiplies_words(job.op)
 
 
 def fits_winograd(job: ConvJob) -> bool:
     op, window = job.op, job.op.window
     return (
         (window.kernel, window.stride, window.dilation, op.groups) == ((3, 3), (1, 1), (1, 1), 1)
+        and not op.quantization
         and min(op.in_channels, op.out_channels) >= _WINOGRAD_LEAST_CHANNELS
         and job.patches >= _WINOGRAD_LEAST_PATCHES
         and job.patches * WINOGRAD_POSITIONS < job.pixels * 9 / 2
@@ -101,9 +128,9 @@ def depthwise(job: ConvJob) -> Iterator[Step]:
 
 def gemm(job: ConvJob) -> Iterator[Step]:
     op, target, window = job.op, job.target, job.op.window
-    inputs, taps = op.weights.shape[1], window.kernel[0] * window.kernel[1]
+    inputs, taps = job.input.shape[0] // op.groups, window.kernel[0] * window.kernel[1]
     whole_rows = inputs < _FEW_CHANNELS and window.kernel[1] > 1 and window.dilation[1] == 1
-    whole_rows = whole_rows and job.input.strides[2] == inputs
+    whole_rows = whole_rows and job.input.pixel_stride == inputs
 
     fresh_bytes = FLOAT_BYTES * inputs * min(taps, window.stride[0] * window.stride[1])
     block_pixels = min(max(_BLOCK_BYTES // fresh_bytes, _LEAST_BLOCK_PIXELS), _MOST_BLOCK_PIXELS)
@@ -114,9 +141,12 @@ def gemm(job: ConvJob) -> Iterator[Step]:
         tiles=divide_up(target.tiles_for(op.weights.size * job.pixels), op.groups),
         split_columns=op.weights.size * FLOAT_BYTES > _BLOCK_BYTES,
     )
+    panels = op.weights, op.groups, target.lanes, target.tile_columns
+    words = target.word_values, target.splits_weight_words
+    weights = partial(packing.pack_words, *panels, *words) if op.quantization else partial(packing.pack_dense, *panels)
     fields: Fields = {
         **job.dense_fields(),
-        "weights": partial(packing.pack_dense, op.weights, op.groups, target.lanes, target.tile_columns),
+        "weights": weights,
         "groups": op.groups,
         "pixel_blocks": pixel_blocks,
         "column_blocks": column_blocks,
@@ -124,7 +154,13 @@ def gemm(job: ConvJob) -> Iterator[Step]:
     }
     per_tap = POINTER_BYTES + (inputs * FLOAT_BYTES if whole_rows else 0)
     scratch = divide_up(job.pixels, pixel_blocks) * taps * per_tap
-    yield Step("conv", "conv_args", fields, op.groups * pixel_blocks * column_blocks, scratch)
+    yield Step(
+        "conv_int8" if op.quantization else "conv",
+        "conv_args",
+        fields,
+        op.groups * pixel_blocks * column_blocks,
+        scratch,
+    )
 
 
 def winograd(job: ConvJob) -> Iterator[Step]:
@@ -174,7 +210,7 @@ class Rule(NamedTuple):
     lower: Callable[[ConvJob], Iterator[Step]]
 
 
-CONV_RULES = (Rule(is_depthwise, depthwise), Rule(fits_winograd, winograd), Rule(lambda _: True, gemm))
+CONV_RULES = (Rule(fits_depthwise, depthwise), Rule(fits_winograd, winograd), Rule(lambda _: True, gemm))
 
 
 def convolution_steps(job: ConvJob) -> Iterator[Step]:

@@ -1,123 +1,155 @@
-"""Turns a graph into steps. Concatenations and permutations become addressing wherever they can."""
+"""Turns a graph into steps."""
 
-import math
+from collections.abc import Iterator
+from functools import partial
 from typing import assert_never
 
 import numpy as np
 
-from sightd.backends.native.convolution import ConvJob, convolution_steps
+from sightd.backends.native import packing
+from sightd.backends.native.convolution import ConvJob, convolution_steps, multiplies_words
+from sightd.backends.native.layout import Addressing, addressed, parts, plan_homes, reshaping_copy
+from sightd.backends.native.nests import Nests
 from sightd.backends.native.sliding import sliding_step
-from sightd.backends.native.steps import Fields, Plan, Step, Target, View
+from sightd.backends.native.steps import Plan, Step, Target, divide_up
+from sightd.backends.native.views import View, usual_order, with_fastest
+from sightd.core.records import Shape
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
 
-# Moving a value costs about as much as this many multiplications.
-_COST_PER_VALUE = 8
+_ONE = ops.Weights.of(np.ones(1, np.float32))
 
 
 def lower(graph: SizedGraph, target: Target) -> Plan:
     return _Lowering(graph, target).plan()
 
 
-def _concatenated_views(graph: SizedGraph) -> dict[str, View]:
-    """Places tensors inside the concatenation that reads them, so that they are written there at once."""
-    written = {node.output for node in graph.nodes if not isinstance(node.op, ops.Permute | ops.Identity)}
-    views: dict[str, View] = {}
-    for node in reversed(graph.nodes):
-        if isinstance(node.op, ops.Concat):
-            whole = views.setdefault(node.output, View.new(graph.shapes[node.output]))
-            first = 0
-            for name in node.inputs:
-                if name in written:
-                    views.setdefault(name, whole.channels(first, graph.shapes[name][0]))
-                first += graph.shapes[name][0]
-    return views
+def _kept_as_words(graph: SizedGraph) -> set[str]:
+    """The quantized tensors that only the integer matrix kernel reads. The others hold whole floats."""
+    names = {
+        node.output
+        for node in graph.nodes
+        if isinstance(op := node.op, ops.Quantize)
+        or (isinstance(op, ops.Conv) and op.output_scale and (op.groups == 1 or not multiplies_words(op)))
+    }
+    for node in graph.nodes:
+        reads_words = isinstance(op := node.op, ops.Conv) and multiplies_words(op) and op.groups == 1
+        names -= set(node.inputs[reads_words:])
+    return names - set(graph.outputs)
 
 
 class _Lowering:
     def __init__(self, graph: SizedGraph, target: Target) -> None:
         self._graph = graph
         self._target = target
+        self._nests = Nests(target)
         self._steps: list[Step] = []
-        self._views = _concatenated_views(graph)
+        self._words = _kept_as_words(graph)
+        self._views = plan_homes(graph) | {name: self._new_words(graph.shapes[name]) for name in self._words}
 
     def plan(self) -> Plan:
-        source = self._view(self._graph.input)
+        source = self._views[self._graph.input]
         for node in self._graph.nodes:
-            self._lower(node)
+            if isinstance(node.op, Addressing):
+                self._views[node.output] = self._address(node.op, node)
+            elif isinstance(node.op, ops.Constant):
+                values = node.op.values
+                order = tuple(usual_order(values.shape))
+                self._views[node.output] = View.new(values.shape, order, partial(packing.plain, values, order))
+            else:
+                # A list first, since preparing an input may add a copy, which must come before.
+                self._steps += list(self._compute(node.op, node))
         return Plan(source, tuple(self._steps), {name: self._views[name] for name in self._graph.outputs})
 
-    def _view(self, name: str) -> View:
-        return self._views.setdefault(name, View.new(self._graph.shapes[name]))
+    def _address(self, op: Addressing, node: Node[ops.Op]) -> View:
+        source = self._views[node.inputs[0]]
+        if view := addressed(op, source):
+            return view
+        view, as_source = reshaping_copy(source.shape, self._graph.shapes[node.output])
+        self._steps.append(self._nests.copy(source, as_source))
+        return view
 
-    def _channel_last(self, name: str) -> View:
-        if not (view := self._views[name]).is_channel_last:
-            self._views[name] = View.new(view.shape)
-            self._copy(view, self._views[name])
+    def _compute(
+        self, op: ops.Computation | ops.Take | ops.Concat | ops.Pad | ops.Upsample, node: Node[ops.Op]
+    ) -> Iterator[Step]:
+        nests, output, inputs = self._nests, self._views[node.output], [self._views[name] for name in node.inputs]
+        source = inputs[0]
+        if isinstance(op, ops.Activation):
+            yield nests.activate(op, source, output)
+            return
+        match op:
+            case ops.Conv():
+                yield from convolution_steps(self._conv_job(op, node))
+            case ops.MaxPool(window):
+                lowest = float(np.finfo(np.float32).min)
+                yield sliding_step("max_pool", window, self._grid(node.inputs[0]), output, lowest, self._target, {})
+            case ops.Quantize(scale):
+                as_words = node.output in self._words
+                yield nests.to_words(scale, 1, source, output) if as_words else nests.quantize(scale, source, output)
+            case ops.Math():
+                yield nests.math(op, source, output)
+            case ops.Binary():
+                yield nests.binary(op, source, inputs[1], output)
+            case ops.Reduce():
+                yield nests.reduce(op, source, output)
+            case ops.Softmax():
+                yield nests.softmax(op, source, output)
+            case ops.MatMul():
+                yield nests.matmul(self._along(source, len(source.shape) - 1), inputs[1], output)
+            case ops.Resample():
+                yield nests.resample(op, source, output)
+            case ops.Take(axis) if len(inputs) > 1 or output.unit_axis == axis:
+                yield nests.pick(op, [self._along(view, axis) for view in inputs], output)
+            case ops.Take(axis, indices):
+                yield nests.resample(
+                    ops.Resample(axis, indices[:, None], np.ones((len(indices), 1), np.float32)), source, output
+                )
+            case ops.Upsample():
+                yield nests.upsample(op, source, output)
+            case ops.Concat() | ops.Pad():
+                places = parts(op, output, [view.shape for view in inputs])
+                yield from (
+                    nests.copy(view, place) for view, place in zip(inputs, places, strict=True) if view != place
+                )
+                yield from (nests.fill(op.value, it) for it in _borders(op, output)) if isinstance(op, ops.Pad) else ()
+            case _:
+                assert_never(op)
+
+    def _conv_job(self, op: ops.Conv, node: Node[ops.Op]) -> ConvJob:
+        name = node.inputs[0]
+        if multiplies_words(op) and name not in self._words:
+            source = self._new_words(self._graph.shapes[name], op.groups)
+            self._steps.append(self._nests.to_words(_ONE, op.groups, self._views[name], source))
+        else:
+            source = self._grid(name)
+        residual = self._grid(node.inputs[1]) if len(node.inputs) > 1 else None
+        return ConvJob(op, source, self._views[node.output], residual, self._target, node.output in self._words)
+
+    def _new_words(self, shape: Shape, groups: int = 1) -> View:
+        return View.new((groups * divide_up(shape[0] // groups, self._target.word_values), *shape[1:]))
+
+    def _copied(self, source: View, copy: View) -> View:
+        self._steps.append(self._nests.copy(source, copy))
+        return copy
+
+    def _grid(self, name: str) -> View:
+        if not (view := self._views[name]).pixel_stride:
+            self._views[name] = self._copied(view, View.new(view.shape))
         return self._views[name]
 
-    def _lower(self, node: Node) -> None:
-        match node.op:
-            case ops.Permute(axes):
-                self._views[node.output] = self._views[node.inputs[0]].permuted(axes)
-            case ops.Identity():
-                self._views[node.output] = self._views[node.inputs[0]]
-            case ops.Concat():
-                self._concatenate(node)
-            case ops.Upsample(factor):
-                self._copy(self._views[node.inputs[0]], self._view(node.output), factor)
-            case ops.Conv():
-                self._convolve(node.op, self._view(node.output), *map(self._channel_last, node.inputs))
-            case ops.MaxPool(window):
-                source, output = self._channel_last(node.inputs[0]), self._view(node.output)
-                lowest = float(np.finfo(np.float32).min)
-                self._steps.append(sliding_step("max_pool", window, source, output, lowest, self._target, {}))
-            case ops.Add():
-                total, *terms = map(self._channel_last, node.inputs)
-                for term in terms:
-                    self._pixelwise("add", total, self._view(node.output), {"other": term.as_tensor()})
-                    total = self._view(node.output)
-            case ops.Leaky(slope):
-                self._pixelwise("leaky", self._channel_last(node.inputs[0]), self._view(node.output), {"slope": slope})
-            case ops.Sigmoid():
-                self._pixelwise("sigmoid", self._channel_last(node.inputs[0]), self._view(node.output), {})
-            case _:
-                assert_never(node.op)
+    def _along(self, view: View, axis: int) -> View:
+        """With the axis as its fastest."""
+        return (
+            view
+            if view.strides[axis] <= 1
+            else self._copied(view, View.new(view.shape, with_fastest(view.order, axis)))
+        )
 
-    def _convolve(self, op: ops.Conv, output: View, source: View, residual: View | None = None) -> None:
-        if not isinstance(op.activation, ops.Sigmoid):
-            slope = op.activation.slope if op.activation else 1.0
-            self._steps += convolution_steps(ConvJob(op, source, output, slope, residual, self._target))
-            return
-        self._steps += convolution_steps(ConvJob(op, source, output, 1.0, None, self._target))
-        self._pixelwise("sigmoid", output, output, {})
-        if residual:
-            self._pixelwise("add", output, output, {"other": residual.as_tensor()})
 
-    def _concatenate(self, node: Node) -> None:
-        first = 0
-        for part in (self._views[name] for name in node.inputs):
-            place = self._views[node.output].channels(first, part.shape[0])
-            if part != place:
-                self._copy(part, place)
-            first += part.shape[0]
-
-    def _bands(self, output: View) -> int:
-        return min(output.shape[1], self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))
-
-    def _pixelwise(self, kernel: str, source: View, output: View, more: Fields) -> None:
-        bands = self._bands(output)
-        fields: Fields = {"input": source.as_tensor(), "output": output.as_tensor(), "bands": bands, **more}
-        self._steps.append(Step(kernel, "pixelwise_args", fields, bands))
-
-    def _copy(self, source: View, output: View, repeat: ops.Pair = (1, 1)) -> None:
-        bands = self._bands(output)
-        fields: Fields = {
-            "input": source,
-            **dict(zip(("channel_stride", "row_stride", "pixel_stride"), source.strides, strict=True)),
-            "output": output.as_tensor(),
-            "repeat_y": repeat[0],
-            "repeat_x": repeat[1],
-            "bands": bands,
-        }
-        self._steps.append(Step("copy", "copy_args", fields, bands))
+def _borders(op: ops.Pad, whole: View) -> Iterator[View]:
+    for axis, (before, after) in enumerate(op.amounts):
+        side = whole.shape[axis]
+        yield from (
+            whole.sliced(axis, start, length) for start, length in ((0, before), (side - after, after)) if length
+        )
+        whole = whole.sliced(axis, before, side - before - after)

@@ -33,6 +33,16 @@ def filled(floats: int, value: float) -> Floats:
     return array
 
 
+def copied(values: Floats) -> Floats:
+    array = aligned_zeros(values.size)
+    array.reshape(values.shape)[...] = values
+    return array
+
+
+def plain(weights: Weights, order: tuple[int, ...] | None = None) -> Floats:
+    return copied(weights.read().transpose(order) if order else weights.read())
+
+
 def _shared(pack: Callable[Concatenate[Weights, P], Floats]) -> Callable[Concatenate[Weights, P], Floats]:
     """Programs for several input sizes of one graph hold one copy of its packed weights."""
 
@@ -56,9 +66,26 @@ def pack_bias(bias: Weights | None, channels: int) -> Floats:
 @_shared
 def pack_dense(weights: Weights, groups: int, lanes: int, panel_columns: int) -> Floats:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
-    matrices = weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1)
-    packed = aligned_zeros(weights.size // outputs * round_up(outputs, lanes))
-    _fill_panels(packed.reshape(groups, -1), matrices, lanes, panel_columns)
+    return _panels(weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1), lanes, panel_columns)
+
+
+@_shared
+def pack_words(weights: Weights, groups: int, lanes: int, panel_columns: int, word_values: int, split: bool) -> Floats:
+    outputs, inputs = weights.shape[0] // groups, weights.shape[1]
+    values = weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 1, 3, 2)
+    whole = np.zeros((*values.shape[:3], round_up(inputs, word_values)), f"i{4 // word_values}")
+    whole[..., :inputs] = values
+    packed = _panels(whole.view(np.float32).transpose(0, 2, 3, 1), lanes, panel_columns)
+    if split:
+        vectors = packed.view(whole.dtype).reshape(-1, lanes, word_values)
+        vectors.reshape(-1, word_values, lanes)[...] = vectors.transpose(0, 2, 1).copy()
+    return packed
+
+
+def _panels(matrices: Floats, lanes: int, panel_columns: int) -> Floats:
+    """From (group, tap, input, output)."""
+    packed = aligned_zeros(math.prod(matrices.shape[:-1]) * round_up(matrices.shape[-1], lanes))
+    _fill_panels(packed.reshape(len(matrices), -1), matrices, lanes, panel_columns)
     return packed
 
 

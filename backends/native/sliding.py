@@ -9,11 +9,12 @@ from sightd.backends.native.steps import (
     Fields,
     Step,
     Target,
-    View,
     divide_up,
     round_up,
+    tensor_fields,
     window_fields,
 )
+from sightd.backends.native.views import View
 from sightd.graph import ops
 
 _TABLE_BYTES = 16 << 10
@@ -24,15 +25,15 @@ _COST_PER_TAP = 3
 def sliding_step(
     kernel: str, window: ops.Window, source: View, output: View, padding: float, target: Target, more: Fields
 ) -> Step:
-    channels, height, width = output.shape
+    channels, (_, height, width) = source.shape[0], output.shape
     pitch = (round_up(width, target.depthwise_pixels) - 1) * window.stride[1] + window.extent[1]
     band_rows = max(4, _TABLE_BYTES // (POINTER_BYTES * pitch * window.stride[0]))
-    tiles = target.tiles_for(_COST_PER_TAP * math.prod(output.shape) * math.prod(window.kernel))
+    tiles = target.tiles_for(_COST_PER_TAP * channels * height * width * math.prod(window.kernel))
     bands = min(height, round_up(divide_up(height, band_rows), tiles))
     table_rows = (divide_up(height, bands) - 1) * window.stride[0] + window.extent[0]
     fields: Fields = {
-        "input": source.as_tensor(),
-        "output": output.as_tensor(),
+        "input": tensor_fields(source),
+        "output": {**tensor_fields(output), "channels": channels},
         "window": window_fields(window),
         "padding": partial(filled, channels, padding),
         "bands": bands,

@@ -1,9 +1,9 @@
 """A program before it has addresses: steps whose arguments name buffers."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 
-from sightd.core.records import Floats, Shape
+from sightd.backends.native.views import Constant, View
 from sightd.graph import ops
 
 FLOAT_BYTES = 4
@@ -20,6 +20,8 @@ class Target:
     lanes: int
     tile_columns: int
     depthwise_pixels: int
+    word_values: int
+    splits_weight_words: bool
     threads: int
 
     def tiles_for(self, work: int) -> int:
@@ -29,51 +31,8 @@ class Target:
         return self.threads * min(_TILES_PER_THREAD, divide_up(work, 8 * _LEAST_TILE_WORK * self.threads))
 
 
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    floats: int
-
-
-@dataclass(frozen=True)
-class View:
-    """A tensor inside a buffer. The offset and the strides count floats."""
-
-    buffer: Buffer
-    offset: int
-    shape: Shape
-    strides: tuple[int, ...]
-
-    @classmethod
-    def new(cls, shape: Shape) -> "View":
-        channels, height, width = shape
-        return cls(Buffer(channels * height * width), 0, shape, (1, width * channels, channels))
-
-    @property
-    def is_channel_last(self) -> bool:
-        return self.strides[0] == 1 and self.strides[1] == self.shape[2] * self.strides[2]
-
-    def channels(self, first: int, count: int) -> "View":
-        return replace(self, offset=self.offset + first * self.strides[0], shape=(count, *self.shape[1:]))
-
-    def permuted(self, axes: tuple[int, ...]) -> "View":
-        shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
-
-    def as_tensor(self) -> "Fields":
-        """The fields of a `struct tensor`."""
-        channels, height, width = self.shape
-        return {
-            "data": self,
-            "height": height,
-            "width": width,
-            "channels": channels,
-            "pixel_stride": self.strides[2],
-        }
-
-
-Constant = Callable[[], Floats]
-"""Makes an array, but only once the whole plan is known to fit."""
-Fields = Mapping[str, "int | float | View | Constant | Fields"]
+Fields = Mapping[str, "int | float | str | tuple[int, ...] | View | Constant | Fields"]
+"""Those of a C struct. Text names an enumerator."""
 
 
 @dataclass(frozen=True)
@@ -112,3 +71,27 @@ def window_fields(window: ops.Window) -> Fields:
         "pad_top": window.padding.top,
         "pad_left": window.padding.left,
     }
+
+
+def tensor_fields(view: View) -> Fields:
+    channels, height, width = view.shape
+    assert view.pixel_stride, "a window slides over channel-last grids only"
+    return {"data": view, "height": height, "width": width, "channels": channels, "pixel_stride": view.pixel_stride}
+
+
+_ACTIVATION_KINDS: dict[type, str] = {
+    ops.Leaky: "LEAKY",
+    ops.Clip: "CLIP",
+    ops.Sigmoid: "SIGMOID",
+    ops.Swish: "SWISH",
+    ops.Mish: "MISH",
+    ops.HardSigmoid: "HARD_SIGMOID",
+    ops.HardSwish: "HARD_SWISH",
+}
+
+
+def activation_fields(op: ops.Activation | None) -> Fields:
+    if op is None:
+        return {"kind": "ACTIVATION_NONE"}
+    numbers = dict(zip(("first", "second"), astuple(op), strict=False))
+    return {"kind": f"ACTIVATION_{_ACTIVATION_KINDS[type(op)]}", **numbers}

@@ -10,17 +10,23 @@ from sightd.core import limits
 from sightd.core.errors import ModelError, excerpt
 from sightd.core.records import Floats, Shape
 from sightd.graph import ops
+from sightd.graph.composites.arithmetic import Merge
 from sightd.graph.darknet.cfg import Section, parse_cfg
 from sightd.graph.model import Graph, Node, YoloDecoding, YoloScale, unread_tensors
+from sightd.graph.symbolic import AnyOp
 from sightd.graph.weights_file import WeightsFile
 
 _INPUT = "data"
 _BATCH_NORM_EPSILON = 1e-5
+_LARGEST_SCALE_X_Y = 4
 _ACTIVATIONS: dict[str, ops.Activation | None] = {
     "linear": None,
     "leaky": ops.Leaky(0.1),
     "relu": ops.Leaky(0.0),
+    "relu6": ops.Clip(0.0, 6.0),
     "logistic": ops.Sigmoid(),
+    "mish": ops.Mish(),
+    "swish": ops.Swish(),
 }
 # Keys of darknet's forks that change a layer's result, with the value at which they do nothing.
 _NEUTRAL_VALUES: dict[str, dict[str, int | str]] = {
@@ -30,11 +36,11 @@ _NEUTRAL_VALUES: dict[str, dict[str, int | str]] = {
         "share_index": "",
     },
     "maxpool": {"maxpool_depth": 0, "antialiasing": 0},
-    "route": {"groups": 1},
+    "route": {},
     "shortcut": {"weights_type": "none", "alpha": 1, "beta": 1},
     "upsample": {"scale": 1},
     "dropout": {},
-    "yolo": {"scale_x_y": 1, "new_coords": 0},
+    "yolo": {},
 }
 
 
@@ -55,7 +61,7 @@ def read_darknet(text: str, path: Path, weights_path: Path | None) -> Graph:
         outputs=tuple(scale.tensor for scale in scales) or unread_tensors(builder.nodes),
         declared_size=(width, height) if width and height else None,
         letterbox=bool(net.integer("letter_box", 0, 0, 1)),
-        yolo=YoloDecoding(builder.classes, scales) if scales else None,
+        yolo=YoloDecoding(builder.classes, scales, new_coords=builder.new_coords) if scales else None,
     )
 
 
@@ -85,9 +91,10 @@ def _strides(section: Section) -> ops.Pair:
 class _Builder:
     def __init__(self, file: WeightsFile, channels: int) -> None:
         self.file = file
-        self.nodes: list[Node] = []
+        self.nodes: list[Node[AnyOp]] = []
         self.scales: list[YoloScale] = []
         self.classes = 0
+        self.new_coords = False
         self._tensors: list[str] = []
         self._channels = {_INPUT: channels}
         self._skip_header()
@@ -111,7 +118,7 @@ class _Builder:
             raise ModelError(f"{self.file.path} has no darknet header; an ncnn .bin goes with a .param, not a .cfg")
         self.file.take("<u8" if major * 10 + minor >= 2 else "<u4", 1, "the header")
 
-    def _emit(self, section: Section, stem: str, op: ops.Op, *inputs: str, channels: int = 0) -> str:
+    def _emit(self, section: Section, stem: str, op: AnyOp, *inputs: str, channels: int = 0) -> str:
         name = f"{stem}_{len(self._tensors)}"
         self.nodes.append(Node(name, op, inputs, name, f"{section.path}:{section.line}"))
         self._channels[name] = channels or self._channels[inputs[0]]
@@ -172,12 +179,21 @@ class _Builder:
 
     def _route(self, section: Section, _: str) -> str:
         sources = self._earlier(section, "layers")
+        if (groups := section.integer("groups", 1, 1, limits.MAX_CHANNELS)) > 1:
+            sources = [self._group(section, f"group{at}", source, groups) for at, source in enumerate(sources)]
         if len(sources) == 1:
             return sources[0]
         return self._emit(section, "route", ops.Concat(), *sources, channels=sum(self._channels[it] for it in sources))
 
+    def _group(self, section: Section, stem: str, source: str, groups: int) -> str:
+        channels, spare = divmod(self._channels[source], groups)
+        if spare:
+            raise section.error(f"groups={groups} must divide {self._channels[source]} channels", "groups")
+        first = section.integer("group_id", 0, 0, groups - 1) * channels
+        return self._emit(section, stem, ops.Slice(0, first, first + channels), source, channels=channels)
+
     def _shortcut(self, section: Section, previous: str) -> str:
-        total = self._emit(section, "shortcut", ops.Add(), previous, *self._earlier(section, "from"))
+        total = self._emit(section, "shortcut", Merge(), previous, *self._earlier(section, "from"))
         activation = _ACTIVATIONS[section.text("activation", "linear")]
         return self._emit(section, "activation", activation, total) if activation else total
 
@@ -197,13 +213,18 @@ class _Builder:
         classes = section.integer("classes", 20, 1, limits.MAX_CHANNELS)
         if self.scales and (classes, len(mask)) != (self.classes, len(self.scales[0].anchors)):
             raise section.error("must have as many classes and mask entries as the first [yolo]", "classes")
+        new_coords = bool(section.integer("new_coords", 0, 0, 1))
+        if self.scales and new_coords != self.new_coords:
+            raise section.error("must have the same new_coords as the first [yolo]", "new_coords")
+        if not 0 < (scale_x_y := section.number("scale_x_y", 1)) <= _LARGEST_SCALE_X_Y:
+            raise section.error(f"scale_x_y={scale_x_y} must be above 0 and at most {_LARGEST_SCALE_X_Y}", "scale_x_y")
         if self._channels[previous] != len(mask) * (5 + classes):
             raise section.error(
                 f"{len(mask)} anchors and {classes} classes need filters={len(mask) * (5 + classes)} "
                 f"in the layer before, which has {self._channels[previous]}",
                 "classes",
             )
-        self.classes = classes
+        self.classes, self.new_coords = classes, new_coords
         anchors = tuple((float(sides[2 * int(entry)]), float(sides[2 * int(entry) + 1])) for entry in mask)
-        self.scales.append(YoloScale(previous, anchors))
+        self.scales.append(YoloScale(previous, anchors, scale_x_y=scale_x_y))
         return previous

@@ -15,7 +15,8 @@ _FP16_TAG = 0x01306B47
 _INT8_TAG = 0x000D4B38
 
 
-def read_tagged(file: WeightsFile, shape: Shape, layer: str) -> Weights:
+def read_tagged(file: WeightsFile, shape: Shape, layer: str, *, int8: bool = False) -> tuple[Weights, bool]:
+    """The array, and whether it is stored as int8."""
     count = math.prod(shape)
     read_tag = file.take("<u4", 1, layer)
     tag = int(read_tag()[0]) if file.path else 0
@@ -23,15 +24,28 @@ def read_tagged(file: WeightsFile, shape: Shape, layer: str) -> Weights:
         read = file.take("<f4", count, layer)
     elif tag == _FP16_TAG:
         read = file.take("<f2", count, layer)
+    elif tag == _INT8_TAG and int8:
+        read = file.take("i1", count, layer)
     elif tag == _INT8_TAG:
         raise ModelError(f"{file.path}: {layer} has int8 weights, but its graph is float: they are not partners")
     else:
         read = _looked_up(file.take("<f4", 256, layer), file.take("u1", count, layer))
-    return file.weights(shape, layer, read)
+    return file.weights(shape, layer, read), tag == _INT8_TAG
 
 
 def read_bare(file: WeightsFile, count: int, layer: str) -> Weights:
     return file.weights((count,), layer, file.take("<f4", count, layer))
+
+
+def read_weight_scales(file: WeightsFile, count: int, layer: str) -> Weights:
+    """The quantiser divides by a channel's largest weight, so a dead channel's scale is infinite."""
+    return file.weights((count,), layer, file.take("<f4", count, layer), allow_infinity=True)
+
+
+def write_int8(file: BinaryIO, weights: Weights) -> None:
+    file.write(_INT8_TAG.to_bytes(4, "little"))
+    file.write(weights.read().astype(np.int8).tobytes())
+    file.write(bytes(-weights.size % 4))
 
 
 def write_tagged(file: BinaryIO, weights: Weights, layer: str, *, fp16: bool) -> None:

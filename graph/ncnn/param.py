@@ -1,8 +1,10 @@
 """The syntax of a .param file: a header, then one layer a line."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from sightd.core import limits
 from sightd.core.errors import ModelError, excerpt
@@ -11,12 +13,20 @@ from sightd.graph.numbers import parse_number
 MAGIC = "7767517"
 ARRAY_KEY = -23300
 """An array with id n is written under the key ARRAY_KEY - n, with its length first."""
+UNSET = -233
+"""Stands for a value that is left open, or worked out from the input."""
 
 Number = int | float
 Value = Number | list[Number] | str
 
 _TOKEN = re.compile(r'(?:[^\s"]|"[^"]*"|")+')
 _COMMA_ADVICE = "if these are decimal commas, write points (convert the model again with LC_ALL=C)"
+
+T = TypeVar("T")
+
+
+class UnsupportedError(Exception):
+    """The layer is valid ncnn, in a form that has no operator here. The text completes its type's name."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,10 @@ class Layer:
     outputs: tuple[str, ...]
     values: dict[int, Value]
     place: str
+
+    @property
+    def title(self) -> str:
+        return f"layer {self.name}"
 
     def error(self, problem: str) -> ModelError:
         return ModelError(f"{self.place}: {self.kind} {self.name}: {problem}")
@@ -44,6 +58,32 @@ class Layer:
         if not isinstance(value, int) or not low <= value <= high:
             raise self.error(f"{key}={value} ({meaning}) must be a whole number from {low:,} to {high:,}")
         return value
+
+    def real(self, key: int, default: float) -> float:
+        return float(self.number(key, default))
+
+    def flag(self, key: int, default: bool = False) -> bool:
+        return bool(self.integer(key, default, "a switch", 0, 1))
+
+    def count(self, key: int, meaning: str, default: int = 0, high: int = limits.MAX_CHANNELS) -> int:
+        return self.integer(key, default, meaning, 1, high)
+
+    def choice(self, key: int, meaning: str, choices: Sequence[T]) -> T:
+        return choices[self.integer(key, 0, meaning, 0, len(choices) - 1)]
+
+    def refuse(self, key: int, form: str, neutral: int = 0) -> None:
+        if self.number(key, neutral) != neutral:
+            raise UnsupportedError(form)
+
+    def expect_inputs(self, count: int) -> None:
+        if len(self.inputs) != count:
+            raise self.error(f"needs {count} input(s) with these settings, but has {len(self.inputs)}")
+
+    def integers(self, key: int) -> list[int]:
+        values = [value for value in self.array(key) if isinstance(value, int)]
+        if len(values) < len(self.array(key)):
+            raise self.error(f"the array {ARRAY_KEY - key} must hold whole numbers")
+        return values
 
     def array(self, key: int) -> list[Number]:
         value = self.values.get(key, [])

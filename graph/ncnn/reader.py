@@ -1,51 +1,59 @@
 """Builds a graph from an ncnn pair."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sightd.core import limits
 from sightd.core.errors import ModelError, excerpt
 from sightd.graph import ops
+from sightd.graph.composites.sliding import PaddedConv
+from sightd.graph.fixed_size import fixed_size
 from sightd.graph.model import Graph, Node, unread_tensors
-from sightd.graph.ncnn.layers import LAYER_TYPES, UnsupportedError, read_yolo_output
-from sightd.graph.ncnn.param import Layer, parse_param
+from sightd.graph.ncnn.detection import read_ssd_output, read_yolo_output
+from sightd.graph.ncnn.layers import LAYER_TYPES
+from sightd.graph.ncnn.param import UNSET, Layer, UnsupportedError, parse_param
+from sightd.graph.symbolic import AnyOp, Composite
 from sightd.graph.weights_file import WeightsFile
 
-_YOLO_OUTPUT = "Yolov3DetectionOutput"
+YOLO_OUTPUT, _SSD_OUTPUT = _DECODERS = "Yolov3DetectionOutput", "DetectionOutput"
+_MOST_LISTED = 100
 
 
 def read_ncnn(text: str, path: Path, weights_path: Path | None) -> Graph:
     layers = parse_param(text, path)
     _check_blobs(layers)
-    body = [layer for layer in layers if layer.kind not in ("Input", _YOLO_OUTPUT)]
+    body = [layer for layer in layers if layer.kind not in ("Input", *_DECODERS)]
     _check_supported(body, path)
     source = _only(layers, "Input")
-    decoder = _only(layers, _YOLO_OUTPUT)
+    decoder = _only(layers, *_DECODERS)
     if source is None or len(source.outputs) != 1 or source.inputs or not body:
         raise ModelError(f"{path}: a graph needs one Input layer with one output, and layers that read it")
     if decoder and (reader := next((it for it in layers if set(it.inputs) & set(decoder.outputs)), None)):
-        raise reader.error(f"reads the result of {_YOLO_OUTPUT}, which must be the last layer")
-    yolo = read_yolo_output(decoder) if decoder else None
+        raise reader.error(f"reads the result of {decoder.kind}, which must be the last layer")
+    yolo = read_yolo_output(decoder) if decoder and decoder.kind == YOLO_OUTPUT else None
+    ssd = read_ssd_output(decoder) if decoder and decoder.kind == _SSD_OUTPUT else None
 
     file = WeightsFile(weights_path, path)
     nodes = [node for layer in body for node in _nodes(layer, file)]
     file.check_used_up()
 
     # Exporters write -1 or -233 for a size that is left open.
-    width, height, channels = (max(0, source.integer(key, 0, "size", -233, limits.MAX_CHANNELS)) for key in (0, 1, 2))
-    return Graph(
+    width, height, channels = (max(0, source.integer(key, 0, "size", UNSET, limits.MAX_CHANNELS)) for key in (0, 1, 2))
+    graph = Graph(
         input=source.outputs[0],
         channels=_input_channels(source.outputs[0], nodes) or channels or 3,
         nodes=tuple(nodes),
-        outputs=tuple(dict.fromkeys(scale.tensor for scale in yolo.scales)) if yolo else unread_tensors(nodes),
-        declared_size=(width, height) if width and height else None,
+        outputs=tuple(dict.fromkeys(decoder.inputs)) if decoder else unread_tensors(nodes),
         yolo=yolo,
+        ssd=ssd,
     )
+    return replace(graph, declared_size=(width, height) if width and height else fixed_size(graph))
 
 
-def _only(layers: list[Layer], kind: str) -> Layer | None:
-    found = [layer for layer in layers if layer.kind == kind]
+def _only(layers: list[Layer], *kinds: str) -> Layer | None:
+    found = [layer for layer in layers if layer.kind in kinds]
     if len(found) > 1:
-        raise found[1].error(f"only one {kind} layer is supported")
+        raise found[1].error(f"only one {' or '.join(kinds)} layer is supported")
     return found[0] if found else None
 
 
@@ -74,25 +82,30 @@ def _check_supported(layers: list[Layer], path: Path) -> None:
         except UnsupportedError as form:
             missing.setdefault(f"{layer.kind} {form}", layer)
     if missing:
-        lines = [f"{layer.place}: unsupported layer: {what}" for what, layer in list(missing.items())[:30]]
-        raise ModelError("\n".join([*lines, f"sightd runs {', '.join(sorted([*LAYER_TYPES, _YOLO_OUTPUT]))}"]))
+        lines = [f"{layer.place}: unsupported layer: {what}" for what, layer in list(missing.items())[:_MOST_LISTED]]
+        raise ModelError("\n".join([*lines, f"sightd runs {', '.join(sorted([*LAYER_TYPES, *_DECODERS]))}"]))
 
 
-def _nodes(layer: Layer, file: WeightsFile) -> list[Node]:
+def _nodes(layer: Layer, file: WeightsFile) -> list[Node[AnyOp]]:
     layer_type = LAYER_TYPES[layer.kind]
-    op = layer_type.read(layer, file)
-    if len(layer.inputs) not in layer_type.inputs or (len(layer.outputs) != 1 and layer.kind != "Split"):
+    made = layer_type.read(layer, file)
+    each = made if isinstance(made, list) else [made]
+    if len(layer.inputs) not in layer_type.inputs or len(layer.outputs) != len(each):
         raise layer.error(f"cannot have {len(layer.inputs)} inputs and {len(layer.outputs)} outputs")
-    return [Node(layer.name, op, layer.inputs, output, layer.place) for output in layer.outputs]
+    return [
+        Node(layer.name, op, layer.inputs[at : at + 1] if layer.kind == "Noop" else layer.inputs, output, layer.place)
+        for at, (op, output) in enumerate(zip(each, layer.outputs, strict=True))
+    ]
 
 
-def _input_channels(name: str, nodes: list[Node]) -> int | None:
+def _input_channels(name: str, nodes: list[Node[AnyOp]]) -> int | None:
     """The first convolution knows best: an Input's own sizes are optional, and ncnn never checks them."""
     alike = {name}
     for node in nodes:
-        if alike.intersection(node.inputs):
-            if isinstance(node.op, ops.Conv):
-                return node.op.in_channels
-            if not isinstance(node.op, ops.Concat | ops.Permute):
+        if node.inputs and node.inputs[0] in alike:
+            op = node.op.conv if isinstance(node.op, PaddedConv) else node.op
+            if isinstance(op, ops.Conv):
+                return op.in_channels
+            if op.keeps_channels if isinstance(op, Composite) else not isinstance(op, ops.Concat):
                 alike.add(node.output)
     return None

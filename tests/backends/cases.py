@@ -3,9 +3,11 @@
 import itertools
 
 from sightd.graph import ops
+from tests.backends.layer_cases import LAYER_CASES
 from tests.support.graphs import LEAKY, Builder
 
 CASES = {}
+"""Sized graphs, by name."""
 
 
 def case(name, shape, build):
@@ -107,3 +109,5 @@ case("concat-permuted", (4, 4, 4), lambda b: b.concat(b.node(ops.Permute((2, 0, 
 case("concat-part-feeds-stem", (3, 6, 7), lambda b: b.concat(b.conv(t := b.conv("in", 3), 5, 3, pad=1), t))
 case("concat-part-feeds-winograd", (3, 20, 21), lambda b: b.concat(b.conv(t := b.conv("in", 17), 18, 3, pad=1), t))
 case("concat-part-is-residual", (3, 4, 5), lambda b: b.concat(b.add(b.conv(t := b.conv("in", 5), 5), t), t))
+
+CASES |= {name: script.seeded_graph() for name, script in LAYER_CASES.items()}

@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
+import sightd
 from sightd.backends.native import program
 from sightd.backends.native.lowering import lower
 from sightd.backends.native.steps import Target
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.registry import compile_graph, compile_options, prepared
 from sightd.graph import ops
-from sightd.graph.passes import fuse_residuals
+from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
+from tests.backends.layer_cases import LAYER_CASES
+from tests.backends.random_scripts import random_script
 from tests.support.graphs import LEAKY, Builder, write_pair
 from tests.support.needs import all_backends, native, native_backends
 from tests.support.oracle import assert_close, random_image, run_ncnn
@@ -53,8 +56,10 @@ def run(graph, backend, threads=1, seed=0):
 @pytest.mark.parametrize("name", CASES)
 def test_the_reference_agrees_with_ncnn(name, tmp_path):
     graph = CASES[name]
-    expected = run_ncnn(*write_pair(graph, tmp_path), random_image(graph.shapes["in"]), graph.outputs)
-    assert_close(run(graph, "numpy"), expected, 1e-5)
+    files = LAYER_CASES[name].write(tmp_path) if name in LAYER_CASES else write_pair(graph, tmp_path)
+    image = random_image(graph.shapes["in"])
+    found = sightd.load_network(*files, backend="numpy", outputs=graph.outputs).run(image)
+    assert_close(found, run_ncnn(*files, image, graph.outputs), 1e-5)
 
 
 @pytest.mark.parametrize("backend", native_backends())
@@ -82,16 +87,27 @@ def test_threads_change_no_bit(name, backend):
         ("residual-pointwise", ["conv"]),
         ("residual-depthwise", ["depthwise"]),
         ("concat-nested", ["conv"] * 3),
+        ("fused-batch-norm", ["conv"]),
+        ("fused-padding", ["conv"]),
+        ("fused-gate", ["conv"]),
+        ("fused-residual-then-relu", ["conv"]),
+        ("fused-constants", ["binary"]),
+        ("fused-shuffle-into-weights", ["conv"] * 3),
+        ("fused-shuffle-of-halves", ["conv", "conv", "pick"]),
+        ("addressed-slices-rejoined", ["conv"] * 2),
+        ("addressed-rows-of-cells", ["conv"] * 2),
+        ("addressed-flattened-cells", ["conv"] * 2),
+        ("int8-chain", ["quantize", "conv_int8", "depthwise", "conv_int8"]),
+        ("int8-swish-between", ["quantize", "conv_int8", "conv_int8"]),
     ],
 )
 def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
-    plans = [
-        lower(fuse_residuals(graph), Target(4, 16, 5, 2)) for name, graph in CASES.items() if name.startswith(prefix)
-    ]
+    graphs = [fuse(prepared(graph)) for name, graph in CASES.items() if name.startswith(prefix)]
+    plans = [lower(graph, Target(4, 16, 5, 2, False, 2)) for graph in graphs]
     assert {tuple(step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
 
 
-def random_graph(seed):
+def random_network(seed):
     random = np.random.default_rng(seed)
     builder = Builder(*map(int, random.integers(1, (20, 20, 24))), seed=seed)
     tensors = ["in"]
@@ -120,10 +136,20 @@ def random_graph(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_random_graphs_agree_with_ncnn_frame_after_frame(seed, tmp_path):
-    graph = random_graph(seed)
-    image = random_image(graph.shapes["in"], seed)
-    expected = run_ncnn(*write_pair(graph, tmp_path), image, graph.outputs)
+def test_random_networks_agree_with_ncnn_frame_after_frame(seed, tmp_path):
+    graph = random_network(seed)
+    check_every_backend(graph, write_pair(graph, tmp_path))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_layers_of_every_type_agree_with_ncnn(seed, tmp_path):
+    script = random_script(seed)
+    check_every_backend(script.seeded_graph(), script.write(tmp_path))
+
+
+def check_every_backend(graph, files):
+    image = random_image(graph.shapes["in"])
+    expected = run_ncnn(*files, image, graph.outputs)
     for backend in all_backends():
         compiled = compile_graph(graph, native(backend), compile_options(2))
         compiled.run(np.full_like(image, np.nan))

@@ -199,12 +199,12 @@ def test_a_faulty_param_names_its_line(edit, pattern, tmp_path):
 
 
 def test_everything_unsupported_is_listed_at_once(tmp_path):
-    layers = ["Swish a 1 1 in a", "Swish b 1 1 a b", "Pooling c 1 1 b c 0=1 1=2", "BinaryOp d 1 1 c d 0=2 1=1 2=0.5"]
+    layers = ["GELU a 1 1 in a", "GELU b 1 1 a b", "Convolution c 2 1 b b c 19=1", "Swish d 1 1 c d", "LSTM e 1 1 d e"]
     lines = refused(write_param(tmp_path, INPUT, *layers), "unsupported").splitlines()
     assert [line.partition("model.param")[2] for line in lines[:-1]] == [
-        ":4: unsupported layer: Swish",
-        ":6: unsupported layer: Pooling (mean)",
-        ":7: unsupported layer: BinaryOp other than a sum of two blobs",
+        ":4: unsupported layer: GELU",
+        ":6: unsupported layer: Convolution with dynamic weights",
+        ":8: unsupported layer: LSTM",
     ]
 
 

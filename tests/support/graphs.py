@@ -3,6 +3,7 @@
 import numpy as np
 
 from sightd.graph import ops
+from sightd.graph.composites.arithmetic import Merge
 from sightd.graph.model import Graph, Node, unread_tensors
 from sightd.graph.ncnn.writer import param_text, write_bin
 from sightd.graph.shapes import with_size
@@ -44,7 +45,7 @@ class Builder:
         return self.node(ops.MaxPool(window(kernel, **sliding)), source)
 
     def add(self, *sources):
-        return self.node(ops.Add(), *sources)
+        return self.node(Merge(), *sources)
 
     def concat(self, *sources):
         return self.node(ops.Concat(), *sources)

@@ -6,10 +6,27 @@ import numpy as np
 TOLERANCE = 1e-4
 
 
+class _Focus(ncnn.Layer):
+    """The custom layer that YOLOX's instructions have users add to ncnn."""
+
+    def __init__(self):
+        super().__init__()
+        self.one_blob_only = True
+
+    def forward(self, bottom, top, options):
+        x = np.array(bottom)[:, : bottom.h // 2 * 2, : bottom.w // 2 * 2]
+        y = np.concatenate([x[:, ::2, ::2], x[:, 1::2, ::2], x[:, ::2, 1::2], x[:, 1::2, 1::2]])
+        top.clone_from(ncnn.Mat(y), options.blob_allocator)
+        return 0
+
+
 def run_ncnn(param, weights, image, outputs):
-    net = ncnn.Net()
+    net, layers = ncnn.Net(), []
+    net.register_custom_layer("YoloV5Focus", lambda: layers.append(_Focus()) or layers[-1], lambda _: None)
     net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    # Its int8 Winograd overflows unless the weights were calibrated for it.
+    net.opt.use_winograd_convolution = " 8=" not in param.read_text()
     assert net.load_param(str(param)) == 0
     assert net.load_model(str(weights)) == 0
     image = np.ascontiguousarray(image)
@@ -20,6 +37,7 @@ def run_ncnn(param, weights, image, outputs):
             status, blob = extractor.extract(name)
             assert status == 0
             results[name] = np.array(blob)
+    net.clear()
     return results
 
 

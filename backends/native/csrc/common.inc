@@ -1,5 +1,6 @@
-/* Index arithmetic and the epilogue that all kernels share. */
+/* Index arithmetic that all kernels share. */
 #include <stdbool.h>
+#include <string.h>
 
 struct range {
     int begin, end;
@@ -27,10 +28,7 @@ INLINE void store_up_to(float *to, vec v, int count) {
         vec_store_first(to, v, count);
 }
 
-/* Activates a biased sum, adds the residual and stores up to `count` channels of one output pixel. */
-INLINE void finish(vec sum, vec slope, const struct tensor *residual, const struct tensor *output, ptrdiff_t pixel,
-                   int channel, int count) {
-    sum = vec_leaky(sum, slope);
-    if (residual->data) sum += vec_load(residual->data + pixel * residual->pixel_stride + channel);
-    store_up_to(output->data + pixel * output->pixel_stride + channel, sum, count);
-}
+/* Runs `call` with `constant` known at compile time, as whichever of 0 to count - 1 equals `value`. */
+#define SPECIALISE(constant, value, count, call)                      \
+    UNROLL for (int constant = 0; constant < (count); constant++) \
+        if (constant == (int)(value)) call

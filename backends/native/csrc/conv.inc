@@ -42,8 +42,7 @@ static void point_at_kernel_rows(const struct conv_args *a, struct range pixels,
         }
 }
 
-static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
-    const struct conv_args *a = arguments;
+static void convolve(const struct conv_args *a, int tile, void *scratch, void multiply(const struct gemm *)) {
     const int inputs = a->input.channels / a->groups, outputs = a->output.channels / a->groups;
     const int group = tile / (a->pixel_blocks * a->column_blocks);
     const struct range pixels =
@@ -60,6 +59,9 @@ static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
         .slope = a->epilogue.slope,
         .output_stride = a->output.pixel_stride,
         .residual_stride = residual->pixel_stride,
+        .finishing = a->epilogue.is_staged ? &a->epilogue.finishing : NULL,
+        .destination = &a->output,
+        .pixel = pixels.begin,
     };
     if (a->whole_rows)
         point_at_kernel_rows(a, pixels, table, (float *)(table + g.taps * g.rows));
@@ -74,6 +76,15 @@ static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
         g.bias = a->epilogue.bias + channel;
         g.output = a->output.data + pixels.begin * g.output_stride + channel;
         g.residual = residual->data ? residual->data + pixels.begin * g.residual_stride + channel : NULL;
-        KERNEL(gemm)(&g);
+        g.channel = channel;
+        multiply(&g);
     }
+}
+
+static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
+    convolve(arguments, tile, scratch, KERNEL(gemm));
+}
+
+static void KERNEL(conv_int8)(const void *arguments, int tile, void *scratch) {
+    convolve(arguments, tile, scratch, KERNEL(gemm_int8));
 }

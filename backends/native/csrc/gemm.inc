@@ -2,6 +2,7 @@
  *
  * Pixels arrive as a table of pointers, so strides, padding and dilation cost no copy. A panel is
  * TILE_COLUMNS output channels wide; a layer's last one is as many vectors wide as it needs.
+ * The same code multiplies words of whole numbers, into int32 sums.
  */
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES };
@@ -15,6 +16,10 @@ struct gemm {
     float *output;
     const float *residual;
     ptrdiff_t output_stride, residual_stride;
+    /* If set, sums go through this in place of the five fields above, from this pixel and channel on. */
+    const struct finishing *finishing;
+    const struct tensor *destination;
+    int pixel, channel;
 };
 
 INLINE ptrdiff_t panel_size(const struct gemm *g) {
@@ -22,6 +27,14 @@ INLINE ptrdiff_t panel_size(const struct gemm *g) {
 }
 
 INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
+    if (g->finishing) {
+        float staged[TILE_ROWS * TILE_COLUMNS];
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
+        const struct range channels = {g->channel, g->channel + g->columns};
+        KERNEL(finish_block)(g->finishing, g->destination, staged, TILE_COLUMNS, g->pixel + first, rows, channels);
+        return;
+    }
     if (g->slope != 1) {
         const vec slope = vec_splat(g->slope);
         UNROLL for (int r = 0; r < rows; r++)
@@ -41,11 +54,16 @@ INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE
     }
 }
 
+INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, bool words) {
+    return words ? vec_dot_lane(sum, weights, values, lane) : vec_fma_lane(sum, weights, values, lane);
+}
+
 /* `ahead` walks through the next panel meanwhile, so that it comes from memory while this one is used. */
-INLINE void gemm_tile(const struct gemm *g, int first, const char **ahead, int ahead_step, int rows, int vectors) {
+INLINE void gemm_tile(const struct gemm *g, int first, const char **ahead, int ahead_step, int rows, int vectors,
+                      bool words) {
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_load(g->bias + v * LANES);
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = words ? vec_splat(0) : vec_load(g->bias + v * LANES);
 
     const float *weights = g->weights;
     const float *const *table = g->pixels + first;
@@ -63,31 +81,38 @@ INLINE void gemm_tile(const struct gemm *g, int first, const char **ahead, int a
             UNROLL for (int lane = 0; lane < RUN_LENGTH; lane++, weights += vectors * LANES)
                 UNROLL for (int r = 0; r < rows; r++)
                     UNROLL for (int v = 0; v < vectors; v++)
-                        sums[r][v] = vec_fma_lane(sums[r][v], vec_load(weights + v * LANES), runs[r], lane);
+                        sums[r][v] = multiply_lane(sums[r][v], vec_load(weights + v * LANES), runs[r], lane, words);
         }
         for (; k < depth; k++, weights += vectors * LANES)
             UNROLL for (int r = 0; r < rows; r++)
                 UNROLL for (int v = 0; v < vectors; v++)
-                    sums[r][v] = vec_fma(sums[r][v], vec_load(weights + v * LANES), vec_splat(pixels[r][k]));
+                    sums[r][v] =
+                        multiply_lane(sums[r][v], vec_load(weights + v * LANES), run_load(pixels[r] + k), 0, words);
         table += g->rows;
     } while (--taps);
+    if (words)
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = __builtin_convertvector((ints)sums[r][v], vec);
     gemm_store(g, first, sums, rows, vectors);
 }
 
 /* Ends on tiles that are one row short, not on one nearly empty tile that would wait on FMA latency. */
-INLINE void gemm_rows(const struct gemm *g, int vectors) {
+INLINE void gemm_rows(const struct gemm *g, int vectors, bool words) {
     const int tiles = divide_up(g->rows, TILE_ROWS), short_tiles = tiles * TILE_ROWS - g->rows;
     const int ahead_step = divide_up(RUN_LENGTH * vectors * (int)sizeof(vec), tiles);
     const char *ahead = (const char *)(g->weights + panel_size(g));
     int row = 0;
     for (int tile = short_tiles; tile < tiles; tile++, row += TILE_ROWS)
-        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS, vectors);
+        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS, vectors, words);
     for (; row + TILE_ROWS - 1 <= g->rows; row += TILE_ROWS - 1)
-        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS - 1, vectors);
-    for (; row < g->rows; row++) gemm_tile(g, row, &ahead, ahead_step, 1, vectors);
+        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS - 1, vectors, words);
+    for (; row < g->rows; row++) gemm_tile(g, row, &ahead, ahead_step, 1, vectors, words);
 }
 
 static __attribute__((noinline)) void KERNEL(gemm)(const struct gemm *g) {
-    UNROLL for (int vectors = 1; vectors <= TILE_VECTORS; vectors++)
-        if (vectors == divide_up(g->columns, LANES)) gemm_rows(g, vectors);
+    SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, false));
+}
+
+static __attribute__((noinline)) void KERNEL(gemm_int8)(const struct gemm *g) {
+    SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, true));
 }

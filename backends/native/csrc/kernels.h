@@ -2,6 +2,9 @@
  *
  * Tensors are channel-last float32, and every stride counts floats. A kernel may read, but never use
  * or write, up to one vector past a pixel's last channel; each allocation leaves room for that.
+ *
+ * The integer matrix kernel reads words: 32 bits that hold `word_values` whole numbers of consecutive
+ * channels. A tensor of words is addressed like one of floats, and as an input its `channels` counts words.
  */
 #pragma once
 #include <stddef.h>
@@ -18,11 +21,34 @@ struct window {
     int kernel_y, kernel_x, stride_y, stride_x, dilation_y, dilation_x, pad_top, pad_left;
 };
 
-/* output = leaky(sum + bias) + residual. A slope of 1 is no activation. */
+enum activation_kind {
+    ACTIVATION_NONE, ACTIVATION_LEAKY, ACTIVATION_CLIP, ACTIVATION_SIGMOID, ACTIVATION_SWISH, ACTIVATION_MISH,
+    ACTIVATION_HARD_SIGMOID, ACTIVATION_HARD_SWISH, ACTIVATION_KINDS
+};
+
+struct activation {
+    enum activation_kind kind;
+    float first, second; /* a slope, two bounds, or a slope and an offset */
+};
+
+/* output = quantize(activation(sum * scale + shift) + residual), where NULL leaves a part out. */
+struct finishing {
+    const float *scale, *shift;
+    struct activation activation;
+    struct tensor residual;
+    int residual_first; /* add it before the activation */
+    const float *output_scale;
+    int writes_words;
+};
+
+/* output = leaky(sum + bias) + residual, in registers. A slope of 1 is no activation.
+ * Anything more is staged: sum + bias goes to a small block, and `finishing` takes it from there. */
 struct epilogue {
     const float *bias;
     float slope;
     struct tensor residual; /* data is NULL for none */
+    int is_staged;
+    struct finishing finishing;
 };
 
 /* A tile is one group, one block of pixels and a range of weight panels. */
@@ -58,27 +84,81 @@ struct sliding_args {
     int bands;
 };
 
-/* A tile is a band of output rows. */
-struct pixelwise_args {
-    struct tensor input, other, output;
-    float slope;
-    int bands;
+enum { AXES = 6 };
+
+struct operand {
+    float *data;
+    ptrdiff_t strides[AXES];
 };
 
-/* Copies an input with any strides, repeating each pixel. A tile is a band of output rows. */
-struct copy_args {
-    const float *input;
-    ptrdiff_t channel_stride, row_stride, pixel_stride;
-    struct tensor output;
-    int repeat_y, repeat_x, bands;
+/* Loops over tensors of any layout. A row is the last axis, along which the output's stride is 1, and a
+ * tile is a range of rows. */
+struct nest {
+    int sizes[AXES];
+    int tiles;
+    struct operand output, first, second;
+};
+
+/* A copy is the activation "none". */
+struct activate_args {
+    struct nest nest;
+    struct activation activation;
+};
+
+enum math_function {
+    MATH_ABS, MATH_NEG, MATH_FLOOR, MATH_CEIL, MATH_SQUARE, MATH_SQRT, MATH_RSQRT, MATH_EXP, MATH_LOG, MATH_SIN,
+    MATH_COS, MATH_TAN, MATH_ASIN, MATH_ACOS, MATH_ATAN, MATH_RECIPROCAL, MATH_TANH, MATH_LOG10, MATH_ROUND,
+    MATH_TRUNC, MATH_SIGN, MATH_EXPM1, MATH_SINH, MATH_ASINH, MATH_COSH, MATH_ACOSH, MATH_ATANH, MATH_LOG1P
+};
+
+struct math_args {
+    struct nest nest;
+    enum math_function function;
+};
+
+/* Those from BINARY_POW on have no vector form. */
+enum binary_function {
+    BINARY_ADD, BINARY_MUL, BINARY_MAX, BINARY_MIN, BINARY_SUB, BINARY_DIV, BINARY_PRELU, BINARY_POW, BINARY_ATAN2,
+    BINARY_FMOD, BINARY_LOGADDEXP, BINARY_FLOORDIV, BINARY_REMAINDER
+};
+
+struct binary_args {
+    struct nest nest;
+    enum binary_function function;
+};
+
+struct quantize_args {
+    struct nest nest;
+    const float *scale;
+    int writes_words;
+};
+
+/* Each output gathers `depth` inputs, along an axis that is not among the loops.
+ * reduce folds those of the first operand with `function`.
+ * resample sums those that the second operand lists, as pairs of an int32 place and a weight.
+ * matmul multiplies the first, whose stride there is 1, with the second. */
+struct depth_args {
+    struct nest nest;
+    int depth;
+    ptrdiff_t depth_stride;
+    enum binary_function function;
+};
+
+/* Rearranges rows. Each vector of the output has `loads` entries, two at least: which operand, where in
+ * its row to load a vector, and for each lane the lane to take from that, or -1. */
+struct pick_args {
+    struct nest nest;
+    const int32_t *table;
+    int loads;
 };
 
 /* Does one tile of a step. Tiles write disjoint outputs; `scratch` is the calling thread's own. */
 typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 
 struct kernel_table {
-    int lanes, tile_columns, depthwise_pixels;
-    tile_function conv, winograd_input, winograd, depthwise, max_pool, add, leaky, sigmoid, copy;
+    int lanes, tile_columns, depthwise_pixels, word_values, splits_weight_words;
+    tile_function conv, conv_int8, winograd_input, winograd, depthwise, max_pool;
+    tile_function activate, math, binary, quantize, reduce, resample, softmax, matmul, pick;
 };
 
 /* NULL where this build or this CPU lacks the instructions. */

@@ -7,14 +7,17 @@
 #define KERNEL(name) name##_f32_avx2
 
 /* 12 accumulators, 2 weights and a broadcast: 15 of 16 registers. */
-enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5, WORD_VALUES = 2 };
+enum { SPLITS_WEIGHT_WORDS = 0 };
 
 typedef __m256 vec;
+typedef int ints __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_load(const float *from) { return _mm256_loadu_ps(from); }
 INLINE vec vec_splat(float value) { return _mm256_set1_ps(value); }
 INLINE void vec_store(float *to, vec v) { _mm256_storeu_ps(to, v); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_fma(vec sum, vec a, vec b) { return _mm256_fmadd_ps(a, b, sum); }
 INLINE vec vec_leaky(vec v, vec slope) { return _mm256_blendv_ps(v, v * slope, v); }
 
@@ -42,5 +45,21 @@ INLINE run run_load(const float *from) { return from; }
 /* Not the intrinsic: with that, GCC moves and spills accumulators inside the loop. */
 INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) {
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(vec_splat(b[lane])));
+    return sum;
+}
+
+INLINE vec vec_pick(vec kept, vec from, ints lanes) {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(from, (__m256i)lanes), kept, (vec)lanes);
+}
+
+INLINE vec vec_words(ints values) {
+    const __m128i low = _mm256_castsi256_si128((__m256i)values), high = _mm256_extracti128_si256((__m256i)values, 1);
+    return (vec)_mm256_castsi128_si256(_mm_packs_epi32(low, high));
+}
+
+/* 16-bit products, since the 8-bit instruction saturates. The product takes the sixteenth register. */
+INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
+    vec product;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(a), "x"(vec_splat(b[lane])));
     return sum;
 }

@@ -13,11 +13,14 @@ enum {
     TILE_VECTORS = 2,     /* vectors of output channels in it */
     RUN_LENGTH = 4,       /* input channels of one pixel that are loaded together */
     DEPTHWISE_PIXELS = 5, /* neighbours in a row that share their loads */
+    WORD_VALUES = 2,      /* whole numbers in a word */
+    /* Whether a vector of weights holds the first values of all its words, then the second values. */
+    SPLITS_WEIGHT_WORDS = 0,
 };
 
-/* Every table's `vec` also takes the operators +, - and *, with a vec or a float. */
+/* Every table's `vec` also takes the operators +, -, * and /, with a vec or a float, and `ints` too. */
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
-typedef int32_t vec_mask __attribute__((vector_size(sizeof(vec))));
+typedef int32_t ints __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_load(const float *from) {
     vec v;
@@ -25,10 +28,12 @@ INLINE vec vec_load(const float *from) {
     return v;
 }
 
-INLINE vec vec_select(vec_mask mask, vec a, vec b) { return (vec)((mask & (vec_mask)a) | (~mask & (vec_mask)b)); }
+INLINE vec vec_select(ints mask, vec a, vec b) { return (vec)((mask & (ints)a) | (~mask & (ints)b)); }
 INLINE vec vec_splat(float value) { return (vec){value, value, value, value}; }
 INLINE void vec_store(float *to, vec v) { memcpy(to, &v, sizeof v); }
+/* Both give NaN where `b` is NaN. */
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
+INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 INLINE vec vec_fma(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec vec_leaky(vec v, vec slope) { return vec_select(v < vec_splat(0), v * slope, v); }
 
@@ -43,3 +48,27 @@ typedef const float *run;
 
 INLINE run run_load(const float *from) { return from; }
 INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) { return vec_fma(sum, a, vec_splat(b[lane])); }
+
+/* Lane i becomes lane lanes[i] of `from`, or stays where that is -1. */
+INLINE vec vec_pick(vec kept, vec from, ints lanes) {
+    UNROLL for (int i = 0; i < LANES; i++)
+        if (lanes[i] >= 0) kept[i] = from[lanes[i]];
+    return kept;
+}
+
+/* Whole numbers as the first LANES / WORD_VALUES words of a vector. */
+INLINE vec vec_words(ints values) {
+    int16_t halves[2 * LANES] = {0};
+    UNROLL for (int i = 0; i < LANES; i++) halves[i] = (int16_t)values[i];
+    return vec_load((const float *)halves);
+}
+
+/* Adds to each int32 of `sum` the dot product of its word in `a` and word `lane` of the run. */
+INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
+    int16_t halves[2 * LANES], word[2];
+    memcpy(halves, &a, sizeof halves);
+    memcpy(word, b + lane, sizeof word);
+    ints total = (ints)sum;
+    UNROLL for (int i = 0; i < LANES; i++) total[i] += halves[2 * i] * word[0] + halves[2 * i + 1] * word[1];
+    return (vec)total;
+}

@@ -3,6 +3,8 @@
  * A tile first lays out a pointer to every pixel of its padded band, so that edges need no code.
  */
 
+enum { STAGED_CHANNELS = 128 };
+
 struct band {
     struct range rows;
     const float **pixels; /* [padded row][padded column] */
@@ -39,6 +41,8 @@ INLINE void depthwise_band(const struct sliding_args *a, struct band band, int k
     const ptrdiff_t tap_pitch = a->window.dilation_y * band.pitch;
     const float *bias = a->epilogue.bias;
     const vec slope = vec_splat(a->epilogue.slope);
+    const bool is_staged = a->epilogue.is_staged;
+    float staged[DEPTHWISE_PIXELS][STAGED_CHANNELS];
 
     for (int y = band.rows.begin; y < band.rows.end; y++, band.pixels += a->window.stride_y * band.pitch)
         for (int x = 0; x < output.width; x += DEPTHWISE_PIXELS) {
@@ -54,9 +58,18 @@ INLINE void depthwise_band(const struct sliding_args *a, struct band band, int k
                             const vec input = vec_load(row[i * stride_x + kx * dilation_x] + c);
                             sums[i] = vec_fma(sums[i], input, vec_load(weights));
                         }
-                UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
-                    if (x + i < output.width)
-                        finish(sums[i], slope, &residual, &output, pixel + i, c, output.channels - c);
+                if (!is_staged) {
+                    UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
+                        if (x + i < output.width)
+                            finish(sums[i], slope, &residual, &output, pixel + i, c, output.channels - c);
+                    continue;
+                }
+                const int slot = c & (STAGED_CHANNELS - 1);
+                UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++) vec_store(staged[i] + slot, sums[i]);
+                if (slot + LANES == STAGED_CHANNELS || c + LANES >= output.channels)
+                    KERNEL(finish_block)(&a->epilogue.finishing, &a->output, staged[0], STAGED_CHANNELS, pixel,
+                                         min_int(DEPTHWISE_PIXELS, output.width - x),
+                                         (struct range){c - slot, min_int(c + LANES, output.channels)});
             }
         }
 }

@@ -79,6 +79,10 @@ static void transform_output_patch(const struct winograd_args *a, int patch, con
                 if (x < width) finish(result[x] + bias, slope, &residual, &output, pixel + x, c, channels.end - c);
         }
     }
+    /* The output itself serves as the stage. */
+    for (int y = top; a->epilogue.is_staged && y < top + height; y++)
+        KERNEL(finish_block)(&a->epilogue.finishing, &output, pixel_at(&output, y, left) + channels.begin,
+                             output.pixel_stride, (ptrdiff_t)y * output.width + left, width, channels);
 }
 
 /* A tile is one row of patches. */

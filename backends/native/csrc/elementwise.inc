@@ -1,0 +1,100 @@
+/* Functions of single values that could not be fused into a convolution, and copies. */
+#include <math.h>
+
+INLINE void activate_plane(struct plane p, struct activation a, enum activation_kind kind) {
+    for (int r = 0; r < p.rows; r++)
+        for (int c = 0; c < p.columns; c += LANES) {
+            const vec x = load_at(p.first, r, c, p.columns);
+            store_up_to(row_of(p.output, r) + c, activate(x, kind, a.first, a.second), p.columns - c);
+        }
+}
+
+static void KERNEL(activate)(const void *arguments, int tile, void *scratch) {
+    const struct activate_args *a = arguments;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        SPECIALISE(kind, a->activation.kind, ACTIVATION_KINDS, activate_plane(p, a->activation, kind));
+}
+
+static void KERNEL(quantize)(const void *arguments, int tile, void *scratch) {
+    const struct quantize_args *a = arguments;
+    const float scale = *a->scale;
+    const bool as_words = a->writes_words;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r++)
+            for (int c = 0; c < p.columns; c += LANES) {
+                const ints values = vec_quantize(load_at(p.first, r, c, p.columns), scale);
+                store_quantized(row_of(p.output, r), c, values, p.columns - c, as_words);
+            }
+}
+
+static float negated(float x) { return -x; }
+static float squared(float x) { return x * x; }
+static float inverse_root(float x) { return 1 / sqrtf(x); }
+static float inverse(float x) { return 1 / x; }
+static float sign_of(float x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+
+static float (*const MATH_FUNCTIONS[])(float) = {
+    [MATH_ABS] = fabsf,     [MATH_NEG] = negated,        [MATH_FLOOR] = floorf,       [MATH_CEIL] = ceilf,
+    [MATH_SQUARE] = squared, [MATH_SQRT] = sqrtf,        [MATH_RSQRT] = inverse_root, [MATH_EXP] = expf,
+    [MATH_LOG] = logf,      [MATH_SIN] = sinf,           [MATH_COS] = cosf,           [MATH_TAN] = tanf,
+    [MATH_ASIN] = asinf,    [MATH_ACOS] = acosf,         [MATH_ATAN] = atanf,         [MATH_RECIPROCAL] = inverse,
+    [MATH_TANH] = tanhf,    [MATH_LOG10] = log10f,       [MATH_ROUND] = nearbyintf,   [MATH_TRUNC] = truncf,
+    [MATH_SIGN] = sign_of,  [MATH_EXPM1] = expm1f,       [MATH_SINH] = sinhf,         [MATH_ASINH] = asinhf,
+    [MATH_COSH] = coshf,    [MATH_ACOSH] = acoshf,       [MATH_ATANH] = atanhf,       [MATH_LOG1P] = log1pf,
+};
+
+static void KERNEL(math)(const void *arguments, int tile, void *scratch) {
+    const struct math_args *a = arguments;
+    float (*const function)(float) = MATH_FUNCTIONS[a->function];
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r++)
+            for (int c = 0; c < p.columns; c++) row_of(p.output, r)[c] = function(row_of(p.first, r)[c * p.first.step]);
+}
+
+INLINE vec combine(vec a, vec b, enum binary_function function) {
+    switch (function) {
+    case BINARY_ADD: return a + b;
+    case BINARY_MUL: return a * b;
+    case BINARY_MAX: return vec_max(b, a);
+    case BINARY_MIN: return vec_min(b, a);
+    case BINARY_SUB: return a - b;
+    case BINARY_DIV: return a / b;
+    default: return vec_leaky(a, b);
+    }
+}
+
+static float log_of_exp_sum(float a, float b) { return fmaxf(a, b) + log1pf(expf(a == b ? 0 : -fabsf(a - b))); }
+static float floored_quotient(float a, float b) { return floorf(a / b); }
+
+static float (*const BINARY_FUNCTIONS[])(float, float) = {
+    [BINARY_POW] = powf,
+    [BINARY_ATAN2] = atan2f,
+    [BINARY_FMOD] = fmodf,
+    [BINARY_LOGADDEXP] = log_of_exp_sum,
+    [BINARY_FLOORDIV] = floored_quotient,
+    [BINARY_REMAINDER] = remainderf,
+};
+
+INLINE void combine_plane(struct plane p, enum binary_function function) {
+    for (int r = 0; r < p.rows; r++)
+        for (int c = 0; c < p.columns; c += LANES) {
+            const vec x = load_at(p.first, r, c, p.columns), y = load_at(p.second, r, c, p.columns);
+            store_up_to(row_of(p.output, r) + c, combine(x, y, function), p.columns - c);
+        }
+}
+
+static void KERNEL(binary)(const void *arguments, int tile, void *scratch) {
+    const struct binary_args *a = arguments;
+    float (*const scalar)(float, float) = BINARY_FUNCTIONS[a->function];
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile) {
+        SPECIALISE(function, a->function, BINARY_POW, combine_plane(p, function));
+        for (int r = 0; scalar && r < p.rows; r++)
+            for (int c = 0; c < p.columns; c++)
+                row_of(p.output, r)[c] =
+                    scalar(row_of(p.first, r)[c * p.first.step], row_of(p.second, r)[c * p.second.step]);
+    }
+}

@@ -1,0 +1,52 @@
+/* Functions of whole vectors: activations and quantisation. NaN stays NaN in every activation. */
+
+INLINE vec vec_clip(vec v, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), v)); }
+
+/* Within 3e-7 from -87 to 88, and flat beyond: 2^n times a minimax polynomial of what is left. */
+INLINE vec vec_exp(vec x) {
+    /* Adding this leaves a float's whole part, with the exponent's bias, in its lowest bits. */
+    const float rounder = 0x1.8p23f + 127;
+    x = vec_clip(x, -87, 88);
+    const vec shifted = vec_fma(vec_splat(rounder), x, vec_splat(1.44269504f)), n = shifted - rounder;
+    const vec r = vec_fma(vec_fma(x, n, vec_splat(-0.693359375f)), n, vec_splat(2.12194440e-4f));
+    vec p = vec_fma(vec_splat(0.0418979294f), r, vec_splat(0.00829031453f));
+    p = vec_fma(vec_splat(0.166676362f), r, p);
+    p = vec_fma(vec_splat(0.499991495f), r, p);
+    p = vec_fma(vec_splat(0.999999707f), r, p);
+    const vec power = (vec)(((ints)shifted & 0xff) << 23);
+    return vec_fma(power, power * r, p);
+}
+
+INLINE vec activate(vec x, enum activation_kind kind, float first, float second) {
+    switch (kind) {
+    case ACTIVATION_LEAKY: return vec_leaky(x, vec_splat(first));
+    case ACTIVATION_CLIP: return vec_clip(x, first, second);
+    case ACTIVATION_SIGMOID: return 1.0f / (1.0f + vec_exp(-x));
+    case ACTIVATION_SWISH: return x / (1.0f + vec_exp(-x));
+    case ACTIVATION_MISH: {
+        /* tanh(log(1 + e)) is n / (n + 2), and 1 to the last bit long before n overflows. */
+        const vec e = vec_exp(vec_min(vec_splat(20), x)), n = e * (e + 2.0f);
+        return x * (n / (n + 2.0f));
+    }
+    case ACTIVATION_HARD_SIGMOID: return vec_clip(x * first + second, 0, 1);
+    case ACTIVATION_HARD_SWISH: return x * vec_clip(x * first + second, 0, 1);
+    default: return x;
+    }
+}
+
+/* Half away from zero. Adding a full half would also round up the last float below one half. */
+INLINE ints vec_quantize(vec x, float scale) {
+    x = vec_clip(x * scale, -127, 127);
+    const vec nearly_half = (vec)(((ints)x & (ints)vec_splat(-0.0f)) | (ints)vec_splat(0x1.fffffep-2f));
+    return __builtin_convertvector(x + nearly_half, ints);
+}
+
+/* Stores up to `count` values of a row from channel `c` on, as words or as floats. */
+INLINE void store_quantized(float *row, int c, ints values, int count, bool as_words) {
+    if (!as_words)
+        store_up_to(row + c, __builtin_convertvector(values, vec), count);
+    else if (__builtin_expect(count >= LANES, 1))
+        vec_store_first(row + (unsigned)c / WORD_VALUES, vec_words(values), LANES / WORD_VALUES);
+    else
+        vec_store_first(row + (unsigned)c / WORD_VALUES, vec_words(values), divide_up(count, WORD_VALUES));
+}

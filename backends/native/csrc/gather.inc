@@ -1,0 +1,141 @@
+/* Kernels in which an output draws on other places of its input than its own. */
+
+/* Rows that are rearranged together, few enough to stay in the first-level cache. */
+enum { PICKED_ROWS = 16 };
+
+INLINE void reduce_plane(struct plane p, int depth, ptrdiff_t depth_stride, enum binary_function function) {
+    for (int r = 0; r < p.rows; r++)
+        for (int c = 0; c < p.columns; c += LANES) {
+            const float *input = row_of(p.first, r) + c * p.first.step;
+            vec total = load_spaced(input, p.first.step, p.columns - c);
+            for (int k = 1; k < depth; k++)
+                total = combine(total, load_spaced(input + k * depth_stride, p.first.step, p.columns - c), function);
+            store_up_to(row_of(p.output, r) + c, total, p.columns - c);
+        }
+}
+
+static void KERNEL(reduce)(const void *arguments, int tile, void *scratch) {
+    const struct depth_args *a = arguments;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        SPECIALISE(function, a->function, BINARY_MIN + 1, reduce_plane(p, a->depth, a->depth_stride, function));
+}
+
+static void KERNEL(resample)(const void *arguments, int tile, void *scratch) {
+    const struct depth_args *a = arguments;
+    const int depth = a->depth;
+    const ptrdiff_t depth_stride = a->depth_stride;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r++)
+            for (int c = 0; c < p.columns; c += LANES) {
+                const float *input = row_of(p.first, r) + c * p.first.step, *tap = row_of(p.second, r);
+                vec total = vec_splat(-0.0f);
+                for (int k = 0; k < depth; k++, tap += 2) {
+                    int32_t place;
+                    memcpy(&place, tap, sizeof place);
+                    const vec x = load_spaced(input + place * depth_stride, p.first.step, p.columns - c);
+                    total = vec_fma(total, x, vec_splat(tap[1]));
+                }
+                store_up_to(row_of(p.output, r) + c, total, p.columns - c);
+            }
+}
+
+INLINE vec fold_lanes(vec v, enum binary_function function) {
+    UNROLL for (int distance = LANES / 2; distance; distance /= 2) {
+        ints partners;
+        UNROLL for (int lane = 0; lane < LANES; lane++) partners[lane] = lane ^ distance;
+        v = combine(v, vec_pick(v, v, partners), function);
+    }
+    return v;
+}
+
+/* Along each row. Scratch holds one row, in whole vectors. */
+static void KERNEL(softmax)(const void *arguments, int tile, void *scratch) {
+    const struct nest *nest = arguments;
+    const int columns = nest->sizes[COLUMN_AXIS], last = (columns - 1) / LANES * LANES;
+    float *row = scratch;
+    ints used;
+    for (int lane = 0; lane < LANES; lane++) used[lane] = last + lane < columns ? lane : -1;
+
+    FOR_EACH_PLANE(p, nest, tile)
+        for (int r = 0; r < p.rows; r++) {
+            const vec tail = vec_pick(vec_splat(-INFINITY), load_at(p.first, r, last, columns), used);
+            vec highest = tail;
+            for (int c = 0; c < last; c += LANES) {
+                const vec x = load_at(p.first, r, c, columns);
+                vec_store(row + c, x);
+                highest = vec_max(highest, x);
+            }
+            highest = fold_lanes(highest, BINARY_MAX);
+            vec total = vec_exp(tail - highest);
+            vec_store(row + last, total);
+            for (int c = 0; c < last; c += LANES) {
+                const vec power = vec_exp(vec_load(row + c) - highest);
+                vec_store(row + c, power);
+                total += power;
+            }
+            const vec share = 1.0f / fold_lanes(total, BINARY_ADD);
+            for (int c = 0; c < columns; c += LANES)
+                store_up_to(row_of(p.output, r) + c, vec_load(row + c) * share, columns - c);
+        }
+}
+
+/* Scratch holds one panel of the second operand, then a pointer to each row of the first. */
+static void KERNEL(matmul)(const void *arguments, int tile, void *scratch) {
+    static const float zeros[TILE_COLUMNS];
+    const struct depth_args *a = arguments;
+    float *panel = scratch;
+    const float **rows = (const float **)(panel + (ptrdiff_t)a->depth * TILE_COLUMNS);
+
+    FOR_EACH_PLANE(p, &a->nest, tile) {
+        struct gemm g = {.pixels = rows, .rows = p.rows, .taps = 1, .depth = a->depth, .weights = panel,
+                         .bias = zeros, .slope = 1, .output_stride = p.output.row_stride};
+        for (int r = 0; r < p.rows; r++) rows[r] = row_of(p.first, r);
+        for (int column = 0; column < p.columns; column += TILE_COLUMNS) {
+            g.columns = min_int(TILE_COLUMNS, p.columns - column);
+            g.output = p.output.data + column;
+            float *packed = panel;
+            for (int k = 0; k < a->depth; k++)
+                for (int c = column; c < column + g.columns; c += LANES, packed += LANES) {
+                    const float *from = p.second.data + k * a->depth_stride + c * p.second.step;
+                    vec_store(packed, load_spaced(from, p.second.step, p.columns - c));
+                }
+            KERNEL(gemm)(&g);
+        }
+    }
+}
+
+enum { PICK_OPERAND, PICK_OFFSET, PICK_LANES, PICK_FIELDS = PICK_LANES + LANES };
+
+INLINE struct cursor picked_cursor(struct plane p, const int32_t *entry) {
+    struct cursor cursor = entry[PICK_OPERAND] ? p.second : p.first;
+    cursor.data += entry[PICK_OFFSET];
+    return cursor;
+}
+
+INLINE ints picked_lanes(const int32_t *entry) { return (ints)vec_load((const float *)entry + PICK_LANES); }
+
+/* One vector of some rows. The first two loads are all that a shuffle of two groups needs. */
+INLINE void pick_vector(struct plane p, struct range rows, int column, const int32_t *entries, int loads) {
+    const struct cursor one = picked_cursor(p, entries), other = picked_cursor(p, entries + PICK_FIELDS);
+    const ints one_lanes = picked_lanes(entries), other_lanes = picked_lanes(entries + PICK_FIELDS);
+    for (int r = rows.begin; r < rows.end; r++) {
+        vec v = vec_pick(vec_splat(0), vec_load(row_of(one, r)), one_lanes);
+        v = vec_pick(v, vec_load(row_of(other, r)), other_lanes);
+        for (const int32_t *entry = entries + 2 * PICK_FIELDS; entry < entries + loads * PICK_FIELDS; entry += PICK_FIELDS)
+            v = vec_pick(v, vec_load(row_of(picked_cursor(p, entry), r)), picked_lanes(entry));
+        store_up_to(row_of(p.output, r) + column, v, p.columns - column);
+    }
+}
+
+static void KERNEL(pick)(const void *arguments, int tile, void *scratch) {
+    const struct pick_args *a = arguments;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r += PICKED_ROWS) {
+            const int32_t *entries = a->table;
+            for (int c = 0; c < p.columns; c += LANES, entries += a->loads * PICK_FIELDS)
+                pick_vector(p, (struct range){r, min_int(r + PICKED_ROWS, p.rows)}, c, entries, a->loads);
+        }
+}

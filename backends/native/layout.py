@@ -1,0 +1,101 @@
+"""Decides where each computed tensor lives. A part of a concatenation is written into it at once."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sightd.backends.native.views import View, with_fastest
+from sightd.core.records import Shape
+from sightd.graph import ops
+from sightd.graph.model import Node, SizedGraph
+
+Addressing = ops.Identity | ops.Permute | ops.Slice | ops.Reshape
+
+
+def addressed(op: Addressing, source: View) -> View | None:
+    """None for a reshape whose values must move."""
+    match op:
+        case ops.Permute(axes):
+            return source.permuted(axes)
+        case ops.Slice(axis, start, stop):
+            return source.sliced(axis, start, stop - start)
+        case ops.Reshape(shape):
+            return source.reshaped(shape)
+    return source
+
+
+def reshaping_copy(source: Shape, shape: Shape) -> tuple[View, View]:
+    """A new tensor, and the same one in the shape of its source."""
+    for order in (None, range(len(shape))):
+        if as_source := (result := View.new(shape, order)).reshaped(source):
+            return result, as_source
+    raise AssertionError("C's order takes any shape")
+
+
+def parts(op: ops.Concat | ops.Pad, whole: View, shapes: Sequence[Shape]) -> Iterator[View]:
+    """Where each input goes."""
+    if isinstance(op, ops.Pad):
+        for axis, (before, _) in enumerate(op.amounts):
+            whole = whole.sliced(axis, before, shapes[0][axis])
+        yield whole
+        return
+    start = 0
+    for shape in shapes:
+        yield whole.sliced(op.axis, start, shape[op.axis])
+        start += shape[op.axis]
+
+
+def plan_homes(graph: SizedGraph) -> dict[str, View]:
+    """A place for the input, and for the result of every operator that is not addressing or a constant."""
+    views = {graph.input: View.new(graph.shapes[graph.input])}
+    writers: dict[str, Node[ops.Op]] = {}
+    for node in graph.nodes:
+        op, shape, inputs = node.op, graph.shapes[node.output], [views[name] for name in node.inputs]
+        view = addressed(op, inputs[0]) if isinstance(op, Addressing) else _new_home(op, inputs, shape)
+        views[node.output] = view or reshaping_copy(inputs[0].shape, shape)[0]
+        if view:
+            writers[node.output] = node
+
+    homes = {name: views[name] for name, node in writers.items() if not isinstance(node.op, Addressing | ops.Constant)}
+    moved: set[str] = set()
+    # Backwards, so that a concatenation has its own place before its parts get theirs.
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, ops.Concat | ops.Pad):
+            places = parts(node.op, homes[node.output], [graph.shapes[name] for name in node.inputs])
+            for name, place in (_traced(*pair, writers, graph) for pair in zip(node.inputs, places, strict=True)):
+                if place and name in homes and name not in moved and _suits(writers[name].op, place, homes[name]):
+                    homes[name] = place
+                    moved.add(name)
+    return {graph.input: views[graph.input], **homes}
+
+
+def _new_home(op: ops.Op, inputs: Sequence[View], shape: Shape) -> View:
+    """Keeps the order of the largest input, so that both are walked through in step."""
+    if isinstance(op, ops.Conv | ops.MaxPool | ops.Upsample | ops.Constant):
+        return View.new(shape)
+    if isinstance(op, ops.MatMul):
+        return View.new(shape, range(len(shape)))
+    order = max(inputs, key=lambda view: math.prod(view.shape)).order
+    if isinstance(op, ops.Softmax) or (isinstance(op, ops.Take) and len(inputs) > 1):
+        order = with_fastest(order, op.axis)
+    return View.new(shape, order)
+
+
+def _traced(
+    name: str, place: View | None, writers: dict[str, Node[ops.Op]], graph: SizedGraph
+) -> tuple[str, View | None]:
+    """Follows a place back through permutations and reshapes, to the tensor that is computed."""
+    while place and (node := writers.get(name)) and isinstance(node.op, ops.Permute | ops.Reshape):
+        name = node.inputs[0]
+        if isinstance(node.op, ops.Permute):
+            place = place.permuted(np.argsort(node.op.axes).tolist())
+        else:
+            place = place.reshaped(graph.shapes[name])
+    return name, place
+
+
+def _suits(op: ops.Op, place: View, own: View) -> bool:
+    if isinstance(op, ops.Conv | ops.MaxPool):
+        return place.pixel_stride is not None
+    return place.unit_axis == own.unit_axis

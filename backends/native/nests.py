@@ -1,0 +1,182 @@
+"""Steps for the kernels that loop over tensors of any layout."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sightd.backends.native import packing
+from sightd.backends.native.steps import FLOAT_BYTES, POINTER_BYTES, Fields, Step, Target, activation_fields, round_up
+from sightd.backends.native.views import Buffer, View
+from sightd.core.records import Floats
+from sightd.graph import ops
+from sightd.graph.output_shapes import with_side
+
+_AXES = 6
+# Moving a value costs about as much as this many multiplications.
+_COST_PER_VALUE = 8
+# Threads share out rows, so these must not grow to be few.
+_LONGEST_ROW = 4096
+# Finding a plane takes divisions, which fewer rows would not pay for.
+_FEWEST_ROWS = 8
+
+
+class _Loop(NamedTuple):
+    size: int
+    strides: tuple[int, ...]
+    """The output's, then each input's."""
+
+
+def _loops(views: Sequence[View], row_axis: int | None = None) -> list[_Loop]:
+    """In the output's order, joined where all operands allow it. A `row_axis` becomes the last loop, whole."""
+    shape = views[0].shape
+    loops = [_Loop(side, tuple(view.strides[axis] for view in views)) for axis, side in enumerate(shape)]
+    outer = sorted((it for axis, it in enumerate(loops) if it.size > 1 and axis != row_axis), key=lambda it: it.strides)
+    if row_axis is not None:
+        joined = [loops[row_axis]]
+    else:
+        joined = [outer.pop(0) if outer and outer[0].strides[0] == 1 else _Loop(1, (0,) * len(views))]
+    for loop in outer:
+        size, strides = joined[-1]
+        may_join = len(joined) > 1 or (row_axis is None and size * loop.size <= _LONGEST_ROW)
+        if may_join and loop.strides == tuple(size * stride for stride in strides):
+            joined[-1] = _Loop(size * loop.size, strides)
+        else:
+            joined.append(loop)
+    if long := next((at for at, loop in enumerate(joined) if at and loop.size >= _FEWEST_ROWS), None):
+        joined.insert(1, joined.pop(long))
+    return joined[::-1]
+
+
+def _nest(loops: Sequence[_Loop], views: Sequence[View], tiles: int) -> tuple[Fields, int]:
+    loops = [*[_Loop(1, (0,) * len(views))] * (_AXES - len(loops)), *loops]
+    tiles = min(tiles, math.prod(loop.size for loop in loops[:-1]))
+    operands: dict[str, Fields] = {
+        name: {"data": view, "strides": tuple(loop.strides[at] for loop in loops)}
+        for at, (name, view) in enumerate(zip(("output", "first", "second"), views, strict=False))
+    }
+    return {"sizes": tuple(loop.size for loop in loops), "tiles": tiles, **operands}, tiles
+
+
+class Nests:
+    """Each method takes the output last."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def _step(
+        self,
+        kernel: str,
+        struct: str,
+        views: Sequence[View],
+        more: Fields,
+        *,
+        row_axis: int | None = None,
+        depth: int = 1,
+    ) -> Step:
+        tiles = self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(views[0].shape))
+        nest, tiles = _nest(_loops(views, row_axis), views, tiles)
+        return Step(kernel, struct, nest if struct == "nest" else {"nest": nest, **more}, tiles)
+
+    def activate(self, op: ops.Activation | None, source: View, output: View) -> Step:
+        return self._step("activate", "activate_args", (output, source), {"activation": activation_fields(op)})
+
+    def copy(self, source: View, output: View) -> Step:
+        return self.activate(None, source, output)
+
+    def fill(self, value: float, output: View) -> Step:
+        return self.copy(View.new((1,) * len(output.shape), values=partial(packing.filled, 1, value)), output)
+
+    def upsample(self, op: ops.Upsample, source: View, output: View) -> Step:
+        channels, height, width = source.shape
+        spread = source.reshaped((channels, height, 1, width, 1))
+        blocks = output.reshaped((channels, height, op.factor[0], width, op.factor[1]))
+        assert spread and blocks, "splitting an axis moves nothing"  # noqa: PT018
+        return self.copy(spread, blocks)
+
+    def math(self, op: ops.Math, source: View, output: View) -> Step:
+        return self._step("math", "math_args", (output, source), {"function": f"MATH_{op.function.upper()}"}, depth=4)
+
+    def binary(self, op: ops.Binary, first: View, second: View, output: View) -> Step:
+        return self._step("binary", "binary_args", (output, first, second), {"function": _constant_for(op.function)})
+
+    def quantize(self, scale: ops.Weights, source: View, output: View) -> Step:
+        return self._step("quantize", "quantize_args", (output, source), {"scale": partial(packing.plain, scale)})
+
+    def to_words(self, scale: ops.Weights, groups: int, source: View, words: View) -> Step:
+        """Each group of channels starts on a new word."""
+        channels, height, width = source.shape
+        grouped = source.reshaped((groups, channels // groups, height, width))
+        output = words.reshaped((groups, words.shape[0] // groups, height, width))
+        assert grouped and output, "splitting an axis moves nothing"  # noqa: PT018
+        fields: Fields = {"scale": partial(packing.plain, scale), "writes_words": True}
+        return self._step(
+            "quantize", "quantize_args", (replace(output, shape=grouped.shape), grouped), fields, row_axis=1
+        )
+
+    def reduce(self, op: ops.Reduce, source: View, output: View) -> Step:
+        depth = source.shape[op.axis]
+        fields: Fields = {
+            "depth": depth,
+            "depth_stride": source.strides[op.axis],
+            "function": _constant_for(op.function),
+        }
+        return self._step("reduce", "depth_args", (output, source), fields, depth=depth)
+
+    def softmax(self, op: ops.Softmax, source: View, output: View) -> Step:
+        step = self._step("softmax", "nest", (output, source), {}, row_axis=op.axis, depth=4)
+        return replace(step, scratch_bytes=FLOAT_BYTES * round_up(output.shape[op.axis], self._target.lanes))
+
+    def resample(self, op: ops.Resample, source: View, output: View) -> Step:
+        count, depth = op.indices.shape
+        along = with_side((1,) * len(output.shape), op.axis, count)
+        pairs = partial(packing.copied, np.stack([op.indices.view(np.float32), op.weights], axis=-1))
+        table = View(Buffer(2 * count * depth, pairs), 0, along, (2 * depth,) * len(along))
+        views = output, source.sliced(op.axis, 0, 1), table
+        loops = _loops(views)
+        # All values of a row share their taps.
+        loops += [_Loop(1, (0, 0, 0))] if loops[-1].strides[2] else []
+        nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(output.shape)))
+        return Step(
+            "resample", "depth_args", {"nest": nest, "depth": depth, "depth_stride": source.strides[op.axis]}, tiles
+        )
+
+    def pick(self, op: ops.Take, sources: Sequence[View], output: View) -> Step:
+        """The axis must be the fastest of every operand."""
+        table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._target.lanes)
+        fields: Fields = {"table": partial(packing.copied, table), "loads": table.shape[1]}
+        return self._step("pick", "pick_args", (output, *sources), fields, row_axis=op.axis)
+
+    def matmul(self, first: View, second: View, output: View) -> Step:
+        """The last axis must be the fastest of `first` and `output`."""
+        rank, depth, rows = len(output.shape), first.shape[-1], output.shape[-2]
+        views = output, first.sliced(rank - 1, 0, 1), second.sliced(rank - 2, 0, 1)
+        loops = [_Loop(side, tuple(view.strides[axis] for view in views)) for axis, side in enumerate(output.shape)]
+        # Each tile packs the second operand anew, so there are no more of them than threads.
+        tiles = min(self._target.threads, self._target.tiles_for(depth * math.prod(output.shape)))
+        nest, tiles = _nest(loops, views, tiles)
+        scratch = FLOAT_BYTES * depth * self._target.tile_columns + POINTER_BYTES * rows
+        fields: Fields = {"nest": nest, "depth": depth, "depth_stride": second.strides[-2]}
+        return Step("matmul", "depth_args", fields, tiles, scratch)
+
+
+def _constant_for(function: ops.BinaryFunction) -> str:
+    return f"BINARY_{function.upper()}"
+
+
+def _pick_table(indices: list[int], first_length: int, lanes: int) -> Floats:
+    """Covers each output vector with as few loads as will do. kernels.h gives the layout."""
+    vectors = []
+    for start in range(0, len(indices), lanes):
+        loads: list[list[int]] = []
+        for index, lane in sorted((index, lane) for lane, index in enumerate(indices[start : start + lanes])):
+            operand, place = (0, index) if index < first_length else (1, index - first_length)
+            if not loads or loads[-1][0] != operand or place >= loads[-1][1] + lanes:
+                loads.append([operand, place, *[-1] * lanes])
+            loads[-1][2 + lane] = place - loads[-1][1]
+        vectors.append(loads)
+    most = max(2, *map(len, vectors))
+    return np.array([loads + loads[-1:] * (most - len(loads)) for loads in vectors], np.int32).view(np.float32)

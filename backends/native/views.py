@@ -1,0 +1,94 @@
+"""Tensors as places in buffers. Slices, permutations and most reshapes change only the place."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sightd.core.records import Floats, Shape
+from sightd.graph.output_shapes import with_side
+
+Constant = Callable[[], Floats]
+"""Makes an array, but only once the whole plan is known to fit."""
+Order = Sequence[int]
+"""Axes from the slowest in memory to the fastest."""
+CHANNEL_LAST = (1, 2, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    floats: int
+    values: Constant | None = None
+    """A constant's, which lives outside the arena."""
+
+
+@dataclass(frozen=True)
+class View:
+    """The offset and the strides count floats. An axis of length 1 has a stride of 0, so it can stretch."""
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        strides = tuple(stride if side > 1 else 0 for side, stride in zip(self.shape, self.strides, strict=True))
+        object.__setattr__(self, "strides", strides)
+
+    @classmethod
+    def new(cls, shape: Shape, order: Order | None = None, values: Constant | None = None) -> "View":
+        """Unless told otherwise, a grid is channel-last, and other tensors are in C's order."""
+        order = order or usual_order(shape)
+        strides = {axis: math.prod(shape[it] for it in order[at + 1 :]) for at, axis in enumerate(order)}
+        return cls(Buffer(math.prod(shape), values), 0, shape, tuple(strides[axis] for axis in range(len(shape))))
+
+    @property
+    def order(self) -> Order:
+        if self.pixel_stride:
+            return CHANNEL_LAST
+        return sorted(range(len(self.shape)), key=lambda axis: -(self.strides[axis] or math.inf))
+
+    @property
+    def unit_axis(self) -> int | None:
+        return self.strides.index(1) if 1 in self.strides else None
+
+    @property
+    def pixel_stride(self) -> int | None:
+        """None unless this is a channel-last grid whose rows follow one another."""
+        if len(self.shape) != 3 or self.strides[0] > 1:
+            return None
+        (channels, height, width), (_, down, across) = self.shape, self.strides
+        return (across or down or channels) if 1 in (height, width) or down == width * across else None
+
+    def sliced(self, axis: int, start: int, length: int) -> "View":
+        return replace(self, offset=self.offset + start * self.strides[axis], shape=with_side(self.shape, axis, length))
+
+    def permuted(self, axes: Sequence[int]) -> "View":
+        shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def reshaped(self, shape: Shape) -> "View | None":
+        """None where the values would have to move."""
+        # Runs of evenly spaced values as [length, stride], fastest last. New axes may split a run, but not span two.
+        runs: list[list[int]] = []
+        for side, stride in zip(self.shape, self.strides, strict=True):
+            if runs and runs[-1][1] == side * stride:
+                runs[-1] = [runs[-1][0] * side, stride]
+            elif side > 1:
+                runs.append([side, stride])
+        strides: list[int] = []
+        for side in reversed(shape):
+            length, stride = runs.pop() if side > 1 else (1, 0)
+            if length % side:
+                return None
+            strides.append(stride)
+            if length > side:
+                runs.append([length // side, stride * side])
+        return replace(self, shape=shape, strides=tuple(reversed(strides)))
+
+
+def usual_order(shape: Shape) -> Order:
+    return CHANNEL_LAST if len(shape) == 3 else range(len(shape))
+
+
+def with_fastest(order: Order, axis: int) -> Order:
+    return CHANNEL_LAST if (len(order), axis) == (3, 0) else [*(it for it in order if it != axis), axis]

@@ -1,0 +1,43 @@
+"""Finds the one input size of a graph that states none, but whose reshapes have their sides written in."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from sightd.core.errors import ModelError
+from sightd.core.records import Size
+from sightd.graph.composites.indexing import Refold
+from sightd.graph.model import Graph
+from sightd.graph.shapes import with_size
+from sightd.graph.strides import cell_sizes
+
+_MOST_TRIES = 8
+
+
+def fixed_size(graph: Graph) -> Size | None:
+    for width, height in islice(dict.fromkeys(_candidates(graph)), _MOST_TRIES):
+        if _fits(graph, (width, height)):
+            return None if _fits(graph, (2 * width, 2 * height)) else (width, height)
+    return None
+
+
+def _candidates(graph: Graph) -> Iterator[Size]:
+    """A reshape to a grid gives both sides. One to a list of cells gives only a count, so a square is tried."""
+    cells = cell_sizes(graph)
+    folds = [
+        (sides, cells[node.output])
+        for node in graph.nodes
+        if isinstance(node.op, Refold) and node.output in cells and (sides := node.op.fixed_shape)
+    ]
+    yield from ((int(it[-1] * across), int(it[-2] * down)) for it, (down, across) in folds if len(it) >= 3)
+    for sides, (down, across) in folds:
+        if (side := math.isqrt(sides[-1])) ** 2 == sides[-1]:
+            yield int(side * across), int(side * down)
+
+
+def _fits(graph: Graph, size: Size) -> bool:
+    try:
+        with_size(graph, size)
+    except ModelError:
+        return False
+    return True

@@ -1,0 +1,99 @@
+"""Lists of lengths that are worked out from shapes, such as "-1,*(0h,2),+(1c,2)"."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+
+from sightd.core.errors import excerpt
+from sightd.core.records import Shape
+from sightd.graph.composites.indexing import Side
+from sightd.graph.ncnn.param import Layer, UnsupportedError
+from sightd.graph.numbers import parse_number
+from sightd.graph.symbolic import MisfitError
+
+_Term = Callable[[Sequence[Shape]], float]
+
+AXIS_NAMES = {1: "w", 2: "hw", 3: "chw", 4: "cdhw"}
+"""By rank, in NumPy's order."""
+_LONGEST = 255
+_FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
+    ("+", 2): operator.add,
+    ("-", 2): operator.sub,
+    ("*", 2): operator.mul,
+    ("/", 2): operator.truediv,
+    ("//", 2): operator.floordiv,
+    ("min", 2): min,
+    ("max", 2): max,
+    ("pow", 2): math.pow,
+    ("fmod", 2): math.fmod,
+    ("remainder", 2): operator.mod,
+    ("floor", 1): math.floor,
+    ("ceil", 1): math.ceil,
+    ("trunc", 1): math.trunc,
+    ("round", 1): lambda x: math.copysign(math.floor(abs(x) + 0.5), x),
+    ("abs", 1): abs,
+    ("neg", 1): operator.neg,
+    ("square", 1): lambda x: x * x,
+    ("sqrt", 1): math.sqrt,
+}
+
+
+def named_side(shape: Shape, name: str) -> int:
+    """An axis that the shape lacks has a length of 1."""
+    return dict(zip(AXIS_NAMES[len(shape)], shape, strict=True)).get(name, 1)
+
+
+def side_of(index: int, name: str) -> Callable[[Sequence[Shape]], int]:
+    return lambda shapes: named_side(shapes[index], name)
+
+
+def read_expressions(layer: Layer, key: int) -> list[Side]:
+    """None is there when the key is missing."""
+    if (text := layer.values.get(key, "")) == "":
+        return []
+    if not isinstance(text, str) or len(text) > _LONGEST:
+        raise layer.error(f"{key}= must be a quoted expression of at most {_LONGEST} characters")
+    # Backwards, so that the next token is at the end, with a bracket to close the whole list.
+    tokens = [")", *reversed(re.findall(r"[(),]|[^(),\s]+", text))]
+    try:
+        terms = _list(tokens, layer)
+    except IndexError:
+        terms = []
+    if tokens or not terms:
+        raise layer.error(f"{key}={excerpt(text)} is not a list of lengths that its {len(layer.inputs)} inputs give")
+    return [_whole(term, text) for term in terms]
+
+
+def _list(tokens: list[str], layer: Layer) -> list[_Term]:
+    terms = [_term(tokens, layer)]
+    while (token := tokens.pop()) != ")":
+        if token != ",":
+            raise IndexError
+        terms.append(_term(tokens, layer))
+    return terms
+
+
+def _term(tokens: list[str], layer: Layer) -> _Term:
+    token = tokens.pop()
+    if tokens[-1] == "(":
+        tokens.pop()
+        arguments = _list(tokens, layer)
+        if not (function := _FUNCTIONS.get((token, len(arguments)))):
+            raise UnsupportedError(f"with {excerpt(token)} of {len(arguments)} in an expression")
+        return lambda shapes: function(*(argument(shapes) for argument in arguments))
+    if re.fullmatch("[0-9][whdc]", token) and int(token[0]) < len(layer.inputs):
+        return side_of(int(token[0]), token[1])
+    if (number := parse_number(token)) is None:
+        raise IndexError
+    return lambda _: number
+
+
+def _whole(term: _Term, text: str) -> Side:
+    def side(shapes: Sequence[Shape]) -> int:
+        try:
+            return int(term(shapes))
+        except (ArithmeticError, ValueError):
+            raise MisfitError(f"the expression {excerpt(text)} has no value") from None
+
+    return side

@@ -1,0 +1,70 @@
+"""What a graph's strides say of the input sizes that suit it."""
+
+import math
+from fractions import Fraction
+
+from sightd.core import limits
+from sightd.core.records import Size
+from sightd.graph import ops
+from sightd.graph.model import Graph, SizedGraph
+from sightd.graph.symbolic import AnyOp, Composite, Stride
+
+# The coarsest cells of a detector are at least this many pixels wide.
+_PYRAMID_CELL = 32
+_ONE = Fraction(1), Fraction(1)
+
+
+def _stride(op: AnyOp) -> Stride:
+    match op:
+        case ops.Conv(window=window) | ops.MaxPool(window):
+            return Fraction(window.stride[0]), Fraction(window.stride[1])
+        case ops.Upsample((down, across)):
+            return Fraction(1, down), Fraction(1, across)
+    return op.stride if isinstance(op, Composite) else _ONE
+
+
+def cell_sizes(graph: Graph) -> dict[str, Stride]:
+    """How many input pixels one step down and across each tensor stands for. Constants are left out."""
+    cells = {graph.input: _ONE}
+    for node in graph.unsized.nodes:
+        if cell := next((cells[name] for name in node.inputs if name in cells), None):
+            down, across = _stride(node.op)
+            cells[node.output] = cell[0] * down, cell[1] * across
+    return cells
+
+
+def size_step(graph: Graph) -> Size:
+    """Sides that are multiples of this divide evenly through every stride."""
+    downs, acrosses = zip(*cell_sizes(graph).values(), strict=True)
+    return math.lcm(*(cell.numerator for cell in acrosses)), math.lcm(*(cell.numerator for cell in downs))
+
+
+def size_hint(graph: Graph, size: Size) -> str:
+    across, down = size_step(graph)
+    if max(across, down) > limits.MAX_PADDING or (size[0] % across == 0 and size[1] % down == 0):
+        made_for = graph.declared_size
+        return "; the graph was made for {}x{}".format(*made_for) if made_for and made_for != size else ""
+    width, height = max(1, round(size[0] / across)) * across, max(1, round(size[1] / down)) * down
+    return f"; use sides that are multiples of {math.lcm(across, down)}, such as {width}x{height}"
+
+
+def check_pyramid(graph: SizedGraph) -> None:
+    """A detector's grids must tile its input.
+
+    Padded strides round up, so just under a multiple (415 for 416) the shapes of a feature pyramid still
+    meet. Its cells then stand for pixels that are not there, and every box comes out shifted.
+    """
+    cells = cell_sizes(graph)
+    coarse = {
+        it.output: it.inputs[0] for it in graph.nodes if isinstance(it.op, ops.Upsample) and it.inputs[0] in cells
+    }
+    width, height = graph.size
+    for node in graph.nodes:
+        for name in (coarse[it] for it in node.inputs if it in coarse and isinstance(node.op, ops.Concat)):
+            for side, count, cell in zip((height, width), graph.shapes[name][1:], cells[name], strict=True):
+                if cell >= _PYRAMID_CELL and 0 < count * cell - side < cell:
+                    raise node.error(
+                        f"Concat cannot join {count} cells of {cell} pixels to a side of {side} "
+                        f"at input size {width}x{height}{size_hint(graph, graph.size)}",
+                        "size",
+                    )
