@@ -6,18 +6,16 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
-from sightd.graph.ncnn.writer import write_bin
-from sightd.graph.seed import with_seeded_weights
+from sightd.graph.shapes import with_size
 from tests.support.graphs import write_pair
 from tests.support.needs import all_backends, native, shared
 from tests.support.oracle import assert_close, random_image, run_ncnn
+from tests.support.seeding import seeded_pair
 
 
 @pytest.fixture(scope="module")
 def yolov3(tmp_path_factory):
-    param, weights = shared("models/yolov3/yolov3.param"), tmp_path_factory.mktemp("yolov3") / "yolov3.bin"
-    with weights.open("wb") as file:
-        write_bin(with_seeded_weights(load_graph(param, None)), file)
+    param, weights = seeded_pair(shared("models/yolov3/yolov3.param"), tmp_path_factory.mktemp("yolov3"))
     assert weights.stat().st_size == 247_691_680
     yield param, weights
     weights.unlink()
@@ -59,3 +57,38 @@ def test_yolov3_tiny(size, backend, tmp_path):
 def test_yolo_fastest(name, size, backend):
     files = shared(f"models/{name}/{name}.param"), shared(f"models/{name}/{name}.bin")
     assert list(check(files, files, size, backend).values()) == [(255, size[1] // 32, 10), (255, size[1] // 16, 20)]
+
+
+GRAPHS = (
+    "alexnet blazeface efficientnet_b0 mobilenet_ssd mobilenet_v3 mobilenetv2_yolov3 resnet50 shufflenet_v2 "
+    "yolo11n.ncnn yolov3-tiny yolov4-tiny yolov5s.ncnn yolov6n yolov8n.ncnn"
+)
+TRAINED = "fastestdet nanodet-plus-m-416 squeezenet-v1.1 yolov5-lite-s yolox-nano"
+
+
+@pytest.mark.parametrize("name", [*GRAPHS.split(), *TRAINED.split()])
+def test_every_other_float_graph(name, tmp_path):
+    if name in TRAINED.split():
+        files = shared(f"models/{name}/{name}.param"), shared(f"models/{name}/{name}.bin")
+    else:
+        files = seeded_pair(shared(f"graphs/{name}.param"), tmp_path)
+    graph = load_graph(*files)
+    size = graph.declared_size or (256, 192)
+    # Seeded weights can drown an early fault in later biases, so some blobs on the way are compared too.
+    names = list(dict.fromkeys([*graph.outputs, *(node.output for node in graph.nodes[7 :: len(graph.nodes) // 5])]))
+    expected = run_ncnn(*files, picture(size), names)
+    for backend in ("numpy", native()):
+        assert_close(
+            sightd.load_network(*files, size=size, backend=backend, outputs=names).run(picture(size)), expected
+        )
+    (tmp_path / f"{name}.bin").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("graphs/yolo11n.ncnn", 640), ("models/yolo11n-person-int8/yolo11n-person-int8", 480)]
+)
+def test_a_graph_that_is_fixed_to_one_size_tells_which(name, size):
+    graph = load_graph(shared(f"{name}.param"), None)
+    assert graph.declared_size == (size, size)
+    with pytest.raises(sightd.SightdError, match=f"Reshape cannot make .* the graph was made for {size}x{size}"):
+        with_size(graph, (320, 320))

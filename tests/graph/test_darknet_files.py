@@ -5,9 +5,11 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
+from sightd.models.card import ModelFiles
+from sightd.models.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
-from tests.support.needs import shared
-from tests.support.oracle import assert_close, random_image
+from tests.support.needs import native, shared
+from tests.support.oracle import assert_close, random_image, run_ncnn
 
 IMAGE = random_image((3, 24, 32))
 
@@ -42,6 +44,35 @@ def test_trained_models_agree_with_opencv(name):
     assert_close(network.run(image), run_opencv(*files, image))
 
 
+@pytest.mark.parametrize("name", ["yolov4-tiny", "yolov4", "yolov3-spp"])
+def test_later_networks_agree_with_opencv_and_in_ncnn_once_converted(name, tmp_path):
+    cfg, image = shared(f"graphs/{name}.cfg"), abs(random_image((3, 96, 160)))
+    files = ModelFiles(cfg, write_darknet_weights(cfg, tmp_path / "net.weights"))
+    expected = run_opencv(*files, image)
+    for backend in ("numpy", native()):
+        assert_close(sightd.load_network(*files, size=(160, 96), backend=backend).run(image), expected)
+    if name == "yolov4-tiny":
+        assert_close(run_ncnn(*convert(files, tmp_path), image, expected), expected)
+        assert [scale.scale_x_y for scale in load_graph(*files).yolo.scales] == [1.05, 1.05]
+    files.weights.unlink()
+
+
+@pytest.mark.parametrize("activation", ["mish", "swish", "relu6"])
+def test_newer_activations_mean_the_same_once_converted(activation, files, tmp_path):
+    files[0].write_text(
+        CFG.replace("leaky", activation).replace("from=-3\nactivation=linear", f"from=-3\nactivation={activation}")
+    )
+    found = sightd.load_network(*files).run(IMAGE)
+    assert_close(found, run_ncnn(*convert(ModelFiles(*files), tmp_path / "pair"), IMAGE, found))
+
+
+def test_new_coords_is_not_converted_into_a_layer_that_would_misread_it(files, tmp_path):
+    files[0].write_text(f"{CFG}new_coords=1\n")
+    assert load_graph(*files).yolo.new_coords
+    with pytest.raises(sightd.SightdError, match="cannot decode new_coords"):
+        convert(ModelFiles(*files), tmp_path / "pair")
+
+
 def test_a_cfg_as_people_save_it(files):
     saved = files[0].with_name("réseau 2.cfg")
     text = CFG.replace("=", "\t= ").replace("[maxpool]", "\n; a note\n[maxpool] # another").replace("\n", "\r\n")
@@ -55,8 +86,9 @@ def test_a_cfg_as_people_save_it(files):
     [
         (("[net]", "Sign in\n[net]"), r":1: expected \[net\].*web page"),
         (("[upsample]", "[reorg3d]"), r":34: \[reorg3d\] is an unsupported layer"),
-        (("activation=leaky", "activation=mish"), ':11: .*activation "mish" is unsupported'),
-        (("num=3", "num=3\nscale_x_y=1.05"), ":48: .*scale_x_y=1.05 is unsupported"),
+        (("activation=leaky", "activation=selu"), ':11: .*activation "selu" is unsupported'),
+        (("num=3", "num=3\nscale_x_y=0"), ":48: .*scale_x_y=0 must be above 0"),
+        (("layers=-1,3", "layers=-1,3\ngroups=4"), ":38: .*groups=4 must divide 6 channels"),
         (("num=3", "num=3\nscale_x_y=1,05"), ":48: .*decimal comma"),
         (("5,6", "5,5,6,5"), ":45: .*needs 6 anchor sizes"),
         (("mask=1,2", "mask=1,3"), ":44: .*mask must pick"),

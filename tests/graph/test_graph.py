@@ -1,5 +1,6 @@
+import ast
 import itertools
-import random
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -9,10 +10,8 @@ import sightd
 from sightd.graph.files import load_graph
 from sightd.graph.memory import ALIGNMENT, Lifetime, plan_arena
 from sightd.graph.shapes import size_step, with_size
-from tests.support.darknet import CFG, write_darknet_weights
-from tests.support.graphs import write_pair
-from tests.support.needs import shared
-from tests.support.oracle import random_image
+from tests.support.building import run
+from tests.support.needs import ROOT, shared
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -45,40 +44,8 @@ def test_a_size_that_yolov3_does_not_allow_names_the_concat(side):
         with_size(load_graph(shared("models/yolov3/yolov3.param"), None), (side, side))
 
 
-@pytest.mark.parametrize("kind", ["darknet", "ncnn"])
-def test_a_mutated_model_runs_or_is_refused(kind, tmp_path):
-    (tmp_path / "net.cfg").write_text(CFG)
-    files = tmp_path / "net.cfg", write_darknet_weights(tmp_path / "net.cfg", tmp_path / "net.weights")
-    graph, weights = files if kind == "darknet" else write_pair(load_graph(*files), tmp_path)
-    original, chance = graph.read_bytes(), random.Random(0)
-    pieces = [
-        b"",
-        b"0",
-        b"1",
-        b"2",
-        b"7",
-        b"-",
-        b"-233",
-        b"99999",
-        b",",
-        b".",
-        b"=",
-        b" ",
-        b"\n",
-        b"e9",
-        b"\xff",
-        b"\0",
-    ]
-    outcomes = set()
-    for _ in range(1500):
-        text = bytearray(original)
-        for _ in range(chance.randint(1, 2)):
-            at = chance.randrange(len(text))
-            text[at : at + chance.randint(0, 2)] = chance.choice(pieces)
-        graph.write_bytes(text)
-        try:
-            sightd.load_network(graph, weights, size=(32, 24), threads=1).run(random_image((3, 24, 32)))
-            outcomes.add("ran")
-        except sightd.SightdError:
-            outcomes.add("refused")
-    assert outcomes == {"ran", "refused"}
+def test_a_mutated_model_runs_or_is_refused(tmp_path):
+    """On a failure, the files that caused it are still in the folder."""
+    command = sys.executable, "-P", "-W", "error", "-m", "tests.graph.mutation", tmp_path, "0", "200"
+    counts = ast.literal_eval(run(*command, cwd=ROOT, PYTHONPATH=str(ROOT), OPENBLAS_NUM_THREADS="1")[0])
+    assert min(counts["ran"], counts["refused"]) > 500

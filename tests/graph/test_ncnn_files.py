@@ -6,7 +6,10 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
+from sightd.models.card import ModelFiles
+from sightd.models.convert import convert
 from tests.support.graphs import write_pair, write_param
+from tests.support.needs import shared
 from tests.support.oracle import assert_close, random_image, run_ncnn
 
 INPUT = "Input in 0 1 in 0=7 1=6 2=3"
@@ -243,3 +246,51 @@ def test_graphs_that_would_take_for_ever_are_refused(tmp_path):
     refused(write_param(tmp_path, INPUT, *joins), "limit of 16,384 inputs")
     pools = [f"Pooling p{n} 1 1 in b{n} 1=64" for n in range(60)]
     refused(write_param(tmp_path, "Input in 0 1 in 0=4096 1=4096", *pools), "operations, over the limit")
+
+
+@pytest.mark.parametrize(
+    ("layers", "pattern"),
+    [
+        (["Softmax s 1 1 in out 0=1"], "older ncnn"),
+        (["Softmax s 1 1 in out 0=3 1=1"], "axis 3, which its 3x6x7 input does not have"),
+        (["Reshape r 1 1 in out 0=5 1=-1"], "Reshape cannot make -1x5 of 3x6x7"),
+        (['Reshape r 1 1 in out 6="*(0w,1h)"'], "not a list of lengths that its 1 inputs give"),
+        (['Reshape r 1 1 in out 6="//(0w,0)"'], "has no value"),
+        (["Permute p 1 1 in out 0=7"], "needs more axes"),
+        (["Crop c 1 1 in out 0=9 3=1 4=1 5=1"], "cannot take 9 to 7 along axis 2"),
+        (["Slice c 1 2 in a b -23300=2,3,-233"], "cannot take 3 to 3"),
+        (["ShuffleChannel c 1 1 in out 0=2"], "2 groups do not divide"),
+        (["Padding p 1 1 in out 0=6 4=2"], "cannot reflect 6"),
+        (["Flatten f 1 1 in a", "Pooling p 1 1 a out 1=2"], "needs channels, height and width, but reads 126"),
+        (["Split s 1 2 in a b", "Permute p 1 1 a c 0=1", "BinaryOp o 2 1 b c out"], "cannot combine 3x6x7 and 3x7x6"),
+        (["Split s 1 2 in a b", "MatMul m 2 1 a b out"], "cannot multiply"),
+        (["BinaryOp o 1 1 in out"], "needs 2 input"),
+        (["Interp i 1 1 in out 0=2 1=0.1"], "a side of 0"),
+    ],
+)
+def test_layers_that_do_not_fit_say_why(layers, pattern, tmp_path):
+    assert re.match(r".*model\.param:\d: ", refused(write_param(tmp_path, INPUT, *layers), pattern))
+
+
+def test_a_tagged_constant(tmp_path):
+    layers = "MemoryData m 0 1 m 0=135 21=0", "Flatten f 1 1 in flat", "Concat c 2 1 flat m out"
+    files = write_param(tmp_path, INPUT, *layers, weights=ENCODINGS["fp16"])
+    assert_as_ncnn(files)
+    assert_close(run_ncnn(*convert(ModelFiles(*files), tmp_path / "again"), IMAGE, ["out"]), run(*files), 0)
+
+
+def test_a_long_chain_of_factors_after_a_convolution(tmp_path):
+    chain = [f"BinaryOp m{n} 1 1 {f'b{n - 1}' if n else 'out'} b{n} 0=2 1=1 2=-1.0" for n in range(2000)]
+    (found,) = run(*write_param(tmp_path, INPUT, CONV, *chain, weights=WEIGHTS)).values()
+    assert_close({"out": found}, run(*write_param(tmp_path, INPUT, CONV, weights=WEIGHTS)), 0)
+
+
+@pytest.mark.parametrize("name", ["fastestdet", "yolo11n-person-int8", "yolov5-lite-s-int8"])
+def test_an_ncnn_model_is_converted_with_all_its_layers(name, tmp_path):
+    files, image = (
+        ModelFiles(*(shared(f"models/{name}/{name}.{it}") for it in ("param", "bin"))),
+        random_image((3, 480, 480)),
+    )
+    outputs, pair = load_graph(*files).outputs, convert(files, tmp_path, fp16=True)
+    assert pair.weights.read_bytes() == files.weights.read_bytes()
+    assert_close(run_ncnn(*pair, image, outputs), run_ncnn(*files, image, outputs), 0)

@@ -65,7 +65,7 @@ def _convolutions(cfg):
             count = int(keys["filters"])
             yield count, fan_in, keys.get("batch_normalize") == "1", parts[index + 1][0] == "shortcut]"
         elif kind == "route]":
-            count = sum(channels[int(layer)] for layer in keys["layers"].split(","))
+            count = sum(channels[int(layer)] for layer in keys["layers"].split(",")) // int(keys.get("groups", 1))
         channels.append(count)
 
 

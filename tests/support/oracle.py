@@ -23,6 +23,8 @@ class _Focus(ncnn.Layer):
 def run_ncnn(param, weights, image, outputs):
     net, layers = ncnn.Net(), []
     net.register_custom_layer("YoloV5Focus", lambda: layers.append(_Focus()) or layers[-1], lambda _: None)
+    # Its threads spin, which is very slow on a busy machine.
+    net.opt.num_threads = 1
     net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
     # Its int8 Winograd overflows unless the weights were calibrated for it.
@@ -31,9 +33,10 @@ def run_ncnn(param, weights, image, outputs):
     assert net.load_model(str(weights)) == 0
     image = np.ascontiguousarray(image)
     results = {}
-    for name in outputs:
-        with net.create_extractor() as extractor:
-            extractor.input(net.input_names()[0], ncnn.Mat(image).clone())
+    with net.create_extractor() as extractor:
+        extractor.set_light_mode(False)
+        extractor.input(net.input_names()[0], ncnn.Mat(image).clone())
+        for name in outputs:
             status, blob = extractor.extract(name)
             assert status == 0
             results[name] = np.array(blob)
