@@ -14,7 +14,9 @@ else:
 
 N = TypeVar("N", int, float)
 
-MODEL_HELP = "starter (the default), a catalogue name, a model card, or a .param or .cfg with its weights beside it"
+MODEL_HELP = (
+    "starter (the default), a catalogue name, a card, an Ultralytics folder, or a .param or .cfg with its weights"
+)
 
 
 def add_command(

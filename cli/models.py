@@ -3,6 +3,7 @@ from pathlib import Path
 
 from sightd.cli.arguments import MODEL_HELP, Commands, add_command, size
 from sightd.cli.printing import print_line
+from sightd.core.errors import ModelError
 from sightd.core.messages import to_json
 
 
@@ -14,9 +15,10 @@ def register(commands: Commands) -> None:
     parser = add_command(actions, "pull", "download catalogue models into the cache", pull)
     parser.add_argument("names", nargs="+", metavar="NAME")
 
-    parser = add_command(actions, "inspect", "show a model's size, layers and outputs", inspect)
+    parser = add_command(actions, "inspect", "show a model's size, outputs and backends, and draft its card", inspect)
     parser.add_argument("model", nargs="?", default="starter", help=MODEL_HELP)
     parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
+    parser.add_argument("--card", action="store_true", help="print only the draft card, to be saved as a .yaml")
 
     parser = add_command(actions, "convert", "write a darknet or ncnn model as an ncnn pair", convert)
     parser.add_argument("graph", type=Path, help="a .cfg or .param")
@@ -30,13 +32,17 @@ def list_models(arguments: argparse.Namespace) -> int:
     from sightd.models.listing import list_all
 
     if not arguments.json:
-        print(f"{'NAME':21}{'INPUT':9}{'SIZE':>9}  {'LICENCE':33}FILES")
+        print(f"{'NAME':21}{'INPUT':9}{'SIZE':>8}{'GFLOP':>7}{'PERSON':>8}{'mAP':>7}  {'LICENCE':33}FILES")
     for row in list_all():
         if arguments.json:
             print(to_json(row))
-        else:
-            input_size, folder = "x".join(map(str, row["size"])), row["folder"] or "not pulled"
-            print_line(f"{row['name']:21}{input_size:9}{row['bytes'] / 1e6:6.1f} MB  {row['licence']:33}{folder}")
+            continue
+        cost = f"{'x'.join(map(str, row['size'])):9}{row['bytes'] / 1e6:5.1f} MB{row['gigaflop']:7.2f}"
+        person, mean = ("-" if row[key] is None else f"{row[key]:.2f}" for key in ("person_ap", "map"))
+        accuracy = f"{person:>8}{mean:>7}{' ' if row['measured'] else '*'}"
+        print_line(f"{row['name']:21}{cost}{accuracy} {row['licence']:33}{row['folder'] or 'not pulled'}")
+    if not arguments.json:
+        print("\nAP@0.5 for people and over all classes, measured on 128 COCO pictures. * The maker's, on all of COCO.")
     return 0
 
 
@@ -53,23 +59,34 @@ def pull(arguments: argparse.Namespace) -> int:
 
 
 def inspect(arguments: argparse.Namespace) -> int:
-    from sightd.models.inspection import describe, open_subject
+    from sightd.models.inspection import describe
 
-    facts = describe(open_subject(arguments.model, arguments.size))
+    facts = describe(arguments.model, arguments.size)
+    if arguments.card:
+        if facts["card"] is None:
+            raise ModelError(facts["card_problem"])
+        print(to_json({"card": facts["card"]}) if arguments.json else facts["card"].rstrip())
+        return 0
     if arguments.json:
         print(to_json(facts))
         return 0
+    sizes = "and no other" if facts["fixed_size"] else "in steps of {}x{}".format(*facts["size_step"])
+    running = [name for name, reasons in facts["backends"].items() if not reasons]
+    refusing = [f"not {name}: {'; '.join(reasons)}" for name, reasons in facts["backends"].items() if reasons]
     rows = {
         "graph": facts["graph"],
         "weights": facts["weights"] or "none here",
-        "input": "{}x{}, in steps of {}x{}".format(*facts["size"], *facts["size_step"]),
+        "input": "{}x{}, {}".format(*facts["size"], sizes),
         "parameters": f"{facts['parameters']:,}",
         "operations": f"{facts['operations'] / 1e9:.2f} GFLOP a frame",
         "layers": ", ".join(f"{count} {kind}" for kind, count in facts["layers"].items()),
         "outputs": ", ".join(f"{name} {shape}" for name, shape in facts["outputs"].items()),
     }
-    for title, text in rows.items():
-        print_line(f"{title:12}{text}")
+    card = facts["card"] or f"none: {facts['card_problem']}"
+    blocks = {"backends": [", ".join(running) or "none", *refusing], "card": card.splitlines()}
+    for title, lines in ({title: [text] for title, text in rows.items()} | blocks).items():
+        for number, line in enumerate(lines):
+            print_line(f"{'' if number else title:12}{line}")
     return 0
 
 

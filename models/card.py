@@ -1,6 +1,6 @@
 """All that must be known about a model besides its graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,3 +25,7 @@ class ModelCard:
     head: str = "yolov3"
     head_options: object
     nms_iou: float = 0.45
+    fixed_size: bool = False
+    """Whether the graph holds the places of its cells, which are right at `size` only."""
+    assumed: tuple[str, ...] = field(default=(), compare=False)
+    """In words, what was guessed."""

@@ -1,19 +1,21 @@
 """A model card in YAML. docs/models.md describes each key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated
 
 from annotated_types import Ge, Gt, Le, MaxLen, MinLen
 
 from sightd.config.document import Document
+from sightd.config.tree import Entry
 from sightd.core.options import Dimensions
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.sniff import check_is_weights
 from sightd.imaging.placement import Resize
 from sightd.imaging.preprocessing import Colour, Preprocessing
-from sightd.models.assumptions import complete_card, usual_preprocessing
+from sightd.models.assumptions import Stated, complete_card, find_head
 from sightd.models.card import ModelCard, ModelFiles
+from sightd.models.conventions import CONVENTIONS
 from sightd.models.labels import COCO_LABELS, read_labels
 from sightd.plugins.registry import HEADS
 
@@ -26,13 +28,13 @@ class _Keys:
     weights: Path | None = None
     size: Dimensions | None = None
     colour: Colour | None = None
-    mean: _PerChannel = Preprocessing.mean
-    scale: _PerChannel = Preprocessing.scale
+    mean: _PerChannel | None = None
+    scale: _PerChannel | None = None
     resize: Resize | None = None
-    pad: Annotated[float, Ge(0), Le(255)] = Preprocessing.pad
+    pad: Annotated[float, Ge(0), Le(255)] | None = None
     labels: str | Annotated[tuple[str, ...], MinLen(1)] | None = None
     outputs: Annotated[tuple[str, ...], MinLen(1)] | None = None
-    head: str = ModelCard.head
+    head: str | None = None
     nms_iou: Annotated[float, Gt(0), Le(1)] | None = None
 
 
@@ -40,12 +42,14 @@ def read_card(path: Path) -> ModelCard:
     document = Document(path)
     root, entries = document.root, document.mapping(document.root)
     keys = document.read(root, _Keys)
-    head_options = None
     head = entries["head"].value if "head" in entries else None
-    with document.blame(entries.get("head", root)):
-        options_type = HEADS.load(head if isinstance(head, str) else _Keys.head).Options
-        document.check_keys(root, _Keys, options_type, also=("version",))
-        head_options = document.read(root, options_type)
+    head_options: dict[str, object] = {}
+    if isinstance(head, str):
+        with document.blame(entries["head"]):
+            head_options = _head_options(document, entries, head)
+    else:
+        # Which head it is shows only once the graph is read, but a mistyped key shows now.
+        document.check_keys(root, _Keys, *(HEADS.load(name).Options for name in CONVENTIONS), also=("version",))
     document.raise_problems()
     assert keys is not None
 
@@ -59,29 +63,38 @@ def read_card(path: Path) -> ModelCard:
             check_is_weights(keys.weights)
     document.raise_problems()
 
-    usual = usual_preprocessing(graph)
-    preprocessing = Preprocessing(
-        keys.colour or usual.colour, keys.mean, keys.scale, keys.resize or usual.resize, keys.pad
-    )
+    channels = 1 if keys.colour == "grey" or (not keys.colour and graph.channels == 1) else 3
     for key, values in (("mean", keys.mean), ("scale", keys.scale)):
-        if len(values) not in (1, preprocessing.channels):
-            document.report(entries[key], f"expected one value, or one for each of {preprocessing.channels} channel(s)")
+        if values and len(values) not in (1, channels):
+            document.report(entries[key], f"expected one value, or one for each of {channels} channel(s)")
+    files = ModelFiles(keys.graph, keys.weights or weights_beside(keys.graph))
+    if not keys.head:
+        with document.blame(entries["graph"], entries):
+            head = find_head(files, graph, keys.size, has_anchors="anchors" in entries)
+            head_options = _head_options(document, entries, head)
     document.raise_problems()
 
+    preprocessing = {it.name: getattr(keys, it.name) for it in fields(Preprocessing)}
+    stated = Stated(
+        size=keys.size,
+        preprocessing={key: value for key, value in preprocessing.items() if value is not None},
+        labels=labels,
+        head=keys.head,
+        head_options=head_options,
+        nms_iou=keys.nms_iou,
+    )
     with document.blame(entries["graph"], entries):
-        card = complete_card(
-            ModelFiles(keys.graph, keys.weights or weights_beside(keys.graph)),
-            graph,
-            name=path.stem,
-            preprocessing=preprocessing,
-            size=keys.size,
-            labels=labels,
-            head=keys.head,
-            head_options=head_options,
-            nms_iou=keys.nms_iou,
-        )
+        card = complete_card(files, graph, path.stem, stated)
     document.raise_problems()
     return card
+
+
+def _head_options(document: Document, entries: dict[str, Entry], head: str) -> dict[str, object]:
+    """Only those that the card states."""
+    options_type = HEADS.load(head).Options
+    document.check_keys(document.root, _Keys, options_type, also=("version",))
+    options = document.read(document.root, options_type)
+    return {it.name: getattr(options, it.name) for it in fields(options) if it.name in entries} if options else {}
 
 
 def _labels(written: str | tuple[str, ...] | None, folder: Path) -> tuple[str, ...] | None:

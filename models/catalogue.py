@@ -2,21 +2,24 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.files import sha256_of
 from sightd.graph.model import Graph
+from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.card import ModelCard
+from sightd.models.conventions import FASTESTDET_INPUT, NANODET_INPUT, YOLOX_INPUT
 from sightd.models.labels import COCO_LABELS
+from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS
+from sightd.plugins.heads.fastestdet import FastestdetOptions
+from sightd.plugins.heads.nanodet import NanodetOptions
 from sightd.plugins.heads.yolov3 import Yolov3Options
+from sightd.plugins.heads.yolox import YoloxOptions
 
 log = logging.getLogger(__name__)
 
-YOLOV3_ANCHORS = ((116, 90, 156, 198, 373, 326), (30, 61, 62, 45, 59, 119), (10, 13, 16, 30, 33, 23))
-# darknet's cfg gives the second head the mask 0,1,2, but the published weights were trained with 1,2,3.
-YOLOV3_TINY_ANCHORS = ((81, 82, 135, 169, 344, 319), (23, 27, 37, 58, 81, 82))
 _FASTEST_ANCHORS = ((115, 73, 119, 199, 242, 238), (12, 18, 37, 49, 52, 132))
 
 
@@ -59,7 +62,30 @@ def _fastest(name: str, length: int, sha256: str) -> RemoteFile:
     return _in_git("dog-qiuqiu/Yolo-Fastest", commit, f"sample/ncnn/model/{name}", length, sha256)
 
 
+def _ncnn_entry(
+    name: str,
+    side: int,
+    preprocessing: Preprocessing,
+    head: tuple[str, object],
+    licence: str,
+    *,
+    origin: tuple[str, str, str],
+    param: tuple[int, str],
+    weights: tuple[int, str],
+) -> CatalogueEntry:
+    """`origin` is a repository, a commit, and the pair's path less its suffix. Here the pair takes the model's name."""
+    repository, commit, stem = origin
+    graph_file, weights_file = (
+        replace(_in_git(repository, commit, stem + suffix, *pin), name=name + suffix)
+        for suffix, pin in ((".param", param), (".bin", weights))
+    )
+    card = replace(_card(name, side, ()), preprocessing=preprocessing, head=head[0], head_options=head[1])
+    return CatalogueEntry(card, graph_file, weights_file, licence)
+
+
 _YOLO_LICENCE = "YOLO License v2 (public domain)"
+# The maker's licence, and that of the repository that converted it.
+_CONVERTED_LICENCE = "Apache-2.0 AND BSD-3-Clause"
 _ENTRIES = (
     CatalogueEntry(
         _card("yolov3", 416, YOLOV3_ANCHORS),
@@ -119,6 +145,40 @@ _ENTRIES = (
             "4be232ae9b45a9ce5f8afa002a84c2b061a3e5e5049ecf98fb6d3bad57da6a8c",
         ),
         _YOLO_LICENCE,
+    ),
+    _ncnn_entry(
+        "fastestdet",
+        352,
+        FASTESTDET_INPUT,
+        ("fastestdet", FastestdetOptions()),
+        "BSD-3-Clause",
+        origin=("dog-qiuqiu/FastestDet", "50473cd155cb088aa4a99e64ff6a4b3c24fa07e1", "example/ncnn/FastestDet"),
+        param=(13_815, "bfbc58d7e6c1ffef642d818fbc1b4fe17bb18f25c5942f3d12a54aa4b163bd9e"),
+        weights=(489_260, "ba0d5da71d9f0179f45c785fb7c04651f651f2a9eafd4e0abe57571bfb1a7e0c"),
+    ),
+    _ncnn_entry(
+        "nanodet-plus-m-416",
+        416,
+        NANODET_INPUT,
+        ("nanodet", NanodetOptions()),
+        _CONVERTED_LICENCE,
+        origin=(
+            "Qengineering/NanoDetPlus-ncnn-Raspberry-Pi-4",
+            "25654004a310a7bdc3217e071005fa45b3367627",
+            "nanodet-plus-m_416",
+        ),
+        param=(23_123, "d79e18ecd8595081bb29fdf0c790a47fcea96fbf58598350569a92e71e915b72"),
+        weights=(2_397_184, "f7555ca6cb9650ee41e2f0a53fdf46b6e187a2a09792208d8c3eec033b6ac615"),
+    ),
+    _ncnn_entry(
+        "yolox-nano",
+        416,
+        YOLOX_INPUT,
+        ("yolox", YoloxOptions()),
+        _CONVERTED_LICENCE,
+        origin=("Qengineering/YoloX-ncnn-Raspberry-Pi-4", "3b1b307278d766f882ab85dfb01b78d954322eeb", "yoloxN"),
+        param=(22_073, "ee80b3cb89579aedae8ade8b61eacef366b502296acee2dad082174747f25c59"),
+        weights=(1_825_280, "5baf60130ef0accb6d1bf3cc4457e9d2b66d86f234e152d070931d6d9274fb30"),
     ),
 )
 CATALOGUE = {entry.card.name: entry for entry in _ENTRIES}

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Detector:
-    """`model` is "starter", a catalogue name, a model card, or a .param or .cfg with its weights beside it.
+    """`model` is "starter", a catalogue name, a card, an Ultralytics folder, or a .param or .cfg with its weights.
 
     `size` is the network's input: (width, height), "fit" for each picture's own shape, or the model's.
     One detector may be shared between threads.

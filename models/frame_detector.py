@@ -5,19 +5,18 @@ import threading
 from collections.abc import Collection
 from typing import Literal
 
-import numpy as np
-
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import compile_graph
 from sightd.core.errors import ModelError
-from sightd.core.records import Detection, Findings, Frame, Size
+from sightd.core.records import Findings, Frame, Size
+from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import size_step, with_size
 from sightd.imaging.placement import fit_size, place
 from sightd.imaging.tensor import TensorMaker
-from sightd.models.assumptions import output_blobs
 from sightd.models.card import ModelCard
+from sightd.models.findings import findings_of
 from sightd.models.resolve import open_graph
-from sightd.plugins.heads.suppression import suppress
+from sightd.models.traits import output_blobs
 from sightd.plugins.protocols import Head
 from sightd.plugins.registry import HEADS
 
@@ -25,8 +24,6 @@ SizeChoice = Size | Literal["fit"] | None
 """A size, the shape of each frame, or the model's own size."""
 
 _SIZES_KEPT = 8
-# Messages round to this, and must never show a box with no width.
-_THINNEST_BOX = 0.02
 
 
 class FrameDetector:
@@ -38,13 +35,14 @@ class FrameDetector:
         self.fits_frames = size == "fit"
         self.size = size if isinstance(size, tuple) else card.size
         self._step = size_step(graph)
+        check_size(card, graph, size)
         self._lock = threading.Lock()
 
         # Closures, not methods: a cache that held `self` would keep the weights until the collector ran.
         @functools.lru_cache(_SIZES_KEPT)
         def compiled(size: Size) -> tuple[Program, Head]:
             sized = with_size(graph, size)
-            head = HEADS.load(card.head)(card.head_options, output_blobs(sized), size, len(card.labels))
+            head = make_head(card, sized)
             return compile_graph(sized, backend, options), head
 
         @functools.lru_cache(_SIZES_KEPT)
@@ -61,14 +59,22 @@ class FrameDetector:
             program, head = self._compiled(size)
             maker = self._tensor_maker(picture, size)
             outputs = program.run(maker.make(frame))
-        candidates = head.decode(outputs, threshold)
+        return findings_of(head.decode(outputs, threshold), maker.placement, self.card, labels)
 
-        boxes = maker.placement.to_picture(candidates.boxes)
-        wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
-        if labels is not None:
-            wanted &= np.array([label in labels for label in self.card.labels])[candidates.class_ids]
-        detections = []
-        for index in suppress(candidates, np.flatnonzero(wanted), self.card.nms_iou):
-            class_id, score = int(candidates.class_ids[index]), float(candidates.scores[index])
-            detections.append(Detection(self.card.labels[class_id], class_id, score, tuple(boxes[index].tolist())))
-        return Findings(detections, candidates.invalid)
+
+def make_head(card: ModelCard, graph: SizedGraph) -> Head:
+    return HEADS.load(card.head)(card.head_options, output_blobs(graph), graph.size, len(card.labels))
+
+
+def check_size(card: ModelCard, graph: Graph, size: SizeChoice) -> None:
+    """A graph that takes only one size is refused now, and not at the first frame of another shape."""
+    fixed = card.fixed_size
+    if size == "fit" and not fixed:
+        across, down = size_step(graph)
+        try:
+            with_size(graph, ((card.size[0] // across + 1) * across, -(-card.size[1] // down) * down))
+        except ModelError:
+            fixed = True
+    if fixed and size not in (None, card.size):
+        problem = "{} was exported for {}x{} and runs at no other size".format(card.name, *card.size)
+        raise ModelError(f"{problem}; leave the size out, or export it again", "size")

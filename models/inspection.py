@@ -5,28 +5,35 @@ import os
 import statistics
 import time
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sightd.backends.protocols import CompileOptions
+from sightd.backends.protocols import Backend, CompileOptions
+from sightd.backends.registry import compile_options, prepared
+from sightd.core.errors import SightdError
 from sightd.core.records import Size
-from sightd.graph.files import load_graph
+from sightd.core.registry import Registry
+from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.model import SizedGraph
-from sightd.graph.passes import simplify
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import size_step, with_size
 from sightd.models import store
-from sightd.models.assumptions import USUAL_SIZE
+from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.catalogue import CATALOGUE
+from sightd.models.conventions import USUAL_SIZE
+from sightd.models.draft import card_text
+from sightd.models.frame_detector import check_size, make_head
 from sightd.models.network import Network
-from sightd.models.resolve import bare_files, resolve_card
+from sightd.models.resolve import bare_files, export_metadata, resolve_card
 
 log = logging.getLogger(__name__)
 
 _WARM_UP_RUNS = 2
+_BACKENDS: Registry[Callable[[], Backend]] = Registry("sightd.backends", "backend")
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,18 @@ class Subject:
     graph_path: Path
     weights_path: Path | None
 
+    def runnable(self) -> SizedGraph:
+        """With seeded weights where it has none."""
+        return self.graph if self.weights_path else with_size(with_seeded_weights(self.graph), self.graph.size)
+
 
 def open_subject(model: str, size: Size | None) -> Subject:
     """Weights are checked if they are here, but never downloaded."""
-    card = None if bare_files(model) else resolve_card(model)
+    files = bare_files(model)
+    return _open(model, None if files and not export_metadata(files.graph) else resolve_card(model), size)
+
+
+def _open(model: str, card: ModelCard | None, size: Size | None) -> Subject:
     files = card.files or store.local_files(CATALOGUE[card.name]) if card else bare_files(model)
     if files:
         graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
@@ -53,8 +68,22 @@ def open_subject(model: str, size: Size | None) -> Subject:
     return Subject(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
 
 
-def describe(subject: Subject) -> dict[str, Any]:
-    graph = subject.graph
+def describe(model: str, size: Size | None) -> dict[str, Any]:
+    """A bare graph that no head decodes is described all the same, with the reason in place of a card."""
+    card, text, problem = None, None, None
+    try:
+        card = resolve_card(model)
+    except SightdError as error:
+        if not bare_files(model):
+            raise
+        problem = str(error)
+    subject = _open(model, card, size)
+    graph, simple = subject.graph, prepared(subject.runnable())
+    if card:
+        check_size(card, graph, size)
+        make_head(card, graph)
+        weights = subject.weights_path or weights_beside(subject.graph_path)
+        text = card_text(replace(card, size=graph.size), ModelFiles(subject.graph_path, weights))
     return {
         "graph": str(subject.graph_path),
         "weights": subject.weights_path and str(subject.weights_path),
@@ -62,16 +91,27 @@ def describe(subject: Subject) -> dict[str, Any]:
         "size_step": size_step(graph),
         "parameters": graph.parameter_count(),
         "operations": graph.operation_count(),
-        "layers": dict(Counter(type(node.op).__name__ for node in simplify(graph).nodes).most_common()),
+        "layers": dict(Counter(type(node.op).__name__ for node in simple.nodes).most_common()),
         "outputs": {name: graph.shapes[name] for name in graph.outputs},
+        "fixed_size": bool(card and card.fixed_size),
+        "backends": {name: _refusals(name, simple) for name in _BACKENDS.names()},
+        "head": card and card.head,
+        "card": text,
+        "card_problem": problem,
     }
 
 
+def _refusals(backend: str, graph: SizedGraph) -> list[str]:
+    try:
+        return list(dict.fromkeys(_BACKENDS.load(backend)().refusals(graph, compile_options())))
+    except SightdError as error:
+        return [str(error)]
+
+
 def time_network(subject: Subject, backend: str, options: CompileOptions, runs: int) -> dict[str, Any]:
-    graph = subject.graph
+    graph = subject.runnable()
     if subject.weights_path is None:
         log.info("%s has no weights here, so they are seeded", subject.graph_path.name)
-        graph = with_size(with_seeded_weights(graph), graph.size)
     started = time.perf_counter()
     network = Network(graph, backend, options)
     load_seconds = time.perf_counter() - started

@@ -19,6 +19,12 @@ COCO_LABELS = (
     "refrigerator", "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush",
 )  # fmt: skip
 
+# The classes of the PASCAL Visual Object Classes challenge, in the order that SSD models have them.
+VOC_LABELS = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
+    "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor",
+)  # fmt: skip
+
 
 def read_labels(path: Path) -> tuple[str, ...]:
     """One name a line. Blank lines are skipped."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.catalogue import CATALOGUE
+from sightd.models.ratings import RATINGS
 from sightd.models.resolve import STARTER, resolve_card
 from sightd.models.store import local_files
 
@@ -18,4 +19,15 @@ def list_all() -> Iterator[dict[str, Any]]:
 
 def _row(card: ModelCard, length: int, licence: str, files: ModelFiles | None) -> dict[str, Any]:
     folder = files and str(files.weights.parent)
-    return {"name": card.name, "size": card.size, "bytes": length, "licence": licence, "folder": folder}
+    rating = next(it for it in RATINGS if it.model == card.name)
+    return {
+        "name": card.name,
+        "size": card.size,
+        "bytes": length,
+        "licence": licence,
+        "folder": folder,
+        "gigaflop": rating.gigaflop,
+        "person_ap": rating.person_ap,
+        "map": rating.mean_ap,
+        "measured": rating.measured,
+    }

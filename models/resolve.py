@@ -1,19 +1,22 @@
 """From what a user calls a model to its card and its graph."""
 
 import os
+import re
 from pathlib import Path
 
 from sightd.core.errors import ModelError, excerpt, suggest
-from sightd.core.files import StrPath, as_path
+from sightd.core.files import StrPath, as_path, read_text
+from sightd.core.limits import MAX_YAML_BYTES
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
 from sightd.models import store
-from sightd.models.assumptions import complete_card
+from sightd.models.assumptions import Stated, complete_card
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.catalogue import CATALOGUE
 
 STARTER = "starter"
 STARTER_CARD = Path(__file__).with_name("starter") / "starter.yaml"
+_EXPORT_METADATA = "metadata.yaml"
 
 
 def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
@@ -22,24 +25,47 @@ def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
     return ModelFiles(path, weights_beside(path)) if path.suffix.lower() in WEIGHTS_SUFFIXES else None
 
 
+def export_metadata(path: Path) -> Path | None:
+    """An Ultralytics export may be named by its folder, its graph or its metadata."""
+    if os.path.isdir(path):
+        metadata = path / _EXPORT_METADATA
+    elif path.suffix.lower() == ".param" or path.name == _EXPORT_METADATA:
+        metadata = path.with_name(_EXPORT_METADATA)
+        # A card of that name, or another tool's file, is no export.
+        if not os.path.isfile(metadata) or not re.search(r"\bimgsz\b", read_text(metadata, MAX_YAML_BYTES, ModelError)):
+            return None
+    else:
+        return None
+    return metadata if os.path.lexists(metadata) else None
+
+
 def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
-    """The starter, a catalogue name, a card, or a .param or .cfg, relative to `folder`. Nothing is downloaded."""
+    """The starter, a catalogue name, or a card, graph or Ultralytics export from `folder` on. Nothing is downloaded."""
     as_path(model, "the model")
     written = os.fspath(model)
     if written in CATALOGUE:
         return CATALOGUE[written].card
-    if files := bare_files(written, folder):
-        return complete_card(files, load_graph(files.graph, None), name=files.graph.stem)
     path = STARTER_CARD if written == STARTER else folder / os.path.expanduser(written)
+    files = bare_files(written, folder)
+    if metadata := export_metadata(path):
+        # Imported here, so that a worker loads neither PyYAML nor pydantic.
+        from sightd.models.ultralytics import read_export
+
+        return read_export(metadata, files.graph if files else None)
+    if files:
+        return complete_card(files, load_graph(files.graph, None), files.graph.stem, Stated())
     if path.suffix.lower() in (".yaml", ".yml"):
-        # Imported here, since only a card needs pydantic.
         from sightd.models.card_file import read_card
 
         return read_card(path)
     if path.suffix.lower() in WEIGHTS_SUFFIXES.values():
         raise ModelError(f"{path} names weights; name the .param or .cfg that stands beside them")
+    if written and os.path.isdir(path) and ("/" in written or any(path.glob("*.param"))):
+        raise ModelError(
+            f"{path} is a folder, but no Ultralytics export, as it has no {_EXPORT_METADATA}; name a card or a graph"
+        )
     if "/" in written or os.path.exists(path):
-        raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param or a darknet .cfg")
+        raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param, a darknet .cfg or an Ultralytics folder")
     raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")
 
 

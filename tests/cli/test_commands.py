@@ -11,6 +11,7 @@ from sightd.cli.main import main
 from sightd.imaging.pictures import read_picture
 from sightd.imaging.video import read_video
 from tests.support.daemon import SIGHTD
+from tests.support.needs import all_backends
 from tests.support.toy import cell_box, scene, seen, write_video
 
 
@@ -107,14 +108,25 @@ def test_inspect(sightd, toy_model):
     assert "grid (8, 2, 3)" in sightd("models", "inspect", toy_model, "--size", "96x64")[0]
 
 
+def test_inspect_says_which_backends_run_a_model_and_why_the_others_do_not(sightd, toy_model):
+    (facts,), _ = sightd("models", "inspect", toy_model, "--json")
+    assert {name for name, reasons in facts["backends"].items() if not reasons} - {"native"} == set(all_backends())
+    # No CPU has both.
+    name = "neon" if facts["backends"]["neon"] else "avx2"
+    assert f"not {name}: {facts['backends'][name][0]}" in sightd("models", "inspect", toy_model)[0]
+
+
 def test_list_and_pull(sightd, shared_models, monkeypatch):
     monkeypatch.delenv("SIGHTD_MODEL_PATH")
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", shared_models.as_uri())
-    assert sightd("models", "list")[0].count("not pulled") == 4
-    sightd("models", "pull", "yolo-fastest-1.1")
+    listed = sightd("models", "list")[0]
+    assert listed.count("not pulled") == 7
+    assert re.search(r"\nfastestdet +352x352 +0.5 MB +0.24 +0.42 +0.32 +BSD-3-Clause ", listed)
+    sightd("models", "pull", "yolo-fastest-1.1", "yolox-nano")
     assert [it["name"] for it in sightd("models", "list", "--json")[0] if it["folder"]] == [
         "starter",
         "yolo-fastest-1.1",
+        "yolox-nano",
     ]
     assert 'did you mean "yolov3"' in sightd("models", "pull", "yolov3.", status=1)[1]
 

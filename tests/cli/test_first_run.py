@@ -129,7 +129,7 @@ def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tm
     assert main(["init", "--force"]) == 0
     setup = read_setup(tmp_path / "sightd.yaml")
     assert [camera.address for camera in setup.config.cameras] == [camera.address for camera in plugged_in]
-    assert setup.card.name == "yolo-fastest-1.1"
+    assert setup.card.name == "fastestdet"
 
     assert main(["init", "--force", "--fps", "60"]) == 0
     assert "No model should keep 60" in capsys.readouterr().out

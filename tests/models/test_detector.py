@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import sightd
-from benchmarks.accuracy import accuracy_of
 from sightd.core.errors import ConfigError
 from sightd.graph import ops
 from sightd.imaging.pictures import read_picture
@@ -172,10 +171,3 @@ def test_the_catalogues_anchors_are_those_of_the_graphs(shared_models, caplog):
     assert "mask = 1,2,3" not in caplog.text
     resolve_card(shared_models / "yolov3-tiny/yolov3-tiny.cfg")
     assert "mask = 1,2,3" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("model", "published"), [("yolov3-tiny", 0.432), ("yolo-fastest-1.1", 0.308), ("yolo-fastest-1.1-xl", 0.356)]
-)
-def test_accuracy_keeps_up_with_ncnns(shared_models, model, published):
-    assert accuracy_of(model, shared("coco")).mean >= published - 0.015

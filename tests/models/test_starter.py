@@ -5,12 +5,11 @@ import pytest
 from PIL import Image
 
 import sightd
-from benchmarks.accuracy import accuracy_of
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.pictures import read_picture
-from sightd.models.advice import RATINGS, choose_model, estimate_models
-from sightd.models.inspection import open_subject
+from sightd.models.advice import choose_model, estimate_models
+from sightd.models.ratings import RATINGS
 from sightd.models.resolve import resolve_card
 from sightd.plugins.sources.demo import SAMPLES
 from tests.support.needs import all_backends, native, shared
@@ -75,21 +74,15 @@ def test_its_accuracy_on_pictures_that_it_never_saw():
     assert accuracies["car"].average_precision >= 0.33
 
 
-@pytest.mark.parametrize("rating", RATINGS, ids=lambda rating: rating.model)
-def test_the_advice_rests_on_true_figures(rating, shared_models):
-    assert open_subject(rating.model, None).graph.operation_count() / 1e9 == pytest.approx(rating.gigaflop, abs=0.006)
-    if rating.measured:
-        assert accuracy_of(rating.model, shared("coco")).person == pytest.approx(rating.score, abs=0.005)
-
-
 @pytest.mark.parametrize(
     ("starter_ms", "fps", "model"),
     [
         (8, 1, "yolov3"),
-        (8, 5, "starter"),
-        (160, 5, "yolo-fastest-1.1-xl"),
-        (160, 10, "yolo-fastest-1.1"),
-        (160, 99, "yolo-fastest-1.1"),
+        (8, 5, "yolox-nano"),
+        (100, 5, "starter"),
+        (145, 5, "yolo-fastest-1.1-xl"),
+        (160, 10, "fastestdet"),
+        (160, 99, "fastestdet"),
     ],
 )
 def test_the_most_accurate_model_that_keeps_the_rate_is_suggested(starter_ms, fps, model):

@@ -1,0 +1,30 @@
+"""From a head's candidates to detections in the picture's pixels."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from sightd.core.records import Detection, Findings
+from sightd.imaging.placement import Placement
+from sightd.models.card import ModelCard
+from sightd.plugins.heads.suppression import suppress
+from sightd.plugins.protocols import Candidates
+
+# Messages round to this, and must never show a box with no width.
+_THINNEST_BOX = 0.02
+
+
+def findings_of(
+    candidates: Candidates, placement: Placement, card: ModelCard, labels: Collection[str] | None = None
+) -> Findings:
+    """With `labels`, only those are kept."""
+    if not len(candidates.scores):
+        return Findings([], candidates.invalid)
+    boxes = placement.to_picture(candidates.boxes)
+    wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
+    if labels is not None:
+        wanted &= np.array([label in labels for label in card.labels])[candidates.class_ids]
+    kept = suppress(candidates, np.flatnonzero(wanted), card.nms_iou)
+    rows = zip(candidates.class_ids[kept].tolist(), candidates.scores[kept].tolist(), boxes[kept].tolist(), strict=True)
+    detections = [Detection(card.labels[class_id], class_id, score, tuple(box)) for class_id, score, box in rows]
+    return Findings(detections, candidates.invalid)

@@ -1,0 +1,55 @@
+"""What a graph's first and last layers give away about the detector that it is."""
+
+import math
+from dataclasses import dataclass
+
+from sightd.graph import ops
+from sightd.graph.model import Node, SizedGraph
+from sightd.plugins.protocols import Blob
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The tail is the last convolution on each path to an output, and all that follows it."""
+
+    graph: SizedGraph
+    blobs: list[Blob]
+    stem_channels: int
+    """How many channels the first convolution reads."""
+    has_swish: bool
+    tail_widths: frozenset[int]
+    """How many channels each convolution of the tail writes."""
+    sigmoid_widths: frozenset[int]
+    """The first side of each tensor of the tail that comes out of a sigmoid."""
+    has_softmax: bool
+    decodes_boxes: bool
+    """Whether the tail makes one matrix with the help of a table of constants, which are its cells' places."""
+
+
+def output_blobs(graph: SizedGraph) -> list[Blob]:
+    return [Blob(name, graph.shapes[name], graph.channel_axis(name)) for name in graph.outputs]
+
+
+def traits_of(graph: SizedGraph) -> Traits:
+    convolutions = {node.output: op for node, op in graph.convolutions()}
+    tail, wanted = [], set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.output in wanted:
+            tail.append(node)
+            wanted.update(() if node.output in convolutions else node.inputs)
+    constants = [graph.shapes[node.output] for node in tail if isinstance(node.op, ops.Constant)]
+    is_matrix = [len(graph.shapes[name]) for name in graph.outputs] == [2]
+    return Traits(
+        graph=graph,
+        blobs=output_blobs(graph),
+        stem_channels=next((op.in_channels for op in convolutions.values()), graph.channels),
+        has_swish=any(_applies(node, ops.Swish) for node in graph.nodes),
+        tail_widths=frozenset(convolutions[it.output].out_channels for it in tail if it.output in convolutions),
+        sigmoid_widths=frozenset(graph.shapes[node.output][0] for node in tail if _applies(node, ops.Sigmoid)),
+        has_softmax=any(_applies(node, ops.Softmax) for node in tail),
+        decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),
+    )
+
+
+def _applies(node: Node[ops.Op], kind: type) -> bool:
+    return isinstance(node.op.activation if isinstance(node.op, ops.Conv) else node.op, kind)
