@@ -24,7 +24,7 @@ def findings_of(
     wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
     if labels is not None:
         wanted &= np.array([label in labels for label in card.labels])[candidates.class_ids]
-    kept = suppress(candidates, np.flatnonzero(wanted), card.nms_iou)
+    kept = np.array(suppress(candidates, np.flatnonzero(wanted), card.nms_iou), np.intp)
     rows = zip(candidates.class_ids[kept].tolist(), candidates.scores[kept].tolist(), boxes[kept].tolist(), strict=True)
     detections = [Detection(card.labels[class_id], class_id, score, tuple(box)) for class_id, score, box in rows]
     return Findings(detections, candidates.invalid)

@@ -45,7 +45,5 @@ def boxes_from_bins(logits: Floats, places: Floats, offset: float) -> Floats:
 
 
 def strongest(values: Floats, count: int) -> NDArray[np.intp]:
-    """Where the `count` greatest values are, in their old order. NaN counts as least."""
-    if len(values) <= count:
-        return np.arange(len(values))
+    """Where the `count` greatest of more values are, in their old order. NaN counts as least."""
     return np.sort(np.argpartition(-values, count)[:count])

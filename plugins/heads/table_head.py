@@ -1,6 +1,7 @@
 """What every detector's head does: pick the rows that can reach the threshold, and decode only those."""
 
 import abc
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ from sightd.plugins.protocols import Candidates
 OBJECTNESS = 4
 BOX_FIELDS = 5
 """In the YOLOs that have an objectness, x, y, width, height and objectness come before the classes."""
-_GROUP = 8
+_GROUP = 12
 
 
 class TableHead(abc.ABC):
@@ -31,20 +32,24 @@ class TableHead(abc.ABC):
         self._logits = logits
 
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates:
+        # A frame has so few boxes that its time goes by the number of NumPy calls, hence the short cuts.
         with np.errstate(all="ignore"):
             floor = self._floor(threshold)
-            picked = [self._pick(table, outputs, floor) for table in self._tables]
-            rows, places = (np.concatenate(arrays) for arrays in zip(*picked, strict=True))
-            if not len(rows):
+            picked = [it for table in self._tables if (it := self._pick(table, outputs, floor))]
+            if not picked:
                 return Candidates(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.intp))
+            rows, places = picked[0] if len(picked) == 1 else map(np.concatenate, zip(*picked, strict=True))
             boxes, scores = self._boxes(rows, places), self._scores(rows)
-            valid = np.isfinite(rows).all(axis=1) & np.isfinite(boxes).all(axis=1)
-            valid &= (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-            pairs = np.flatnonzero((scores >= threshold) & valid[:, None])
-        found = scores.reshape(-1)[pairs]
-        best = strongest(found, limits.MAX_CANDIDATES)
-        row, class_id = np.divmod(pairs[best], scores.shape[1])
-        return Candidates(boxes[row], found[best], class_id, len(valid) - int(np.count_nonzero(valid)))
+            reaching, invalid = scores >= threshold, 0
+            sides = boxes[:, 2:] - boxes[:, :2]
+            if not (sides.min() > 0 and math.isfinite(sides.sum() + rows.sum())):
+                valid = np.isfinite(rows).all(axis=1) & (np.isfinite(sides) & (sides > 0)).all(axis=1)
+                reaching, invalid = reaching & valid[:, None], int(np.count_nonzero(~valid))
+        pairs, scores = reaching.ravel().nonzero()[0], scores.ravel()
+        if len(pairs) > limits.MAX_CANDIDATES:
+            pairs = pairs[strongest(scores[pairs], limits.MAX_CANDIDATES)]
+        row, class_id = divmod(pairs, reaching.shape[1])
+        return Candidates(boxes[row], scores[pairs], class_id, invalid)
 
     @abc.abstractmethod
     def _boxes(self, rows: Floats, places: Floats) -> Floats:
@@ -61,25 +66,30 @@ class TableHead(abc.ABC):
         """No score exceeds either of its factors, so a row whose factor is below this ends before any exp."""
         return logit(threshold) if self._logits else threshold
 
-    def _pick(self, table: Table, outputs: Mapping[str, Floats], floor: float) -> tuple[Floats, Floats]:
+    def _pick(self, table: Table, outputs: Mapping[str, Floats], floor: float) -> tuple[Floats, Floats] | None:
+        """The rows that may reach the threshold, and their places."""
         views = [part.view(outputs[part.blob.name]) for part in table.parts]
         index = self._rows_reaching(views[0], floor)
-        anchor, cell = np.divmod(index, views[0].shape[1])
-        return np.concatenate([view[anchor, cell] for view in views], axis=1), table.places[index]
+        if not len(index):
+            return None
+        where = (0, index) if len(views[0]) == 1 else divmod(index, views[0].shape[1])
+        rows = views[0][where] if len(views) == 1 else np.concatenate([view[where] for view in views], axis=1)
+        return rows, table.places[index]
 
     def _rows_reaching(self, view: Floats, floor: float) -> NDArray[np.intp]:
         """The best of those whose objectness, or else best class, is at the floor. NaN goes on too, to be counted."""
         suspects = None
         if self._objectness is not None:
-            factors = view[:, :, self._objectness].reshape(-1)
+            factors = view[:, :, self._objectness].ravel()
         elif view.flags.c_contiguous:
             rows = view.reshape(-1, view.shape[2])
             suspects = _suspects(rows, self._classes, floor)
             factors = rows[suspects, self._classes].max(axis=1)
         else:
             factors = view[:, :, self._classes].max(axis=2).reshape(-1)
-        index = np.flatnonzero(~(factors < floor))
-        index = index[strongest(factors[index], limits.MAX_CANDIDATES)]
+        index = (~(factors < floor)).nonzero()[0]
+        if len(index) > limits.MAX_CANDIDATES:
+            index = index[strongest(factors[index], limits.MAX_CANDIDATES)]
         return index if suspects is None else suspects[index]
 
 
@@ -87,5 +97,5 @@ def _suspects(rows: Floats, classes: slice, floor: float) -> NDArray[np.intp]:
     """Rows that may reach the floor. NumPy is slow along many short rows, so they are first ruled out in groups."""
     groups = len(rows) // _GROUP
     greatest = rows[: groups * _GROUP].reshape(_GROUP, groups, rows.shape[1]).max(axis=0)[:, classes].max(axis=1)
-    members = np.flatnonzero(~(greatest < floor)) + groups * np.arange(_GROUP)[:, None]
+    members = (~(greatest < floor)).nonzero()[0] + groups * np.arange(_GROUP)[:, None]
     return np.concatenate([members.reshape(-1), np.arange(groups * _GROUP, len(rows))])
