@@ -25,6 +25,8 @@ def card_text(card: ModelCard, files: ModelFiles) -> str:
 
     said = {key: _plain(value) for key, value in keys.items() if value not in (None, ())}
     comments = "".join(f"# Check this guess: {printable(guess)}.\n" for guess in card.assumed)
+    if not os.path.exists(files.weights):
+        comments += f"# To run, it needs the weights {printable(os.path.abspath(files.weights))}.\n"
     return comments + yaml.safe_dump(said, sort_keys=False, default_flow_style=None, width=math.inf)
 
 

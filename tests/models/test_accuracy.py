@@ -23,7 +23,7 @@ WITH_NCNN = {
     "nanodet-plus-m-416": 0.498,
     "yolox-nano": 0.469,
 }
-SLOW = ("nanodet-plus-m-416", "yolox-nano")
+SLOW = ("fastestdet", "nanodet-plus-m-416", "yolox-nano")
 
 
 def each(models):
@@ -79,7 +79,7 @@ def test_the_listed_accuracy_is_the_models(shared_models, model):
     assert rating.mean_ap == (pytest.approx(accuracy.mean, abs=0.005) if model in CATALOGUE else None)
 
 
-@pytest.mark.parametrize("model", SLOW)
+@pytest.mark.parametrize("model", ["nanodet-plus-m-416", "yolox-nano"])
 @pytest.mark.parametrize("size", [None, "fit"])
 def test_a_person_is_found_at_the_models_size_and_at_the_pictures_shape(shared_models, model, size):
     rgb = np.full((512, 900, 3), 90, np.uint8)

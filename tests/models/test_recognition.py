@@ -52,6 +52,7 @@ def test_a_bare_graph_gets_its_head_and_a_draft_that_loads_with_no_guess_left(gr
 
     (tmp_path / "draft.yaml").write_text(draft(capsys, shared(graph)))
     saved = resolve_card(tmp_path / "draft.yaml")
+    assert ("it needs the weights" in (tmp_path / "draft.yaml").read_text()) == graph.startswith("graphs/")
     assert (replace(saved, name=card.name), saved.assumed) == (card, ())
 
 
