@@ -35,6 +35,10 @@ def check_picture_size(width: int, height: int) -> None:
         raise SourceError(f"the picture is empty ({width}x{height})")
 
 
+def is_yuv(pixels: str) -> bool:
+    return pixels.startswith(("yu", "uy", "nv"))
+
+
 def set_upright(picture: Bytes, quarter_turns: int, *, mirrored: bool) -> Bytes:
     """A view, mirrored first and then turned anticlockwise."""
     return np.rot90(picture[:, ::-1] if mirrored else picture, quarter_turns)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sightd.core.records import Floats, Frame
+from sightd.core.records import Bytes, Floats, Frame
 from sightd.imaging.placement import Placement
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.scaler import Scaler
@@ -22,12 +22,20 @@ class TensorMaker:
         self._canvas = np.empty((height, width, preprocessing.channels), np.float32)
         self._canvas[:] = (preprocessing.pad - mean) * scale
         self._content = self._canvas[placement.top :, placement.left :][: placement.height, : placement.width]
-        # Whole rows, so that NumPy's inner loop is not just one pixel long.
-        self._mean, self._scale = (np.broadcast_to(it, self._content.shape[1:]).copy() for it in (mean, scale))
+        # Each step is a pass over the tensor, so one that changes nothing is left out.
+        steps: list[tuple[np.ufunc, Floats]] = [(np.subtract, mean)] if mean.any() else []
+        if not steps or (scale != 1).any():
+            steps.append((np.multiply, scale))
+        self._steps = [(operation, _operand(values, placement.width)) for operation, values in steps]
 
     def make(self, frame: Frame) -> Floats:
         """(channels, height, width), valid until the next call."""
-        self._content[...] = self._scaler.scale(frame, (self.placement.width, self.placement.height), self._pixels)
-        self._content -= self._mean
-        self._content *= self._scale
+        values: Bytes | Floats = self._scaler.scale(frame, (self.placement.width, self.placement.height), self._pixels)
+        for operation, operand in self._steps:
+            values = operation(values, operand, out=self._content, dtype=np.float32)
         return self._canvas.transpose(2, 0, 1)
+
+
+def _operand(values: Floats, width: int) -> Floats:
+    """One number or a whole row, so that NumPy's inner loop is not just one pixel long."""
+    return np.asarray(values[0]) if (values == values[0]).all() else np.tile(values, (width, 1))

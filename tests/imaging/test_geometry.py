@@ -62,3 +62,12 @@ def test_colour_order_mean_and_scale_apply_to_the_padding_too():
     tensor = TensorMaker(preprocessing, place((8, 4), (8, 8), "letterbox")).make(frame)
     assert tensor[:, 4, 4].tolist() == [9, 180, 2700]
     assert tensor[:, 0, 0].tolist() == [4, 30, 200]
+
+
+@pytest.mark.parametrize("mean", [(0,), (127.5,), (0, 117, 123)])
+@pytest.mark.parametrize("scale", [(1,), (1 / 255,), (1, 0.017, 0.018)])
+def test_every_kind_of_mean_and_scale_is_exact_on_every_frame(mean, scale):
+    maker = TensorMaker(Preprocessing(mean=mean, scale=scale), place((9, 5), (9, 5), "stretch"))
+    for rgb in np.random.default_rng(0).integers(0, 256, (2, 5, 9, 3), np.uint8):
+        expected = (rgb - np.array(mean, np.float32)) * np.array(scale, np.float32)
+        np.testing.assert_array_equal(maker.make(frame_from_rgb(rgb)), expected.transpose(2, 0, 1))

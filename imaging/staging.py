@@ -1,0 +1,59 @@
+"""Hands frames to libswscale, which reads past the end of a row, with as little copying as is safe."""
+
+import mmap
+
+import av
+import numpy as np
+
+from sightd.core.records import Bytes, Frame, FrameFormat
+from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS, is_yuv, plane_views
+
+SPARE_BYTES = 64
+"""A plane is read in place if its buffer goes on for this long after it: one load of the widest vector."""
+
+# What PyAV can wrap plane by plane, given even sides.
+_WRAPPED = ("yuv420p", "yuv422p", "yuv444p", "nv12")
+# libswscale takes grey for full range, whatever its tag says.
+_FULL_LEVELS = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
+
+
+class Stage:
+    """Keeps one frame with FFmpeg's own padding, for the planes that must be copied."""
+
+    def __init__(self) -> None:
+        self._padded: tuple[FrameFormat, av.VideoFrame] | None = None
+
+    def present(self, frame: Frame) -> av.VideoFrame:
+        """Valid until the next call, and while `frame` is. Do not keep it: a driver's buffer could not be unmapped."""
+        layout = frame.format
+        if self._padded is None or self._padded[0] != layout:
+            self._padded = layout, av.VideoFrame(layout.width, layout.height, layout.pixels)
+        staged = self._padded[1]
+        wraps = layout.pixels in _WRAPPED and layout.width % 2 == layout.height % 2 == 0
+        planes = []
+        for padded, plane in zip(plane_views(staged, layout), frame.planes, strict=True):
+            in_place = wraps and _is_safe_in_place(plane)
+            if not in_place:
+                padded[...] = _FULL_LEVELS[plane] if layout.pixels == "gray" and not layout.full_range else plane
+            planes.append(plane if in_place else padded)
+        if wraps:
+            staged = av.VideoFrame.from_dlpack(tuple(planes), layout.pixels)
+        if is_yuv(layout.pixels):
+            staged.colorspace = MATRIX_TAGS[layout.matrix]
+        staged.color_range = FULL_RANGE_TAG if layout.full_range or staged.format.is_rgb else LIMITED_RANGE_TAG
+        return staged
+
+
+def _is_safe_in_place(plane: Bytes) -> bool:
+    """Every row but the last is followed by the next, so only the plane's end is in question."""
+    (rows, used), (pitch, step) = plane.shape, plane.strides
+    # NumPy exports nothing that is read-only through the DLPack version that PyAV asks for.
+    if step != 1 or pitch < used or not plane.flags.writeable:
+        return False
+    whole = plane
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if isinstance(whole.base, memoryview | mmap.mmap):
+        whole = np.asarray(memoryview(whole.base))
+    end = plane.ctypes.data + (rows - 1) * pitch + used
+    return whole.flags.c_contiguous and bool(end + SPARE_BYTES <= whole.ctypes.data + whole.nbytes)
