@@ -1,136 +1,127 @@
-"""sightd's native backend beside ncnn: time for a frame, peak memory and agreement, in fp32.
+"""sightd beside other engines: time for a frame, peak memory, time to the first result, and agreement.
 
-Each engine lives in a process of its own, so that its peak memory is its own. They take turns, in
-alternating order and on changing inputs, so that the machine's drift falls on both alike.
+Each engine lives in a process of its own. They take turns, in changing order and on changing inputs, so that the
+machine's drift falls on all alike. A frame runs from a NumPy array to NumPy arrays. The time to the first result
+includes the engine's import, but not the conversion to its format. On big.LITTLE, give every engine the same
+cores with taskset.
 """
 
 import argparse
-import multiprocessing
-import re
+import json
+import math
 import statistics
+import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from benchmarks.harness.chart import chart_svg
+from benchmarks.harness.comparison import Comparison, compare
+from benchmarks.harness.job import CannotRunError
+from benchmarks.harness.models import TOLERANCE, add_folder_argument, find_model, positive, prepare
+from benchmarks.harness.report import OtherLoad, describe_machine, print_heading, print_row
+from benchmarks.harness.runners import ENGINES
+from sightd import SightdError
 
-import sightd
-from sightd.core.records import Floats, Size
-from sightd.graph.ncnn.writer import param_text, write_bin
-from sightd.graph.seed import with_seeded_weights
-from sightd.models.catalogue import CATALOGUE
-from sightd.models.inspection import open_subject
-
-Run = Callable[[Floats], dict[str, Floats]]
-
-# ncnn's threads spin for 20 ms after a frame, and must be asleep before the other engine starts.
-SETTLE_SECONDS = 0.05
-TURN_SECONDS = 0.4
+SMALL_MODELS = ("yolov3-tiny", "yolo-fastest-1.1-xl", "nanodet-plus-m-416", "yolov5-lite-s")
+MODELS = ("yolov3", *SMALL_MODELS, "yolov5-lite-s-int8", "yolo11n-person-int8")
+PEERS = [name for name in ENGINES if name != "sightd"]
 
 
-@dataclass(frozen=True)
-class Job:
-    param: Path
-    weights: Path
-    size: Size
-    outputs: tuple[str, ...]
-    threads: int
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_folder_argument(parser)
+    parser.add_argument("--models", nargs="+", default=MODELS, metavar="NAME", help="names, or .param or .cfg files")
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS, help="all are in memory at once")
+    parser.add_argument("--precision", default="fp32", choices=("fp32", "fp16"))
+    parser.add_argument("--threads", type=positive, default=2)
+    parser.add_argument("--rounds", type=positive, default=10, help="turns for each engine")
+    parser.add_argument("--starts", type=positive, default=3, help="fresh processes timed to their first result")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with every round's time")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    arguments = parser.parse_args()
+    if arguments.chart and not arguments.chart.parent.is_dir():
+        parser.error(f"there is no folder {arguments.chart.parent} for the chart")
+    return arguments
 
 
-def load_sightd(job: Job) -> Run:
-    return sightd.load_network(job.param, job.weights, job.size, "native", job.threads, "fp32", job.outputs).run
+def measure(name: str, path: Path, arguments: argparse.Namespace) -> Comparison:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            model = prepare(path, Path(folder), arguments.threads, arguments.precision)
+            return compare(name, model, list(dict.fromkeys(arguments.peers)), arguments.rounds, arguments.starts)
+        except (CannotRunError, SightdError) as error:
+            raise SystemExit(f"sightd cannot run {name}: {error}") from None
 
 
-def load_ncnn(job: Job) -> Run:
-    import ncnn
-
-    net = ncnn.Net()
-    net.opt.num_threads = job.threads
-    net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
-    if net.load_param(str(job.param)) or net.load_model(str(job.weights)):
-        raise SystemExit(f"ncnn cannot load {job.param}")
-
-    def run(image: Floats) -> dict[str, Floats]:
-        with net.create_extractor() as extractor:
-            extractor.input(net.input_names()[0], ncnn.Mat(image).clone())
-            return {name: np.array(extractor.extract(name)[1]) for name in job.outputs}
-
-    return run
+def small_models_speedup(comparisons: Sequence[Comparison]) -> float | None:
+    """The geometric mean against ncnn, if all the small models were compared with it."""
+    speedups = {it.model: it.engines["ncnn"].sightd_speedup.median for it in comparisons if "ncnn" in it.engines}
+    if not speedups.keys() >= set(SMALL_MODELS):
+        return None
+    return statistics.geometric_mean(speedups[name] for name in SMALL_MODELS)
 
 
-ENGINES = {"sightd": load_sightd, "ncnn": load_ncnn}
-_loaded: dict[Job, Run] = {}
-
-
-def take_turn(engine: str, job: Job, seed: int) -> tuple[float, dict[str, Floats], float]:
-    """In the engine's process: a frame's median seconds, the first frame's outputs, and peak megabytes."""
-    if job not in _loaded:
-        _loaded[job] = ENGINES[engine](job)
-    random, shape = np.random.default_rng(seed), (3, job.size[1], job.size[0])
-    first = _loaded[job](random.random(shape, np.float32))
-    seconds: list[float] = []
-    while sum(seconds) < TURN_SECONDS:
-        image, started = random.random(shape, np.float32), time.perf_counter()
-        _loaded[job](image)
-        seconds.append(time.perf_counter() - started)
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return statistics.median(seconds), first, int(peak) * 1024 / 1e6
-
-
-def prepare(model: str, folder: Path, threads: int) -> tuple[Job, bool]:
-    """One ncnn pair for both engines, and whether its weights had to be seeded."""
-    subject = open_subject(model, None)
-    seeded = subject.weights_path is None
-    graph = with_seeded_weights(subject.graph) if seeded else subject.graph
-    job = Job(folder / "model.param", folder / "model.bin", subject.graph.size, graph.outputs, threads)
-    job.param.write_text(param_text(graph))
-    with job.weights.open("wb") as file:
-        write_bin(graph, file)
-    return job, seeded
-
-
-def compare(job: Job, rounds: int) -> list[str]:
-    seconds: dict[str, list[float]] = {engine: [] for engine in ENGINES}
-    outputs, peaks, errors = {}, {}, []
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        processes = {engine: stack.enter_context(ProcessPoolExecutor(1, spawn)) for engine in ENGINES}
-        for turn in range(rounds):
-            for engine in list(ENGINES)[:: -1 if turn % 2 else 1]:
-                time.sleep(SETTLE_SECONDS)
-                median, outputs[engine], peaks[engine] = processes[engine].submit(take_turn, engine, job, turn).result()
-                seconds[engine].append(median)
-            errors += [
-                np.linalg.norm(outputs["sightd"][name] - it) / np.linalg.norm(it)
-                for name, it in outputs["ncnn"].items()
-            ]
-    ratios = [ours / theirs for ours, theirs in zip(*seconds.values(), strict=True)]
+def disagreements(comparisons: Sequence[Comparison], precision: str) -> list[str]:
+    """In fp16 and int8, engines round differently and the errors spread, so only a broken output counts."""
     return [
-        *(f"{1000 * statistics.median(seconds[engine]):.1f}" for engine in ENGINES),
-        f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-        *(f"{peaks[engine]:.0f}" for engine in ENGINES),
-        f"{max(errors):.0e}",
+        f"{it.model}: {engine} differs from the reference by {figures.difference:.1e}"
+        for it in comparisons
+        for engine, figures in it.engines.items()
+        if figures.difference >= (math.inf if it.int8 or precision == "fp16" else TOLERANCE)
     ]
 
 
+def print_comparison(comparison: Comparison) -> None:
+    for engine, it in comparison.engines.items():
+        title, speedup = (comparison.title, "") if engine == "sightd" else ("", it.sightd_speedup)
+        costs = f"{it.peak_mb:.0f}", f"{it.first_result_ms:.0f}"
+        print_row([title, engine, f"{it.median_ms:.1f}", speedup, *costs, f"{it.difference:.0e}"])
+
+
+def print_summary(summary: dict[str, Any], comparisons: Sequence[Comparison], conditions: str) -> None:
+    print(f"\n{conditions}; {', '.join(f'{engine} {number}' for engine, number in summary['versions'].items())}.")
+    print(f"Other programs took {summary['other_load']:.0%} of the CPUs meanwhile.")
+    if mean := summary["small_models_speedup_over_ncnn"]:
+        print(f"Geometric mean of sightd's speed-up over ncnn on {', '.join(SMALL_MODELS)}: {mean:.2f}.")
+    absences: dict[tuple[str, str], list[str]] = {}
+    for comparison in comparisons:
+        for absence in comparison.left_out.items():
+            absences.setdefault(absence, []).append(comparison.model)
+    for (engine, reason), models in absences.items():
+        print(f"Left out: {engine} on {', '.join(models)}, because {reason}.")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*CATALOGUE, "starter"])
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=12)
-    arguments = parser.parse_args()
-    print("| model | input | sightd ms | ncnn ms | time ratio (range) | sightd MB | ncnn MB | difference |")
-    print("|---" * 8 + "|")
-    for model in arguments.models:
-        with tempfile.TemporaryDirectory() as folder:
-            job, seeded = prepare(model, Path(folder), arguments.threads)
-            name = model + (", seeded" if seeded else "")
-            print("|", " | ".join([name, "{}x{}".format(*job.size), *compare(job, arguments.rounds)]), "|", flush=True)
+    arguments = parse_arguments()
+    paths = {name: find_model(name, arguments.folder) for name in arguments.models}
+    if not arguments.json:
+        print_heading("model", "engine", "ms", "sightd's speed-up (range)", "peak MB", "first result, ms", "difference")
+    comparisons, other_load = [], OtherLoad()
+    for name, path in paths.items():
+        comparisons.append(measure(name, path, arguments))
+        if not arguments.json:
+            print_comparison(comparisons[-1])
+
+    summary = {
+        "machine": describe_machine(),
+        "other_load": other_load.share(),
+        **{name: getattr(arguments, name) for name in ("threads", "precision", "rounds", "starts")},
+        "versions": {engine: version(ENGINES[engine].package) for it in comparisons for engine in it.engines},
+        "small_models_speedup_over_ncnn": small_models_speedup(comparisons),
+    }
+    conditions = "{machine}; {threads} threads, {precision}, median of {rounds} rounds".format_map(summary)
+    if arguments.json:
+        print(json.dumps(summary | {"models": [asdict(it) for it in comparisons]}))
+    else:
+        print_summary(summary, comparisons, conditions)
+    if arguments.chart:
+        arguments.chart.write_text(chart_svg(comparisons, conditions))
+    if problems := disagreements(comparisons, arguments.precision):
+        sys.exit("\n".join(problems))
 
 
 if __name__ == "__main__":

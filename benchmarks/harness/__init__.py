@@ -1,0 +1,1 @@
+"""What the speed benchmarks share: models, engines, their processes and their turns."""
