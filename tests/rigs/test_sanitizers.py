@@ -1,28 +1,87 @@
+"""The kernels and the thread pool under the sanitizers."""
+
 import platform
+import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.backends.cases import CASES
+from tests.rigs.arm64 import COMPILER, arm_python, cross_build, programs_needed
+from tests.rigs.kernel_suite import EVERY_CASE, FILES, passed, pytest_arguments
 from tests.support.building import build_wheel, pip, run
 from tests.support.needs import ROOT, program
 
 pytestmark = pytest.mark.rig
 
+# Recording who made each allocation is much of the sanitizer's cost in Python.
+ASAN_OPTIONS = "detect_leaks=0:malloc_context_size=0"
+EMULATED_CASES_OF_A_TEST = 400
 
-def test_the_operator_suite_under_address_and_undefined_behaviour_sanitizers(tmp_path):
+
+def preloads(compiler):
+    """The sanitizer must find C++'s library when it starts, or the first exception ends the process."""
+    return run(compiler, "-print-file-name=libasan.so")[0].strip() + ":libstdc++.so.6"
+
+
+def run_here(folder):
     compiler = program("gcc")
-    flags = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
-    pip("install", "--no-deps", "--target", tmp_path / "site", build_wheel(tmp_path, CC=compiler, CFLAGS=flags))
-    runtimes = [run(compiler, f"-print-file-name={name}")[0].strip() for name in ("libasan.so", "libstdc++.so")]
+    flags = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    pip("install", "--no-deps", "--target", folder / "site", build_wheel(folder, CC=compiler, CFLAGS=flags))
     environment = {
-        "LD_PRELOAD": ":".join(runtimes),
-        "ASAN_OPTIONS": "detect_leaks=0",
-        "PYTHONPATH": str(tmp_path / "site"),
+        "LD_PRELOAD": preloads(compiler),
+        "ASAN_OPTIONS": ASAN_OPTIONS,
+        "PYTHONPATH": f"{folder}/site:{ROOT}",
     }
 
-    assert str(tmp_path) in run(sys.executable, "-P", "-c", "import sightd; print(sightd.__file__)", **environment)[0]
-    suite = "-m", "pytest", "-q", "--no-skips", "--capture=sys", "tests/backends/test_operators.py"
-    assert " passed" in run(sys.executable, "-P", *suite, cwd=ROOT, **environment)[0]
+    def python(*arguments, **options):
+        return run(sys.executable, "-P", *arguments, cwd=ROOT, **options, **environment)
+
+    return {"overrun": python("-m", "tests.rigs.overrun", status=1)[1], "suite": python(*pytest_arguments(*FILES))[0]}
+
+
+def run_on_neon(folder):
+    for name in programs_needed():
+        program(name)
+    wheel = cross_build(folder, CFLAGS="-O1 -g1 -fsanitize=address")
+    # Set for the guest alone, as the host's loader would try the library too.
+    guest = f"LD_PRELOAD={preloads(COMPILER)}"
+    python = arm_python(wheel, folder / "site", QEMU_SET_ENV=guest, ASAN_OPTIONS=ASAN_OPTIONS)
+    sample = f"--at-most=test_={EMULATED_CASES_OF_A_TEST}", "--at-most=test_random_=10"
+    return {
+        "overrun": python("cortex-a76", "-m", "tests.rigs.overrun", status=1)[1],
+        "suite": python("cortex-a76", *pytest_arguments(*sample, *FILES, without=("portable",)))[0],
+    }
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Each keeps one core busy for minutes, so they run side by side."""
+    with ThreadPoolExecutor() as pool:
+        return {
+            "here": pool.submit(run_here, tmp_path_factory.mktemp("here")),
+            "neon": pool.submit(run_on_neon, tmp_path_factory.mktemp("neon")),
+        }
+
+
+def test_the_kernel_suite_under_address_and_undefined_behaviour_sanitizers(runs):
+    cases = passed(runs["here"].result()["suite"])
+    assert sum(name.startswith(EVERY_CASE) for name in cases) >= len(CASES)
+
+
+def test_a_sample_of_the_kernel_suite_on_neon_under_address_sanitizer(runs):
+    cases = passed(runs["neon"].result()["suite"])
+    assert sum(name.startswith(EVERY_CASE) for name in cases) == EMULATED_CASES_OF_A_TEST
+    assert "test_sums_are_exact[0-neon]" in cases
+
+
+@pytest.mark.parametrize("where", ["here", "neon"])
+def test_a_kernels_overrun_is_caught(runs, where):
+    report = runs[where].result()["overrun"]
+    assert "AddressSanitizer: heap-buffer-overflow" in report
+    assert "in sightd_pool_run" in report
+    assert re.search(r"WRITE of size (16|32|64) ", report), "a whole vector's store"
 
 
 def test_the_thread_pool_under_thread_sanitizer(tmp_path):

@@ -7,14 +7,23 @@ import sys
 
 from tests.support.needs import ROOT
 
+TIMEOUT_SECONDS = 1500
+
 _NOT_SOURCE = shutil.ignore_patterns(".*", "build", "dist", "__pycache__", "*.so", "*.egg-info")
 
 
-def run(*command, cwd=None, **environment):
-    """Standard output and standard error of a command that must succeed."""
-    done = subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=1500)
-    assert done.returncode == 0, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+def run(*command, cwd=None, status=0, timeout=TIMEOUT_SECONDS, **environment):
+    """Standard output and standard error of a command that must end with this status."""
+    environment = os.environ | environment
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=timeout)
+    assert done.returncode == status, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
     return done.stdout, done.stderr
+
+
+def require_programs(*names):
+    """For a command, which cannot skip as a test does."""
+    if missing := [name for name in names if not shutil.which(name)]:
+        raise SystemExit(f"this needs {', '.join(missing)}; .ci/run names the Debian packages")
 
 
 def copy_project(folder):

@@ -1,0 +1,27 @@
+"""Makes a kernel write past the end of its memory, to show that a sanitizer would see it."""
+
+import numpy as np
+
+from sightd.backends.native import program
+from sightd.backends.registry import compile_graph, compile_options
+from tests.support.graphs import Builder
+
+
+def with_half_an_arena(lifetimes):
+    """The input comes first, so that only kernels reach the missing half."""
+    ends = np.cumsum([0, *(lifetime.size for lifetime in lifetimes)]).tolist()
+    allocate = program.aligned_zeros
+
+    def allocate_half_once(floats):
+        program.aligned_zeros = allocate
+        return np.lib.stride_tricks.as_strided(allocate(floats // 2), (floats,))
+
+    program.aligned_zeros = allocate_half_once
+    return ends[:-1], ends[-1]
+
+
+if __name__ == "__main__":
+    program.plan_arena = with_half_an_arena
+    builder = Builder(4, 16, 16)
+    builder.conv("in", 64, 1)
+    compile_graph(builder.graph(), "native", compile_options(1, "fp32")).run(np.ones((4, 16, 16), np.float32))
