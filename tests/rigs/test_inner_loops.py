@@ -1,0 +1,58 @@
+"""The matrix kernels' main loops in llvm-mca: a static model of the cores, never a timing."""
+
+import pytest
+
+from benchmarks.inner_loops import LLVM_MCA, OBJDUMP, kernels_in, model_loops
+from tests.rigs.arm64 import COMPILER
+from tests.support.building import run
+from tests.support.needs import program
+
+pytestmark = pytest.mark.rig
+
+LEAST_SHARE_OF_PEAK = 0.9
+SOUND_LOOP = [f"fmla v{4 + index}.4s, v0.4s, v1.s[0]" for index in range(24)]
+
+
+@pytest.fixture(autouse=True)
+def _programs():
+    for name in (COMPILER, OBJDUMP, LLVM_MCA):
+        program(name)
+
+
+def modelled(folder, name, loop):
+    (folder / "loop.s").write_text("\n".join([f"{name}:", "1:", *loop, "subs x0, x0, 1", "b.ne 1b", "ret", ""]))
+    run(COMPILER, "-march=armv8.2-a+fp16+dotprod", "-c", folder / "loop.s", "-o", folder / "loop.o")
+    return list(model_loops(folder / "loop.o"))
+
+
+def test_the_float_loops_are_near_the_peak_with_no_spills(wheels, tmp_path):
+    loops = [it for it in model_loops(kernels_in(wheels["aarch64"], tmp_path)) if "fml" in it.multiply]
+    assert {it.cpu for it in loops} == {"cortex-a72", "neoverse-n1"}
+    assert [it for it in loops if it.share_of_peak < LEAST_SHARE_OF_PEAK or it.spills] == []
+
+
+def test_the_peak_is_one_multiply_a_cycle_on_the_a72_and_two_on_the_n1(tmp_path):
+    loops = modelled(tmp_path, "gemm_sound", SOUND_LOOP)
+    assert {it.cpu: it.peak_cycles for it in loops} == pytest.approx({"cortex-a72": 24, "neoverse-n1": 12}, rel=0.01)
+    assert all(it.share_of_peak > LEAST_SHARE_OF_PEAK and not it.spills for it in loops)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [SOUND_LOOP[:1] * 24, SOUND_LOOP + ["ext v30.16b, v2.16b, v3.16b, 4"] * 48],
+    ids=["waits-on-one-sum", "shuffles"],
+)
+def test_a_slow_loop_falls_short(loop, tmp_path):
+    assert max(it.share_of_peak for it in modelled(tmp_path, "gemm_slow", loop)) < LEAST_SHARE_OF_PEAK
+
+
+def test_spills_are_counted(tmp_path):
+    spills = ["str q2, [sp, 16]", "ldp q2, q3, [sp, 32]", "add x3, sp, 2048", "ld1 {v2.4s}, [x3]"]
+    others = ["ldr q0, [x1]", "ldr x2, [sp, 8]"]
+    assert {it.spills for it in modelled(tmp_path, "gemm_spilling", SOUND_LOOP + spills + others)} == {3}
+
+
+@pytest.mark.parametrize("multiply", ["fmla v{}.8h, v0.8h, v1.h[0]", "sdot v{}.4s, v0.16b, v1.4b[0]"])
+def test_armv82_loops_are_modelled_on_the_n1_alone(multiply, tmp_path):
+    (loop,) = modelled(tmp_path, "gemm_armv82", [multiply.format(4 + index) for index in range(24)])
+    assert (loop.cpu, loop.multiplies, round(loop.cycles)) == ("neoverse-n1", 24, 12)
