@@ -88,6 +88,8 @@ class Border(Composite):
             return x
         if self.values is None or x.rank < 3:
             return x.apply(ops.Pad(amounts, self.value))
+        if self.values.size != (channels := x.shape[0] + sum(amounts[0])):
+            raise MisfitError(f"it has {self.values.size} padding value(s) for {channels} channels")
         inside = x.constant(ops.Weights(x.shape, lambda: np.zeros(x.shape, np.float32)))
         return x.apply(ops.Pad(amounts)).combine("add", inside.apply(ops.Pad(amounts, 1)).combine("mul", self.values))
 
@@ -100,7 +102,7 @@ class Shuffle(Composite):
     reverse: bool = False
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
-        if (channels := x.grid()[0]) % self.groups:
+        if (channels := x.shape[0] if x.rank > 3 else x.grid()[0]) % self.groups:
             raise MisfitError(f"its {self.groups} groups do not divide the channels of {show(x.shape)}")
         return x.take(0, places(channels).reshape(channels // self.groups if self.reverse else self.groups, -1).T.flat)
 

@@ -159,6 +159,12 @@ class MeanPool(Composite):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         window, area = explicit(self.window, x), math.prod(self.window.kernel)
+        if self.window.rounding.startswith("same") and not self.counts_padding:
+            # ncnn pads by what it works out, but leaves out of the mean only as much as the layer states.
+            x = x.apply(ops.Pad(((0, 0), window.padding[:2], window.padding[2:])))
+            top, bottom, left, right = self.window.padding
+            x = x.slice(1, top, x.shape[1] - bottom).slice(2, left, x.shape[2] - right)
+            window = replace(self.window, rounding="floor")
         shape = (x.shape[0], 1, *window.kernel)
         y = x.apply(ops.Conv(ops.Weights(shape, lambda: np.full(shape, 1 / area, np.float32)), None, window, shape[0]))
         if self.counts_padding or not any(window.padding):
@@ -177,12 +183,13 @@ class MeanPool(Composite):
 
 @dataclass(frozen=True)
 class LocalResponse(Composite):
-    """x * (1 + alpha * the mean of its neighbours' squares) ** -beta."""
+    """x * (bias + alpha * the mean of its neighbours' squares) ** -beta."""
 
     across_channels: bool
     size: int
     alpha: float
     beta: float
+    bias: float
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         squares, reach, channels = x.apply(ops.Math("square")), _halves(self.size - 1, "same_lower"), x.grid()[0]
@@ -195,7 +202,7 @@ class LocalResponse(Composite):
         else:
             window = ops.Window((self.size, self.size), padding=ops.Padding(*reach, *reach))
             energy = MeanPool(window, counts_padding=True).expand(squares).scaled(self.alpha)
-        return x.combine("mul", energy.combine("add", 1).combine("pow", -self.beta))
+        return x.combine("mul", energy.combine("add", self.bias).combine("pow", -self.beta))
 
 
 def conv_in(op: object) -> ops.Conv | None:

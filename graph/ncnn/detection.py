@@ -21,6 +21,8 @@ def prior_box(layer: Layer, _: WeightsFile) -> AnyOp:
         raise layer.error(f"has more than the limit of {_MOST_PRIOR_VALUES} sizes or ratios")
     width, height = (None if layer.number(key, 0) == UNSET else layer.count(key, "picture size") for key in (9, 10))
     across, down = (None if (step := layer.real(key, UNSET)) == UNSET else step for key in (11, 12))
+    if 0 in (across, down):
+        raise layer.error(f"a step of 0 puts every box in one place; write {UNSET} for a step of one cell")
     clip, offset = layer.flag(8), layer.real(13, 0)
     if len(layer.inputs) == 1 and not (width and height):
         if width or height or larger or not ratios:

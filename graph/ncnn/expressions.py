@@ -17,12 +17,19 @@ _Term = Callable[[Sequence[Shape]], float]
 AXIS_NAMES = {1: "w", 2: "hw", 3: "chw", 4: "cdhw"}
 """By rank, in NumPy's order."""
 _LONGEST = 255
+
+
+def _whole_quotient(a: float, b: float) -> float:
+    """As in C, a quotient of two integers is rounded towards zero."""
+    return math.trunc(a / b) if isinstance(a, int) and isinstance(b, int) else a // b
+
+
 _FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
     ("+", 2): operator.add,
     ("-", 2): operator.sub,
     ("*", 2): operator.mul,
     ("/", 2): operator.truediv,
-    ("//", 2): operator.floordiv,
+    ("//", 2): _whole_quotient,
     ("min", 2): min,
     ("max", 2): max,
     ("pow", 2): math.pow,
@@ -35,7 +42,19 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
     ("abs", 1): abs,
     ("neg", 1): operator.neg,
     ("square", 1): lambda x: x * x,
+    ("sign", 1): lambda x: (x > 0) - (x < 0),
+    ("reciprocal", 1): lambda x: 1 / x,
+    ("rsqrt", 1): lambda x: 1 / math.sqrt(x),
     ("sqrt", 1): math.sqrt,
+    ("exp", 1): math.exp,
+    ("log", 1): math.log,
+    ("log10", 1): math.log10,
+    ("and", 2): lambda a, b: int(a) & int(b),
+    ("or", 2): lambda a, b: int(a) | int(b),
+    ("xor", 2): lambda a, b: int(a) ^ int(b),
+    # ldexp overflows where a shift would fill the memory.
+    ("lshift", 2): lambda a, b: int(math.ldexp(int(a), int(b))),
+    ("rshift", 2): lambda a, b: int(a) >> int(b),
 }
 
 
@@ -86,7 +105,8 @@ def _term(tokens: list[str], layer: Layer) -> _Term:
         return side_of(int(token[0]), token[1])
     if (number := parse_number(token)) is None:
         raise IndexError
-    return lambda _: number
+    # ncnn takes 2.0 for an integer, which matters to "//".
+    return lambda _: int(number) if number % 1 == 0 else number
 
 
 def _whole(term: _Term, text: str) -> Side:

@@ -60,10 +60,15 @@ def reshape(layer: Layer, file: WeightsFile) -> AnyOp:
         layer.expect_inputs(1)
         lengths = {name: _length(layer, key, UNSET) for name, key in _SIZE_KEYS.items()}
         rank = next((rank for rank, name in enumerate("whcd") if lengths[name] == UNSET), 4)
-        sides = [lengths[name] or side_of(0, name) for name in AXIS_NAMES.get(rank, "")]
+        sides = [lengths[name] for name in AXIS_NAMES.get(rank, "")]
     if len(sides) not in AXIS_NAMES:
         raise layer.error("needs a shape of one to four axes")
-    return Refold(tuple(sides))
+    return Refold(tuple(map(_kept_if_zero, sides, AXIS_NAMES[len(sides)])))
+
+
+def _kept_if_zero(side: Side, name: str) -> Side:
+    own = side_of(0, name)
+    return (side or own) if isinstance(side, int) else lambda shapes: side(shapes) or own(shapes)
 
 
 def memory_data(layer: Layer, file: WeightsFile) -> AnyOp:

@@ -147,10 +147,9 @@ def pooling(layer: Layer, _: WeightsFile) -> AnyOp:
         padding=_padding(layer, left=3, right=14, top=13, bottom=15),
         rounding=layer.choice(5, "padding mode", POOL_ROUNDINGS),
     )
-    # Padding that ncnn works out itself always counts.
-    return MeanPool(window, layer.flag(6) or window.rounding.startswith("same")) if mean else ops.MaxPool(window)
+    return MeanPool(window, layer.flag(6)) if mean else ops.MaxPool(window)
 
 
 def local_response(layer: Layer, _: WeightsFile) -> AnyOp:
-    size = layer.count(1, "size", 5, limits.MAX_WINDOW)
-    return LocalResponse(layer.choice(0, "region", (True, False)), size, layer.real(2, 1), layer.real(3, 0.75))
+    across_channels, size = layer.choice(0, "region", (True, False)), layer.count(1, "size", 5, limits.MAX_WINDOW)
+    return LocalResponse(across_channels, size, alpha=layer.real(2, 1), beta=layer.real(3, 0.75), bias=layer.real(4, 1))

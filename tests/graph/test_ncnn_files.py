@@ -256,6 +256,8 @@ def test_graphs_that_would_take_for_ever_are_refused(tmp_path):
         (["Reshape r 1 1 in out 0=5 1=-1"], "Reshape cannot make -1x5 of 3x6x7"),
         (['Reshape r 1 1 in out 6="*(0w,1h)"'], "not a list of lengths that its 1 inputs give"),
         (['Reshape r 1 1 in out 6="//(0w,0)"'], "has no value"),
+        (['Reshape r 1 1 in out 6="lshift(1,2147483647)"'], "has no value"),
+        (["PriorBox p 1 1 in out -23300=1,2.0 9=7 10=6 11=0.0"], "a step of 0"),
         (["Permute p 1 1 in out 0=7"], "needs more axes"),
         (["Crop c 1 1 in out 0=9 3=1 4=1 5=1"], "cannot take 9 to 7 along axis 2"),
         (["Slice c 1 2 in a b -23300=2,3,-233"], "cannot take 3 to 3"),
@@ -270,6 +272,11 @@ def test_graphs_that_would_take_for_ever_are_refused(tmp_path):
 )
 def test_layers_that_do_not_fit_say_why(layers, pattern, tmp_path):
     assert re.match(r".*model\.param:\d: ", refused(write_param(tmp_path, INPUT, *layers), pattern))
+
+
+def test_padding_needs_a_value_for_each_channel(tmp_path):
+    """ncnn reads past the end of fewer."""
+    refused(write_param(tmp_path, INPUT, "Padding p 1 1 in out 0=1 6=1", weights=bytes(4)), "1 padding value")
 
 
 def test_a_tagged_constant(tmp_path):
