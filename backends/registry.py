@@ -58,3 +58,15 @@ def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Prog
         except MemoryError:
             raise BackendError("there is not enough memory for this model; use a smaller model or size") from None
     raise BackendError("\n".join(refused), "precision" if options.precision == "fp16" else "backend")
+
+
+def refusals_by_backend(graph: SizedGraph, options: CompileOptions) -> dict[str, list[str]]:
+    """Why each installed backend cannot run a prepared graph. One that is broken spoils no other's answer."""
+
+    def refusals(name: str) -> list[str]:
+        try:
+            return list(dict.fromkeys(_BACKENDS.load(name)().refusals(graph, options)))
+        except Exception as cause:
+            return [_BACKENDS.explain(cause)]
+
+    return {name: refusals(name) for name in _BACKENDS.names()}

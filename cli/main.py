@@ -14,6 +14,7 @@ from importlib.metadata import version
 from sightd.cli import bench, check, demo, detect, eval, init, models, run, watch
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.log import log_to_stderr
+from sightd.core.registry import blame_package
 
 _ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -47,7 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("sightd: there is not enough memory; use a smaller model, size or picture", file=sys.stderr)
         return 1
-    except OSError as error:
+    except Exception as error:
+        if fault := blame_package(error):
+            print(f"sightd: {fault}", file=sys.stderr)
+            return 1
+        if not isinstance(error, OSError):
+            raise
         # Python would complain again when it flushes standard output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         # A reader such as `head` has had enough, which is fine unless files were still to be drawn.

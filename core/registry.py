@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar, cast
 
-from sightd.core.errors import LoadError, excerpt, printable, suggest
+from sightd.core.errors import LoadError, SightdError, excerpt, printable, suggest
 
 T = TypeVar("T")
+
+_GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources")
 
 
 def describe_fault(cause: BaseException) -> str:
@@ -26,6 +28,16 @@ def place_fault(cause: BaseException) -> str:
     if isinstance(cause, SyntaxError) or "importlib" in frame.filename:
         return describe_fault(cause)
     return f"{describe_fault(cause)}, at {os.path.basename(frame.filename)}:{frame.lineno}"
+
+
+def blame_package(cause: BaseException) -> str | None:
+    """In one line, an exception that came out of another package's plugin. None for any other."""
+    packages = {
+        re.split("[.:]", entry.value)[0]: _package_of(entry) for group in _GROUPS for entry in entry_points(group=group)
+    }
+    modules = (frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in traceback.walk_tb(cause.__traceback__))
+    culprit = next((packages[it] for it in modules if it in packages and it != "sightd"), None)
+    return culprit and f"a plugin of the package {culprit} raised {place_fault(cause)}"
 
 
 class Registry(Generic[T]):
@@ -64,6 +76,10 @@ class Registry(Generic[T]):
         if flaws := list(self._flaws(plugin)) if callable(plugin) else ["its entry point must name a class"]:
             raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(flaws)}")
         return cast(T, plugin)
+
+    def explain(self, cause: Exception) -> str:
+        """Whatever one of its plugins raised, in one line."""
+        return str(cause) if isinstance(cause, SightdError) else f"the {self._noun} raised {place_fault(cause)}"
 
     def _error(self, text: str) -> LoadError:
         return LoadError(text, setting=self._noun)

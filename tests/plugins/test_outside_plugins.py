@@ -11,6 +11,7 @@ from importlib.metadata import distributions
 
 import pytest
 
+from sightd.plugins.sources.demo import SAMPLES
 from tests.support.building import pip
 from tests.support.daemon import DEADLINE, SIGHTD
 from tests.support.needs import ROOT
@@ -58,19 +59,16 @@ def add_package(folder, name, entry_points, code=""):
     (folder / f"{name}.py").write_text(f"from sightd_example import *\n{code}")
 
 
+def run_with(installed, tmp_path, command, cwd=None):
+    environment = os.environ | {"PYTHONPATH": f"{installed}:{tmp_path / 'site'}"}
+    return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=DEADLINE)
+
+
 @pytest.fixture
 def sightd(installed, tmp_path):
     def run(config, command="run", program=SIGHTD, cwd=None):
         (tmp_path / "sightd.yaml").write_text(config)
-        environment = os.environ | {"PYTHONPATH": f"{installed}:{tmp_path / 'site'}"}
-        done = subprocess.run(
-            [*program, command, tmp_path / "sightd.yaml"],
-            env=environment,
-            cwd=cwd,
-            capture_output=True,
-            text=True,
-            timeout=DEADLINE,
-        )
+        done = run_with(installed, tmp_path, [*program, command, tmp_path / "sightd.yaml"], cwd)
         journal = tmp_path / "seen.jsonl"
         messages = list(map(json.loads, journal.read_text().splitlines())) if journal.exists() else []
         return done.returncode, done.stderr, messages
@@ -210,6 +208,32 @@ def test_a_source_that_fails_takes_its_camera_offline_with_the_reason(sightd, wi
 def test_a_plugin_that_cannot_work_stops_the_daemon_with_the_reason(sightd, with_odd, group, body, status, problem):
     ended, log, _ = sightd(with_odd(group, body).replace("count: 3", "count: 9"))
     assert (ended, problem in log) == (status, True), log
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize("command", ["check", "detect", "eval", "bench", "inspect"])
+def test_a_command_names_the_plugin_that_raised(installed, with_odd, toy_model, tmp_path, command):
+    (tmp_path / "sightd.yaml").write_text(with_odd("backends", "def refusals(self, *_): open('/')"))
+    model, backend = ("--model", toy_model), ("--backend", "odd")
+    arguments = {
+        "check": ["check", tmp_path / "sightd.yaml"],
+        "detect": ["detect", SAMPLES, *model, *backend],
+        "eval": ["eval", SAMPLES, "--record", tmp_path / "run.json", *model, *backend],
+        "bench": ["bench", toy_model, *backend],
+        "inspect": ["models", "inspect", toy_model],
+    }[command]
+    done = run_with(installed, tmp_path, [*SIGHTD, *arguments])
+    assert re.search(r"(package odd|odd: the backend) raised IsADirectory.*, at odd.py:3", done.stdout + done.stderr)
+    assert (done.returncode, "Traceback" in done.stderr) == (int(command != "inspect"), False)
+
+
+def test_a_head_that_raises_is_named_with_no_traceback(installed, toy_model, tmp_path):
+    code = "class Odd(PeakHead):\n def decode(self, *_): 1 / 0\n"
+    add_package(tmp_path / "site", "odd", "[sightd.heads]\nodd = odd:Odd\n", code)
+    toy_model.write_text(toy_model.read_text() + "head: odd\n")
+    done = run_with(installed, tmp_path, [*SIGHTD, "detect", SAMPLES, "--model", toy_model])
+    expected = "sightd: a plugin of the package odd raised ZeroDivisionError: division by zero, at odd.py:3\n"
+    assert (done.returncode, done.stderr.endswith(expected), "Traceback" in done.stderr) == (1, True, False)
 
 
 @pytest.mark.rig
