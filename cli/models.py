@@ -70,13 +70,13 @@ def inspect(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(to_json(facts))
         return 0
-    sizes = "and no other" if facts["fixed_size"] else "in steps of {}x{}".format(*facts["size_step"])
+    others = "or any other" if max(facts["size_step"]) == 1 else "in steps of {}x{}".format(*facts["size_step"])
     running = [name for name, reasons in facts["backends"].items() if not reasons]
     refusing = [f"not {name}: {'; '.join(reasons)}" for name, reasons in facts["backends"].items() if reasons]
     rows = {
         "graph": facts["graph"],
         "weights": facts["weights"] or "none here",
-        "input": "{}x{}, {}".format(*facts["size"], sizes),
+        "input": "{}x{}, {}".format(*facts["size"], "and no other" if facts["fixed_size"] else others),
         "parameters": f"{facts['parameters']:,}",
         "operations": f"{facts['operations'] / 1e9:.2f} GFLOP a frame",
         "layers": ", ".join(f"{count} {kind}" for kind, count in facts["layers"].items()),

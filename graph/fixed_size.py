@@ -1,4 +1,4 @@
-"""Finds the one input size of a graph that states none, but whose reshapes have their sides written in."""
+"""Tells whether a graph runs at one input size only, and at which."""
 
 import math
 from collections.abc import Iterator
@@ -9,12 +9,22 @@ from sightd.core.records import Size
 from sightd.graph.composites.indexing import Refold
 from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
-from sightd.graph.strides import cell_sizes
+from sightd.graph.strides import cell_sizes, size_step
 
 _MOST_TRIES = 8
+# More than the strides of a usual graph round away.
+_CHANGE = 64
+
+
+def takes_one_size(graph: Graph, size: Size) -> bool:
+    """Whether a graph that runs at `size` refuses another shape: a lower one, as a wide picture asks for."""
+    (width, height), (across, down) = size, size_step(graph)
+    rows = (height - _CHANGE) // down if height >= 2 * _CHANGE + down else math.ceil((height + _CHANGE) / down)
+    return not _fits(graph, (math.ceil(width / across) * across, rows * down))
 
 
 def fixed_size(graph: Graph) -> Size | None:
+    """For a graph that states no size, but whose reshapes have their sides written in."""
     for width, height in islice(dict.fromkeys(_candidates(graph)), _MOST_TRIES):
         if _fits(graph, (width, height)):
             return None if _fits(graph, (2 * width, 2 * height)) else (width, height)

@@ -1,6 +1,8 @@
 """What a graph's strides say of the input sizes that suit it."""
 
 import math
+import operator
+from collections.abc import Iterable
 from fractions import Fraction
 
 from sightd.core import limits
@@ -34,8 +36,18 @@ def cell_sizes(graph: Graph) -> dict[str, Stride]:
 
 
 def size_step(graph: Graph) -> Size:
-    """Sides that are multiples of this divide evenly through every stride."""
-    downs, acrosses = zip(*cell_sizes(graph).values(), strict=True)
+    """Sides that are multiples of this divide evenly through every stride that has to."""
+    cells = cell_sizes(graph)
+    enlarged = (node.inputs[0] for node in graph.unsized.nodes if min(_stride(node.op)) < 1)
+    whole = _common_multiple(cells.values())
+    needed = _common_multiple([_ONE, *(cells[name] for name in enlarged if name in cells)])
+    # SSDs, Caffe's classifiers and the levels above a pyramid let strides round. A grid that is enlarged may not.
+    made_to_round = graph.declared_size and any(map(operator.mod, graph.declared_size, whole))
+    return needed if not graph.yolo and (graph.ssd or made_to_round or min(needed) >= _PYRAMID_CELL) else whole
+
+
+def _common_multiple(cells: Iterable[Stride]) -> Size:
+    downs, acrosses = zip(*cells, strict=True)
     return math.lcm(*(cell.numerator for cell in acrosses)), math.lcm(*(cell.numerator for cell in downs))
 
 

@@ -1,5 +1,6 @@
 """Moves weights between two files of one network, whatever their layers' names and order."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -14,6 +15,8 @@ from sightd.graph.shapes import size_step, with_size
 from sightd.graph.symbolic import AnyOp
 
 _SUM = ops.Binary("add")
+# Large enough for every kernel, also where the graph takes sides in steps of 1.
+_ROOMY_SIDE = 256
 
 
 def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
@@ -22,7 +25,8 @@ def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
         if (not isinstance(node.op, ops.Conv) or node.op.quantization) and any(arrays_of(node.op)):
             raise node.error("has weights, but only those of float convolutions can be moved to another graph")
     numbering: dict[Hashable, int] = {}
-    size = donor.declared_size or (8 * size_step(donor)[0], 8 * size_step(donor)[1])
+    across, down = (math.lcm(8 * step, _ROOMY_SIDE) for step in size_step(donor))
+    size = donor.declared_size or (across, down)
     offered = _positions(tidy(with_size(donor, size)), numbering)
     wanted = _positions(tidy(with_size(recipient, size)), numbering)
 

@@ -3,12 +3,15 @@
 import functools
 import threading
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal
 
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import compile_graph
 from sightd.core.errors import ModelError
 from sightd.core.records import Findings, Frame, Size
+from sightd.graph.composites.sliding import conv_in
+from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import size_step, with_size
 from sightd.imaging.placement import fit_size, place
@@ -34,6 +37,7 @@ class FrameDetector:
         self.card = card
         self.fits_frames = size == "fit"
         self.size = size if isinstance(size, tuple) else card.size
+        self.is_int8 = any(conv.quantization for node in graph.nodes if (conv := conv_in(node.op)))
         self._step = size_step(graph)
         check_size(card, graph, size)
         self._lock = threading.Lock()
@@ -52,14 +56,17 @@ class FrameDetector:
         self._compiled, self._tensor_maker = compiled, tensor_maker
         self.backend = compiled(self.size)[0].backend
 
-    def detect(self, frame: Frame, threshold: float, labels: Collection[str] | None = None) -> Findings:
+    def detect(
+        self, frame: Frame, threshold: float, labels: Collection[str] | None = None, *, nms_iou: float | None = None
+    ) -> Findings:
         picture = frame.format.upright_size
         size = fit_size(picture, max(self.size), self._step) if self.fits_frames else self.size
         with self._lock:
             program, head = self._compiled(size)
             maker = self._tensor_maker(picture, size)
             outputs = program.run(maker.make(frame))
-        return findings_of(head.decode(outputs, threshold), maker.placement, self.card, labels)
+        card = replace(self.card, nms_iou=nms_iou) if nms_iou else self.card
+        return findings_of(head.decode(outputs, threshold), maker.placement, card, labels)
 
 
 def make_head(card: ModelCard, graph: SizedGraph) -> Head:
@@ -68,13 +75,6 @@ def make_head(card: ModelCard, graph: SizedGraph) -> Head:
 
 def check_size(card: ModelCard, graph: Graph, size: SizeChoice) -> None:
     """A graph that takes only one size is refused now, and not at the first frame of another shape."""
-    fixed = card.fixed_size
-    if size == "fit" and not fixed:
-        across, down = size_step(graph)
-        try:
-            with_size(graph, ((card.size[0] // across + 1) * across, -(-card.size[1] // down) * down))
-        except ModelError:
-            fixed = True
-    if fixed and size not in (None, card.size):
+    if size not in (None, card.size) and (card.fixed_size or (size == "fit" and takes_one_size(graph, card.size))):
         problem = "{} was exported for {}x{} and runs at no other size".format(card.name, *card.size)
         raise ModelError(f"{problem}; leave the size out, or export it again", "size")

@@ -5,19 +5,18 @@ import os
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sightd.backends.protocols import Backend, CompileOptions
-from sightd.backends.registry import compile_options, prepared
+from sightd.backends.protocols import CompileOptions
+from sightd.backends.registry import compile_options, prepared, refusals_by_backend
 from sightd.core.errors import SightdError
 from sightd.core.records import Size
-from sightd.core.registry import Registry
 from sightd.graph.files import load_graph, weights_beside
+from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import SizedGraph
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import size_step, with_size
@@ -33,7 +32,6 @@ from sightd.models.resolve import bare_files, export_metadata, resolve_card
 log = logging.getLogger(__name__)
 
 _WARM_UP_RUNS = 2
-_BACKENDS: Registry[Callable[[], Backend]] = Registry("sightd.backends", "backend")
 
 
 @dataclass(frozen=True)
@@ -93,19 +91,12 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
         "operations": graph.operation_count(),
         "layers": dict(Counter(type(node.op).__name__ for node in simple.nodes).most_common()),
         "outputs": {name: graph.shapes[name] for name in graph.outputs},
-        "fixed_size": bool(card and card.fixed_size),
-        "backends": {name: _refusals(name, simple) for name in _BACKENDS.names()},
+        "fixed_size": bool(card and card.fixed_size) or takes_one_size(graph, card.size if card else graph.size),
+        "backends": refusals_by_backend(simple, compile_options()),
         "head": card and card.head,
         "card": text,
         "card_problem": problem,
     }
-
-
-def _refusals(backend: str, graph: SizedGraph) -> list[str]:
-    try:
-        return list(dict.fromkeys(_BACKENDS.load(backend)().refusals(graph, compile_options())))
-    except SightdError as error:
-        return [str(error)]
 
 
 def time_network(subject: Subject, backend: str, options: CompileOptions, runs: int) -> dict[str, Any]:

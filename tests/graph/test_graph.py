@@ -1,6 +1,7 @@
 import ast
 import itertools
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -8,10 +9,13 @@ from hypothesis import strategies as st
 
 import sightd
 from sightd.graph.files import load_graph
+from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.memory import ALIGNMENT, Lifetime, plan_arena
+from sightd.graph.model import SsdDecoding
 from sightd.graph.shapes import size_step, with_size
 from tests.support.building import run
 from tests.support.needs import ROOT, shared
+from tests.support.scripts import Script, conv
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -36,6 +40,28 @@ def test_yolov3_has_its_published_counts(name):
     assert graph.parameter_count() == 61_895_776 + 27_069
     assert round(with_size(graph, (416, 416)).operation_count() / 1e9, 2) == 65.86
     assert size_step(graph) == (32, 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "fixed"),
+    [
+        ("graphs/mobilenet_ssd.param", 1, False),
+        ("models/squeezenet-v1.1/squeezenet-v1.1.param", 1, False),
+        ("graphs/alexnet.param", 1, True),
+        ("graphs/yolov4-tiny.param", 32, False),
+        ("graphs/yolo11n.ncnn.param", 32, True),
+        ("models/nanodet-plus-m-416/nanodet-plus-m-416.param", 32, False),
+    ],
+)
+def test_the_sizes_that_a_graph_takes(name, step, fixed):
+    graph = load_graph(shared(name), None)
+    assert (size_step(graph), takes_one_size(graph, graph.declared_size or (416, 416))) == ((step, step), fixed)
+
+
+def test_an_ssd_that_enlarges_a_grid_keeps_that_grids_step():
+    halve = conv(3, 3, 3, "3=2 4=1")
+    graph = Script((3, 20, 20), halve, halve, "Interp 0=1 1=2.0 2=2.0", "Concat t0,t2>", conv(6, 3, 3, "3=8 4=1"))
+    assert size_step(replace(graph.seeded_graph(), ssd=SsdDecoding(2, (0.1,) * 4, 0.45))) == (4, 4)
 
 
 @pytest.mark.parametrize("side", [400, 415, 417])
