@@ -39,9 +39,9 @@ def read_class_ids(path: Path, classes: int) -> list[int]:
         if not (written := line.strip()):
             continue
         if not re.fullmatch(r"[+-]?[0-9]{1,18}", written):
+            found = "JSON, as for a detector" if written.startswith("{") else excerpt(written)
             raise SightdError(
-                f"{path}:{number}: expected a class id, found {excerpt(written)}; "
-                "a classifier's truth has one whole number a line"
+                f"{path}:{number}: expected a class id, found {found}; a classifier's truth has one whole number a line"
             )
         if not 0 <= (class_id := int(written)) < classes:
             advice = "; does the list count from 1?" if class_id == classes else ""

@@ -8,6 +8,7 @@ from typing import Any
 
 from sightd.core.errors import SourceError, excerpt, printable
 from sightd.models.evaluation.comparison import Comparison
+from sightd.models.evaluation.method import INT8_TOLERANCE
 from sightd.models.evaluation.pictures import Picture, locate, picture_at, pictures_in
 from sightd.models.evaluation.record import Conditions, Outcome, as_stored, read_record
 from sightd.models.evaluation.runner import Runner
@@ -41,6 +42,12 @@ class Expectation:
         differences |= {
             name: ["recorded, but not in this run"] for name in self._record.outcomes if name not in outcomes
         }
+        if any(differences.values()) and self._may_round_otherwise(runner):
+            log.warning(
+                "two backends round an int8 model differently, so small differences are no fault; "
+                "try --tolerance %g, or hold this backend to a record of its own",
+                INT8_TOLERANCE,
+            )
         return {
             "expected": str(self._path),
             "recorded_backend": self._record.conditions.backend,
@@ -57,6 +64,11 @@ class Expectation:
             return ["the file is not the one that was recorded"]
         unsuppressed = functools.cache(functools.partial(runner.unsuppressed, picture))
         return self._comparison.differences(recorded.detections, list(map(as_stored, outcome.detections)), unsuppressed)
+
+    def _may_round_otherwise(self, runner: Runner) -> bool:
+        is_other_backend = runner.conditions.backend != self._record.conditions.backend
+        is_same_model = not self._changes(runner.conditions)
+        return runner.is_int8 and is_other_backend and is_same_model and self._comparison.tolerance < INT8_TOLERANCE
 
     def _changes(self, now: Conditions) -> list[str]:
         then, changes = self._record.conditions, []

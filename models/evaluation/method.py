@@ -5,6 +5,8 @@ LEAST_SCORE = 0.01
 CLASSES_KEPT = 5
 """Of a classifier's results for each picture."""
 TOLERANCE = 0.01
+INT8_TOLERANCE = 0.05
+"""Between two backends. A last digit can tip a rounding to int8, which changes all that follows it."""
 MAX_TOLERANCE = 0.5
 
 MAX_PICTURES = 100_000

@@ -1,9 +1,7 @@
 """Runs a model over pictures by the reference method."""
 
-import copy
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.metadata import version
 
 from tqdm import tqdm
@@ -33,6 +31,7 @@ class Runner:
     def __init__(self, card: ModelCard, size: SizeChoice, backend: str, options: CompileOptions) -> None:
         self._card = card
         self._detector = FrameDetector(card, size, backend, options)
+        self.is_int8 = self._detector.is_int8
         graph, weights = card.files or store.obtain(CATALOGUE[card.name])
         self.conditions = Conditions(
             model=card.name,
@@ -71,8 +70,5 @@ class Runner:
 
     def unsuppressed(self, picture: Picture, label: str) -> list[Detection]:
         """Runs the picture again, and lets one label's boxes overlap."""
-        # A shallow copy shares the compiled network.
-        detector = copy.copy(self._detector)
-        detector.card = replace(self._card, nms_iou=1.0)
         labels = {known for known in self._card.labels if plain_name(known) == plain_name(label)}
-        return detector.detect(frame_from_rgb(picture.read()), LEAST_SCORE, labels).detections
+        return self._detector.detect(frame_from_rgb(picture.read()), LEAST_SCORE, labels, nms_iou=1).detections

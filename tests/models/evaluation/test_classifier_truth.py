@@ -52,7 +52,7 @@ def test_top_1_follows_the_natural_order_of_the_pictures(classify, truth, encodi
         ("1\n2\n3\n", "ids.txt:3: the model has the classes 0 to 2, not 3; does the list count from 1?"),
         ("-1\n", "ids.txt:1: the model has the classes 0 to 2, not -1"),
         ("0\nred\n", 'ids.txt:2: expected a class id, found "red"'),
-        ('{"images": []}', "a classifier's truth has one whole number a line"),
+        ('{"url": "http://x"}', "found JSON, as for a detector; a classifier's truth has one whole number a line"),
     ],
 )
 def test_a_list_that_does_not_fit_gives_no_score(classify, truth, problem):

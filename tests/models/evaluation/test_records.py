@@ -8,6 +8,7 @@ import pytest
 from sightd import SightdError
 from sightd.models.evaluation import record as record_file
 from tests.support.needs import native, shared
+from tests.support.scripts import Script, conv
 
 
 @pytest.fixture
@@ -115,6 +116,18 @@ def test_nothing_but_a_record_is_replaced_and_that_only_by_a_whole_run(
     os.truncate(squares.folder / "5.png", 60)
     assert sightd_eval(squares.folder, "--record", record)[0] == 1
     assert record.read_bytes() == before[record]
+
+
+def test_an_int8_model_on_another_backend_is_offered_a_wider_tolerance(squares, sightd_eval, tmp_path):
+    graph, _ = Script((3, 8, 8), conv(3, 4, keys="8=2"), "Pooling 0=1 4=1", "Softmax").write(tmp_path)
+    run, path = (squares.folder, "--model", graph, "--backend", "numpy"), tmp_path / "run.json"
+    assert sightd_eval(*run, "--record", path)[0] == 0
+    stored = json.loads(path.read_text())
+    stored["pictures"][0]["detections"][0]["score"] += 0.1
+    for backend, flags, advised in (("neon", (), True), ("numpy", (), False), ("neon", ("--tolerance", "0.05"), False)):
+        path.write_text(json.dumps(stored | {"backend": backend}))
+        status, _, log = sightd_eval(*run, "--expect", path, *flags)
+        assert (status, "try --tolerance 0.05" in log) == (1, advised)
 
 
 def test_a_damaged_record_is_read_or_refused(record):
