@@ -20,13 +20,14 @@ def init(arguments: argparse.Namespace) -> int:
     from sightd.models.resolve import STARTER
 
     written = write_first_config(arguments.config, arguments.source, arguments.fps, overwrite=arguments.force)
-    model = written.chosen.rating.model
+    model, best = written.chosen.rating.model, written.best.rating.model
     if arguments.json:
         result = {
             "config": str(arguments.config),
             "cameras": [camera.description for camera in written.cameras],
             "backend": written.backend,
             "model": model,
+            "best_model": best,
             "keeps_rate": written.keeps_rate,
             "frame_ms": {it.rating.model: round(it.frame_ms, 1) for it in written.estimates},
         }
@@ -42,9 +43,14 @@ def init(arguments: argparse.Namespace) -> int:
         timing = f"{it.frame_ms:.0f} ms, {'timed' if it.rating.model == STARTER else 'estimated'}"
         print(f"{'*' if it is written.chosen else ' '} {it.rating.model:21}{timing:24}{it.rating.accuracy}")
     rate = f"{arguments.fps:g} frames a second for each camera"
-    if written.keeps_rate:
+    if not written.keeps_rate:
+        print(f"\nNo model should keep {rate}; {model} comes closest.")
+    elif model == best:
         print(f"\n{model} is the best at finding people of those that should keep {rate}.")
     else:
-        print(f"\nNo model should keep {rate}; {model} comes closest.")
+        print(f"\n{model} needs no download, and should keep {rate}.")
+        print(f'{best} should too, and finds people better: write "model: {best}", and the first run downloads it.')
+    if not written.chosen.is_here:
+        print(f'The first run downloads it. With no network, write "model: {STARTER}", which is built in but slower.')
     print_line(f"Wrote {arguments.config}. Next: {program_name()} run {shlex.quote(str(arguments.config))}")
     return 0

@@ -11,7 +11,7 @@ from sightd.core import limits
 from sightd.core.errors import SightdError, printable
 from sightd.core.files import write_atomically
 from sightd.daemon.setup import camera_for
-from sightd.models.advice import Estimate, choose_model, estimate_models, time_starter
+from sightd.models.advice import Estimate, best_model, choose_model, estimate_models, time_starter
 from sightd.models.resolve import STARTER, resolve_card
 from sightd.plugins.sources.demo import ADDRESS as BUILT_IN
 from sightd.plugins.sources.discovery import FoundCamera, find_cameras
@@ -25,6 +25,8 @@ class FirstConfig:
     backend: str
     estimates: list[Estimate]
     chosen: Estimate
+    best: Estimate
+    """What would be chosen if every model were here."""
     keeps_rate: bool
 
 
@@ -50,14 +52,16 @@ def write_first_config(path: Path, sources: Sequence[str], fps: float, *, overwr
         if any("://" in camera.address for camera in cameras):
             os.fchmod(file.fileno(), 0o600)
         file.write(_text(cameras, chosen, fps).encode())
-    return FirstConfig(cameras, backend, estimates, chosen, chosen.fps >= total_fps)
+    return FirstConfig(cameras, backend, estimates, chosen, best_model(estimates, total_fps), chosen.fps >= total_fps)
 
 
 def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
     model = chosen.rating.model
     labels = resolve_card(model).labels
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
-    supply = "Built in" if model == STARTER else "The first run downloads it"
+    supply = (
+        "Built in" if model == STARTER else "Its files are here" if chosen.is_here else "The first run downloads it"
+    )
     lines = [
         '# After a change, try this file with "sightd check".',
         "",

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from sightd.backends.registry import compile_options
+from sightd.models.catalogue import CATALOGUE
 from sightd.models.inspection import open_subject, time_network
 from sightd.models.ratings import RATINGS, Rating
 from sightd.models.resolve import STARTER
+from sightd.models.store import local_files
 
 # Decoding, resizing and the rest of the machine need the other part.
 ENGINE_SHARE = 0.7
@@ -16,6 +18,8 @@ _TIMED_FRAMES = 7
 class Estimate:
     rating: Rating
     frame_ms: float
+    is_here: bool
+    """Whether it runs with no download."""
 
     @property
     def fps(self) -> float:
@@ -31,9 +35,20 @@ def time_starter() -> tuple[float, str]:
 
 def estimate_models(starter_ms: float) -> list[Estimate]:
     starter = next(rating for rating in RATINGS if rating.model == STARTER)
-    return [Estimate(rating, starter_ms * rating.slowness * rating.gigaflop / starter.gigaflop) for rating in RATINGS]
+    return [
+        Estimate(it, starter_ms * it.slowness * it.gigaflop / starter.gigaflop, _is_here(it.model)) for it in RATINGS
+    ]
+
+
+def _is_here(model: str) -> bool:
+    return model == STARTER or local_files(CATALOGUE[model]) is not None
+
+
+def best_model(estimates: list[Estimate], fps: float) -> Estimate:
+    """The most accurate one that keeps the rate, or else the fastest."""
+    return next((it for it in estimates if it.fps >= fps), max(estimates, key=lambda it: it.fps))
 
 
 def choose_model(estimates: list[Estimate], fps: float) -> Estimate:
-    """The most accurate one that keeps the rate, or else the fastest."""
-    return next((it for it in estimates if it.fps >= fps), max(estimates, key=lambda it: it.fps))
+    """A board may have no network, so a download is chosen only when nothing here keeps the rate."""
+    return next((it for it in estimates if it.is_here and it.fps >= fps), best_model(estimates, fps))

@@ -135,6 +135,25 @@ def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tm
     assert "No model should keep 60" in capsys.readouterr().out
 
 
+def test_init_chooses_a_download_only_when_nothing_here_keeps_the_rate(plugged_in, tmp_path, monkeypatch, capsys):
+    def chosen(*flags):
+        assert main(["init", "--force", *flags]) == 0
+        return read_setup(tmp_path / "sightd.yaml").card.name, capsys.readouterr().out
+
+    monkeypatch.setattr(first_config, "time_starter", lambda: (20, "neon"))
+    model, report = chosen()
+    assert (model, 'write "model: yolox-nano"' in report) == ("starter", True)
+    model, report = chosen("--fps", "60")
+    assert (model, 'With no network, write "model: starter"' in report) == ("fastestdet", True)
+
+    monkeypatch.setenv("SIGHTD_MODEL_PATH", str(tmp_path))
+    (tmp_path / "yolox-nano").mkdir()
+    for suffix in ("param", "bin"):
+        (tmp_path / "yolox-nano" / f"yolox-nano.{suffix}").touch()
+    model, report = chosen()
+    assert (model, "download" in report) == ("yolox-nano", False)
+
+
 @pytest.mark.parametrize("name", ["no", "null", "a b #c.mp4", 'é "x": \\ \U0001f6aa\u2028.mp4'])
 def test_a_given_source_stays_text(name, tmp_path):
     (tmp_path / name).touch()

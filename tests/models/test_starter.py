@@ -8,7 +8,7 @@ import sightd
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.pictures import read_picture
-from sightd.models.advice import choose_model, estimate_models
+from sightd.models.advice import best_model, estimate_models
 from sightd.models.ratings import RATINGS
 from sightd.models.resolve import resolve_card
 from sightd.plugins.sources.demo import SAMPLES
@@ -86,7 +86,7 @@ def test_its_accuracy_on_pictures_that_it_never_saw():
     ],
 )
 def test_the_most_accurate_model_that_keeps_the_rate_is_suggested(starter_ms, fps, model):
-    assert choose_model(estimate_models(starter_ms), fps).rating.model == model
+    assert best_model(estimate_models(starter_ms), fps).rating.model == model
 
 
 def test_the_measured_ratings_are_in_order():
