@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sightd.models.catalogue import CATALOGUE
 from sightd.models.evaluation.evaluate import evaluate
+from sightd.models.ratings import RATINGS
 
 
 class Accuracy(NamedTuple):
@@ -29,9 +30,7 @@ def accuracy_of(model: str, folder: Path) -> Accuracy:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("coco", type=Path, help="a folder with instances.json and images/")
-    parser.add_argument(
-        "models", nargs="*", default=["starter", "yolov3-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"]
-    )
+    parser.add_argument("models", nargs="*", default=[rating.model for rating in RATINGS if rating.measured])
     arguments = parser.parse_args()
     print("| model | person AP@0.5 | mAP@0.5 | mAP@0.5:0.95 |\n|---|---|---|---|")
     for model in arguments.models:
