@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from tqdm import tqdm
+
 from benchmarks.harness.job import CannotRunError, Outputs
 from benchmarks.harness.models import Model, difference, reference_outputs
 from benchmarks.harness.process import EngineProcess, interleaved
@@ -58,13 +60,14 @@ class _Field:
             self.engines.remove(engine)
             self.left_out[engine] = str(error)
 
-    def turns(self, rounds: int = 1) -> Iterator[tuple[int, str]]:
-        return (turn for turn in interleaved(tuple(self.engines), rounds) if turn[1] in self.engines)
+    def turns(self, stage: str, rounds: int = 1) -> Iterator[tuple[int, str]]:
+        turns = list(interleaved(self.engines, rounds))
+        return (turn for turn in tqdm(turns, stage, leave=False, disable=None) if turn[1] in self.engines)
 
 
 def compare(name: str, model: Model, peers: Sequence[str], rounds: int, starts: int) -> Comparison:
     field, job = _Field(peers), model.job
-    for _, engine in field.turns():
+    for _, engine in field.turns("converting"):
         with field.attempt(engine):
             _convert(engine, model)
 
@@ -73,7 +76,7 @@ def compare(name: str, model: Model, peers: Sequence[str], rounds: int, starts: 
     outputs: dict[str, list[Outputs]] = {}
     peaks: dict[str, float] = {}
     with ExitStack() as stack:
-        for _, engine in field.turns(starts):
+        for _, engine in field.turns("starting", starts):
             with field.attempt(engine):
                 if engine in processes:
                     processes[engine].close()
@@ -81,10 +84,10 @@ def compare(name: str, model: Model, peers: Sequence[str], rounds: int, starts: 
                 seconds, first = processes[engine].call("load", FIRST_SEED)
                 start_ms[engine].append(1000 * seconds)
                 outputs[engine] = [first]
-        for number, engine in field.turns(rounds):
+        for number, engine in field.turns("timing", rounds):
             with field.attempt(engine):
                 round_ms[engine].append(1000 * processes[engine].call("turn", number))
-        for _, engine in field.turns():
+        for _, engine in field.turns("checking"):
             with field.attempt(engine):
                 peaks[engine] = processes[engine].call("peak_megabytes")
                 outputs[engine].append(processes[engine].call("outputs", LAST_SEED))

@@ -41,7 +41,8 @@ def load_ncnn(job: Job) -> Run:
 
     def run(image: Floats) -> Outputs:
         with net.create_extractor() as extractor:
-            extractor.input(job.input, ncnn.Mat(image))
+            if extractor.input(job.input, ncnn.Mat(image)):
+                raise CannotRunError("it does not take the input")
             results = {name: extractor.extract(name) for name in job.outputs}
         if any(status for status, _ in results.values()):
             raise CannotRunError("it does not compute every output")
