@@ -8,6 +8,8 @@ import os
 import shlex
 import subprocess
 import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -19,10 +21,15 @@ COMMON_FLAGS = [
     *("-Wall", "-Wextra", "-Wshadow", "-Wvla"),
 ]
 COMMON_FILES: dict[str, list[str]] = {"cpu.c": [], "pool.c": [], "isa_portable.c": []}
+# GCC's first scheduling pass hoists loads until the register tile spills.
+ARM_FLAGS = ["-fno-schedule-insns"]
 FILES_BY_MACHINE = {
-    "x86_64": {"isa_avx2.c": ["-mavx2", "-mfma"]},
-    # GCC's first scheduling pass hoists loads until the register tile spills.
-    "aarch64": {"isa_neon.c": ["-fno-schedule-insns"]},
+    "x86_64": {"isa_avx2.c": ["-mavx2", "-mfma"], "isa_avx512.c": ["-mavx512dq", "-mavx512vnni", "-mfma"]},
+    "aarch64": {
+        "isa_neon.c": ARM_FLAGS,
+        "isa_armv82.c": [*ARM_FLAGS, "-march=armv8.2-a+dotprod"],
+        "isa_armv82_half.c": [*ARM_FLAGS, "-march=armv8.2-a+fp16"],
+    },
 }
 
 
@@ -43,10 +50,17 @@ class BuildKernels(build_ext):
 
         machine = subprocess.check_output([*compiler, "-dumpmachine"], text=True).split("-")[0]
         compile_command = [*compiler, *COMMON_FLAGS, *from_environment("CFLAGS")]
-        objects = []
-        for name, flags in (COMMON_FILES | FILES_BY_MACHINE.get(machine, {})).items():
-            objects.append(work / f"{name}.o")
-            subprocess.run([*compile_command, *flags, "-c", SOURCES / name, "-o", objects[-1]], check=True)
+        checksum = f"-DHEADER_CHECKSUM={zlib.crc32((SOURCES / 'kernels.h').read_bytes())}u"
+
+        def compiled(name: str, flags: list[str]) -> Path:
+            result = work / f"{name}.o"
+            subprocess.run([*compile_command, checksum, *flags, "-c", SOURCES / name, "-o", result], check=True)
+            return result
+
+        files = FILES_BY_MACHINE.get(machine, {}) | COMMON_FILES
+        # Each compiler takes about 300 MB, and a small board has no more than 1 GB.
+        with ThreadPoolExecutor(2) as compilers:
+            objects = list(compilers.map(compiled, files, files.values()))
         library.parent.mkdir(parents=True, exist_ok=True)
         link_flags = ["-shared", *from_environment("LDFLAGS"), "-lm"]
         subprocess.run([*compile_command, *objects, *link_flags, "-o", library], check=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from sightd.core.records import Floats
 from sightd.graph.model import SizedGraph
@@ -23,6 +23,28 @@ class Program(Protocol):
 
     def run(self, image: Floats) -> dict[str, Floats]:
         """Takes the input's shape with any strides, and returns new arrays. Safe from several threads."""
+
+
+@dataclass(frozen=True)
+class LayerTiming:
+    layer: str
+    kernel: str
+    shape: str
+    seconds: float
+    peak_share: float
+    """Of the rate at which the same threads multiply when they do nothing else."""
+    weight_bytes: int
+
+
+@runtime_checkable
+class Profiled(Protocol):
+    """What a program may offer besides."""
+
+    @property
+    def precision(self) -> str:
+        """What it computes in now."""
+
+    def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]: ...
 
 
 class Backend(Protocol):

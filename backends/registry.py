@@ -1,12 +1,12 @@
 """Picks a backend and compiles a graph on it."""
 
 import logging
-import os
 from collections.abc import Callable
 from typing import get_args
 
 import numpy as np
 
+from sightd.backends.cores import default_threads
 from sightd.backends.numpy.operators import function_for
 from sightd.backends.protocols import Backend, CompileOptions, Precision, Program
 from sightd.core import limits
@@ -27,7 +27,7 @@ def backend_names() -> list[str]:
 
 def compile_options(threads: int | None = None, precision: Precision = "auto") -> CompileOptions:
     if threads is None:
-        threads = min(len(os.sched_getaffinity(0)), limits.MAX_THREADS)
+        threads = min(default_threads(), limits.MAX_THREADS)
     if not isinstance(threads, int | np.integer) or not 1 <= threads <= limits.MAX_THREADS:
         raise BackendError(f"threads must be a whole number from 1 to {limits.MAX_THREADS}, not {threads!r}")
     if precision not in get_args(Precision):

@@ -1,4 +1,5 @@
 import argparse
+from typing import Any
 
 from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, size
 from sightd.cli.printing import print_line
@@ -12,6 +13,9 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--size", type=size, help="the network's input, as WIDTHxHEIGHT")
     parser.add_argument("--runs", type=bounded(int, 1, 100_000), default=10, help="timed frames (default: 10)")
+    parser.add_argument(
+        "--layers", action="store_true", help="also show each layer's kernel, time and share of the peak"
+    )
     add_engine_arguments(parser)
 
 
@@ -20,13 +24,27 @@ def bench(arguments: argparse.Namespace) -> int:
     from sightd.models.inspection import open_subject, time_network
 
     options = compile_options(arguments.threads, arguments.precision)
-    result = time_network(open_subject(arguments.model, arguments.size), arguments.backend, options, arguments.runs)
+    subject = open_subject(arguments.model, arguments.size)
+    result = time_network(subject, arguments.backend, options, arguments.runs, layers=arguments.layers)
     if arguments.json:
         print(to_json(result))
         return 0
+    if arguments.layers:
+        _print_layers(result["layers"])
     width, height = result["size"]
     print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {result['threads']} thread(s)")
     print("  frame  {median_ms:.1f} ms, the median of {runs} ({min_ms:.1f} to {max_ms:.1f})".format_map(result))
     print(f"  rate   {1000 / result['median_ms']:.1f} frames a second")
+    print(f"  values {result['precision']}")
     print(f"  load   {result['load_ms']:.0f} ms{', with seeded weights' if result['seeded'] else ''}")
     return 0
+
+
+def _print_layers(rows: list[dict[str, Any]]) -> None:
+    widths = {key: max((len(row[key]) for row in rows), default=0) for key in ("layer", "kernel", "shape")}
+    for row in rows:
+        share = f"{row['peak_share']:5.0%} of peak" if row["peak_share"] else ""
+        print_line(
+            f"{'  '.join(row[key].ljust(width) for key, width in widths.items())} {row['ms']:8.2f} ms {share}".rstrip()
+        )
+    print(f"a frame reads {sum(row['weight_bytes'] for row in rows) / 1e6:.1f} MB of weights\n")

@@ -23,6 +23,8 @@ class Node(Generic[Op_co]):
     output: str
     place: str = field(default="", compare=False)
     """The file and line that declared it."""
+    needs_fp32: bool = False
+    """Whether its file says that fp16 would not do for it."""
 
     def error(self, problem: str, setting: str = "") -> ModelError:
         return ModelError(f"{self.place + ': ' if self.place else ''}{self.name}: {problem}", setting)

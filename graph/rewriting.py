@@ -45,7 +45,7 @@ def rewrite(graph: SizedGraph, *rules: Rule) -> SizedGraph:
             if better := rule(node, earlier):
                 earlier.uses.update(better.inputs)
                 _release(list(node.inputs), earlier)
-                node = replace(better, output=node.output)
+                node = replace(better, output=node.output, needs_fp32=node.needs_fp32 or better.needs_fp32)
         earlier.writers[node.output] = node
     return replace(graph, nodes=tuple(earlier.writers.values()))
 

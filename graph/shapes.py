@@ -79,7 +79,7 @@ class _Sizing:
         # No file's names hold a blank.
         name = f"{node.output} {len(self.nodes)}"
         self.tensors[name] = Tensor(name, output_shape(op, [it.shape for it in inputs]), self._emit, is_int8)
-        self.nodes.append(Node(node.name, op, tuple(it.name for it in inputs), name, node.place))
+        self.nodes.append(Node(node.name, op, tuple(it.name for it in inputs), name, node.place, node.needs_fp32))
         return self.tensors[name]
 
     def _gives_int8(self, op: ops.Op, reads_int8: bool) -> bool:

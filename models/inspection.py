@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from sightd.backends.protocols import CompileOptions
-from sightd.backends.registry import compile_options, prepared, refusals_by_backend
-from sightd.core.errors import SightdError
+from sightd.backends.protocols import CompileOptions, LayerTiming, Profiled
+from sightd.backends.registry import compile_graph, compile_options, prepared, refusals_by_backend
+from sightd.core.errors import BackendError, SightdError
 from sightd.core.records import Size
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.fixed_size import takes_one_size
@@ -26,7 +26,6 @@ from sightd.models.catalogue import CATALOGUE
 from sightd.models.conventions import USUAL_SIZE
 from sightd.models.draft import card_text
 from sightd.models.frame_detector import check_size, make_head
-from sightd.models.network import Network
 from sightd.models.resolve import bare_files, export_metadata, resolve_card
 
 log = logging.getLogger(__name__)
@@ -99,12 +98,16 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
     }
 
 
-def time_network(subject: Subject, backend: str, options: CompileOptions, runs: int) -> dict[str, Any]:
+def time_network(
+    subject: Subject, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
+) -> dict[str, Any]:
     graph = subject.runnable()
     if subject.weights_path is None:
         log.info("%s has no weights here, so they are seeded", subject.graph_path.name)
     started = time.perf_counter()
-    network = Network(graph, backend, options)
+    program = compile_graph(graph, backend, options)
+    if layers and not isinstance(program, Profiled):
+        raise BackendError(f'the {program.backend} backend cannot time its layers; use the backend "native"')
     load_seconds = time.perf_counter() - started
 
     random = np.random.default_rng(0)
@@ -112,18 +115,32 @@ def time_network(subject: Subject, backend: str, options: CompileOptions, runs: 
     for _ in range(_WARM_UP_RUNS + runs):
         image = random.random(graph.shapes[graph.input], dtype=np.float32)
         started = time.perf_counter()
-        network.run(image)
+        program.run(image)
         seconds.append(time.perf_counter() - started)
     del seconds[:_WARM_UP_RUNS]
+    timings = program.time_layers(image, runs) if layers and isinstance(program, Profiled) else []
     return {
+        **({"layers": [_layer_row(timing) for timing in timings]} if layers else {}),
         "graph": str(subject.graph_path),
         "seeded": subject.weights_path is None,
         "size": graph.size,
-        "backend": network.backend,
+        "backend": program.backend,
+        "precision": program.precision if isinstance(program, Profiled) else "fp32",
         "threads": options.threads,
         "runs": runs,
         "load_ms": round(1000 * load_seconds, 1),
         "median_ms": round(1000 * statistics.median(seconds), 3),
         "min_ms": round(1000 * min(seconds), 3),
         "max_ms": round(1000 * max(seconds), 3),
+    }
+
+
+def _layer_row(timing: LayerTiming) -> dict[str, Any]:
+    return {
+        "layer": timing.layer,
+        "kernel": timing.kernel,
+        "shape": timing.shape,
+        "ms": round(1000 * timing.seconds, 4),
+        "peak_share": round(timing.peak_share, 3),
+        "weight_bytes": timing.weight_bytes,
     }

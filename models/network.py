@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sightd.backends.protocols import CompileOptions, Precision
+from sightd.backends.protocols import CompileOptions, Precision, Profiled
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.core.errors import ModelError, SightdError
 from sightd.core.files import StrPath, as_path
@@ -34,6 +34,11 @@ class Network:
     def backend(self) -> str:
         """What runs the graph, such as `neon`, `avx2` or `numpy`."""
         return self._program.backend
+
+    @property
+    def precision(self) -> str:
+        """`fp32`, or `fp16` for as long as the network runs in that."""
+        return self._program.precision if isinstance(self._program, Profiled) else "fp32"
 
     def run(self, image: ArrayLike) -> dict[str, Floats]:
         """Takes (channels, height, width) floats, and returns each output blob in ncnn's shape."""

@@ -1,217 +1,78 @@
-"""Picks a kernel for each convolution, and cuts its work into tiles."""
+"""Picks the way to run each convolution, by a model of its arithmetic and its memory traffic.
+
+Costs count the time of one vector multiplication for each lane. They never depend on the number of
+threads, since the choice decides how a result is rounded.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import get_args
 
-from sightd.backends.native import packing
-from sightd.backends.native.packing import WINOGRAD_POSITIONS
-from sightd.backends.native.sliding import sliding_step
-from sightd.backends.native.steps import (
-    FLOAT_BYTES,
-    POINTER_BYTES,
-    Fields,
-    Step,
-    Target,
-    activation_fields,
-    divide_up,
-    round_up,
-    tensor_fields,
-    window_fields,
-)
-from sightd.backends.native.views import View
-from sightd.graph import ops
+from sightd.backends.native.conv_job import ConvJob, is_depthwise
+from sightd.backends.native.direct import depthwise_step, gemm_step
+from sightd.backends.native.steps import Step, divide_up, round_up
+from sightd.backends.native.winograd import Schedule, Winograd, forms_for
 
-# What a tile reads again for each panel should stay in a core's share of the second-level cache.
-_BLOCK_BYTES = 192 << 10
-_MOST_BLOCK_PIXELS = 384
-# Each weight that comes from memory should meet this many pixels.
-_LEAST_BLOCK_PIXELS = 84
-# Below this many input channels, a tap is too short to pay for its pointers.
-_FEW_CHANNELS = 8
-# float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.
-_EXACT_FLOAT_TERMS = (1 << 24) // (128 * ops.INT8_LIMIT)
-
-_PATCH = 4
-_WINOGRAD_LEAST_CHANNELS = 16
-# Transformed weights are four times as large. With fewer patches, a board's memory cannot feed them.
-_WINOGRAD_LEAST_PATCHES = 24
-# Weights up to this size stay cached, so small blocks may each transform their own input.
-_WINOGRAD_CACHED_BYTES = 1536 << 10
-_WINOGRAD_OWN_PATCHES = 24
-_WINOGRAD_SHARED_PATCHES = 60
-_WINOGRAD_GROUP_COLUMNS = 32
+# On a Pi 4 or 5, all cores together do about 24 multiplications while a value comes from memory.
+# Prefetching hides about half of that.
+_FROM_MEMORY = 12.0
+_FROM_SHARED_CACHE = 3.0
+_PRIVATE_CACHE_BYTES = 256 << 10
+_SHARED_CACHE_BYTES = 1536 << 10
+# For each value that a transform reads or writes at its positions: its sums, loads and stores.
+_INPUT_TRANSFORM = 11.0
+_OUTPUT_TRANSFORM = 9.0
+_WEIGHT_TRANSFORM = 4.5
+# Starting and storing a register tile, for each of its sums.
+_TILE = 4.0
 
 
-@dataclass(frozen=True)
-class ConvJob:
-    op: ops.Conv
-    input: View
-    output: View
-    residual: View | None
-    target: Target
-    writes_words: bool
-
-    @property
-    def pixels(self) -> int:
-        return self.output.shape[1] * self.output.shape[2]
-
-    @property
-    def patches(self) -> int:
-        return divide_up(self.output.shape[1], _PATCH) * divide_up(self.output.shape[2], _PATCH)
-
-    def epilogue(self) -> Fields:
-        op = self.op
-        bias = partial(packing.pack_bias, op.bias, op.out_channels)
-        residual = tensor_fields(self.residual) if self.residual else {}
-        if isinstance(op.activation, ops.Leaky | None) and not op.quantization and not op.residual_first:
-            return {"bias": bias, "slope": op.activation.slope if op.activation else 1, "residual": residual}
-        finishing: dict[str, Any] = {
-            "activation": activation_fields(op.activation),
-            "residual": residual,
-            "residual_first": op.residual_first,
-            "writes_words": self.writes_words,
-        }
-        if quantization := op.quantization:
-            multipliers = ops.Weights((op.out_channels,), partial(quantization.multipliers, op.out_channels))
-            finishing |= {"scale": partial(packing.plain, multipliers), "shift": bias}
-            bias = partial(packing.pack_bias, None, op.out_channels)
-        if op.output_scale:
-            finishing["output_scale"] = partial(packing.plain, op.output_scale)
-        return {"bias": bias, "slope": 1, "is_staged": True, "finishing": finishing}
-
-    def dense_fields(self) -> Fields:
-        zero_count = max(self.op.in_channels * self.op.window.kernel[1], self.target.tile_columns)
-        return {
-            "input": tensor_fields(self.input),
-            "output": {**tensor_fields(self.output), "channels": self.op.out_channels},
-            "window": window_fields(self.op.window),
-            "epilogue": self.epilogue(),
-            "zeros": partial(packing.filled, zero_count, 0),
-        }
-
-
-def _is_depthwise(op: ops.Conv) -> bool:
-    return op.groups == op.in_channels == op.out_channels
-
-
-def multiplies_words(op: ops.Conv) -> bool:
-    """A depthwise sum has no neighbouring channels to fill a word with, and is short enough for floats."""
-    return bool(op.quantization) and not (_is_depthwise(op) and math.prod(op.window.kernel) <= _EXACT_FLOAT_TERMS)
-
-
-def fits_depthwise(job: ConvJob) -> bool:
-    return _is_depthwise(job.op) and not multiplies_words(job.op)
-
-
-def fits_winograd(job: ConvJob) -> bool:
-    op, window = job.op, job.op.window
-    return (
-        (window.kernel, window.stride, window.dilation, op.groups) == ((3, 3), (1, 1), (1, 1), 1)
-        and not op.quantization
-        and min(op.in_channels, op.out_channels) >= _WINOGRAD_LEAST_CHANNELS
-        and job.patches >= _WINOGRAD_LEAST_PATCHES
-        and job.patches * WINOGRAD_POSITIONS < job.pixels * 9 / 2
+def _read_again(values: int, times: int, value_bytes: int) -> float:
+    size = values * value_bytes
+    each = (
+        0 if size <= _PRIVATE_CACHE_BYTES else _FROM_SHARED_CACHE if size <= _SHARED_CACHE_BYTES else _FROM_MEMORY / 2
     )
+    return values * (times - 1) * each
 
 
-def depthwise(job: ConvJob) -> Iterator[Step]:
-    fields: Fields = {
-        "epilogue": job.epilogue(),
-        # One input channel for each output, in panels that are one vector wide.
-        "weights": partial(packing.pack_dense, job.op.weights, 1, job.target.lanes, job.target.lanes),
-    }
-    yield sliding_step("depthwise", job.op.window, job.input, job.output, 0, job.target, fields)
+def direct_cost(job: ConvJob) -> float:
+    op, columns = job.op, round_up(job.op.out_channels, job.target.table.lanes)
+    return job.pixels * columns * (math.prod(op.weights.shape[1:]) + _TILE) + op.weights.size * _FROM_MEMORY
 
 
-def gemm(job: ConvJob) -> Iterator[Step]:
-    op, target, window = job.op, job.target, job.op.window
-    inputs, taps = job.input.shape[0] // op.groups, window.kernel[0] * window.kernel[1]
-    whole_rows = inputs < _FEW_CHANNELS and window.kernel[1] > 1 and window.dilation[1] == 1
-    whole_rows = whole_rows and job.input.pixel_stride == inputs
-
-    fresh_bytes = FLOAT_BYTES * inputs * min(taps, window.stride[0] * window.stride[1])
-    block_pixels = min(max(_BLOCK_BYTES // fresh_bytes, _LEAST_BLOCK_PIXELS), _MOST_BLOCK_PIXELS)
-    pixel_blocks, column_blocks = _cut(
-        rows=job.pixels,
-        row_blocks=divide_up(job.pixels, block_pixels),
-        panels=divide_up(op.out_channels // op.groups, target.tile_columns),
-        tiles=divide_up(target.tiles_for(op.weights.size * job.pixels), op.groups),
-        split_columns=op.weights.size * FLOAT_BYTES > _BLOCK_BYTES,
+def winograd_cost(plan: Winograd) -> float:
+    table, form, inputs = plan.job.target.table, plan.form, plan.job.op.in_channels
+    transformed = plan.patches * form.span**2 * round_up(inputs, table.lanes)
+    products = plan.patches * form.span**2 * plan.columns
+    rows = divide_up(plan.patches, plan.patch_blocks)
+    # A tile of few rows loads a weight for too few multiplications.
+    cost = (
+        plan.multiplications * max(1, 4 / rows)
+        + transformed * _INPUT_TRANSFORM
+        + products * (_OUTPUT_TRANSFORM + _TILE)
     )
-    panels = op.weights, op.groups, target.lanes, target.tile_columns
-    words = target.word_values, target.splits_weight_words
-    weights = partial(packing.pack_words, *panels, *words) if op.quantization else partial(packing.pack_dense, *panels)
-    fields: Fields = {
-        **job.dense_fields(),
-        "weights": weights,
-        "groups": op.groups,
-        "pixel_blocks": pixel_blocks,
-        "column_blocks": column_blocks,
-        "whole_rows": whole_rows,
-    }
-    per_tap = POINTER_BYTES + (inputs * FLOAT_BYTES if whole_rows else 0)
-    scratch = divide_up(job.pixels, pixel_blocks) * taps * per_tap
-    yield Step(
-        "conv_int8" if op.quantization else "conv",
-        "conv_args",
-        fields,
-        op.groups * pixel_blocks * column_blocks,
-        scratch,
-    )
+    cost += plan.stored_weights * _FROM_MEMORY + _read_again(plan.stored_weights, plan.patch_blocks, table.value_bytes)
+    if plan.schedule != "local":
+        cost += transformed * _FROM_MEMORY * min(1, transformed * table.value_bytes / _SHARED_CACHE_BYTES)
+    block = transformed // plan.patch_blocks
+    cost += plan.patch_blocks * _read_again(block, plan.columns // table.tile_columns, table.value_bytes) / 4
+    if plan.schedule == "live":
+        cost += plan.patch_blocks * form.weight_span**2 * inputs * plan.columns * _WEIGHT_TRANSFORM
+        cost += plan.multiplications * 0.05
+    return cost
 
 
-def winograd(job: ConvJob) -> Iterator[Step]:
-    op, target = job.op, job.target
-    columns = _WINOGRAD_GROUP_COLUMNS
-    # One cache line more than the channels, so that positions do not all fall into one cache set.
-    position_stride = round_up(op.in_channels, packing.SLACK_FLOATS) + packing.SLACK_FLOATS
-    transformed_weights = op.in_channels * op.out_channels * WINOGRAD_POSITIONS
-    shares_input = transformed_weights * FLOAT_BYTES > _WINOGRAD_CACHED_BYTES
-    patch_blocks, column_blocks = _cut(
-        rows=job.patches,
-        row_blocks=divide_up(job.patches, _WINOGRAD_SHARED_PATCHES if shares_input else _WINOGRAD_OWN_PATCHES),
-        panels=divide_up(op.out_channels, columns),
-        tiles=target.tiles_for(transformed_weights * job.patches),
-        split_columns=shares_input,
-    )
-    fields = {
-        **job.dense_fields(),
-        "weights": partial(packing.pack_winograd, op.weights, target.lanes, target.tile_columns, columns),
-        "position_stride": position_stride,
-        "patch_blocks": patch_blocks,
-        "column_blocks": column_blocks,
-        "group_columns": columns,
-    }
-    floats_per_patch = WINOGRAD_POSITIONS * columns + target.lanes
-    if shares_input:
-        fields["transformed"] = View.new((position_stride, job.patches, WINOGRAD_POSITIONS))
-        yield Step("winograd_input", "winograd_args", fields, divide_up(job.output.shape[1], _PATCH))
-    else:
-        floats_per_patch += WINOGRAD_POSITIONS * position_stride
-    scratch = divide_up(job.patches, patch_blocks) * (floats_per_patch * FLOAT_BYTES + POINTER_BYTES)
-    yield Step("winograd", "winograd_args", fields, patch_blocks * column_blocks, scratch)
-
-
-def _cut(*, rows: int, row_blocks: int, panels: int, tiles: int, split_columns: bool) -> tuple[int, int]:
-    """Blocks of rows and of columns that give about `tiles` tiles. Large weights are shared out by column."""
-    if row_blocks >= 2 * tiles:
-        return row_blocks, 1
-    if not split_columns:
-        return min(rows, round_up(row_blocks, tiles)), 1
-    column_blocks = min(panels, tiles)
-    return min(rows, max(row_blocks, tiles // column_blocks)), column_blocks
-
-
-class Rule(NamedTuple):
-    fits: Callable[[ConvJob], bool]
-    lower: Callable[[ConvJob], Iterator[Step]]
-
-
-CONV_RULES = (Rule(fits_depthwise, depthwise), Rule(fits_winograd, winograd), Rule(lambda _: True, gemm))
+def best_winograd(job: ConvJob) -> Winograd | None:
+    """None where the direct way is cheaper."""
+    plans = (Winograd(job, form, schedule) for form in forms_for(job) for schedule in get_args(Schedule))
+    best = min(plans, key=winograd_cost, default=None)
+    return best if best and winograd_cost(best) < direct_cost(job) else None
 
 
 def convolution_steps(job: ConvJob) -> Iterator[Step]:
-    return next(rule for rule in CONV_RULES if rule.fits(job)).lower(job)
+    if is_depthwise(job.op):
+        yield depthwise_step(job)
+    elif plan := best_winograd(job):
+        yield from plan.steps()
+    else:
+        yield gemm_step(job)

@@ -1,11 +1,11 @@
 """Decides where each computed tensor lives. A part of a concatenation is written into it at once."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from sightd.backends.native.views import View, with_fastest
+from sightd.backends.native.views import Order, View, with_fastest
 from sightd.core.records import Shape
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
@@ -25,10 +25,10 @@ def addressed(op: Addressing, source: View) -> View | None:
     return source
 
 
-def reshaping_copy(source: Shape, shape: Shape) -> tuple[View, View]:
+def reshaping_copy(source: View, shape: Shape) -> tuple[View, View]:
     """A new tensor, and the same one in the shape of its source."""
     for order in (None, range(len(shape))):
-        if as_source := (result := View.new(shape, order)).reshaped(source):
+        if as_source := (result := source.another(shape, order)).reshaped(source.shape):
             return result, as_source
     raise AssertionError("C's order takes any shape")
 
@@ -46,14 +46,17 @@ def parts(op: ops.Concat | ops.Pad, whole: View, shapes: Sequence[Shape]) -> Ite
         start += shape[op.axis]
 
 
-def plan_homes(graph: SizedGraph) -> dict[str, View]:
+def plan_homes(graph: SizedGraph, value_bytes: Callable[[str], int]) -> dict[str, View]:
     """A place for the input, and for the result of every operator that is not addressing or a constant."""
-    views = {graph.input: View.new(graph.shapes[graph.input])}
+    views = {graph.input: View.new(graph.shapes[graph.input], value_bytes=value_bytes(graph.input))}
     writers: dict[str, Node[ops.Op]] = {}
     for node in graph.nodes:
         op, shape, inputs = node.op, graph.shapes[node.output], [views[name] for name in node.inputs]
-        view = addressed(op, inputs[0]) if isinstance(op, Addressing) else _new_home(op, inputs, shape)
-        views[node.output] = view or reshaping_copy(inputs[0].shape, shape)[0]
+        if isinstance(op, Addressing):
+            view = addressed(op, inputs[0])
+        else:
+            view = View.new(shape, _order_for(op, inputs, len(shape)), value_bytes=value_bytes(node.output))
+        views[node.output] = view or reshaping_copy(inputs[0], shape)[0]
         if view:
             writers[node.output] = node
 
@@ -70,16 +73,16 @@ def plan_homes(graph: SizedGraph) -> dict[str, View]:
     return {graph.input: views[graph.input], **homes}
 
 
-def _new_home(op: ops.Op, inputs: Sequence[View], shape: Shape) -> View:
+def _order_for(op: ops.Op, inputs: Sequence[View], rank: int) -> Order | None:
     """Keeps the order of the largest input, so that both are walked through in step."""
     if isinstance(op, ops.Conv | ops.MaxPool | ops.Upsample | ops.Constant):
-        return View.new(shape)
+        return None
     if isinstance(op, ops.MatMul):
-        return View.new(shape, range(len(shape)))
+        return range(rank)
     order = max(inputs, key=lambda view: math.prod(view.shape)).order
     if isinstance(op, ops.Softmax) or (isinstance(op, ops.Take) and len(inputs) > 1):
         order = with_fastest(order, op.axis)
-    return View.new(shape, order)
+    return order
 
 
 def _traced(

@@ -9,11 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sightd.backends.native import packing
-from sightd.backends.native.steps import FLOAT_BYTES, POINTER_BYTES, Fields, Step, Target, activation_fields, round_up
+from sightd.backends.native.steps import (
+    FLOAT_BYTES,
+    POINTER_BYTES,
+    Fields,
+    Step,
+    Target,
+    Work,
+    activation_fields,
+    round_up,
+)
 from sightd.backends.native.views import Buffer, View
-from sightd.core.records import Floats
 from sightd.graph import ops
 from sightd.graph.output_shapes import with_side
+from sightd.graph.symbolic import show
 
 _AXES = 6
 # Moving a value costs about as much as this many multiplications.
@@ -65,7 +74,7 @@ class Nests:
     """Each method takes the output last."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self._target, self._table = target, target.table
 
     def _step(
         self,
@@ -79,16 +88,31 @@ class Nests:
     ) -> Step:
         tiles = self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(views[0].shape))
         nest, tiles = _nest(_loops(views, row_axis), views, tiles)
-        return Step(kernel, struct, nest if struct == "nest" else {"nest": nest, **more}, tiles)
+        return Step(self._table, kernel, struct, nest if struct == "nest" else {"nest": nest, **more}, tiles)
 
     def activate(self, op: ops.Activation | None, source: View, output: View) -> Step:
         return self._step("activate", "activate_args", (output, source), {"activation": activation_fields(op)})
 
     def copy(self, source: View, output: View) -> Step:
-        return self.activate(None, source, output)
+        return replace(self.activate(None, source, output), work=Work("copy"))
+
+    def transfer(self, source: View, output: View) -> Step:
+        """A copy to or from the caller's memory, which has no room for reading past its end."""
+        return self._step("transfer", "nest", (output, source), {})
 
     def fill(self, value: float, output: View) -> Step:
-        return self.copy(View.new((1,) * len(output.shape), values=partial(packing.filled, 1, value)), output)
+        values = partial(packing.filled, 1, value, self._table)
+        return self.copy(View.new((1,) * len(output.shape), None, values, value_bytes=self._table.value_bytes), output)
+
+    def convert(self, source: View, output: View) -> Step:
+        views = output, source
+        # The kernels count strides in halves.
+        loops = [
+            _Loop(size, tuple(it * view.buffer.value_bytes // 2 for it, view in zip(strides, views, strict=True)))
+            for size, strides in _loops(views)
+        ]
+        nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))
+        return Step(self._table, "widen" if output.buffer.value_bytes == FLOAT_BYTES else "narrow", "nest", nest, tiles)
 
     def upsample(self, op: ops.Upsample, source: View, output: View) -> Step:
         channels, height, width = source.shape
@@ -104,7 +128,9 @@ class Nests:
         return self._step("binary", "binary_args", (output, first, second), {"function": _constant_for(op.function)})
 
     def quantize(self, scale: ops.Weights, source: View, output: View) -> Step:
-        return self._step("quantize", "quantize_args", (output, source), {"scale": partial(packing.plain, scale)})
+        return self._step(
+            "quantize", "quantize_args", (output, source), {"scale": partial(packing.plain, scale, self._table)}
+        )
 
     def to_words(self, scale: ops.Weights, groups: int, source: View, words: View) -> Step:
         """Each group of channels starts on a new word."""
@@ -112,7 +138,7 @@ class Nests:
         grouped = source.reshaped((groups, channels // groups, height, width))
         output = words.reshaped((groups, words.shape[0] // groups, height, width))
         assert grouped and output, "splitting an axis moves nothing"  # noqa: PT018
-        fields: Fields = {"scale": partial(packing.plain, scale), "writes_words": True}
+        fields: Fields = {"scale": partial(packing.plain, scale, self._table), "writes_words": True}
         return self._step(
             "quantize", "quantize_args", (replace(output, shape=grouped.shape), grouped), fields, row_axis=1
         )
@@ -128,25 +154,30 @@ class Nests:
 
     def softmax(self, op: ops.Softmax, source: View, output: View) -> Step:
         step = self._step("softmax", "nest", (output, source), {}, row_axis=op.axis, depth=4)
-        return replace(step, scratch_bytes=FLOAT_BYTES * round_up(output.shape[op.axis], self._target.lanes))
+        return replace(step, scratch_bytes=self._table.value_bytes * round_up(output.shape[op.axis], self._table.lanes))
 
     def resample(self, op: ops.Resample, source: View, output: View) -> Step:
         count, depth = op.indices.shape
         along = with_side((1,) * len(output.shape), op.axis, count)
         pairs = partial(packing.copied, np.stack([op.indices.view(np.float32), op.weights], axis=-1))
-        table = View(Buffer(2 * count * depth, pairs), 0, along, (2 * depth,) * len(along))
+        pitch = 2 * FLOAT_BYTES * depth // self._table.value_bytes
+        table = View(Buffer(count * pitch, self._table.value_bytes, pairs), 0, along, (pitch,) * len(along))
         views = output, source.sliced(op.axis, 0, 1), table
         loops = _loops(views)
         # All values of a row share their taps.
         loops += [_Loop(1, (0, 0, 0))] if loops[-1].strides[2] else []
         nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(output.shape)))
         return Step(
-            "resample", "depth_args", {"nest": nest, "depth": depth, "depth_stride": source.strides[op.axis]}, tiles
+            self._table,
+            "resample",
+            "depth_args",
+            {"nest": nest, "depth": depth, "depth_stride": source.strides[op.axis]},
+            tiles,
         )
 
     def pick(self, op: ops.Take, sources: Sequence[View], output: View) -> Step:
         """The axis must be the fastest of every operand."""
-        table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._target.lanes)
+        table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._table.lanes)
         fields: Fields = {"table": partial(packing.copied, table), "loads": table.shape[1]}
         return self._step("pick", "pick_args", (output, *sources), fields, row_axis=op.axis)
 
@@ -158,16 +189,17 @@ class Nests:
         # Each tile packs the second operand anew, so there are no more of them than threads.
         tiles = min(self._target.threads, self._target.tiles_for(depth * math.prod(output.shape)))
         nest, tiles = _nest(loops, views, tiles)
-        scratch = FLOAT_BYTES * depth * self._target.tile_columns + POINTER_BYTES * rows
+        scratch = self._table.value_bytes * depth * self._table.tile_columns + POINTER_BYTES * rows
         fields: Fields = {"nest": nest, "depth": depth, "depth_stride": second.strides[-2]}
-        return Step("matmul", "depth_args", fields, tiles, scratch)
+        work = Work("matmul", show(output.shape), depth * math.prod(output.shape))
+        return Step(self._table, "matmul", "depth_args", fields, tiles, scratch, work)
 
 
 def _constant_for(function: ops.BinaryFunction) -> str:
     return f"BINARY_{function.upper()}"
 
 
-def _pick_table(indices: list[int], first_length: int, lanes: int) -> Floats:
+def _pick_table(indices: list[int], first_length: int, lanes: int) -> ops.Indices:
     """Covers each output vector with as few loads as will do. kernels.h gives the layout."""
     vectors = []
     for start in range(0, len(indices), lanes):
@@ -179,4 +211,4 @@ def _pick_table(indices: list[int], first_length: int, lanes: int) -> Floats:
             loads[-1][2 + lane] = place - loads[-1][1]
         vectors.append(loads)
     most = max(2, *map(len, vectors))
-    return np.array([loads + loads[-1:] * (most - len(loads)) for loads in vectors], np.int32).view(np.float32)
+    return np.array([loads + loads[-1:] * (most - len(loads)) for loads in vectors], np.int32)

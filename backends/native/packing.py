@@ -4,50 +4,53 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sightd.backends.native.steps import round_up
-from sightd.core.records import Floats
+from sightd.backends.native.steps import Table, round_up
+from sightd.core.records import Shape
 from sightd.graph.memory import ALIGNMENT
 from sightd.graph.ops import Weights
 
 P = ParamSpec("P")
+Packed = NDArray[Any]
 
-SLACK_FLOATS = ALIGNMENT // 4
-"""Room for the one vector that a kernel may read past the end."""
-WINOGRAD_POSITIONS = 36
-
-_packed: weakref.WeakValueDictionary[Hashable, Floats] = weakref.WeakValueDictionary()
+_packed: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()
 
 
-def aligned_zeros(floats: int) -> Floats:
-    block = np.zeros(floats + 2 * SLACK_FLOATS, np.float32)
-    return block[-block.ctypes.data % ALIGNMENT // 4 :][:floats]
+def aligned_bytes(count: int) -> NDArray[np.uint8]:
+    """Zeros, with room after them for the one vector that a kernel may read past the end."""
+    block = np.zeros(count + 2 * ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :][:count]
 
 
-def filled(floats: int, value: float) -> Floats:
-    array = aligned_zeros(floats + SLACK_FLOATS)
+def zeros(shape: Shape, table: Table) -> Packed:
+    return aligned_bytes(math.prod(shape) * table.value_bytes).view(f"f{table.value_bytes}").reshape(shape)
+
+
+def filled(count: int, value: float, table: Table) -> Packed:
+    array = zeros((count + table.lanes,), table)
     array[:] = value
     return array
 
 
-def copied(values: Floats) -> Floats:
-    array = aligned_zeros(values.size)
-    array.reshape(values.shape)[...] = values
+def copied(values: Packed) -> Packed:
+    array = aligned_bytes(values.nbytes).view(values.dtype).reshape(values.shape)
+    array[...] = values
     return array
 
 
-def plain(weights: Weights, order: tuple[int, ...] | None = None) -> Floats:
-    return copied(weights.read().transpose(order) if order else weights.read())
+def plain(weights: Weights, table: Table, order: tuple[int, ...] | None = None) -> Packed:
+    return copied(weights.read().transpose(order or range(len(weights.shape))).astype(f"f{table.value_bytes}"))
 
 
-def _shared(pack: Callable[Concatenate[Weights, P], Floats]) -> Callable[Concatenate[Weights, P], Floats]:
+def shared(pack: Callable[Concatenate[Weights, P], Packed]) -> Callable[Concatenate[Weights, P], Packed]:
     """Programs for several input sizes of one graph hold one copy of its packed weights."""
 
     @functools.wraps(pack)
-    def pack_once(weights: Weights, /, *args: P.args, **kwargs: P.kwargs) -> Floats:
+    def pack_once(weights: Weights, /, *args: P.args, **kwargs: P.kwargs) -> Packed:
         key = pack, weights, args, tuple(kwargs.items())
         if (array := _packed.get(key)) is None:
             array = _packed[key] = pack(weights, *args, **kwargs)
@@ -56,69 +59,32 @@ def _shared(pack: Callable[Concatenate[Weights, P], Floats]) -> Callable[Concate
     return pack_once
 
 
-def pack_bias(bias: Weights | None, channels: int) -> Floats:
-    array = aligned_zeros(channels)
-    if bias:
-        array[:] = bias.read()
-    return array
-
-
-@_shared
-def pack_dense(weights: Weights, groups: int, lanes: int, panel_columns: int) -> Floats:
+@shared
+def pack_dense(weights: Weights, groups: int, table: Table) -> Packed:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
-    return _panels(weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1), lanes, panel_columns)
+    return _panels(weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1), table)
 
 
-@_shared
-def pack_words(weights: Weights, groups: int, lanes: int, panel_columns: int, word_values: int, split: bool) -> Floats:
+@shared
+def pack_words(weights: Weights, groups: int, table: Table) -> Packed:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
     values = weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 1, 3, 2)
-    whole = np.zeros((*values.shape[:3], round_up(inputs, word_values)), f"i{4 // word_values}")
+    whole = np.zeros((*values.shape[:3], round_up(inputs, table.word_values)), f"i{4 // table.word_values}")
     whole[..., :inputs] = values
-    packed = _panels(whole.view(np.float32).transpose(0, 2, 3, 1), lanes, panel_columns)
-    if split:
-        vectors = packed.view(whole.dtype).reshape(-1, lanes, word_values)
-        vectors.reshape(-1, word_values, lanes)[...] = vectors.transpose(0, 2, 1).copy()
+    packed = _panels(whole.view(np.float32).transpose(0, 2, 3, 1), table)
+    if table.splits_weight_words:
+        vectors = packed.view(whole.dtype).reshape(-1, table.lanes, table.word_values)
+        vectors.reshape(-1, table.word_values, table.lanes)[...] = vectors.transpose(0, 2, 1).copy()
     return packed
 
 
-def _panels(matrices: Floats, lanes: int, panel_columns: int) -> Floats:
-    """From (group, tap, input, output)."""
-    packed = aligned_zeros(math.prod(matrices.shape[:-1]) * round_up(matrices.shape[-1], lanes))
-    _fill_panels(packed.reshape(len(matrices), -1), matrices, lanes, panel_columns)
-    return packed
-
-
-@_shared
-def pack_winograd(weights: Weights, lanes: int, panel_columns: int, group_columns: int) -> Floats:
-    outputs, inputs = weights.shape[:2]
-    kernels = weights.read().reshape(outputs, inputs, 9)
-    per_column = WINOGRAD_POSITIONS * inputs
-    packed = aligned_zeros(per_column * round_up(outputs, lanes))
-    for first in range(0, outputs, group_columns):
-        taps = np.ascontiguousarray(kernels[first : first + group_columns].T)
-        transformed = (_winograd_matrix() @ taps.reshape(9, -1)).reshape(WINOGRAD_POSITIONS, inputs, -1)
-        group = packed[first * per_column : (first + group_columns) * per_column]
-        _fill_panels(group.reshape(WINOGRAD_POSITIONS, -1), transformed, lanes, panel_columns)
-    return packed
-
-
-def _fill_panels(packed: Floats, matrices: Floats, lanes: int, panel_columns: int) -> None:
-    """Cuts each of `matrices` (count, *depth, columns) into panels, which fill a row of `packed`."""
-    count, *depth, columns = matrices.shape
-    rows = math.prod(depth)
-    for first in range(0, columns, panel_columns):
-        used = min(panel_columns, columns - first)
-        width = round_up(used, lanes)
-        panel = packed[:, first * rows : (first + width) * rows].reshape(count, *depth, width)
+def _panels(matrices: Packed, table: Table) -> Packed:
+    """Cuts (group, tap, input, output) into panels of columns. The last is only as many vectors wide as it needs."""
+    groups, taps, inputs, columns = matrices.shape
+    packed = zeros((groups, taps * inputs * round_up(columns, table.lanes)), table)
+    for first in range(0, columns, table.tile_columns):
+        used = min(table.tile_columns, columns - first)
+        width = round_up(used, table.lanes)
+        panel = packed[:, first * taps * inputs : (first + width) * taps * inputs].reshape(groups, taps, inputs, width)
         panel[..., :used] = matrices[..., first : first + used]
-
-
-@functools.cache
-def _winograd_matrix() -> Floats:
-    """Takes a 3x3 kernel to its 36 positions: its polynomial at each point, over the Lagrange divisor."""
-    low, high = math.sqrt(0.5), math.sqrt(2)
-    points = (0, low, -low, high, -high)
-    rows = [np.array([1, p, p * p]) / math.prod(p - other for other in points if other != p) for p in points]
-    one_axis = np.array([*rows, (0, 0, 1)])
-    return np.kron(one_axis, one_axis).astype(np.float32)
+    return packed

@@ -1,16 +1,19 @@
 """Gives a plan its memory and its threads, and runs it."""
 
 import threading
-import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sightd.backends.native.library import Kernels
-from sightd.backends.native.packing import aligned_zeros
-from sightd.backends.native.steps import FLOAT_BYTES, Fields, Plan, round_up
+from sightd.backends.native.packing import aligned_bytes
+from sightd.backends.native.pool import Call, Pool
+from sightd.backends.native.steps import Fields, Plan, Step, round_up
+from sightd.backends.native.timing import time_layers
 from sightd.backends.native.views import Buffer, Constant, View
+from sightd.backends.protocols import LayerTiming
 from sightd.core import limits
 from sightd.core.errors import BackendError
 from sightd.core.records import Floats
@@ -20,76 +23,86 @@ from sightd.graph.memory import ALIGNMENT, Lifetime, plan_arena
 class NativeProgram:
     def __init__(self, plan: Plan, kernels: Kernels, threads: int) -> None:
         self.backend = kernels.name
-        self._ffi, self._lib = kernels.ffi, kernels.lib
+        self.precision = "fp16" if any(step.table.is_half for step in plan.steps) else "fp32"
+        self._kernels, self._threads = kernels, threads
+        self._steps = next(iter(plan.inputs.values())), *plan.steps, *(step for _, step in plan.outputs.values())
         self._lock = threading.Lock()
 
-        lifetimes = _lifetimes(plan)
+        lifetimes = _lifetimes(self._steps)
         offsets, arena_bytes = plan_arena(list(lifetimes.values()))
         scratch_bytes = round_up(max((step.scratch_bytes for step in plan.steps), default=0), ALIGNMENT)
-        constant_bytes = FLOAT_BYTES * sum(buffer.floats for buffer in set(_constant_buffers(plan)))
+        constant_bytes = sum(
+            buffer.bytes for buffer in {it for step in self._steps for it in _buffers(step.fields)} if buffer.values
+        )
         if (needed := arena_bytes + constant_bytes + threads * scratch_bytes) > limits.MAX_LIVE_BYTES:
             raise BackendError(
                 f"the tensors need {needed:,} bytes, over the limit of {limits.MAX_LIVE_BYTES:,}; use a smaller size"
             )
         self._offsets = dict(zip(lifetimes, offsets, strict=True))
-        self._arena = aligned_zeros(arena_bytes // FLOAT_BYTES)
-        self._scratch = aligned_zeros(threads * scratch_bytes // FLOAT_BYTES)
-
-        # C holds bare pointers into all of these.
-        self._constants: dict[Constant, Floats] = {}
-        self._input = self._array(plan.input)
-        self._outputs = {name: self._array(view) for name, view in plan.outputs.items()}
-        self._arguments = [self._ffi.new(f"struct {step.struct} *", self._bind(step.fields)) for step in plan.steps]
-        self._steps = self._ffi.new(
-            "struct step[]",
-            [
-                (getattr(kernels.table, step.kernel), arguments, step.tiles)
-                for step, arguments in zip(plan.steps, self._arguments, strict=True)
-            ],
-        )
-        scratch = self._ffi.cast("char *", self._scratch.ctypes.data)
-        self._pool = self._lib.sightd_pool_create(self._steps, len(plan.steps), threads, scratch, scratch_bytes)
-        if not self._pool:
-            raise BackendError(f"the system refused to start {threads} threads; ask for fewer")
-        # Not at exit, when a daemon thread may still be inside run().
-        weakref.finalize(self, self._lib.sightd_pool_destroy, self._pool).atexit = False
+        self._arena = aligned_bytes(arena_bytes)
+        # C holds bare pointers into these.
+        self._constants: dict[Constant, NDArray[Any]] = {}
+        # A weight beyond fp16 becomes infinite, which the first frame then shows.
+        with np.errstate(over="ignore"):
+            calls = [self._call(step) for step in self._steps]
+        self._inputs = {order: self._call(step) for order, step in plan.inputs.items()}
+        transfers = calls[len(calls) - len(plan.outputs) :]
+        self._outputs = {
+            name: (shape, it) for (name, (shape, _)), it in zip(plan.outputs.items(), transfers, strict=True)
+        }
+        self._pool = Pool(calls, kernels, threads, scratch_bytes)
 
     def run(self, image: Floats) -> dict[str, Floats]:
         with self._lock:
-            if image.strides == self._input.strides:
-                self._input[...] = image
-            else:
-                # Plane by plane, or NumPy's inner loop would be only the three channels long.
-                for plane, values in zip(self._input, image, strict=True):
-                    plane[...] = values
-            self._lib.sightd_pool_run(self._pool)
-            return {name: array.copy() for name, array in self._outputs.items()}
+            _, outputs = self._attach(image)
+            self._pool.run()
+            return outputs
 
-    def _constant(self, make: Constant) -> Floats:
+    def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]:
+        with self._lock:
+            _attached = self._attach(image)
+            return time_layers(self._steps, self._pool, self._kernels, self._threads, runs)
+
+    def _attach(self, image: Floats) -> tuple[Floats, dict[str, Floats]]:
+        """Points the transfers at an input and at new outputs, which the caller must hold while the steps run."""
+        image = np.require(image, np.float32, "A")
+        order = next((it for it in self._inputs if image.transpose(it).flags.c_contiguous), None)
+        if order is None:
+            return self._attach(np.ascontiguousarray(image))
+        ffi, call = self._kernels.ffi, self._inputs[order]
+        call.arguments.first.data = ffi.from_buffer(image.transpose(order))
+        self._pool.begin_with(call)
+        outputs = {name: np.empty(shape, np.float32) for name, (shape, _) in self._outputs.items()}
+        for array, (_, transfer) in zip(outputs.values(), self._outputs.values(), strict=True):
+            transfer.arguments.output.data = ffi.from_buffer(array)
+        return image, outputs
+
+    def _call(self, step: Step) -> Call:
+        arguments = self._kernels.ffi.new(f"struct {step.struct} *", self._bind(step.fields))
+        return Call(getattr(self._kernels.functions(step.table), step.kernel), arguments, step.tiles)
+
+    def _constant(self, make: Constant) -> NDArray[Any]:
         if make not in self._constants:
             self._constants[make] = make()
         return self._constants[make]
 
-    def _memory(self, view: View) -> Floats:
+    def _memory(self, view: View) -> NDArray[np.uint8]:
+        offset = view.offset * view.buffer.value_bytes
         if view.buffer.values:
-            return self._constant(view.buffer.values)[view.offset :]
-        return self._arena[self._offsets[view.buffer] // FLOAT_BYTES + view.offset :]
-
-    def _array(self, view: View) -> Floats:
-        strides = [stride * FLOAT_BYTES for stride in view.strides]
-        return np.ndarray(view.shape, np.float32, self._memory(view).data, 0, strides)
+            return self._constant(view.buffer.values).reshape(-1).view(np.uint8)[offset:]
+        return self._arena[self._offsets[view.buffer] + offset :]
 
     def _bind(self, fields: Fields) -> dict[str, Any]:
-        bound: dict[str, Any] = {}
+        ffi, bound = self._kernels.ffi, dict[str, Any]()
         for name, value in fields.items():
             if isinstance(value, Mapping):
                 bound[name] = self._bind(value)
             elif isinstance(value, View):
-                bound[name] = self._ffi.cast("void *", self._memory(value).ctypes.data)
+                bound[name] = ffi.cast("void *", self._memory(value).ctypes.data if value.buffer.length else 0)
             elif callable(value):
-                bound[name] = self._ffi.cast("void *", self._constant(value).ctypes.data)
+                bound[name] = ffi.cast("void *", self._constant(value).ctypes.data)
             else:
-                bound[name] = getattr(self._lib, value) if isinstance(value, str) else value
+                bound[name] = getattr(self._kernels.lib, value) if isinstance(value, str) else value
         return bound
 
 
@@ -101,22 +114,10 @@ def _buffers(fields: Fields) -> Iterator[Buffer]:
             yield from _buffers(value)
 
 
-def _moments(plan: Plan) -> list[list[Buffer]]:
-    return [
-        [plan.input.buffer],
-        *(list(_buffers(step.fields)) for step in plan.steps),
-        [view.buffer for view in plan.outputs.values()],
-    ]
-
-
-def _constant_buffers(plan: Plan) -> Iterator[Buffer]:
-    return (buffer for buffers in _moments(plan) for buffer in buffers if buffer.values)
-
-
-def _lifetimes(plan: Plan) -> dict[Buffer, Lifetime]:
+def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
     lifetimes: dict[Buffer, Lifetime] = {}
-    for moment, buffers in enumerate(_moments(plan)):
-        for buffer in (it for it in buffers if not it.values):
+    for moment, step in enumerate(steps):
+        for buffer in (it for it in _buffers(step.fields) if it.length and not it.values):
             first = lifetimes[buffer].first if buffer in lifetimes else moment
-            lifetimes[buffer] = Lifetime(buffer.floats * FLOAT_BYTES, first, moment)
+            lifetimes[buffer] = Lifetime(buffer.bytes, first, moment)
     return lifetimes

@@ -8,6 +8,7 @@ from sightd.backends.native.steps import (
     POINTER_BYTES,
     Fields,
     Step,
+    Table,
     Target,
     divide_up,
     round_up,
@@ -22,21 +23,24 @@ _TABLE_BYTES = 16 << 10
 _COST_PER_TAP = 3
 
 
-def sliding_step(
-    kernel: str, window: ops.Window, source: View, output: View, padding: float, target: Target, more: Fields
-) -> Step:
-    channels, (_, height, width) = source.shape[0], output.shape
-    pitch = (round_up(width, target.depthwise_pixels) - 1) * window.stride[1] + window.extent[1]
-    band_rows = max(4, _TABLE_BYTES // (POINTER_BYTES * pitch * window.stride[0]))
+def table_bytes(window: ops.Window, width: int, rows: int, table: Table) -> int:
+    """For the pointers to all that so many rows of outputs read."""
+    pitch = (round_up(width, table.depthwise_pixels) - 1) * window.stride[1] + window.extent[1]
+    return ((rows - 1) * window.stride[0] + window.extent[0]) * pitch * POINTER_BYTES
+
+
+def sliding_step(kernel: str, window: ops.Window, source: View, output: View, padding: float, target: Target) -> Step:
+    channels, (_, height, width), table = source.shape[0], output.shape, target.table
+    band_rows = max(4, _TABLE_BYTES // (table_bytes(window, width, 2, table) - table_bytes(window, width, 1, table)))
     tiles = target.tiles_for(_COST_PER_TAP * channels * height * width * math.prod(window.kernel))
     bands = min(height, round_up(divide_up(height, band_rows), tiles))
-    table_rows = (divide_up(height, bands) - 1) * window.stride[0] + window.extent[0]
     fields: Fields = {
         "input": tensor_fields(source),
-        "output": {**tensor_fields(output), "channels": channels},
+        "output": tensor_fields(output),
         "window": window_fields(window),
-        "padding": partial(filled, channels, padding),
+        "padding": partial(filled, max(channels, window.kernel[1] * table.lanes), padding, table),
         "bands": bands,
-        **more,
     }
-    return Step(kernel, "sliding_args", fields, bands, table_rows * pitch * POINTER_BYTES)
+    return Step(
+        table, kernel, "sliding_args", fields, bands, table_bytes(window, width, divide_up(height, bands), table)
+    )

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
-from sightd.backends.native.views import Constant, View
+from sightd.backends.native.views import Constant, Order, View
+from sightd.core.records import Shape
 from sightd.graph import ops
 
 FLOAT_BYTES = 4
@@ -14,14 +15,25 @@ _LEAST_TILE_WORK = 60_000
 
 
 @dataclass(frozen=True)
-class Target:
-    """The sizes that the kernels were built with, and the threads that share the work."""
+class Table:
+    """The sizes that one `struct kernel_table` was built with."""
 
+    value_bytes: int
     lanes: int
+    tile_rows: int
     tile_columns: int
     depthwise_pixels: int
     word_values: int
-    splits_weight_words: bool
+    splits_weight_words: int
+
+    @property
+    def is_half(self) -> bool:
+        return self.value_bytes < FLOAT_BYTES
+
+
+@dataclass(frozen=True)
+class Target:
+    table: Table
     threads: int
 
     def tiles_for(self, work: int) -> int:
@@ -36,20 +48,37 @@ Fields = Mapping[str, "int | float | str | tuple[int, ...] | View | Constant | F
 
 
 @dataclass(frozen=True)
+class Work:
+    """What a step does, for a profile."""
+
+    method: str = ""
+    shape: str = ""
+    multiplications: int = 0
+    weight_bytes: int = 0
+    is_int8: bool = False
+
+
+@dataclass(frozen=True)
 class Step:
+    table: Table
     kernel: str
     """An entry of `struct kernel_table`."""
     struct: str
     fields: Fields
     tiles: int
     scratch_bytes: int = 0
+    work: Work = Work()
+    layer: str = ""
 
 
 @dataclass(frozen=True)
 class Plan:
-    input: View
+    """Transfers name the caller's arrays by a buffer of no length, and get their addresses with each frame."""
+
+    inputs: Mapping[Order, Step]
+    """The transfer for each layout of the input that can be read as it is. One of them runs first."""
     steps: tuple[Step, ...]
-    outputs: Mapping[str, View]
+    outputs: Mapping[str, tuple[Shape, Step]]
 
 
 def divide_up(value: int, divisor: int) -> int:

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from sightd.core.records import Floats, Shape
+from numpy.typing import NDArray
+
+from sightd.core.records import Shape
 from sightd.graph.output_shapes import with_side
 
-Constant = Callable[[], Floats]
+Constant = Callable[[], NDArray[Any]]
 """Makes an array, but only once the whole plan is known to fit."""
 Order = Sequence[int]
 """Axes from the slowest in memory to the fastest."""
@@ -16,14 +19,19 @@ CHANNEL_LAST = (1, 2, 0)
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    floats: int
+    length: int
+    value_bytes: int
     values: Constant | None = None
     """A constant's, which lives outside the arena."""
+
+    @property
+    def bytes(self) -> int:
+        return self.length * self.value_bytes
 
 
 @dataclass(frozen=True)
 class View:
-    """The offset and the strides count floats. An axis of length 1 has a stride of 0, so it can stretch."""
+    """The offset and the strides count values. An axis of length 1 has a stride of 0, so it can stretch."""
 
     buffer: Buffer
     offset: int
@@ -35,11 +43,19 @@ class View:
         object.__setattr__(self, "strides", strides)
 
     @classmethod
-    def new(cls, shape: Shape, order: Order | None = None, values: Constant | None = None) -> "View":
+    def new(
+        cls, shape: Shape, order: Order | None = None, values: Constant | None = None, *, value_bytes: int
+    ) -> "View":
         """Unless told otherwise, a grid is channel-last, and other tensors are in C's order."""
         order = order or usual_order(shape)
         strides = {axis: math.prod(shape[it] for it in order[at + 1 :]) for at, axis in enumerate(order)}
-        return cls(Buffer(math.prod(shape), values), 0, shape, tuple(strides[axis] for axis in range(len(shape))))
+        return cls(
+            Buffer(math.prod(shape), value_bytes, values), 0, shape, tuple(strides[axis] for axis in range(len(shape)))
+        )
+
+    def another(self, shape: Shape, order: Order | None = None) -> "View":
+        """A new tensor of the same type."""
+        return View.new(shape, order, value_bytes=self.buffer.value_bytes)
 
     @property
     def order(self) -> Order:

@@ -17,6 +17,8 @@ from sightd.graph.weights_file import WeightsFile
 
 YOLO_OUTPUT, _SSD_OUTPUT = _DECODERS = "Yolov3DetectionOutput", "DetectionOutput"
 _MOST_LISTED = 100
+# In a feature mask, the bits that turn off fp16 arithmetic and fp16 storage.
+_FP16_FEATURES = 0b11
 
 
 def read_ncnn(text: str, path: Path, weights_path: Path | None) -> Graph:
@@ -92,8 +94,16 @@ def _nodes(layer: Layer, file: WeightsFile) -> list[Node[AnyOp]]:
     each = made if isinstance(made, list) else [made]
     if len(layer.inputs) not in layer_type.inputs or len(layer.outputs) != len(each):
         raise layer.error(f"cannot have {len(layer.inputs)} inputs and {len(layer.outputs)} outputs")
+    needs_fp32 = bool(layer.integer(31, 0, "feature mask", 0, 1 << 31) & _FP16_FEATURES)
     return [
-        Node(layer.name, op, layer.inputs[at : at + 1] if layer.kind == "Noop" else layer.inputs, output, layer.place)
+        Node(
+            layer.name,
+            op,
+            layer.inputs[at : at + 1] if layer.kind == "Noop" else layer.inputs,
+            output,
+            layer.place,
+            needs_fp32,
+        )
         for at, (op, output) in enumerate(zip(each, layer.outputs, strict=True))
     ]
 

@@ -68,6 +68,35 @@ for width in range(1, 8):
 conv_case("depthwise", (24, 41, 37), 24, 3, groups=24, pad=1)
 conv_case("depthwise", (6, 9, 10), 6, 3, groups=6, dilation=2, pad=(2, 0, 1, 3))
 conv_case("depthwise", (6, 9, 10), 6, (5, 3), groups=6, stride=(2, 1), activation=None, bias=False)
+conv_case("depthwise", (6, 4, 5), 6, 3, groups=6, pad=3)
+conv_case("depthwise", (137, 3, 6), 137, 2, groups=137, activation=ops.Mish())
+
+
+def chain_case(name, shape, middle, kernel, **sliding):
+    def build(b):
+        x = "in" if name == "last-two" else b.conv("in", middle)
+        x = b.conv(x, middle, kernel, groups=middle, **sliding)
+        x = x if name == "first-two" else b.conv(x, shape[0], activation=None)
+        b.add(x, "in") if b.graph().shapes[x] == shape else None
+
+    label = "-".join(map(str, ("chain", name, *shape, middle, kernel, *sliding.values())))
+    case(label.replace(" ", ""), shape, build)
+
+
+for kernel, stride, pad in (
+    (3, 1, 1),
+    (3, 2, 1),
+    (5, 1, 2),
+    (5, 2, 2),
+    (3, 1, 0),
+    (2, 3, 0),
+    (3, 2, (0, 1, 0, 1)),
+    (3, 1, 4),
+):
+    chain_case("whole", (5, 70, 23), 43, kernel, stride=stride, pad=pad)
+    chain_case("first-two", (3, 23, 9), 10, kernel, stride=stride, pad=pad)
+    chain_case("last-two", (21, 19, 7), 21, kernel, stride=stride, pad=pad)
+chain_case("whole", (4, 53, 61), 70, 3, dilation=2, pad=2, activation=ops.Swish())
 
 for name, kernel, options in (
     ("halving", 2, {"stride": 2}),

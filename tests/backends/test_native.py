@@ -1,6 +1,7 @@
 import gc
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 import sightd
-from sightd.backends.native import library
+from sightd.backends.native import library, pool
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.graph import ops
 from tests.backends.cases import CASES
@@ -26,7 +27,7 @@ OUTPUT = GRAPH.outputs[0]
 
 
 def compiled(threads):
-    return compile_graph(GRAPH, native(), compile_options(threads))
+    return compile_graph(GRAPH, native(), compile_options(threads, "fp32"))
 
 
 def thread_ids():
@@ -38,8 +39,9 @@ def test_native_takes_the_best_instruction_set():
     if platform.machine() == "aarch64":
         assert backend == "neon"
     else:
-        flags = Path("/proc/cpuinfo").read_text().split()
-        assert backend == ("avx2" if platform.machine() == "x86_64" and {"avx2", "fma"} <= set(flags) else "portable")
+        flags = set(Path("/proc/cpuinfo").read_text().split()) if platform.machine() == "x86_64" else set()
+        needs = {"avx512": {"avx512dq", "avx512_vnni"}, "avx2": {"avx2", "fma"}, "portable": set()}
+        assert backend == next(name for name, needed in needs.items() if needed <= flags)
 
 
 def test_a_named_backend_never_falls_back():
@@ -120,5 +122,45 @@ def test_too_much_live_memory_is_refused_before_allocating(backend):
 
 def test_two_sizes_of_one_graph_share_their_packed_weights():
     first, second = compiled(1), compiled(2)
-    largest = [max(program._constants.values(), key=len) for program in (first, second)]
+    largest = [max(program._constants.values(), key=np.size) for program in (first, second)]
     assert largest[0] is largest[1]
+
+
+def test_kernels_from_another_version_are_refused(monkeypatch, tmp_path):
+    native()
+    shutil.copytree(library._FOLDER, tmp_path / "native")
+    with (tmp_path / "native/csrc/kernels.h").open("a") as header:
+        header.write("struct newer { int field; };\n")
+    monkeypatch.setattr(library, "_FOLDER", tmp_path / "native")
+    monkeypatch.setattr(library, "_open", library._open.__wrapped__)
+    with pytest.raises(sightd.SightdError, match="built from another version"):
+        compiled(1)
+
+
+@pytest.mark.parametrize(
+    "lay_out",
+    [
+        lambda image: np.ascontiguousarray(image.transpose(1, 2, 0)).transpose(2, 0, 1),
+        lambda image: np.asfortranarray(image),
+        lambda image: image.repeat(2, axis=2)[:, :, ::2],
+        lambda image: np.frombuffer(b"x" + image.tobytes(), np.float32, offset=1).reshape(image.shape),
+    ],
+    ids=["channel-last", "fortran", "strided", "read-only-and-unaligned"],
+)
+def test_an_input_of_any_layout_and_outputs_that_are_the_callers_own(lay_out):
+    program = compiled(2)
+    first = program.run(lay_out(IMAGE))[OUTPUT]
+    program.run(-IMAGE)
+    np.testing.assert_array_equal(first, program.run(IMAGE)[OUTPUT])
+
+
+def test_threads_keep_to_the_preferred_cpus_and_the_caller_gets_its_own_back(monkeypatch):
+    allowed = os.sched_getaffinity(0)
+    monkeypatch.setattr(pool, "preferred_cpus", lambda _: (max(allowed),))
+    compiled(1)
+    gc.collect()
+    before = thread_ids()
+    program = compiled(3)
+    program.run(IMAGE)
+    assert [os.sched_getaffinity(int(it)) for it in thread_ids() - before] == [{max(allowed)}] * 2
+    assert os.sched_getaffinity(0) == allowed

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import sightd
-from sightd.backends.native import program
 from sightd.backends.native.lowering import lower
-from sightd.backends.native.steps import Target
+from sightd.backends.native.steps import Table
 from sightd.backends.registry import compile_graph, compile_options, prepared
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
@@ -17,40 +16,11 @@ from tests.support.graphs import LEAKY, Builder, write_pair
 from tests.support.needs import all_backends, native, native_backends
 from tests.support.oracle import assert_close, random_image, run_ncnn
 
-GUARD_BYTES = 256
-POISON = np.uint32(0x7FC0BEEF)
-
-
-@pytest.fixture
-def check_guards(monkeypatch):
-    """Fills native memory with a NaN, and keeps guard bytes around every tensor and after the scratch."""
-    blocks, spans = [], []
-
-    def poisoned(floats):
-        blocks.append(np.full(floats + GUARD_BYTES // 4, POISON))
-        return blocks[-1][:floats].view(np.float32)
-
-    def spread_out(lifetimes):
-        end = 0
-        for lifetime in lifetimes:
-            spans.append((end + GUARD_BYTES, end + GUARD_BYTES + lifetime.size))
-            end = spans[-1][1]
-        return [start for start, _ in spans], end
-
-    def check():
-        arena, scratch = blocks
-        for start, end in spans:
-            arena[start // 4 : end // 4] = POISON
-        assert (arena == POISON).all(), "a kernel wrote outside its tensor"
-        assert (scratch[-GUARD_BYTES // 4 :] == POISON).all(), "a kernel wrote past its scratch"
-
-    monkeypatch.setattr(program, "aligned_zeros", poisoned)
-    monkeypatch.setattr(program, "plan_arena", spread_out)
-    return check
-
 
 def run(graph, backend, threads=1, seed=0):
-    return compile_graph(graph, native(backend), compile_options(threads)).run(random_image(graph.shapes["in"], seed))
+    return compile_graph(graph, native(backend), compile_options(threads, "fp32")).run(
+        random_image(graph.shapes["in"], seed)
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -80,31 +50,31 @@ def test_threads_change_no_bit(name, backend):
 @pytest.mark.parametrize(
     ("prefix", "kernels"),
     [
-        ("winograd-1", ["winograd"]),
-        ("winograd-shared", ["winograd_input", "winograd"]),
         ("depthwise", ["depthwise"]),
-        ("residual-winograd", ["winograd"]),
-        ("residual-pointwise", ["conv"]),
+        ("residual-pointwise", ["gemm"]),
         ("residual-depthwise", ["depthwise"]),
-        ("concat-nested", ["conv"] * 3),
-        ("fused-batch-norm", ["conv"]),
-        ("fused-padding", ["conv"]),
-        ("fused-gate", ["conv"]),
-        ("fused-residual-then-relu", ["conv"]),
+        ("chain-whole", ["gemm+depthwise+gemm"]),
+        ("chain-first-two", ["gemm+depthwise"]),
+        ("chain-last-two", ["depthwise+gemm"]),
+        ("concat-nested", ["gemm"] * 3),
+        ("fused-batch-norm", ["gemm"]),
+        ("fused-padding", ["gemm"]),
+        ("fused-gate", ["gemm"]),
+        ("fused-residual-then-relu", ["gemm"]),
         ("fused-constants", ["binary"]),
-        ("fused-shuffle-into-weights", ["conv"] * 3),
-        ("fused-shuffle-of-halves", ["conv", "conv", "pick"]),
-        ("addressed-slices-rejoined", ["conv"] * 2),
-        ("addressed-rows-of-cells", ["conv"] * 2),
-        ("addressed-flattened-cells", ["conv"] * 2),
-        ("int8-chain", ["quantize", "conv_int8", "depthwise", "conv_int8"]),
-        ("int8-swish-between", ["quantize", "conv_int8", "conv_int8"]),
+        ("fused-shuffle-into-weights", ["gemm"] * 3),
+        ("fused-shuffle-of-halves", ["gemm", "gemm", "pick"]),
+        ("addressed-slices-rejoined", ["gemm"] * 2),
+        ("addressed-rows-of-cells", ["gemm"] * 2),
+        ("addressed-flattened-cells", ["gemm"] * 2),
+        ("int8-chain", ["quantize", "gemm+depthwise+gemm"]),
+        ("int8-swish-between", ["quantize", "gemm", "gemm"]),
     ],
 )
 def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
     graphs = [fuse(prepared(graph)) for name, graph in CASES.items() if name.startswith(prefix)]
-    plans = [lower(graph, Target(4, 16, 5, 2, False, 2)) for graph in graphs]
-    assert {tuple(step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
+    plans = [lower(graph, 1, Table(4, 4, 5, 16, 5, 2, 0)) for graph in graphs]
+    assert {tuple(step.work.method or step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
 
 
 def random_network(seed):
@@ -151,6 +121,6 @@ def check_every_backend(graph, files):
     image = random_image(graph.shapes["in"])
     expected = run_ncnn(*files, image, graph.outputs)
     for backend in all_backends():
-        compiled = compile_graph(graph, native(backend), compile_options(2))
+        compiled = compile_graph(graph, native(backend), compile_options(2, "fp32"))
         compiled.run(np.full_like(image, np.nan))
         assert_close(compiled.run(image), expected)

@@ -31,7 +31,7 @@ def picture(size):
 
 
 def check(ours, theirs, size, backend):
-    found = sightd.load_network(*ours, size=size, backend=native(backend)).run(picture(size))
+    found = sightd.load_network(*ours, size=size, backend=native(backend), precision="fp32").run(picture(size))
     assert_close(found, ncnn_outputs(*theirs, size, tuple(found)))
     return {name: values.shape for name, values in found.items()}
 
@@ -79,7 +79,8 @@ def test_every_other_float_graph(name, tmp_path):
     expected = run_ncnn(*files, picture(size), names)
     for backend in ("numpy", native()):
         assert_close(
-            sightd.load_network(*files, size=size, backend=backend, outputs=names).run(picture(size)), expected
+            sightd.load_network(*files, size=size, backend=backend, precision="fp32", outputs=names).run(picture(size)),
+            expected,
         )
     (tmp_path / f"{name}.bin").unlink(missing_ok=True)
 

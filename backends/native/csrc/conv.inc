@@ -1,56 +1,54 @@
 /* Convolution of any kernel, stride, dilation, padding and grouping, as an indirect matrix product. */
 
-/* Fills table[tap][pixel] with where each tap of each output pixel reads. */
-static void point_at_taps(const struct conv_args *a, struct range pixels, int first_channel, const float **table) {
+/* Of `count` windows of `length` columns from `first` on, those that lie wholly inside a row of the input. */
+INLINE struct range inside_of(const struct conv_args *a, int row, int first, int length, int count) {
+    const int stride = a->window.stride_x, room = a->input.width - length - first;
+    const int begin = min_int(count, divide_up(max_int(0, -first), stride));
+    const bool any = is_inside(row, a->input.height) && room >= 0;
+    return (struct range){begin, any ? max_int(begin, min_int(count, room / stride + 1)) : begin};
+}
+
+/* One tap of a row of outputs: `length` columns, from `first` on for the first output. A tap that is partly
+ * in padding is rebuilt in `spare`, which is returned without the part that was used. */
+static real *point_at_row(const struct conv_args *a, int row, int first, int length, int count, int channel,
+                          const real **table, real *spare) {
     const struct tensor in = a->input;
+    const struct range inside = inside_of(a, row, first, length, count);
+    const int stride = a->window.stride_x;
+    if (inside.begin < inside.end) {
+        const real *pixel = pixel_at(&in, row, first + inside.begin * stride) + channel;
+        _Pragma("GCC unroll 4") for (const real **entry = table + inside.begin; entry != table + inside.end; entry++)
+            *entry = pixel, pixel += stride * in.pixel_stride;
+    }
+    for (int i = inside.begin ? 0 : inside.end; i < count; i = i + 1 == inside.begin ? inside.end : i + 1) {
+        table[i] = length > 1 && is_inside(row, in.height) ? spare : a->zeros;
+        for (int x = first + i * stride, end = x + length; table[i] != a->zeros && x < end; x++)
+            for (int c = 0; c < in.channels; c++) *spare++ = is_inside(x, in.width) ? pixel_at(&in, row, x)[c] : 0;
+    }
+    return spare;
+}
+
+/* Fills table[tap][pixel] with where each tap of each output pixel reads. */
+static void point_at_taps(const struct conv_args *a, struct range pixels, int channel, const real **table, real *spare) {
     const struct window w = a->window;
-    const int width = a->output.width, first_y = pixels.begin / width, first_x = pixels.begin % width;
+    const int width = a->output.width, length = a->whole_rows ? w.kernel_x : 1;
+    const int first_y = pixels.begin / width, first_x = pixels.begin % width;
     for (int ky = 0; ky < w.kernel_y; ky++)
-        for (int kx = 0; kx < w.kernel_x; kx++)
+        for (int kx = 0; kx < w.kernel_x; kx += length)
             for (int y = first_y, x = first_x, left = pixels.end - pixels.begin; left > 0; y++, x = 0) {
-                const int in_y = y * w.stride_y + ky * w.dilation_y - w.pad_top, count = min_int(left, width - x);
-                const int readable = is_inside(in_y, in.height) ? in.width : 0;
-                int in_x = x * w.stride_x + kx * w.dilation_x - w.pad_left;
-                for (int i = 0; i < count; i++, in_x += w.stride_x)
-                    *table++ = is_inside(in_x, readable) ? pixel_at(&in, in_y, in_x) + first_channel : a->zeros;
+                const int count = min_int(left, width - x), row = y * w.stride_y + ky * w.dilation_y - w.pad_top;
+                const int first = x * w.stride_x + kx * w.dilation_x - w.pad_left;
+                spare = point_at_row(a, row, first, length, count, channel, table, spare);
+                table += count;
                 left -= count;
             }
 }
 
-/* The same with one tap per kernel row. A row that crosses a side edge is rebuilt in `spare`. */
-static void point_at_kernel_rows(const struct conv_args *a, struct range pixels, const float **table, float *spare) {
-    const struct tensor in = a->input;
-    const struct window w = a->window;
-    const int width = a->output.width, first_y = pixels.begin / width, first_x = pixels.begin % width;
-    for (int ky = 0; ky < w.kernel_y; ky++)
-        for (int y = first_y, x = first_x, left = pixels.end - pixels.begin; left > 0; y++, x = 0) {
-            const int in_y = y * w.stride_y + ky * w.dilation_y - w.pad_top, count = min_int(left, width - x);
-            int in_x = x * w.stride_x - w.pad_left;
-            for (int i = 0; i < count; i++, in_x += w.stride_x) {
-                if (!is_inside(in_y, in.height)) {
-                    *table++ = a->zeros;
-                } else if (in_x >= 0 && in_x + w.kernel_x <= in.width) {
-                    *table++ = pixel_at(&in, in_y, in_x);
-                } else {
-                    *table++ = spare;
-                    for (int at = in_x; at < in_x + w.kernel_x; at++)
-                        for (int c = 0; c < in.channels; c++)
-                            *spare++ = is_inside(at, in.width) ? pixel_at(&in, in_y, at)[c] : 0;
-                }
-            }
-            left -= count;
-        }
-}
-
-static void convolve(const struct conv_args *a, int tile, void *scratch, void multiply(const struct gemm *)) {
+static void convolve(const struct conv_args *a, struct range pixels, int group, struct range panels, void *scratch) {
     const int inputs = a->input.channels / a->groups, outputs = a->output.channels / a->groups;
-    const int group = tile / (a->pixel_blocks * a->column_blocks);
-    const struct range pixels =
-        part_of(a->output.height * a->output.width, a->pixel_blocks, tile / a->column_blocks % a->pixel_blocks);
-    const struct range panels = part_of(divide_up(outputs, TILE_COLUMNS), a->column_blocks, tile % a->column_blocks);
     const struct tensor *residual = &a->epilogue.residual;
 
-    const float **table = scratch;
+    const real **table = scratch;
     struct gemm g = {
         .pixels = table,
         .rows = pixels.end - pixels.begin,
@@ -63,28 +61,24 @@ static void convolve(const struct conv_args *a, int tile, void *scratch, void mu
         .destination = &a->output,
         .pixel = pixels.begin,
     };
-    if (a->whole_rows)
-        point_at_kernel_rows(a, pixels, table, (float *)(table + g.taps * g.rows));
-    else
-        point_at_taps(a, pixels, group * inputs, table);
+    point_at_taps(a, pixels, group * inputs, table, (real *)(table + g.taps * g.rows));
 
     for (int panel = panels.begin; panel < panels.end; panel++) {
         const int column = panel * TILE_COLUMNS, channel = group * outputs + column;
         const ptrdiff_t packed_column = (ptrdiff_t)group * round_up(outputs, LANES) + column;
-        g.columns = min_int(TILE_COLUMNS, outputs - column);
+        g.columns = min_int(TILE_COLUMNS, max_int(outputs, a->writable_channels) - column);
         g.weights = a->weights + packed_column * g.taps * g.depth;
         g.bias = a->epilogue.bias + channel;
         g.output = a->output.data + pixels.begin * g.output_stride + channel;
         g.residual = residual->data ? residual->data + pixels.begin * g.residual_stride + channel : NULL;
         g.channel = channel;
-        multiply(&g);
+        gemm(&g, a->reads_words);
     }
 }
 
 static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
-    convolve(arguments, tile, scratch, KERNEL(gemm));
-}
-
-static void KERNEL(conv_int8)(const void *arguments, int tile, void *scratch) {
-    convolve(arguments, tile, scratch, KERNEL(gemm_int8));
+    const struct conv_args *a = arguments;
+    const int pixels = a->output.height * a->output.width, panels = divide_up(a->output.channels / a->groups, TILE_COLUMNS);
+    convolve(a, part_of(pixels, a->pixel_blocks, tile / a->column_blocks % a->pixel_blocks),
+             tile / (a->pixel_blocks * a->column_blocks), part_of(panels, a->column_blocks, tile % a->column_blocks), scratch);
 }

@@ -16,6 +16,33 @@ static void KERNEL(activate)(const void *arguments, int tile, void *scratch) {
         SPECIALISE(kind, a->activation.kind, ACTIVATION_KINDS, activate_plane(p, a->activation, kind));
 }
 
+INLINE void copy_spaced(real *to, ptrdiff_t to_step, const real *from, ptrdiff_t from_step, int count) {
+    _Pragma("GCC unroll 8") for (int i = 0; i < count; i++) to[i * to_step] = from[i * from_step];
+}
+
+/* A copy that reads nothing beyond its input, and turns it in blocks that stay in the first-level cache. */
+static void KERNEL(transfer)(const void *arguments, int tile, void *scratch) {
+    enum { BLOCK_COLUMNS = 32, BLOCK_ROWS = 256, PICTURE_CHANNELS = 3 };
+    (void)scratch;
+    FOR_EACH_PLANE(p, arguments, tile) {
+        const ptrdiff_t step = p.first.step;
+        if (step == 1) {
+            for (int r = 0; r < p.rows; r++) memcpy(row_of(p.output, r), row_of(p.first, r), p.columns * sizeof(real));
+        } else if (p.columns == PICTURE_CHANNELS && p.output.row_stride == PICTURE_CHANNELS && p.first.row_stride == 1) {
+            for (int r = 0; r < p.rows; r += BLOCK_ROWS)
+                for (int c = 0; c < PICTURE_CHANNELS; c++)
+                    copy_spaced(row_of(p.output, r) + c, PICTURE_CHANNELS, row_of(p.first, r) + c * step, 1,
+                                min_int(BLOCK_ROWS, p.rows - r));
+        } else {
+            for (int c = 0; c < p.columns; c += BLOCK_COLUMNS)
+                for (int r = 0; r < p.rows; r++)
+                    copy_spaced(row_of(p.output, r) + c, 1, row_of(p.first, r) + c * step, step,
+                                min_int(BLOCK_COLUMNS, p.columns - c));
+        }
+    }
+}
+
+#ifdef HAS_WORDS
 static void KERNEL(quantize)(const void *arguments, int tile, void *scratch) {
     const struct quantize_args *a = arguments;
     const float scale = *a->scale;
@@ -28,6 +55,30 @@ static void KERNEL(quantize)(const void *arguments, int tile, void *scratch) {
                 store_quantized(row_of(p.output, r), c, values, p.columns - c, as_words);
             }
 }
+#else
+static void KERNEL(narrow)(const void *arguments, int tile, void *scratch) {
+    (void)scratch;
+    FOR_EACH_PLANE(p, arguments, tile)
+        for (int r = 0; r < p.rows; r++) {
+            const real *input = row_of(p.first, r);
+            int c = 0;
+            for (; p.first.step == 2 && c + LANES <= p.columns; c += LANES)
+                vec_store(row_of(p.output, r) + c, vec_load_floats((const float *)input + c));
+            for (; c < p.columns; c++) row_of(p.output, r)[c] = *(const float *)(input + c * p.first.step);
+        }
+}
+
+static void KERNEL(widen)(const void *arguments, int tile, void *scratch) {
+    (void)scratch;
+    FOR_EACH_PLANE(p, arguments, tile)
+        for (int r = 0; r < p.rows; r++) {
+            float *output = (float *)row_of(p.output, r);
+            int c = 0;
+            for (; c + LANES <= p.columns; c += LANES) vec_store_floats(output + c, load_at(p.first, r, c, p.columns));
+            for (; c < p.columns; c++) output[c] = row_of(p.first, r)[c * p.first.step];
+        }
+}
+#endif
 
 static float negated(float x) { return -x; }
 static float squared(float x) { return x * x; }

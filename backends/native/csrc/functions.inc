@@ -2,38 +2,42 @@
 
 INLINE vec vec_clip(vec v, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), v)); }
 
-/* Within 3e-7 from -87 to 88, and flat beyond: 2^n times a minimax polynomial of what is left. */
+/* 2^n times a minimax polynomial of what is left: within 3e-7 in floats. It ends in infinity, but not in zero. */
 INLINE vec vec_exp(vec x) {
-    /* Adding this leaves a float's whole part, with the exponent's bias, in its lowest bits. */
-    const float rounder = 0x1.8p23f + 127;
-    x = vec_clip(x, -87, 88);
-    const vec shifted = vec_fma(vec_splat(rounder), x, vec_splat(1.44269504f)), n = shifted - rounder;
+    /* Adding this leaves a value's whole part, with the exponent's bias, in its lowest bits. */
+    const vec rounder = vec_splat((3 << (MANTISSA_BITS - 1)) + EXPONENT_BIAS);
+    x = vec_clip(x, (1 - EXPONENT_BIAS) * 0.693f, (EXPONENT_BIAS + 1) * 0.694f);
+    const vec shifted = vec_fma(rounder, x, vec_splat(1.44269504f)), n = shifted - rounder;
     const vec r = vec_fma(vec_fma(x, n, vec_splat(-0.693359375f)), n, vec_splat(2.12194440e-4f));
-    vec p = vec_fma(vec_splat(0.0418979294f), r, vec_splat(0.00829031453f));
-    p = vec_fma(vec_splat(0.166676362f), r, p);
+    vec p = vec_splat(0.166676362f);
+    if (MANTISSA_BITS > 10) p = vec_fma(p, r, vec_fma(vec_splat(0.0418979294f), r, vec_splat(0.00829031453f)));
     p = vec_fma(vec_splat(0.499991495f), r, p);
     p = vec_fma(vec_splat(0.999999707f), r, p);
-    const vec power = (vec)(((ints)shifted & 0xff) << 23);
-    return vec_fma(power, power * r, p);
+    return (vec)(((ints)shifted & (2 * EXPONENT_BIAS + 1)) << MANTISSA_BITS) * vec_fma(vec_splat(1), r, p);
 }
 
 INLINE vec activate(vec x, enum activation_kind kind, float first, float second) {
+    const vec one = vec_splat(1), two = vec_splat(2);
     switch (kind) {
     case ACTIVATION_LEAKY: return vec_leaky(x, vec_splat(first));
     case ACTIVATION_CLIP: return vec_clip(x, first, second);
-    case ACTIVATION_SIGMOID: return 1.0f / (1.0f + vec_exp(-x));
-    case ACTIVATION_SWISH: return x / (1.0f + vec_exp(-x));
+    case ACTIVATION_SIGMOID: return one / (one + vec_exp(-x));
+    case ACTIVATION_SWISH: return x / (one + vec_exp(-x));
     case ACTIVATION_MISH: {
-        /* tanh(log(1 + e)) is n / (n + 2), and 1 to the last bit long before n overflows. */
-        const vec e = vec_exp(vec_min(vec_splat(20), x)), n = e * (e + 2.0f);
-        return x * (n / (n + 2.0f));
+        /* tanh(log(1 + e)) is n / (n + 2), and 1 to the last bit before n overflows. */
+        const vec e = vec_exp(vec_min(vec_splat(EXPONENT_BIAS / 3), x)), n = e * (e + two);
+        return x * (n / (n + two));
     }
-    case ACTIVATION_HARD_SIGMOID: return vec_clip(x * first + second, 0, 1);
-    case ACTIVATION_HARD_SWISH: return x * vec_clip(x * first + second, 0, 1);
+    case ACTIVATION_HARD_SIGMOID: return vec_clip(vec_fma(vec_splat(second), x, vec_splat(first)), 0, 1);
+    case ACTIVATION_HARD_SWISH: return x * vec_clip(vec_fma(vec_splat(second), x, vec_splat(first)), 0, 1);
     default: return x;
     }
 }
 
+/* A leaky activation whose slope is from 0 to 1, in fewer instructions. */
+INLINE vec vec_gentle_leaky(vec x, vec slope) { return vec_max(x * slope, x); }
+
+#ifdef HAS_WORDS
 /* Half away from zero. Adding a full half would also round up the last float below one half. */
 INLINE ints vec_quantize(vec x, float scale) {
     x = vec_clip(x * scale, -127, 127);
@@ -42,7 +46,7 @@ INLINE ints vec_quantize(vec x, float scale) {
 }
 
 /* Stores up to `count` values of a row from channel `c` on, as words or as floats. */
-INLINE void store_quantized(float *row, int c, ints values, int count, bool as_words) {
+INLINE void store_quantized(real *row, int c, ints values, int count, bool as_words) {
     if (!as_words)
         store_up_to(row + c, __builtin_convertvector(values, vec), count);
     else if (__builtin_expect(count >= LANES, 1))
@@ -50,3 +54,4 @@ INLINE void store_quantized(float *row, int c, ints values, int count, bool as_w
     else
         vec_store_first(row + (unsigned)c / WORD_VALUES, vec_words(values), divide_up(count, WORD_VALUES));
 }
+#endif

@@ -6,7 +6,7 @@ enum { PICKED_ROWS = 16 };
 INLINE void reduce_plane(struct plane p, int depth, ptrdiff_t depth_stride, enum binary_function function) {
     for (int r = 0; r < p.rows; r++)
         for (int c = 0; c < p.columns; c += LANES) {
-            const float *input = row_of(p.first, r) + c * p.first.step;
+            const real *input = row_of(p.first, r) + c * p.first.step;
             vec total = load_spaced(input, p.first.step, p.columns - c);
             for (int k = 1; k < depth; k++)
                 total = combine(total, load_spaced(input + k * depth_stride, p.first.step, p.columns - c), function);
@@ -21,6 +21,11 @@ static void KERNEL(reduce)(const void *arguments, int tile, void *scratch) {
         SPECIALISE(function, a->function, BINARY_MIN + 1, reduce_plane(p, a->depth, a->depth_stride, function));
 }
 
+struct tap {
+    int32_t place;
+    float weight;
+};
+
 static void KERNEL(resample)(const void *arguments, int tile, void *scratch) {
     const struct depth_args *a = arguments;
     const int depth = a->depth;
@@ -29,13 +34,12 @@ static void KERNEL(resample)(const void *arguments, int tile, void *scratch) {
     FOR_EACH_PLANE(p, &a->nest, tile)
         for (int r = 0; r < p.rows; r++)
             for (int c = 0; c < p.columns; c += LANES) {
-                const float *input = row_of(p.first, r) + c * p.first.step, *tap = row_of(p.second, r);
+                const real *input = row_of(p.first, r) + c * p.first.step;
+                const struct tap *tap = (const struct tap *)row_of(p.second, r);
                 vec total = vec_splat(-0.0f);
-                for (int k = 0; k < depth; k++, tap += 2) {
-                    int32_t place;
-                    memcpy(&place, tap, sizeof place);
-                    const vec x = load_spaced(input + place * depth_stride, p.first.step, p.columns - c);
-                    total = vec_fma(total, x, vec_splat(tap[1]));
+                for (int k = 0; k < depth; k++) {
+                    const vec x = load_spaced(input + tap[k].place * depth_stride, p.first.step, p.columns - c);
+                    total = vec_fma(total, x, vec_splat(tap[k].weight));
                 }
                 store_up_to(row_of(p.output, r) + c, total, p.columns - c);
             }
@@ -54,7 +58,7 @@ INLINE vec fold_lanes(vec v, enum binary_function function) {
 static void KERNEL(softmax)(const void *arguments, int tile, void *scratch) {
     const struct nest *nest = arguments;
     const int columns = nest->sizes[COLUMN_AXIS], last = (columns - 1) / LANES * LANES;
-    float *row = scratch;
+    real *row = scratch;
     ints used;
     for (int lane = 0; lane < LANES; lane++) used[lane] = last + lane < columns ? lane : -1;
 
@@ -75,7 +79,7 @@ static void KERNEL(softmax)(const void *arguments, int tile, void *scratch) {
                 vec_store(row + c, power);
                 total += power;
             }
-            const vec share = 1.0f / fold_lanes(total, BINARY_ADD);
+            const vec share = vec_splat(1) / fold_lanes(total, BINARY_ADD);
             for (int c = 0; c < columns; c += LANES)
                 store_up_to(row_of(p.output, r) + c, vec_load(row + c) * share, columns - c);
         }
@@ -83,10 +87,10 @@ static void KERNEL(softmax)(const void *arguments, int tile, void *scratch) {
 
 /* Scratch holds one panel of the second operand, then a pointer to each row of the first. */
 static void KERNEL(matmul)(const void *arguments, int tile, void *scratch) {
-    static const float zeros[TILE_COLUMNS];
+    static const real zeros[TILE_COLUMNS];
     const struct depth_args *a = arguments;
-    float *panel = scratch;
-    const float **rows = (const float **)(panel + (ptrdiff_t)a->depth * TILE_COLUMNS);
+    real *panel = scratch;
+    const real **rows = (const real **)(panel + (ptrdiff_t)a->depth * TILE_COLUMNS);
 
     FOR_EACH_PLANE(p, &a->nest, tile) {
         struct gemm g = {.pixels = rows, .rows = p.rows, .taps = 1, .depth = a->depth, .weights = panel,
@@ -95,10 +99,10 @@ static void KERNEL(matmul)(const void *arguments, int tile, void *scratch) {
         for (int column = 0; column < p.columns; column += TILE_COLUMNS) {
             g.columns = min_int(TILE_COLUMNS, p.columns - column);
             g.output = p.output.data + column;
-            float *packed = panel;
+            real *packed = panel;
             for (int k = 0; k < a->depth; k++)
                 for (int c = column; c < column + g.columns; c += LANES, packed += LANES) {
-                    const float *from = p.second.data + k * a->depth_stride + c * p.second.step;
+                    const real *from = p.second.data + k * a->depth_stride + c * p.second.step;
                     vec_store(packed, load_spaced(from, p.second.step, p.columns - c));
                 }
             KERNEL(gemm)(&g);
@@ -114,16 +118,17 @@ INLINE struct cursor picked_cursor(struct plane p, const int32_t *entry) {
     return cursor;
 }
 
-INLINE ints picked_lanes(const int32_t *entry) { return (ints)vec_load((const float *)entry + PICK_LANES); }
+INLINE ints picked_lanes(const int32_t *entry) { return ints_load(entry + PICK_LANES); }
 
 /* One vector of some rows. The first two loads are all that a shuffle of two groups needs. */
 INLINE void pick_vector(struct plane p, struct range rows, int column, const int32_t *entries, int loads) {
     const struct cursor one = picked_cursor(p, entries), other = picked_cursor(p, entries + PICK_FIELDS);
     const ints one_lanes = picked_lanes(entries), other_lanes = picked_lanes(entries + PICK_FIELDS);
+    const int32_t *end = entries + loads * PICK_FIELDS;
     for (int r = rows.begin; r < rows.end; r++) {
         vec v = vec_pick(vec_splat(0), vec_load(row_of(one, r)), one_lanes);
         v = vec_pick(v, vec_load(row_of(other, r)), other_lanes);
-        for (const int32_t *entry = entries + 2 * PICK_FIELDS; entry < entries + loads * PICK_FIELDS; entry += PICK_FIELDS)
+        for (const int32_t *entry = entries + 2 * PICK_FIELDS; entry < end; entry += PICK_FIELDS)
             v = vec_pick(v, vec_load(row_of(picked_cursor(p, entry), r)), picked_lanes(entry));
         store_up_to(row_of(p.output, r) + column, v, p.columns - column);
     }

@@ -8,13 +8,13 @@
 enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 struct gemm {
-    const float *const *pixels; /* [tap][row], each with `depth` values */
+    const real *const *pixels; /* [tap][row], each with `depth` values */
     int rows, taps, depth, columns;
-    const float *weights; /* [tap][depth][column] */
-    const float *bias;
+    const real *weights; /* [tap][depth][column] */
+    const real *bias;
     float slope;
-    float *output;
-    const float *residual;
+    real *output;
+    const real *residual;
     ptrdiff_t output_stride, residual_stride;
     /* If set, sums go through this in place of the five fields above, from this pixel and channel on. */
     const struct finishing *finishing;
@@ -28,7 +28,7 @@ INLINE ptrdiff_t panel_size(const struct gemm *g) {
 
 INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     if (g->finishing) {
-        float staged[TILE_ROWS * TILE_COLUMNS];
+        real staged[TILE_ROWS * TILE_COLUMNS];
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
         const struct range channels = {g->channel, g->channel + g->columns};
@@ -38,56 +38,82 @@ INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE
     if (g->slope != 1) {
         const vec slope = vec_splat(g->slope);
         UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_leaky(sums[r][v], slope);
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_gentle_leaky(sums[r][v], slope);
     }
     if (g->residual) {
-        const float *residual = g->residual + first * g->residual_stride;
+        const real *residual = g->residual + first * g->residual_stride;
         UNROLL for (int r = 0; r < rows; r++, residual += g->residual_stride)
             UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += vec_load(residual + v * LANES);
     }
     const ptrdiff_t stride = g->output_stride;
     const int last = vectors - 1, in_last = g->columns - last * LANES;
-    float *output = g->output + first * stride;
+    real *output = g->output + first * stride;
+    if (__builtin_expect(in_last == LANES, 1)) {
+        UNROLL for (int r = 0; r < rows; r++, output += stride)
+            UNROLL for (int v = 0; v < vectors; v++) vec_store(output + v * LANES, sums[r][v]);
+        return;
+    }
     UNROLL for (int r = 0; r < rows; r++, output += stride) {
         UNROLL for (int v = 0; v < last; v++) vec_store(output + v * LANES, sums[r][v]);
-        store_up_to(output + last * LANES, sums[r][last], in_last);
+        vec_store_first(output + last * LANES, sums[r][last], in_last);
     }
 }
 
-INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, bool words) {
-    return words ? vec_dot_lane(sum, weights, values, lane) : vec_fma_lane(sum, weights, values, lane);
+INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, __attribute__((unused)) bool words) {
+#ifdef HAS_WORDS
+    if (words) return vec_dot_lane(sum, weights, values, lane);
+#endif
+    return vec_fma_lane(sum, weights, values, lane);
 }
 
-/* `ahead` walks through the next panel meanwhile, so that it comes from memory while this one is used. */
-INLINE void gemm_tile(const struct gemm *g, int first, const char **ahead, int ahead_step, int rows, int vectors,
-                      bool words) {
+/* Adds `depth` values of each pixel times as many rows of weights, and returns the weights that follow. For each
+ * run it fetches the line that lies `ahead` bytes after the weights, so that it arrives while other work goes on,
+ * and if asked, as much from `next_pixels` on as the run has read of the pixels. */
+INLINE const real *accumulate(vec sums[TILE_ROWS][TILE_VECTORS], const real *pixels[TILE_ROWS], const real *weights,
+                              ptrdiff_t depth, ptrdiff_t ahead, const real *next_pixels, bool fetches_pixels,
+                              int rows, int vectors, bool words) {
+    const real *const end = weights + depth * vectors * LANES;
+    const real *const end_of_runs = weights + (depth & -RUN_LENGTH) * vectors * LANES;
+    vec row[TILE_VECTORS];
+    ptrdiff_t k = 0;
+    for (; weights != end_of_runs; k += RUN_LENGTH) {
+        run runs[TILE_ROWS];
+        UNROLL for (int r = 0; r < rows; r++) runs[r] = run_next(&pixels[r], k);
+        prefetch_at(weights, ahead);
+        if (fetches_pixels) {
+            UNROLL for (int at = 0; at < rows * RUN_LENGTH; at += LINE_VALUES) __builtin_prefetch(next_pixels + at);
+            next_pixels += rows * RUN_LENGTH;
+        }
+        UNROLL for (int lane = 0; lane < RUN_LENGTH; lane++) {
+            weights = vec_load_row(row, weights, vectors);
+            UNROLL for (int r = 0; r < rows; r++)
+                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
+        }
+    }
+    for (ptrdiff_t at = RUNS_ADVANCE ? 0 : k; weights != end; at++) {
+        weights = vec_load_row(row, weights, vectors);
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[r][v] = multiply_lane(sums[r][v], row[v], run_load(pixels[r] + at), 0, words);
+    }
+    return weights;
+}
+
+/* Successive tiles fetch different lines of what one run covers. */
+INLINE ptrdiff_t line_for(int tile) { return (unsigned)tile * 64 % (RUN_LENGTH * TILE_VECTORS * sizeof(vec)); }
+
+INLINE void gemm_tile(const struct gemm *g, int first, ptrdiff_t ahead, int rows, int vectors, bool words) {
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = words ? vec_splat(0) : vec_load(g->bias + v * LANES);
 
-    const float *weights = g->weights;
-    const float *const *table = g->pixels + first;
-    const ptrdiff_t depth = g->depth, in_runs = depth & -RUN_LENGTH;
+    const real *weights = g->weights;
+    const real *const *table = g->pixels + first;
     int taps = g->taps;
     do {
-        const float *pixels[TILE_ROWS];
+        const real *pixels[TILE_ROWS];
         UNROLL for (int r = 0; r < rows; r++) pixels[r] = table[r];
-        ptrdiff_t k = 0;
-        for (; k < in_runs; k += RUN_LENGTH) {
-            run runs[TILE_ROWS];
-            UNROLL for (int r = 0; r < rows; r++) runs[r] = run_load(pixels[r] + k);
-            __builtin_prefetch(*ahead, 0, 2);
-            *ahead += ahead_step;
-            UNROLL for (int lane = 0; lane < RUN_LENGTH; lane++, weights += vectors * LANES)
-                UNROLL for (int r = 0; r < rows; r++)
-                    UNROLL for (int v = 0; v < vectors; v++)
-                        sums[r][v] = multiply_lane(sums[r][v], vec_load(weights + v * LANES), runs[r], lane, words);
-        }
-        for (; k < depth; k++, weights += vectors * LANES)
-            UNROLL for (int r = 0; r < rows; r++)
-                UNROLL for (int v = 0; v < vectors; v++)
-                    sums[r][v] =
-                        multiply_lane(sums[r][v], vec_load(weights + v * LANES), run_load(pixels[r] + k), 0, words);
+        weights = accumulate(sums, pixels, weights, g->depth, ahead, NULL, false, rows, vectors, words);
         table += g->rows;
     } while (--taps);
     if (words)
@@ -99,20 +125,40 @@ INLINE void gemm_tile(const struct gemm *g, int first, const char **ahead, int a
 /* Ends on tiles that are one row short, not on one nearly empty tile that would wait on FMA latency. */
 INLINE void gemm_rows(const struct gemm *g, int vectors, bool words) {
     const int tiles = divide_up(g->rows, TILE_ROWS), short_tiles = tiles * TILE_ROWS - g->rows;
-    const int ahead_step = divide_up(RUN_LENGTH * vectors * (int)sizeof(vec), tiles);
-    const char *ahead = (const char *)(g->weights + panel_size(g));
+    const ptrdiff_t next_panel = panel_size(g) * sizeof(real);
     int row = 0;
-    for (int tile = short_tiles; tile < tiles; tile++, row += TILE_ROWS)
-        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS, vectors, words);
-    for (; row + TILE_ROWS - 1 <= g->rows; row += TILE_ROWS - 1)
-        gemm_tile(g, row, &ahead, ahead_step, TILE_ROWS - 1, vectors, words);
-    for (; row < g->rows; row++) gemm_tile(g, row, &ahead, ahead_step, 1, vectors, words);
+    for (int tile = 0; tile < tiles - short_tiles; tile++, row += TILE_ROWS)
+        gemm_tile(g, row, next_panel + line_for(tile), TILE_ROWS, vectors, words);
+    for (int tile = tiles - short_tiles; row + TILE_ROWS - 1 <= g->rows; tile++, row += TILE_ROWS - 1)
+        gemm_tile(g, row, next_panel + line_for(tile), TILE_ROWS - 1, vectors, words);
+    for (; row < g->rows; row++) gemm_tile(g, row, next_panel, 1, vectors, words);
 }
 
 static __attribute__((noinline)) void KERNEL(gemm)(const struct gemm *g) {
     SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, false));
 }
 
+#ifdef HAS_WORDS
 static __attribute__((noinline)) void KERNEL(gemm_int8)(const struct gemm *g) {
     SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, true));
+}
+
+INLINE void gemm(const struct gemm *g, bool words) { (words ? KERNEL(gemm_int8) : KERNEL(gemm))(g); }
+#else
+INLINE void gemm(const struct gemm *g, __attribute__((unused)) bool words) { KERNEL(gemm)(g); }
+#endif
+
+INLINE void multiply_only(real *result, bool words) {
+    enum { SUMS = 12 };
+    vec sums[SUMS];
+    UNROLL for (int i = 0; i < SUMS; i++) sums[i] = vec_load(result + i * LANES);
+    const vec weights = vec_load(result);
+    const run values = run_load(result);
+    for (int left = PEAK_MULTIPLIES / SUMS; left; left--)
+        UNROLL for (int i = 0; i < SUMS; i++) sums[i] = multiply_lane(sums[i], weights, values, 0, words);
+    UNROLL for (int i = 0; i < SUMS; i++) vec_store(result + i * LANES, sums[i]);
+}
+
+static void KERNEL(peak)(const void *arguments, __attribute__((unused)) int tile, void *scratch) {
+    SPECIALISE(words, *(const int *)arguments, 2, multiply_only(scratch, words));
 }

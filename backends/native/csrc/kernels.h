@@ -1,6 +1,6 @@
 /* The interface between Python and C. cffi parses this file, so it holds declarations only.
  *
- * Tensors are channel-last float32, and every stride counts floats. A kernel may read, but never use
+ * Tensors are channel-last, and every stride counts values. A kernel may read, but never use
  * or write, up to one vector past a pixel's last channel; each allocation leaves room for that.
  *
  * The integer matrix kernel reads words: 32 bits that hold `word_values` whole numbers of consecutive
@@ -11,8 +11,13 @@
 #include <stdint.h>
 #pragma GCC visibility push(default)
 
+/* Each table has its own type of value, float or half. Outside the kernels only the addresses matter. */
+#ifndef KERNEL
+typedef char real;
+#endif
+
 struct tensor {
-    float *data;
+    real *data;
     int height, width, channels;
     ptrdiff_t pixel_stride; /* more than `channels` inside a concatenation */
 };
@@ -33,7 +38,7 @@ struct activation {
 
 /* output = quantize(activation(sum * scale + shift) + residual), where NULL leaves a part out. */
 struct finishing {
-    const float *scale, *shift;
+    const real *scale, *shift;
     struct activation activation;
     struct tensor residual;
     int residual_first; /* add it before the activation */
@@ -41,10 +46,10 @@ struct finishing {
     int writes_words;
 };
 
-/* output = leaky(sum + bias) + residual, in registers. A slope of 1 is no activation.
+/* output = leaky(sum + bias) + residual, in registers. The slope is from 0 to 1, which is no activation.
  * Anything more is staged: sum + bias goes to a small block, and `finishing` takes it from there. */
 struct epilogue {
-    const float *bias;
+    const real *bias;
     float slope;
     struct tensor residual; /* data is NULL for none */
     int is_staged;
@@ -56,22 +61,32 @@ struct conv_args {
     struct tensor input, output;
     struct window window;
     struct epilogue epilogue;
-    const float *weights; /* [group][panel][tap][input channel][column] */
-    const float *zeros;
+    const real *weights; /* [group][panel][tap][input channel][column] */
+    const real *zeros;
     int groups, pixel_blocks, column_blocks;
     int whole_rows; /* treat each kernel row as one tap, for inputs of few channels */
+    int reads_words;
+    int writable_channels; /* the output's, up to a whole vector where each pixel has room to spare; or 0 */
 };
 
-/* F(4x4, 3x3). A patch is 4x4 outputs; a tile is one block of patches and a range of column groups. */
+/* Named for the outputs and the taps along each side of a patch. */
+enum winograd_form { WINOGRAD_F2_3, WINOGRAD_F4_3, WINOGRAD_F5_3, WINOGRAD_F6_3, WINOGRAD_F4_5, WINOGRAD_F4_3_HALVING };
+
+/* A tile is one block of patches and a range of column groups. Output channels are padded to whole panels. */
 struct winograd_args {
     struct tensor input, output;
     struct window window;
     struct epilogue epilogue;
-    const float *weights; /* [column group][position][panel][input channel][column] */
-    const float *zeros;
-    float *transformed; /* [patch][position][channel]; NULL when each tile transforms its own block */
-    ptrdiff_t position_stride;
-    int patch_blocks, column_blocks, group_columns;
+    enum winograd_form form;
+    /* Transformed: [panel][position][input channel][column].
+     * Live, to be transformed as they are used: [panel][input channel][tap][column]. */
+    const real *weights;
+    int is_live;
+    const real *zeros;
+    /* [depth block][position][patch][channel]; NULL when each tile transforms its own patches */
+    real *transformed;
+    ptrdiff_t position_stride, patch_stride;
+    int depth_block, patch_blocks, column_blocks, group_columns;
 };
 
 /* Depthwise convolution and max pooling. A tile is a band of output rows. */
@@ -79,15 +94,26 @@ struct sliding_args {
     struct tensor input, output;
     struct window window;
     struct epilogue epilogue;
-    const float *weights; /* [vector of channels][tap][lane] */
-    const float *padding; /* one pixel of what lies outside the input */
+    const real *weights; /* [vector of channels][tap][lane] */
+    const real *padding; /* what lies outside the input: a pixel, or a vector for each column of the window */
     int bands;
+    int slides;            /* the window is 3x3 or 5x5, its stride 1 or 2, and it never lies wholly in padding */
+    int writable_channels; /* as in conv_args */
+};
+
+/* A depthwise convolution with the pointwise one after it, before it or both. A tile is a band of rows, done a
+ * few at a time, so that the tensors between them never leave the thread's scratch. Their data is NULL. */
+struct chain_args {
+    struct conv_args before, after; /* weights is NULL for none */
+    struct sliding_args depthwise;
+    int rows_at_once;
+    ptrdiff_t spread_offset, filtered_offset; /* in bytes, of the depthwise input and output in the scratch */
 };
 
 enum { AXES = 6 };
 
 struct operand {
-    float *data;
+    real *data;
     ptrdiff_t strides[AXES];
 };
 
@@ -156,14 +182,25 @@ struct pick_args {
 typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 
 struct kernel_table {
-    int lanes, tile_columns, depthwise_pixels, word_values, splits_weight_words;
-    tile_function conv, conv_int8, winograd_input, winograd, depthwise, max_pool;
-    tile_function activate, math, binary, quantize, reduce, resample, softmax, matmul, pick;
+    int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, word_values, splits_weight_words;
+    tile_function conv, winograd_input, winograd, depthwise, chain, max_pool;
+    tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick;
+    tile_function quantize;      /* where values are floats */
+    tile_function narrow, widen; /* where they are halves: from floats and back. A float's strides count halves. */
+    /* Multiplies whole vectors PEAK_MULTIPLIES times and does nothing else. The argument is an int: words or not. */
+    tile_function peak;
 };
+
+enum { PEAK_MULTIPLIES = 1200000 };
+
+/* The CRC-32 of this file, as it was when the library was built. */
+uint32_t sightd_header_checksum(void);
 
 /* NULL where this build or this CPU lacks the instructions. */
 const struct kernel_table *sightd_avx2_kernels(void);
+const struct kernel_table *sightd_avx512_kernels(void);
 const struct kernel_table *sightd_neon_kernels(void);
+const struct kernel_table *sightd_neon_half_kernels(void);
 const struct kernel_table *sightd_portable_kernels(void);
 
 struct step {
@@ -179,6 +216,10 @@ struct pool *sightd_pool_create(const struct step *steps, int step_count, int th
                                 size_t scratch_bytes);
 /* Runs every step once, in order. One caller at a time. */
 void sightd_pool_run(struct pool *pool);
+/* The same, and notes the nanosecond at which each step opened and the last one ended. */
+void sightd_pool_time(struct pool *pool, int64_t *moments);
+/* Keeps the workers on these CPUs, and the caller too while it runs steps. */
+void sightd_pool_confine(struct pool *pool, const int *cpus, int count);
 void sightd_pool_destroy(struct pool *pool);
 
 #pragma GCC visibility pop

@@ -3,7 +3,7 @@
 enum { ROW_AXIS = AXES - 2, COLUMN_AXIS = AXES - 1 };
 
 struct cursor {
-    float *data;
+    real *data;
     ptrdiff_t row_stride, step;
 };
 
@@ -40,10 +40,10 @@ static struct plane first_plane(const struct nest *n, int tile) {
 
 #define FOR_EACH_PLANE(p, nest, tile) for (struct plane p = first_plane(nest, tile); p.rows; p = plane_at(nest, p.left))
 
-INLINE float *row_of(struct cursor cursor, int row) { return cursor.data + row * cursor.row_stride; }
+INLINE real *row_of(struct cursor cursor, int row) { return cursor.data + row * cursor.row_stride; }
 
 /* Up to `count` values that lie `step` apart. The other lanes hold nothing of use. */
-INLINE vec load_spaced(const float *from, ptrdiff_t step, int count) {
+INLINE vec load_spaced(const real *from, ptrdiff_t step, int count) {
     if (__builtin_expect(step == 1, 1)) return vec_load(from);
     vec v = vec_splat(*from);
     if (step) UNROLL for (int lane = 1; lane < LANES; lane++) v[lane] = from[min_int(lane, count - 1) * step];

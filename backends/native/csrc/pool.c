@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -32,6 +33,9 @@ struct pool {
     int worker_count;
     pid_t owner;
     void *caller_scratch;
+    int64_t *moments;
+    bool is_confined;
+    cpu_set_t cpus;
     /* The open step in the high half and its unclaimed tiles in the low half: one word, one claim. */
     _Alignas(CACHE_LINE) _Atomic uint64_t open;
     atomic_int unfinished;
@@ -66,6 +70,7 @@ static void await_announcement(struct pool *pool, unsigned seen) {
 
 static void open_step(struct pool *pool, uint32_t index) {
     const int tiles = index < pool->step_count ? pool->steps[index].tiles : 0;
+    if (pool->moments) pool->moments[index] = nanoseconds();
     atomic_store(&pool->unfinished, tiles);
     atomic_store(&pool->open, (uint64_t)index << 32 | (uint32_t)tiles);
     announce(pool);
@@ -97,6 +102,9 @@ static void *work(void *argument) {
 }
 
 void sightd_pool_run(struct pool *pool) {
+    cpu_set_t allowed;
+    const bool moves = pool->is_confined && !sched_getaffinity(0, sizeof allowed, &allowed) &&
+                       !sched_setaffinity(0, sizeof pool->cpus, &pool->cpus);
     const uint64_t mode = flush_denormals();
     open_step(pool, 0);
     for (;;) {
@@ -105,6 +113,22 @@ void sightd_pool_run(struct pool *pool) {
         await_announcement(pool, seen);
     }
     restore_float_mode(mode);
+    if (moves) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void sightd_pool_time(struct pool *pool, int64_t *moments) {
+    pool->moments = moments;
+    sightd_pool_run(pool);
+    pool->moments = NULL;
+}
+
+/* A refusal is no error: the threads then run wherever they are allowed to. */
+void sightd_pool_confine(struct pool *pool, const int *cpus, int count) {
+    CPU_ZERO(&pool->cpus);
+    for (int i = 0; i < count; i++) CPU_SET(cpus[i], &pool->cpus);
+    pool->is_confined = true;
+    for (int i = 0; i < pool->worker_count; i++)
+        pthread_setaffinity_np(pool->workers[i].thread, sizeof pool->cpus, &pool->cpus);
 }
 
 struct pool *sightd_pool_create(const struct step *steps, int step_count, int threads, char *scratch,

@@ -2,6 +2,7 @@
 #pragma once
 #include <immintrin.h>
 
+#include "float32.h"
 #include "inline.h"
 
 #define KERNEL(name) name##_f32_avx2
@@ -48,6 +49,8 @@ INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) {
     return sum;
 }
 
+INLINE ints ints_load(const int32_t *from) { return (ints)_mm256_loadu_si256((const __m256i *)from); }
+
 INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(from, (__m256i)lanes), kept, (vec)lanes);
 }
@@ -63,3 +66,5 @@ INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
     __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(a), "x"(vec_splat(b[lane])));
     return sum;
 }
+
+#include "addressing.h"

@@ -1,14 +1,12 @@
-/* Vector operations and tile sizes for AArch64. simd_portable.h says what each one means. */
+/* Vector operations and tile sizes for floats on AArch64. simd_portable.h says what each one means. */
 #pragma once
 #include <arm_neon.h>
 
+#include "float32.h"
 #include "inline.h"
 
-#define KERNEL(name) name##_f32_neon
-
 /* 20 accumulators, 5 runs and 4 weights: 29 of 32 registers. */
-enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5, WORD_VALUES = 2 };
-enum { SPLITS_WEIGHT_WORDS = 1 };
+enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
 
 typedef float32x4_t vec;
 typedef int32x4_t ints;
@@ -48,25 +46,12 @@ INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) {
     return sum;
 }
 
+INLINE ints ints_load(const int32_t *from) { return vld1q_s32(from); }
+
 /* The bytes of a lane of -1 lie outside the table, so they are kept. */
 INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     const uint32x4_t bytes = vandq_u32((uint32x4_t)lanes, vdupq_n_u32(7)) * 0x04040404 + 0x03020100;
     return (vec)vqtbx1q_u8((uint8x16_t)kept, (uint8x16_t)from, (uint8x16_t)bytes);
 }
 
-INLINE vec vec_words(ints values) { return (vec)vcombine_s16(vmovn_s32(values), vdup_n_s16(0)); }
-
-/* The weights hold the first halves of their words, then the second halves. */
-#define SMLAL_LANE(low, high)                                                              \
-    __asm__("smlal %0.4s, %1.4h, %2.h[" #low "]\n\tsmlal2 %0.4s, %1.8h, %2.h[" #high "]" \
-            : "+&w"(sum) : "w"(a), "x"(b))
-
-INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
-    switch (lane) {
-    case 0: SMLAL_LANE(0, 1); break;
-    case 1: SMLAL_LANE(2, 3); break;
-    case 2: SMLAL_LANE(4, 5); break;
-    default: SMLAL_LANE(6, 7);
-    }
-    return sum;
-}
+#include "addressing_neon.h"

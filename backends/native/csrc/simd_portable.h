@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "float32.h"
 #include "inline.h"
 
 #define KERNEL(name) name##_f32_portable
@@ -49,6 +50,8 @@ typedef const float *run;
 INLINE run run_load(const float *from) { return from; }
 INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) { return vec_fma(sum, a, vec_splat(b[lane])); }
 
+INLINE ints ints_load(const int32_t *from) { return (ints)vec_load((const float *)from); }
+
 /* Lane i becomes lane lanes[i] of `from`, or stays where that is -1. */
 INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     UNROLL for (int i = 0; i < LANES; i++)
@@ -72,3 +75,5 @@ INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
     UNROLL for (int i = 0; i < LANES; i++) total[i] += halves[2 * i] * word[0] + halves[2 * i + 1] * word[1];
     return (vec)total;
 }
+
+#include "addressing.h"

@@ -8,6 +8,7 @@
 #include "epilogue.inc"
 #include "gemm.inc"
 #include "nest.inc"
+#include "transforms.inc"
 
 #include "conv.inc"
 #include "elementwise.inc"
@@ -15,25 +16,38 @@
 #include "sliding.inc"
 #include "winograd.inc"
 
+#include "depthwise.inc"
+
+#include "chain.inc"
+
 const struct kernel_table TABLE = {
+    .value_bytes = sizeof(real),
     .lanes = LANES,
+    .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
     .depthwise_pixels = DEPTHWISE_PIXELS,
-    .word_values = WORD_VALUES,
-    .splits_weight_words = SPLITS_WEIGHT_WORDS,
     .conv = KERNEL(conv),
-    .conv_int8 = KERNEL(conv_int8),
     .winograd_input = KERNEL(winograd_input),
     .winograd = KERNEL(winograd),
     .depthwise = KERNEL(depthwise),
+    .chain = KERNEL(chain),
     .max_pool = KERNEL(max_pool),
     .activate = KERNEL(activate),
+    .transfer = KERNEL(transfer),
     .math = KERNEL(math),
     .binary = KERNEL(binary),
-    .quantize = KERNEL(quantize),
     .reduce = KERNEL(reduce),
     .resample = KERNEL(resample),
     .softmax = KERNEL(softmax),
     .matmul = KERNEL(matmul),
     .pick = KERNEL(pick),
+    .peak = KERNEL(peak),
+#ifdef HAS_WORDS
+    .word_values = WORD_VALUES,
+    .splits_weight_words = SPLITS_WEIGHT_WORDS,
+    .quantize = KERNEL(quantize),
+#else
+    .narrow = KERNEL(narrow),
+    .widen = KERNEL(widen),
+#endif
 };

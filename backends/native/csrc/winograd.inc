@@ -1,131 +1,214 @@
-/* Winograd F(4x4, 3x3): 36 multiplications in place of 144 for each patch of 4x4 outputs.
- *
- * The points are 0, +-1/sqrt(2), +-sqrt(2) and infinity, which round better than +-1 and +-2.
- * packing.py transforms the weights for the same points, in the same order.
+/* Winograd convolution: patches of the input and the weights are transformed, each position of a patch is
+ * a matrix product of its own, and the products are transformed back into a patch of outputs.
  */
 
-enum { PATCH = 4, SPAN = 6, POSITIONS = SPAN * SPAN };
+enum { LOW_TILE_ROWS = TILE_ROWS > 6 ? TILE_ROWS / 2 : TILE_ROWS - 2 };
 
-static const float LOW = 0.70710678118654752f, HIGH = 1.41421356237309505f;
+INLINE int patches_across(const struct winograd_args *a) { return divide_up(a->output.width, FORMS[a->form].outputs); }
 
-INLINE void transform_inputs(const vec d[SPAN], vec t[SPAN]) {
-    const vec even_low = d[4] - d[2] * 2.0f, odd_low = d[3] - d[1] * 2.0f;
-    const vec even_high = d[4] - d[2] * 0.5f, odd_high = d[3] - d[1] * 0.5f;
-    t[0] = d[0] + d[4] - d[2] * 2.5f;
-    t[1] = even_low + odd_low * LOW;
-    t[2] = even_low - odd_low * LOW;
-    t[3] = even_high + odd_high * HIGH;
-    t[4] = even_high - odd_high * HIGH;
-    t[5] = d[1] + d[5] - d[3] * 2.5f;
+INLINE int patch_count(const struct winograd_args *a) {
+    return divide_up(a->output.height, FORMS[a->form].outputs) * patches_across(a);
 }
 
-INLINE void transform_products(const vec m[SPAN], vec y[PATCH]) {
-    const vec even_low = m[1] + m[2], odd_low = m[1] - m[2], even_high = m[3] + m[4], odd_high = m[3] - m[4];
-    y[0] = m[0] + even_low + even_high;
-    y[1] = odd_low * LOW + odd_high * HIGH;
-    y[2] = even_low * 0.5f + even_high * 2.0f;
-    y[3] = m[5] + odd_low * (LOW * 0.5f) + odd_high * (HIGH * 2.0f);
-}
-
-INLINE int patches_across(const struct winograd_args *a) { return divide_up(a->output.width, PATCH); }
-INLINE int patch_count(const struct winograd_args *a) { return divide_up(a->output.height, PATCH) * patches_across(a); }
-
-static void transform_input_patch(const struct winograd_args *a, int patch, float *transformed) {
-    const int top = patch / patches_across(a) * PATCH - a->window.pad_top;
-    const int left = patch % patches_across(a) * PATCH - a->window.pad_left;
-    const float *pixels[SPAN][SPAN];
-    for (int y = 0; y < SPAN; y++)
-        for (int x = 0; x < SPAN; x++) {
+INLINE void transform_input_patch(const struct winograd_args *a, struct form f, int patch, real *transformed) {
+    const int span = span_of(f), reach = f.outputs * f.stride;
+    const int top = patch / patches_across(a) * reach - a->window.pad_top;
+    const int left = patch % patches_across(a) * reach - a->window.pad_left;
+    const real *pixels[MOST_SPAN][MOST_SPAN];
+    for (int y = 0; y < span; y++)
+        for (int x = 0; x < span; x++) {
             const bool inside = is_inside(top + y, a->input.height) && is_inside(left + x, a->input.width);
             pixels[y][x] = inside ? pixel_at(&a->input, top + y, left + x) : a->zeros;
         }
 
     const ptrdiff_t stride = a->position_stride;
-    for (int c = 0, channels = a->input.channels; c < channels; c += LANES) {
-        vec rows[SPAN][SPAN], line[SPAN], result[SPAN];
-        for (int y = 0; y < SPAN; y++) {
-            UNROLL for (int x = 0; x < SPAN; x++) line[x] = vec_load(pixels[y][x] + c);
-            transform_inputs(line, rows[y]);
+    const int channels = a->input.channels, depth_block = a->depth_block;
+    for (int first = 0; first < channels; first += depth_block, transformed += span * span * stride)
+        for (int c = first; c < min_int(first + depth_block, channels); c += LANES) {
+            vec columns[MOST_SPAN][MOST_SPAN], line[MOST_SPAN], result[MOST_SPAN];
+            for (int x = 0; x < span; x++) {
+                UNROLL for (int y = 0; y < span; y++) line[y] = vec_load(pixels[y][x] + c);
+                transform_inputs(f, line, columns[x]);
+            }
+            real *to = transformed + (c - first);
+            for (int y = 0; y < span; y++) {
+                UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
+                transform_inputs(f, line, result);
+                UNROLL for (int x = 0; x < span; x++, to += stride) vec_store(to, result[x]);
+            }
         }
-        for (int x = 0; x < SPAN; x++) {
-            UNROLL for (int y = 0; y < SPAN; y++) line[y] = rows[y][x];
-            transform_inputs(line, result);
-            UNROLL for (int y = 0; y < SPAN; y++) vec_store(transformed + (y * SPAN + x) * stride + c, result[y]);
-        }
-    }
 }
 
-/* `products` is [position][column] for the channels in `channels`. */
-static void transform_output_patch(const struct winograd_args *a, int patch, const float *products,
-                                   struct range channels) {
+static void KERNEL(input_patches)(const struct winograd_args *a, struct range patches, real *transformed) {
+    for (int patch = patches.begin; patch < patches.end; patch++, transformed += a->patch_stride)
+        SPECIALISE(form, a->form, FORM_COUNT, transform_input_patch(a, FORMS[form], patch, transformed));
+}
+
+/* One cache line more than a position's weights, so that positions do not all fall into one cache set. */
+INLINE ptrdiff_t live_position_stride(const struct winograd_args *a) {
+    return (ptrdiff_t)a->depth_block * TILE_COLUMNS + LINE_VALUES;
+}
+
+INLINE void transform_live_weights(struct form f, const real *weights, int depth, real *transformed, ptrdiff_t stride) {
+    const int span = weight_span_of(f);
+    for (int k = 0; k < depth; k++, weights += f.taps * f.taps * TILE_COLUMNS)
+        for (int column = 0; column < TILE_COLUMNS; column += LANES) {
+            vec columns[MOST_TAPS][MOST_SPAN], line[MOST_TAPS], result[MOST_SPAN];
+            UNROLL for (int x = 0; x < f.taps; x++) {
+                UNROLL for (int y = 0; y < f.taps; y++)
+                    line[y] = vec_load(weights + (y * f.taps + x) * TILE_COLUMNS + column);
+                transform_weights(f, line, columns[x]);
+            }
+            real *to = transformed + k * TILE_COLUMNS + column;
+            UNROLL for (int y = 0; y < span; y++) {
+                UNROLL for (int x = 0; x < f.taps; x++) line[x] = columns[x][y];
+                transform_weights(f, line, result);
+                UNROLL for (int x = 0; x < span; x++, to += stride) vec_store(to, result[x]);
+            }
+        }
+}
+
+static __attribute__((noinline)) void KERNEL(live_weights)(const struct winograd_args *a, const real *weights, int depth,
+                                                           real *transformed) {
+    const ptrdiff_t stride = live_position_stride(a);
+    SPECIALISE(form, a->form, FORM_COUNT, transform_live_weights(FORMS[form], weights, depth, transformed, stride));
+}
+
+/* The matrix products of every position, for one panel and one block of input channels. */
+struct batch {
+    const real *inputs, *weights;
+    real *products; /* [position][row][column] */
+    ptrdiff_t input_stride, row_stride, weight_stride, product_stride;
+    int span, weight_span, rows, depth;
+    bool adds;
+    ptrdiff_t ahead, pixels_ahead;
+    /* With live weights, each tile also fetches a share of the plain ones that are needed next. */
+    const char *next;
+    ptrdiff_t next_step;
+};
+
+INLINE void batch_tile(struct batch *b, const real **input, const real *weights, real **products, int tile, int rows) {
+    vec sums[TILE_ROWS][TILE_VECTORS];
+    const real *pixels[TILE_ROWS];
+    UNROLL for (int r = 0; r < rows; r++, *input += b->row_stride) {
+        pixels[r] = *input;
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = vec_splat(0);
+    }
+    for (const char *end = b->next + b->next_step; b->next < end; b->next += 64) __builtin_prefetch(b->next, 0, 2);
+    accumulate(sums, pixels, weights, b->depth, b->ahead + line_for(tile), *input + b->pixels_ahead, true, rows, TILE_VECTORS, false);
+    if (b->adds)
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += vec_load(*products + r * TILE_COLUMNS + v * LANES);
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++, *products += LANES) vec_store(*products, sums[r][v]);
+}
+
+static __attribute__((noinline)) void KERNEL(gemm_batch)(struct batch *b) {
+    const int tiles = divide_up(b->rows, TILE_ROWS);
+    for (int y = 0, position = 0; y < b->span; y++)
+        for (int x = 0; x < b->span; x++, position++) {
+            const int weight_position = min_int(y, b->weight_span - 1) * b->weight_span + min_int(x, b->weight_span - 1);
+            const real *input = b->inputs + position * b->input_stride;
+            const real *weights = b->weights + weight_position * b->weight_stride;
+            real *products = b->products + position * b->product_stride;
+            /* Tiles of near-equal height, since a low one would wait on the latency of its few sums. */
+            int left = b->rows, tile = 0;
+            for (; tile < b->rows - tiles * (TILE_ROWS - 1); left -= TILE_ROWS)
+                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS);
+            for (; left >= TILE_ROWS - 1 && left != 2 * LOW_TILE_ROWS; left -= TILE_ROWS - 1)
+                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS - 1);
+            for (; left >= LOW_TILE_ROWS; left -= LOW_TILE_ROWS)
+                batch_tile(b, &input, weights, &products, tile++, LOW_TILE_ROWS);
+            for (; left; left--) batch_tile(b, &input, weights, &products, tile++, 1);
+        }
+}
+
+/* `products` holds one panel, with `stride` values from one position to the next. */
+INLINE void transform_output_patch(const struct winograd_args *a, struct form f, int patch, const real *products,
+                                   ptrdiff_t stride, struct range channels) {
     const struct tensor output = a->output, residual = a->epilogue.residual;
-    const int top = patch / patches_across(a) * PATCH, left = patch % patches_across(a) * PATCH;
-    const int height = min_int(PATCH, output.height - top), width = min_int(PATCH, output.width - left);
-    const ptrdiff_t stride = a->group_columns;
+    const int span = span_of(f), top = patch / patches_across(a) * f.outputs, left = patch % patches_across(a) * f.outputs;
+    const int height = min_int(f.outputs, output.height - top), width = min_int(f.outputs, output.width - left);
     const vec slope = vec_splat(a->epilogue.slope);
 
     for (int c = channels.begin; c < channels.end; c += LANES, products += LANES) {
         const vec bias = vec_load(a->epilogue.bias + c);
-        vec columns[SPAN][PATCH], line[SPAN], result[PATCH];
-        for (int x = 0; x < SPAN; x++) {
-            UNROLL for (int y = 0; y < SPAN; y++) line[y] = vec_load(products + (y * SPAN + x) * stride);
-            transform_products(line, columns[x]);
+        vec columns[MOST_SPAN][MOST_OUTPUTS], line[MOST_SPAN], result[MOST_OUTPUTS];
+        for (int x = 0; x < span; x++) {
+            UNROLL for (int y = 0; y < span; y++) line[y] = vec_load(products + (y * span + x) * stride);
+            UNROLL for (int y = 0; y < f.outputs; y++) result[y] = vec_splat(-0.0f);
+            transform_products(f, line, result);
+            UNROLL for (int y = 0; y < f.outputs; y++) columns[x][y] = result[y];
         }
         for (int y = 0; y < height; y++) {
             const ptrdiff_t pixel = (ptrdiff_t)(top + y) * output.width + left;
-            UNROLL for (int x = 0; x < SPAN; x++) line[x] = columns[x][y];
-            transform_products(line, result);
-            UNROLL for (int x = 0; x < PATCH; x++)
-                if (x < width) finish(result[x] + bias, slope, &residual, &output, pixel + x, c, channels.end - c);
+            UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
+            UNROLL for (int x = 0; x < f.outputs; x++) result[x] = bias;
+            transform_products(f, line, result);
+            UNROLL for (int x = 0; x < f.outputs; x++)
+                if (x < width) finish(result[x], slope, &residual, &output, pixel + x, c, channels.end - c);
         }
     }
     /* The output itself serves as the stage. */
     for (int y = top; a->epilogue.is_staged && y < top + height; y++)
-        KERNEL(finish_block)(&a->epilogue.finishing, &output, pixel_at(&output, y, left) + channels.begin,
+        KERNEL(finish_block)(&a->epilogue.finishing, &a->output, pixel_at(&output, y, left) + channels.begin,
                              output.pixel_stride, (ptrdiff_t)y * output.width + left, width, channels);
+}
+
+static __attribute__((noinline)) void KERNEL(output_patches)(const struct winograd_args *a, struct range patches,
+                                                             const real *products, ptrdiff_t stride, struct range channels) {
+    for (int patch = patches.begin; patch < patches.end; patch++, products += TILE_COLUMNS)
+        SPECIALISE(form, a->form, FORM_COUNT, transform_output_patch(a, FORMS[form], patch, products, stride, channels));
 }
 
 /* A tile is one row of patches. */
 static void KERNEL(winograd_input)(const void *arguments, int tile, void *scratch) {
     const struct winograd_args *a = arguments;
+    const struct range patches = {tile * patches_across(a), (tile + 1) * patches_across(a)};
     (void)scratch;
-    for (int patch = tile * patches_across(a); patch < (tile + 1) * patches_across(a); patch++)
-        transform_input_patch(a, patch, a->transformed + patch * (POSITIONS * a->position_stride));
+    KERNEL(input_patches)(a, patches, a->transformed + patches.begin * a->patch_stride);
 }
 
-/* Scratch holds the block's products, its transformed input unless that is shared, and the pixel table. */
+/* Scratch holds the products of one group, then the live weights or else the tile's own transformed input. */
 static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
     const struct winograd_args *a = arguments;
-    const struct range patches = part_of(patch_count(a), a->patch_blocks, tile % a->patch_blocks);
-    const struct range groups =
-        part_of(divide_up(a->output.channels, a->group_columns), a->column_blocks, tile / a->patch_blocks);
-    const int rows = patches.end - patches.begin;
-    const ptrdiff_t input_stride = POSITIONS * a->position_stride;
-    const ptrdiff_t product_stride = POSITIONS * a->group_columns + LANES;
+    const struct form f = FORMS[a->form];
+    const struct range patches = part_of(patch_count(a), a->patch_blocks, tile / a->column_blocks);
+    const struct range groups = part_of(divide_up(a->output.channels, a->group_columns), a->column_blocks, tile % a->column_blocks);
+    const int rows = patches.end - patches.begin, inputs = a->input.channels, positions = span_of(f) * span_of(f);
+    const int stored = a->is_live ? f.taps * f.taps : weight_span_of(f) * weight_span_of(f);
 
-    float *products = scratch, *own_input = products + rows * product_stride;
-    const float *input = a->transformed ? a->transformed + patches.begin * input_stride : own_input;
-    const float **table = (const float **)(own_input + (a->transformed ? 0 : rows * input_stride));
-    if (!a->transformed)
-        for (int r = 0; r < rows; r++) transform_input_patch(a, patches.begin + r, own_input + r * input_stride);
+    struct batch b = {.input_stride = a->position_stride, .row_stride = a->patch_stride, .span = span_of(f),
+                      .weight_span = weight_span_of(f), .rows = rows, .product_stride = (rows | 1) * TILE_COLUMNS,
+                      .weight_stride = a->is_live ? live_position_stride(a) : (ptrdiff_t)inputs * TILE_COLUMNS};
+    const ptrdiff_t panel_products = positions * b.product_stride;
+    real *products = scratch, *spare = products + a->group_columns / TILE_COLUMNS * panel_products;
+    const real *transformed = a->transformed ? a->transformed + patches.begin * a->patch_stride : spare;
+    if (!a->transformed) KERNEL(input_patches)(a, patches, spare);
+    const int tiles = positions * divide_up(rows, TILE_ROWS);
+    b.pixels_ahead = TILE_ROWS * a->patch_stride;
+    b.ahead = b.weight_stride * sizeof(real);
+    b.next_step = a->is_live ? round_up(divide_up(stored * a->depth_block * TILE_COLUMNS * (int)sizeof(real), tiles), 64) : 0;
 
-    struct gemm g = {.pixels = table, .rows = rows, .taps = 1, .depth = a->input.channels,
-                     .bias = a->zeros, .slope = 1, .output_stride = product_stride};
     for (int group = groups.begin; group < groups.end; group++) {
-        const int first = group * a->group_columns;
-        const struct range channels = {first, min_int(first + a->group_columns, a->output.channels)};
-        const int columns = round_up(channels.end - first, LANES);
-        g.weights = a->weights + (ptrdiff_t)first * POSITIONS * g.depth;
-        for (int position = 0; position < POSITIONS; position++) {
-            for (int r = 0; r < rows; r++) table[r] = input + r * input_stride + position * a->position_stride;
-            for (int column = 0; column < columns; column += TILE_COLUMNS) {
-                g.columns = min_int(TILE_COLUMNS, columns - column);
-                g.output = products + position * a->group_columns + column;
-                KERNEL(gemm)(&g);
-                g.weights += panel_size(&g);
+        const int first = group * a->group_columns, end = min_int(first + a->group_columns, a->output.channels);
+        for (int k = 0; k < inputs; k += a->depth_block) {
+            b.inputs = transformed + k / a->depth_block * positions * a->position_stride;
+            b.depth = min_int(a->depth_block, inputs - k);
+            b.adds = k > 0;
+            b.products = products;
+            for (int column = first; column < end; column += TILE_COLUMNS, b.products += panel_products) {
+                b.weights = a->weights + ((ptrdiff_t)column * inputs + k * TILE_COLUMNS) * stored;
+                b.next = (const char *)(b.weights + b.depth * stored * TILE_COLUMNS);
+                if (a->is_live) {
+                    KERNEL(live_weights)(a, b.weights, b.depth, spare);
+                    b.weights = spare;
+                }
+                KERNEL(gemm_batch)(&b);
             }
         }
-        for (int r = 0; r < rows; r++)
-            transform_output_patch(a, patches.begin + r, products + r * product_stride, channels);
+        for (int column = first; column < end; column += TILE_COLUMNS)
+            KERNEL(output_patches)(a, patches, products + (column - first) / TILE_COLUMNS * panel_products,
+                                   b.product_stride, (struct range){column, min_int(column + TILE_COLUMNS, end)});
     }
 }

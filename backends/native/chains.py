@@ -1,0 +1,128 @@
+"""Runs a depthwise convolution and its neighbours as one step, so that the wide tensors between them stay cached."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sightd.backends.native.conv_job import ConvJob, is_depthwise
+from sightd.backends.native.direct import depthwise_scratch, depthwise_step, gemm_scratch, gemm_step
+from sightd.backends.native.sliding import table_bytes
+from sightd.backends.native.steps import Step, Work, divide_up, round_up
+from sightd.graph import ops
+from sightd.graph.memory import ALIGNMENT
+from sightd.graph.model import Node, SizedGraph
+
+# Weights are read again for every few rows.
+_MOST_WEIGHTS = 64 << 10
+# Neighbouring bands both compute the rows that their windows share.
+_MOST_REPEATED = 0.12
+_CHUNK_BYTES = 96 << 10
+_LEAST_CHUNK_PIXELS = 60
+_FEWEST_BAND_ROWS = 3
+
+
+class Chain(NamedTuple):
+    before: Node[ops.Op] | None
+    depthwise: Node[ops.Op]
+    after: Node[ops.Op] | None
+
+
+def _repeated_share(window: ops.Window, rows: int, bands: int) -> float:
+    return max(0, window.extent[0] - window.stride[0]) * (bands - 1) / (rows * window.stride[0])
+
+
+def _is_small_pointwise(node: Node[ops.Op]) -> bool:
+    op = node.op
+    return (
+        isinstance(op, ops.Conv)
+        and op.window == ops.Window((1, 1))
+        and op.groups == 1
+        and op.weights.size <= _MOST_WEIGHTS
+        and not is_depthwise(op)
+    )
+
+
+def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iterator[Chain]:
+    uses, writers = graph.use_counts(), {node.output: node for node in graph.nodes}
+    readers = {node.inputs[0]: node for node in graph.nodes if node.inputs}
+    taken: set[str] = set()
+    for node in graph.nodes:
+        if not isinstance(op := node.op, ops.Conv) or not is_depthwise(op):
+            continue
+        if (rows := graph.shapes[node.output][1]) < _FEWEST_BAND_ROWS * threads:
+            continue
+        before, after = (
+            it if it and uses[link] == 1 and it.output not in taken and _is_small_pointwise(it) else None
+            for link, it in ((node.inputs[0], writers.get(node.inputs[0])), (node.output, readers.get(node.output)))
+        )
+        if _repeated_share(op.window, rows, threads) > _MOST_REPEATED:
+            before = None
+        # Whole floats would have to become words between the two.
+        if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in words:
+            after = None
+        if before or after:
+            taken.update(it.output for it in (before, after) if it)
+            yield Chain(before, node, after)
+
+
+def _with_room(job: ConvJob) -> ConvJob:
+    """Gives the output's pixels an odd number of whole cache lines, so that a column of them fills every cache set."""
+    (channels, height, width), line = job.output.shape, ALIGNMENT // job.target.table.value_bytes
+    roomy = job.output.another(((divide_up(channels, line) | 1) * line, height, width))
+    return replace(job, output=roomy.sliced(0, 0, channels))
+
+
+def _row_bytes(job: ConvJob) -> int:
+    return job.output.buffer.bytes // job.output.shape[1]
+
+
+def _in_scratch(step: Step, tensor: str) -> dict[str, Any]:
+    fields: dict[str, Any] = dict(step.fields)
+    if tensor == "output" and not fields["epilogue"].get("is_staged") and not fields["epilogue"]["residual"]:
+        fields["writable_channels"] = round_up(fields["output"]["channels"], step.table.lanes)
+    return {**fields, tensor: {key: value for key, value in fields[tensor].items() if key != "data"}}
+
+
+def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -> Step:
+    if before:
+        before = _with_room(before)
+        middle = replace(middle, input=before.output)
+    if after:
+        middle = _with_room(middle)
+        after = replace(after, input=middle.output)
+    target, window, (_, rows, width) = middle.target, middle.op.window, middle.output.shape
+    spread_row, filtered_row = _row_bytes(before) if before else 0, _row_bytes(middle) if after else 0
+    at_once = max(_CHUNK_BYTES // (spread_row * window.stride[0] + filtered_row), divide_up(_LEAST_CHUNK_PIXELS, width))
+    bands = min(target.tiles_for(sum(job.multiplications for job in (before, middle, after) if job)), rows)
+    while bands > target.threads and (
+        rows < bands * at_once or (before and _repeated_share(window, rows, bands) > _MOST_REPEATED / 2)
+    ):
+        bands -= target.threads
+    at_once = min(at_once, divide_up(rows, bands))
+    spread_rows = (at_once - 1) * window.stride[0] + window.extent[0]
+
+    step = depthwise_step(middle)
+    fields: dict[str, Any] = {"rows_at_once": at_once}
+    works, tables = [step.work], [depthwise_scratch(middle, table_bytes(window, width, at_once, target.table))]
+    if before:
+        first = gemm_step(before)
+        fields["before"], step = _in_scratch(first, "output"), replace(step, fields=_in_scratch(step, "input"))
+        works.insert(0, first.work)
+        tables.append(gemm_scratch(before, spread_rows * before.output.shape[2]))
+    if after:
+        last = gemm_step(after)
+        fields["after"], step = _in_scratch(last, "input"), replace(step, fields=_in_scratch(step, "output"))
+        works.append(last.work)
+        tables.append(gemm_scratch(after, at_once * width))
+    fields["depthwise"] = {**step.fields, "bands": bands}
+    fields["spread_offset"] = round_up(max(tables), ALIGNMENT)
+    fields["filtered_offset"] = round_up(fields["spread_offset"] + spread_rows * spread_row, ALIGNMENT)
+    work = Work(
+        "+".join(it.method for it in works),
+        middle.summary(),
+        sum(it.multiplications for it in works),
+        sum(it.weight_bytes for it in works),
+        any(it.is_int8 for it in works),
+    )
+    scratch = fields["filtered_offset"] + at_once * filtered_row
+    return Step(target.table, "chain", "chain_args", fields, bands, scratch, work)

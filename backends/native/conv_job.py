@@ -1,0 +1,88 @@
+"""One convolution with its tensors, and what all of its kernels share."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sightd.backends.native import packing
+from sightd.backends.native.steps import Fields, Target, activation_fields, round_up, tensor_fields, window_fields
+from sightd.backends.native.views import View
+from sightd.graph import ops
+
+# float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.
+_EXACT_FLOAT_TERMS = (1 << 24) // (128 * ops.INT8_LIMIT)
+
+
+def is_depthwise(op: ops.Conv) -> bool:
+    """With no neighbouring channels to fill a word, an int8 one sums in floats, for as long as that is exact."""
+    exact = not op.quantization or math.prod(op.window.kernel) <= _EXACT_FLOAT_TERMS
+    return op.groups == op.in_channels == op.out_channels and exact
+
+
+def multiplies_words(op: ops.Conv) -> bool:
+    return bool(op.quantization) and not is_depthwise(op)
+
+
+@dataclass(frozen=True)
+class ConvJob:
+    op: ops.Conv
+    input: View
+    output: View
+    residual: View | None
+    target: Target
+    writes_words: bool
+
+    @property
+    def pixels(self) -> int:
+        return self.output.shape[1] * self.output.shape[2]
+
+    @property
+    def multiplications(self) -> int:
+        return self.op.weights.size * self.pixels
+
+    def summary(self) -> str:
+        (height, width), window = self.output.shape[1:], self.op.window
+        stride = f"/{window.stride[1]}" if max(window.stride) > 1 else ""
+        kernel = "{1}x{0}".format(*window.kernel)
+        return f"{width}x{height}x{self.op.in_channels}>{self.op.out_channels} {kernel}{stride}"
+
+    def epilogue(self) -> Fields:
+        op, table = self.op, self.target.table
+        zeros = partial(packing.filled, op.out_channels, 0, table)
+        bias = partial(packing.plain, op.bias, table) if op.bias else zeros
+        residual = tensor_fields(self.residual) if self.residual else {}
+        slope = op.activation.slope if isinstance(op.activation, ops.Leaky) else -1 if op.activation else 1
+        if 0 <= slope <= 1 and not op.quantization and not op.residual_first:
+            return {"bias": bias, "slope": slope, "residual": residual}
+        finishing: dict[str, Any] = {
+            "activation": activation_fields(op.activation),
+            "residual": residual,
+            "residual_first": op.residual_first,
+            "writes_words": self.writes_words,
+        }
+        if quantization := op.quantization:
+            multipliers = ops.Weights((op.out_channels,), partial(quantization.multipliers, op.out_channels))
+            finishing |= {"scale": partial(packing.plain, multipliers, table), "shift": bias}
+            bias = zeros
+        if op.output_scale:
+            finishing["output_scale"] = partial(packing.plain, op.output_scale, table)
+        return {"bias": bias, "slope": 1, "is_staged": True, "finishing": finishing}
+
+    def common_fields(self) -> Fields:
+        return {
+            "input": tensor_fields(self.input),
+            "output": {**tensor_fields(self.output), "channels": self.op.out_channels},
+            "window": window_fields(self.op.window),
+            "epilogue": self.epilogue(),
+        }
+
+
+def cut(*, rows: int, row_blocks: int, panels: int, tiles: int, split_columns: bool) -> tuple[int, int]:
+    """Blocks of rows and of columns that give about `tiles` tiles. Large weights are shared out by column."""
+    if row_blocks >= 2 * tiles:
+        return row_blocks, 1
+    if not split_columns:
+        return min(rows, round_up(row_blocks, tiles)), 1
+    column_blocks = min(panels, tiles)
+    return min(rows, max(row_blocks, tiles // column_blocks)), column_blocks

@@ -1,0 +1,45 @@
+"""Times a program's layers, against what the same threads can multiply when they do nothing else."""
+
+import functools
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from sightd.backends.native.library import Kernels
+from sightd.backends.native.pool import Call, Pool
+from sightd.backends.native.steps import Step, Table
+from sightd.backends.protocols import LayerTiming
+
+_PEAK_RUNS = 40
+_PEAK_SCRATCH_BYTES = 4096
+
+
+def peak_rate(kernels: Kernels, table: Table, threads: int, words: bool) -> float:
+    """Multiplications a second."""
+    step = Call(kernels.functions(table).peak, kernels.ffi.new("int *", words), 4 * threads)
+    pool = Pool([step], kernels, threads, _PEAK_SCRATCH_BYTES)
+    multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.word_values if words else 1)
+    return float(multiplications / min(pool.timed_run()[0] for _ in range(_PEAK_RUNS)))
+
+
+def time_layers(steps: Sequence[Step], pool: Pool, kernels: Kernels, threads: int, runs: int) -> list[LayerTiming]:
+    """Medians. A layer's steps, such as a transform and its product, count together."""
+    medians = np.median([pool.timed_run() for _ in range(runs)], axis=0)
+    peak = functools.cache(lambda table, words: peak_rate(kernels, table, threads, words))
+    timings = []
+    for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda it: _title(it[0], kernels)):
+        parts, seconds = zip(*group, strict=True)
+        least = sum(
+            it.work.multiplications / peak(it.table, it.work.is_int8) for it in parts if it.work.multiplications
+        )
+        weight_bytes = sum(it.work.weight_bytes for it in parts)
+        timings.append(
+            LayerTiming(layer, kernel, parts[-1].work.shape, sum(seconds), least / sum(seconds), weight_bytes)
+        )
+    return timings
+
+
+def _title(step: Step, kernels: Kernels) -> tuple[str, str]:
+    values = "int8" if step.work.is_int8 else f"f{8 * step.table.value_bytes}"
+    return step.layer, f"{step.work.method or step.kernel}_{values}_{kernels.name}"

@@ -1,0 +1,82 @@
+"""fp16 arithmetic. Where the CPU has none, `auto` must be fp32, and only the plans can be checked."""
+
+import numpy as np
+import pytest
+
+import sightd
+from sightd.backends.native.library import load_kernels
+from sightd.backends.native.lowering import lower
+from sightd.backends.native.steps import Table
+from sightd.backends.registry import compile_graph, compile_options, prepared
+from sightd.graph.fusion import fuse
+from sightd.graph.passes import tidy
+from tests.backends.cases import CASES
+from tests.backends.random_scripts import random_script
+from tests.support.graphs import write_param
+from tests.support.needs import native
+from tests.support.oracle import assert_close, random_image
+from tests.support.scripts import Script, conv
+
+SINGLE, HALF = Table(4, 4, 5, 16, 5, 4, 0), Table(2, 8, 5, 32, 5, 0, 0)
+
+
+def has_halves():
+    native()
+    return load_kernels().half is not None
+
+
+def plan_of(*lines):
+    steps = lower(fuse(prepared(Script((8, 6, 7), *lines).seeded_graph())), 1, SINGLE, HALF).steps
+    return [f"{step.kernel}{8 * step.table.value_bytes}" for step in steps]
+
+
+def test_the_trunk_runs_in_halves_and_the_tail_in_floats():
+    lines = conv(8, 8), "Pooling 1=2", "Softmax", conv(8, 4), "BinaryOp 0=4 1=1 2=640.0"
+    kernels = "narrow16 conv16 max_pool16 widen16 softmax32 narrow16 conv16 widen16 binary32"
+    assert plan_of(*lines) == kernels.split()
+
+
+@pytest.mark.parametrize(("mask", "middle"), [(1, 32), (2, 32), (3, 32), (64, 16)])
+@pytest.mark.parametrize("on_the_activation", [False, True])
+def test_a_layers_feature_mask_keeps_it_in_floats(mask, middle, on_the_activation):
+    masked = (conv(8, 8), f"ReLU 31={mask}") if on_the_activation else (conv(8, 8, 1, f"31={mask}"), "ReLU")
+    kernels = [it for it in plan_of(conv(8, 8), *masked, conv(8, 8)) if it.startswith("conv")]
+    assert kernels == ["conv16", f"conv{middle}", "conv16"]
+
+
+@pytest.mark.parametrize(("keys", "weight", "falls_back"), [("", 16, True), ("31=3", 16, False), ("", 1e5, True)])
+def test_a_sum_beyond_fp16_comes_out_right(keys, weight, falls_back, tmp_path, caplog):
+    layers = "Input in 0 1 in 0=2 1=2 2=512", f"Convolution c 1 1 in out 0=3 1=1 6=1536 {keys}"
+    files = write_param(tmp_path, *layers, weights=bytes(4) + np.full(1536, weight, "<f4").tobytes())
+    network = sightd.load_network(*files, backend=native())
+    for _ in range(2):
+        assert np.unique(network.run(np.full((512, 2, 2), 16.0))["out"]) == [512 * 16 * weight]
+    assert caplog.text.count("overflows fp16") == (falls_back and has_halves())
+    assert network.precision == "fp32"
+
+
+def test_an_input_that_is_not_finite_is_no_overflow(tmp_path):
+    network = sightd.load_network(*Script((8, 6, 7), conv(8, 8)).write(tmp_path), backend=native())
+    network.run(np.full((8, 6, 7), np.nan))
+    assert network.precision == ("fp16" if has_halves() else "fp32")
+
+
+def followed_by_a_convolution(script):
+    """So that all its layers are in the trunk."""
+    graph = script.seeded_graph()
+    tails = [line for name in graph.outputs for line in (f"Reshape {name}> 0=-1 1=1 2=1", conv(1, 1))]
+    return Script(script.shape, *script.lines, *tails).seeded_graph()
+
+
+@pytest.mark.parametrize("name", [*(name for name in CASES if any(tidy(CASES[name]).convolutions())), *range(60)])
+def test_auto_stays_near_the_reference(name, check_guards):
+    graph = CASES[name] if name in CASES else followed_by_a_convolution(random_script(name))
+    image = random_image(graph.shapes["in"])
+    program = compile_graph(graph, native(), compile_options(2))
+    in_halves = program.precision == "fp16"
+    assert in_halves == (has_halves() and not any(op.quantization for _, op in graph.convolutions()))
+    assert_close(
+        program.run(image), compile_graph(graph, "numpy", compile_options()).run(image), 1e-2 if in_halves else 1e-5
+    )
+    assert (program.precision == "fp16") == in_halves
+    check_guards()
