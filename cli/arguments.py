@@ -38,7 +38,9 @@ def add_command(
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", default="auto", help="auto (default), native, neon, avx2, portable or numpy")
+    parser.add_argument(
+        "--backend", default="auto", help="auto (default), native, neon, avx512, avx2, portable or numpy"
+    )
     parser.add_argument("--threads", type=bounded(int, 1, limits.MAX_THREADS), help="default: one for each CPU")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "fp16"))
 

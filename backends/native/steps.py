@@ -23,6 +23,7 @@ class Table:
     tile_rows: int
     tile_columns: int
     depthwise_pixels: int
+    live_depth: int
     word_values: int
     splits_weight_words: int
 

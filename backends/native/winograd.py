@@ -28,8 +28,6 @@ Live: as shared, but weights are stored plain, and each block of them is transfo
 
 _LOCAL_BYTES = 256 << 10
 _MOST_PATCHES = {"local": 24, "shared": 60, "live": 100}
-_LIVE_DEPTH = 64
-_LIVE_GROUP_PANELS = 1
 
 
 @dataclass(frozen=True)
@@ -107,17 +105,16 @@ class Winograd:
     def steps(self) -> Iterator[Step]:
         job, form, table = self.job, self.form, self.job.target.table
         is_live, is_local, positions = self.schedule == "live", self.schedule == "local", form.span**2
-        group_columns = table.tile_columns * (_LIVE_GROUP_PANELS if is_live else 1)
         patch_blocks, column_blocks = cut(
             rows=self.patches,
             row_blocks=self.patch_blocks,
-            panels=divide_up(self.columns, group_columns),
+            panels=self.columns // table.tile_columns,
             tiles=job.target.tiles_for(self.multiplications),
             split_columns=not is_local,
         )
         rows, line = divide_up(self.patches, patch_blocks), ALIGNMENT // table.value_bytes
         inputs = round_up(job.op.in_channels, table.lanes)
-        depth_block = min(inputs, _LIVE_DEPTH) if is_live else inputs
+        depth_block = min(inputs, table.live_depth) if is_live else inputs
         # An odd number of cache lines, so that positions do not all fall into one cache set.
         position_stride = (divide_up((rows if is_local else self.patches) * depth_block, line) | 1) * line
         transformed = divide_up(inputs, depth_block) * positions * position_stride
@@ -130,19 +127,17 @@ class Winograd:
             "is_live": is_live,
             "zeros": partial(packing.filled, inputs, 0, table),
             "position_stride": position_stride,
-            "patch_stride": depth_block,
             "depth_block": depth_block,
             "patch_blocks": patch_blocks,
             "column_blocks": column_blocks,
-            "group_columns": group_columns,
         }
         name = f"winograd_{form.name}{'_live' * is_live}"
         if not is_local:
             fields["transformed"] = View.new((transformed,), value_bytes=table.value_bytes)
             patch_rows = divide_up(job.output.shape[1], form.outputs)
             yield Step(table, "winograd_input", "winograd_args", fields, patch_rows, work=Work(name))
-        live_weights = form.weight_span**2 * (depth_block * table.tile_columns + line)
-        scratch = positions * (rows | 1) * group_columns + (transformed if is_local else is_live * live_weights)
+        live_weights = form.weight_span**2 * (table.live_depth * table.tile_columns + line)
+        scratch = positions * (rows | 1) * table.tile_columns + (transformed if is_local else is_live * live_weights)
         work = Work(name, job.summary(), self.multiplications, self.stored_weights * table.value_bytes)
         yield Step(
             table, "winograd", "winograd_args", fields, patch_blocks * column_blocks, scratch * table.value_bytes, work
@@ -185,6 +180,6 @@ def _matrix(form: Form) -> Floats:
     taps = np.eye(form.taps)
     terms = taps[:: form.stride]
     points = [sign * point for point in _POINTS[(form.points - 1) // 2] for sign in (1, -1)]
-    rows = [*(np.vander(points, len(terms), increasing=True) @ terms), terms[-1]]
+    rows = [*(np.vander(points, len(terms), increasing=True) @ terms / np.abs(points)[:, None]), terms[-1]]
     rows += [terms[0]] * (form.points % 2 == 0) + [taps[1]] * (form.stride > 1)
     return np.kron(np.array(rows), np.array(rows)).astype(np.float32)

@@ -17,7 +17,7 @@ from tests.support.needs import native
 from tests.support.oracle import assert_close, random_image
 from tests.support.scripts import Script, conv
 
-SINGLE, HALF = Table(4, 4, 5, 16, 5, 4, 0), Table(2, 8, 5, 32, 5, 0, 0)
+SINGLE, HALF = Table(4, 4, 5, 16, 5, 64, 4, 0), Table(2, 8, 5, 32, 5, 64, 0, 0)
 
 
 def has_halves():

@@ -5,7 +5,11 @@ import functools
 import pytest
 
 import sightd
+from sightd.backends.native.lowering import lower
+from sightd.backends.native.steps import Table
 from sightd.graph.files import load_graph
+from sightd.graph.fusion import fuse
+from sightd.graph.passes import simplify
 from sightd.graph.shapes import with_size
 from tests.support.graphs import write_pair
 from tests.support.needs import all_backends, native, shared
@@ -93,3 +97,24 @@ def test_a_graph_that_is_fixed_to_one_size_tells_which(name, size):
     assert graph.declared_size == (size, size)
     with pytest.raises(sightd.SightdError, match=f"Reshape cannot make .* the graph was made for {size}x{size}"):
         with_size(graph, (320, 320))
+
+
+@pytest.mark.parametrize("half", [None, Table(2, 8, 5, 32, 5, 64, 0, 0)], ids=["fp32", "fp16"])
+def test_yolov3_reads_under_half_the_weights_of_plain_winograd_on_neon(half):
+    graph = fuse(simplify(with_size(load_graph(shared("models/yolov3/yolov3.param"), None), (416, 416))))
+    plan = lower(graph, 4, Table(4, 4, 5, 16, 5, 64, 2, 1), half)
+    plain = sum(
+        op.weights.size * (4 if (op.window.kernel, op.window.stride) == ((3, 3), (1, 1)) else 1)
+        for _, op in graph.convolutions()
+    )
+    values = sum(step.work.weight_bytes // step.table.value_bytes for step in plan.steps)
+    assert graph.parameter_count() * 0.99 < values < plain / 2
+
+
+@pytest.mark.parametrize("name", ["yolov3-tiny", "nanodet-plus-m-416", "yolov5-lite-s-int8"])
+def test_the_number_of_threads_changes_no_bit(name):
+    graph = next(path for path in sorted(shared(f"models/{name}").iterdir()) if path.suffix in (".cfg", ".param"))
+    networks = (sightd.load_network(graph, size=(320, 256), backend=native(), threads=it) for it in (1, 2, 4, 7))
+    alone, *others = (network.run(picture((320, 256))) for network in networks)
+    for outputs in others:
+        assert_close(outputs, alone, 0)

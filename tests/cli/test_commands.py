@@ -11,7 +11,7 @@ from sightd.cli.main import main
 from sightd.imaging.pictures import read_picture
 from sightd.imaging.video import read_video
 from tests.support.daemon import SIGHTD
-from tests.support.needs import all_backends
+from tests.support.needs import all_backends, native
 from tests.support.toy import cell_box, scene, seen, write_video
 
 
@@ -100,6 +100,16 @@ def test_bench_seeds_a_graph_that_has_no_weights(sightd, toy_model):
     assert 0 < result["min_ms"] <= result["median_ms"] <= result["max_ms"]
     toy_model.with_suffix(".bin").unlink()
     assert "with seeded weights" in sightd("bench", param)[0]
+
+
+def test_bench_shows_each_layers_kernel_and_share_of_the_peak(sightd):
+    (result,), _ = sightd("bench", "--layers", "--json", "--runs", 2, "--backend", native())
+    convolutions = [row for row in result["layers"] if row["weight_bytes"]]
+    assert len(convolutions) > 10
+    assert all(row["kernel"].endswith(result["backend"]) and row["ms"] > 0 < row["peak_share"] for row in convolutions)
+    assert sum(row["weight_bytes"] for row in convolutions) > 2 * 984_714
+    assert "% of peak" in sightd("bench", "--layers", "--runs", 1)[0]
+    assert "cannot time its layers" in sightd("bench", "--layers", "--backend", "numpy", status=1)[1]
 
 
 def test_inspect(sightd, toy_model):

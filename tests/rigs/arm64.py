@@ -48,7 +48,7 @@ def arm_python(wheel: Path, folder: Path, **environment: str) -> ArmPython:
         _CACHE.mkdir(exist_ok=True)
         run(ROOT / "tests/rigs/make-arm64-python", _SYSTEM)
         run(sys.executable, "-m", "compileall", "-q", "-x", "/tests?/", _SYSTEM / "usr/lib/python3.11")
-    _install(folder, "--no-deps", wheel)
+    install_for_arm(folder, "--no-deps", wheel)
     return ArmPython((folder, _libraries(), ROOT), environment)
 
 
@@ -59,12 +59,12 @@ def _libraries() -> Path:
     if not folder.exists():
         # Made aside, so that an interrupted install is never taken for a whole one.
         with tempfile.TemporaryDirectory(dir=_CACHE) as work:
-            _install(Path(work, "site"), *requirements)
+            install_for_arm(Path(work, "site"), *requirements)
             # It asks for OpenCV, which only its model zoo uses.
-            _install(Path(work, "site"), "--no-deps", ncnn)
+            install_for_arm(Path(work, "site"), "--no-deps", ncnn)
             Path(work, "site").rename(folder)
     return folder
 
 
-def _install(folder: Path, *arguments: str | Path) -> None:
+def install_for_arm(folder: Path, *arguments: str | Path) -> None:
     pip("install", "--target", folder, *_ONLY_AARCH64_WHEELS, *arguments)

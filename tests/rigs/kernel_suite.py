@@ -2,7 +2,7 @@
 
 import re
 
-FILES = "tests/backends/test_operators.py", "tests/backends/test_int8.py"
+FILES = tuple(f"tests/backends/test_{name}.py" for name in ("operators", "int8", "sweeps", "fp16"))
 EVERY_CASE = "test_kernels_agree_with_the_reference_and_keep_to_their_memory"
 
 # These run no kernel, or take too long for what they add.
@@ -13,7 +13,7 @@ def pytest_arguments(*more: str, without: tuple[str, ...] = ()) -> tuple[str, ..
     return (
         *("-m", "pytest", "-v", "-p", "no:cacheprovider", "-p", "tests.rigs.sampling"),
         # The project's conftest makes a numbered folder for each test, in a time that grows with their number.
-        "--noconftest",
+        *("--noconftest", "-p", "tests.backends.conftest", "-m", "not rig"),
         # A sanitizer ends the process, and a report that pytest had captured would be lost.
         "--capture=sys",
         *("-k", " and ".join(f"not {word}" for word in (*_LEFT_OUT, *without))),

@@ -10,13 +10,13 @@ from tests.support.graphs import Builder
 def with_half_an_arena(lifetimes):
     """The input comes first, so that only kernels reach the missing half."""
     ends = np.cumsum([0, *(lifetime.size for lifetime in lifetimes)]).tolist()
-    allocate = program.aligned_zeros
+    allocate = program.aligned_bytes
 
-    def allocate_half_once(floats):
-        program.aligned_zeros = allocate
-        return np.lib.stride_tricks.as_strided(allocate(floats // 2), (floats,))
+    def allocate_half_once(count):
+        program.aligned_bytes = allocate
+        return np.lib.stride_tricks.as_strided(allocate(count // 2), (count,))
 
-    program.aligned_zeros = allocate_half_once
+    program.aligned_bytes = allocate_half_once
     return ends[:-1], ends[-1]
 
 

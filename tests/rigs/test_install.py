@@ -48,13 +48,13 @@ def from_git_url(project):
 def test_an_install_from_source_builds_the_kernels(way, environment, tmp_path):
     program("cc")
     backend, log = install_and_demo(environment, way(copy_project(tmp_path / "project")), tmp_path)
-    assert backend in ("avx2", "neon", "portable")
+    assert backend in ("avx512", "avx2", "neon", "portable")
     assert "warning" not in log
 
 
 def test_a_wheel_needs_no_compiler(environment, wheels, tmp_path):
     backend, _ = install_and_demo(environment, wheels[platform.machine()], tmp_path, CC=str(tmp_path / "no-such-cc"))
-    assert backend in ("avx2", "neon", "portable")
+    assert backend in ("avx512", "avx2", "neon", "portable")
 
 
 def test_without_a_compiler_it_installs_runs_on_numpy_and_says_why(environment, tmp_path):

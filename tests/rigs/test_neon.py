@@ -30,7 +30,12 @@ def as_each_cpu(emulate):
 
 def test_the_kernel_suite(python):
     def emulate(cpu):
-        sample = "--at-most=test_threads_change_no_bit=300", "--at-most=test_random_=40", f"--sample-seed={cpu}"
+        sample = (
+            "--at-most=test_threads_change_no_bit=300",
+            "--at-most=test_random_=40",
+            "--at-most=test_auto_=250",
+            f"--sample-seed={cpu}",
+        )
         return python(cpu, *pytest_arguments(*sample, *FILES, "tests/backends/test_native.py", without=("portable",)))
 
     for cpu, (report, _) in as_each_cpu(emulate).items():
@@ -53,3 +58,11 @@ def test_the_wheels_starter_sees_what_it_sees_on_this_machine(python):
         emulated = json.loads(report)["detections"][0]
         assert emulated["label"] == here["label"] == "person", cpu
         assert emulated["box"] == pytest.approx(here["box"], abs=2), cpu
+
+
+def test_auto_takes_fp16_on_the_a76_alone_and_int8_dot_products_too(python):
+    script = (
+        "import sightd.backends.native.library as it; k = it.load_kernels(); print(bool(k.half), k.single.word_values)"
+    )
+    found = {cpu: python(cpu, "-c", script)[0].split() for cpu in ("cortex-a53", *CPUS)}
+    assert found == {"cortex-a53": ["False", "2"], "cortex-a72": ["False", "2"], "cortex-a76": ["True", "4"]}

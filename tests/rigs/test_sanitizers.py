@@ -48,7 +48,12 @@ def run_on_neon(folder):
     # Set for the guest alone, as the host's loader would try the library too.
     guest = f"LD_PRELOAD={preloads(COMPILER)}"
     python = arm_python(wheel, folder / "site", QEMU_SET_ENV=guest, ASAN_OPTIONS=ASAN_OPTIONS)
-    sample = f"--at-most=test_={EMULATED_CASES_OF_A_TEST}", "--at-most=test_random_=10"
+    sample = (
+        f"--at-most=test_={EMULATED_CASES_OF_A_TEST}",
+        "--at-most=test_random_=10",
+        "--at-most=test_auto_=100",
+        "--at-most=test_each_small_=12",
+    )
     return {
         "overrun": python("cortex-a76", "-m", "tests.rigs.overrun", status=1)[1],
         "suite": python("cortex-a76", *pytest_arguments(*sample, *FILES, without=("portable",)))[0],

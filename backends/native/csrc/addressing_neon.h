@@ -12,9 +12,9 @@ INLINE void show_sanitizer(__attribute__((unused)) const real *from, __attribute
 }
 
 INLINE run run_next(const real **pixel, __attribute__((unused)) ptrdiff_t index) {
-    run values;
-    show_sanitizer(*pixel, 1);
-    __asm__ volatile("ldr %q0, [%1], #16" : "=w"(values), "+r"(*pixel));
+    const run values = run_load(*pixel);
+    *pixel += RUN_LENGTH;
+    __asm__("" : "+r"(*pixel));
     return values;
 }
 

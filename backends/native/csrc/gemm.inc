@@ -90,11 +90,13 @@ INLINE const real *accumulate(vec sums[TILE_ROWS][TILE_VECTORS], const real *pix
                 UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
         }
     }
-    for (ptrdiff_t at = RUNS_ADVANCE ? 0 : k; weights != end; at++) {
+    for (; weights != end; k++) {
+        run runs[TILE_ROWS];
+        UNROLL for (int r = 0; r < rows; r++) runs[r] = run_load(RUNS_ADVANCE ? pixels[r]++ : pixels[r] + k);
         weights = vec_load_row(row, weights, vectors);
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = multiply_lane(sums[r][v], row[v], run_load(pixels[r] + at), 0, words);
+                sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], 0, words);
     }
     return weights;
 }

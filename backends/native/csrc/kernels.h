@@ -72,7 +72,7 @@ struct conv_args {
 /* Named for the outputs and the taps along each side of a patch. */
 enum winograd_form { WINOGRAD_F2_3, WINOGRAD_F4_3, WINOGRAD_F5_3, WINOGRAD_F6_3, WINOGRAD_F4_5, WINOGRAD_F4_3_HALVING };
 
-/* A tile is one block of patches and a range of column groups. Output channels are padded to whole panels. */
+/* A tile is one block of patches and a range of panels. Output channels are padded to whole panels. */
 struct winograd_args {
     struct tensor input, output;
     struct window window;
@@ -85,8 +85,8 @@ struct winograd_args {
     const real *zeros;
     /* [depth block][position][patch][channel]; NULL when each tile transforms its own patches */
     real *transformed;
-    ptrdiff_t position_stride, patch_stride;
-    int depth_block, patch_blocks, column_blocks, group_columns;
+    ptrdiff_t position_stride;
+    int depth_block, patch_blocks, column_blocks;
 };
 
 /* Depthwise convolution and max pooling. A tile is a band of output rows. */
@@ -182,7 +182,7 @@ struct pick_args {
 typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 
 struct kernel_table {
-    int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, word_values, splits_weight_words;
+    int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, live_depth, word_values, splits_weight_words;
     tile_function conv, winograd_input, winograd, depthwise, chain, max_pool;
     tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick;
     tile_function quantize;      /* where values are floats */

@@ -27,9 +27,17 @@ typedef const float *run;
 
 INLINE run run_load(const float *from) { return from; }
 
-/* Not the intrinsic: with that, GCC moves accumulators between registers inside the loop. */
+/* Not the intrinsic: with that, GCC moves accumulators between registers inside the loop. Tests on other CPUs
+ * build this file against emulated intrinsics, and do use it. */
+#ifdef __AVX512F__
+#define ACCUMULATE(instruction, intrinsic) __asm__(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(value))
+#else
+#define ACCUMULATE(instruction, intrinsic) sum = (vec)intrinsic
+#endif
+
 INLINE vec vec_fma_lane(vec sum, vec a, run b, int lane) {
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(vec_splat(b[lane])));
+    const vec value = vec_splat(b[lane]);
+    ACCUMULATE("vfmadd231ps", _mm512_fmadd_ps(a, value, sum));
     return sum;
 }
 
@@ -42,7 +50,8 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
 INLINE vec vec_words(ints values) { return (vec)_mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)values)); }
 
 INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(vec_splat(b[lane])));
+    const vec value = vec_splat(b[lane]);
+    ACCUMULATE("vpdpwssd", _mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)value));
     return sum;
 }
 

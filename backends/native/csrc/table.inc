@@ -26,6 +26,7 @@ const struct kernel_table TABLE = {
     .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
     .depthwise_pixels = DEPTHWISE_PIXELS,
+    .live_depth = LIVE_DEPTH,
     .conv = KERNEL(conv),
     .winograd_input = KERNEL(winograd_input),
     .winograd = KERNEL(winograd),

@@ -1,7 +1,8 @@
 /* Winograd's transforms along one axis, for any size. All sizes are constants, so only the arithmetic is left.
  *
  * With n points, a product of polynomials is taken at pairs +p and -p, at infinity and, for an even n, at zero,
- * in that order. The Lagrange divisors are applied to the outputs, which keeps the weights' transform short.
+ * in that order. The weights' polynomial is divided by p at each pair, and that and the Lagrange divisors are
+ * made up for in the outputs, which keeps the weights' transform short.
  * winograd.py transforms weights for the same points.
  */
 
@@ -76,11 +77,11 @@ INLINE void transform_weights(struct form f, const vec *g, vec *t) {
     const int n = points_of(f), pairs = (n - 1) / 2, taps = divide_up(f.taps, f.stride), step = f.stride;
     UNROLL for (int j = 0; j < pairs; j++) {
         const double p = point(pairs, j);
-        vec even = g[0], odd = g[step];
-        UNROLL for (int k = 2; k < taps; k += 2) even = plus_times(even, g[k * step], power_of(p, k));
+        vec even = g[0] * vec_splat(1 / p), odd = g[step];
+        UNROLL for (int k = 2; k < taps; k += 2) even = plus_times(even, g[k * step], power_of(p, k - 1));
         UNROLL for (int k = 3; k < taps; k += 2) odd = plus_times(odd, g[k * step], power_of(p, k - 1));
-        t[2 * j] = plus_times(even, odd, p);
-        t[2 * j + 1] = plus_times(even, odd, -p);
+        t[2 * j] = even + odd;
+        t[2 * j + 1] = even - odd;
     }
     t[2 * pairs] = g[f.taps - 1];
     if (n % 2 == 0) t[n - 1] = g[0];
@@ -95,7 +96,7 @@ INLINE void transform_products(struct form f, const vec *m, vec *y) {
     UNROLL for (int i = n; i < span_of(f); i++) y[i - n] += m[i];
     UNROLL for (int j = 0; j < pairs; j++) {
         const double p = point(pairs, j);
-        double divisor = 2 * power_of(p, 1 + has_zero);
+        double divisor = 2 * power_of(p, has_zero);
         UNROLL for (int other = 0; other < pairs; other++)
             if (other != j) divisor *= p * p - point(pairs, other) * point(pairs, other);
         const vec sum = m[2 * j] + m[2 * j + 1], difference = m[2 * j] - m[2 * j + 1];

@@ -40,16 +40,15 @@ INLINE void transform_input_patch(const struct winograd_args *a, struct form f, 
 }
 
 static void KERNEL(input_patches)(const struct winograd_args *a, struct range patches, real *transformed) {
-    for (int patch = patches.begin; patch < patches.end; patch++, transformed += a->patch_stride)
+    for (int patch = patches.begin; patch < patches.end; patch++, transformed += a->depth_block)
         SPECIALISE(form, a->form, FORM_COUNT, transform_input_patch(a, FORMS[form], patch, transformed));
 }
 
-/* One cache line more than a position's weights, so that positions do not all fall into one cache set. */
-INLINE ptrdiff_t live_position_stride(const struct winograd_args *a) {
-    return (ptrdiff_t)a->depth_block * TILE_COLUMNS + LINE_VALUES;
-}
+/* Live weights are transformed for this many input channels at once. A position of them takes one cache line
+ * more than it needs, so that positions do not all fall into one cache set. */
+enum { LIVE_DEPTH = 64, LIVE_STRIDE = LIVE_DEPTH * TILE_COLUMNS + LINE_VALUES };
 
-INLINE void transform_live_weights(struct form f, const real *weights, int depth, real *transformed, ptrdiff_t stride) {
+INLINE void transform_live_weights(struct form f, const real *weights, int depth, real *transformed) {
     const int span = weight_span_of(f);
     for (int k = 0; k < depth; k++, weights += f.taps * f.taps * TILE_COLUMNS)
         for (int column = 0; column < TILE_COLUMNS; column += LANES) {
@@ -60,18 +59,19 @@ INLINE void transform_live_weights(struct form f, const real *weights, int depth
                 transform_weights(f, line, columns[x]);
             }
             real *to = transformed + k * TILE_COLUMNS + column;
-            UNROLL for (int y = 0; y < span; y++) {
+            UNROLL for (int y = 0; y < span; y++, to += span * LIVE_STRIDE) {
+                /* Or the compiler would keep an address for every position, and run out of registers. */
+                __asm__("" : "+r"(to));
                 UNROLL for (int x = 0; x < f.taps; x++) line[x] = columns[x][y];
                 transform_weights(f, line, result);
-                UNROLL for (int x = 0; x < span; x++, to += stride) vec_store(to, result[x]);
+                UNROLL for (int x = 0; x < span; x++) vec_store(to + x * LIVE_STRIDE, result[x]);
             }
         }
 }
 
 static __attribute__((noinline)) void KERNEL(live_weights)(const struct winograd_args *a, const real *weights, int depth,
                                                            real *transformed) {
-    const ptrdiff_t stride = live_position_stride(a);
-    SPECIALISE(form, a->form, FORM_COUNT, transform_live_weights(FORMS[form], weights, depth, transformed, stride));
+    SPECIALISE(form, a->form, FORM_COUNT, transform_live_weights(FORMS[form], weights, depth, transformed));
 }
 
 /* The matrix products of every position, for one panel and one block of input channels. */
@@ -81,9 +81,8 @@ struct batch {
     ptrdiff_t input_stride, row_stride, weight_stride, product_stride;
     int span, weight_span, rows, depth;
     bool adds;
-    ptrdiff_t ahead, pixels_ahead;
     /* With live weights, each tile also fetches a share of the plain ones that are needed next. */
-    const char *next;
+    const real *next;
     ptrdiff_t next_step;
 };
 
@@ -94,8 +93,10 @@ INLINE void batch_tile(struct batch *b, const real **input, const real *weights,
         pixels[r] = *input;
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = vec_splat(0);
     }
-    for (const char *end = b->next + b->next_step; b->next < end; b->next += 64) __builtin_prefetch(b->next, 0, 2);
-    accumulate(sums, pixels, weights, b->depth, b->ahead + line_for(tile), *input + b->pixels_ahead, true, rows, TILE_VECTORS, false);
+    for (const real *end = b->next + b->next_step; b->next < end; b->next += LINE_VALUES) prefetch_at(b->next, 0);
+    /* Meanwhile it fetches the next position's weights, and the pixels of the tile after next. */
+    accumulate(sums, pixels, weights, b->depth, b->weight_stride * sizeof(real) + line_for(tile),
+               *input + TILE_ROWS * b->row_stride, true, rows, TILE_VECTORS, false);
     if (b->adds)
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += vec_load(*products + r * TILE_COLUMNS + v * LANES);
@@ -130,6 +131,7 @@ INLINE void transform_output_patch(const struct winograd_args *a, struct form f,
     const int span = span_of(f), top = patch / patches_across(a) * f.outputs, left = patch % patches_across(a) * f.outputs;
     const int height = min_int(f.outputs, output.height - top), width = min_int(f.outputs, output.width - left);
     const vec slope = vec_splat(a->epilogue.slope);
+    const bool is_plain = width == f.outputs && !residual.data;
 
     for (int c = channels.begin; c < channels.end; c += LANES, products += LANES) {
         const vec bias = vec_load(a->epilogue.bias + c);
@@ -145,6 +147,12 @@ INLINE void transform_output_patch(const struct winograd_args *a, struct form f,
             UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
             UNROLL for (int x = 0; x < f.outputs; x++) result[x] = bias;
             transform_products(f, line, result);
+            if (is_plain && c + LANES <= channels.end) {
+                real *to = output.data + pixel * output.pixel_stride + c;
+                UNROLL for (int x = 0; x < f.outputs; x++, to += output.pixel_stride)
+                    vec_store(to, vec_gentle_leaky(result[x], slope));
+                continue;
+            }
             UNROLL for (int x = 0; x < f.outputs; x++)
                 if (x < width) finish(result[x], slope, &residual, &output, pixel + x, c, channels.end - c);
         }
@@ -166,49 +174,48 @@ static void KERNEL(winograd_input)(const void *arguments, int tile, void *scratc
     const struct winograd_args *a = arguments;
     const struct range patches = {tile * patches_across(a), (tile + 1) * patches_across(a)};
     (void)scratch;
-    KERNEL(input_patches)(a, patches, a->transformed + patches.begin * a->patch_stride);
+    KERNEL(input_patches)(a, patches, a->transformed + (ptrdiff_t)patches.begin * a->depth_block);
 }
 
-/* Scratch holds the products of one group, then the live weights or else the tile's own transformed input. */
+/* Scratch holds the products of one panel, then the live weights or else the tile's own transformed input. */
 static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
     const struct winograd_args *a = arguments;
     const struct form f = FORMS[a->form];
+    const int inputs = a->input.channels, outputs = a->output.channels, positions = span_of(f) * span_of(f);
     const struct range patches = part_of(patch_count(a), a->patch_blocks, tile / a->column_blocks);
-    const struct range groups = part_of(divide_up(a->output.channels, a->group_columns), a->column_blocks, tile % a->column_blocks);
-    const int rows = patches.end - patches.begin, inputs = a->input.channels, positions = span_of(f) * span_of(f);
+    const struct range panels = part_of(divide_up(outputs, TILE_COLUMNS), a->column_blocks, tile % a->column_blocks);
+    const int rows = patches.end - patches.begin, tiles = positions * divide_up(rows, TILE_ROWS);
     const int stored = a->is_live ? f.taps * f.taps : weight_span_of(f) * weight_span_of(f);
 
-    struct batch b = {.input_stride = a->position_stride, .row_stride = a->patch_stride, .span = span_of(f),
-                      .weight_span = weight_span_of(f), .rows = rows, .product_stride = (rows | 1) * TILE_COLUMNS,
-                      .weight_stride = a->is_live ? live_position_stride(a) : (ptrdiff_t)inputs * TILE_COLUMNS};
-    const ptrdiff_t panel_products = positions * b.product_stride;
-    real *products = scratch, *spare = products + a->group_columns / TILE_COLUMNS * panel_products;
-    const real *transformed = a->transformed ? a->transformed + patches.begin * a->patch_stride : spare;
+    struct batch b = {
+        .products = scratch,
+        .input_stride = a->position_stride,
+        .row_stride = a->depth_block,
+        .weight_stride = a->is_live ? LIVE_STRIDE : (ptrdiff_t)inputs * TILE_COLUMNS,
+        .product_stride = (rows | 1) * TILE_COLUMNS,
+        .span = span_of(f),
+        .weight_span = weight_span_of(f),
+        .rows = rows,
+        .next_step = a->is_live * round_up(divide_up(stored * LIVE_DEPTH * TILE_COLUMNS, tiles), LINE_VALUES),
+    };
+    real *spare = b.products + positions * b.product_stride;
+    const real *transformed = a->transformed ? a->transformed + patches.begin * b.row_stride : spare;
     if (!a->transformed) KERNEL(input_patches)(a, patches, spare);
-    const int tiles = positions * divide_up(rows, TILE_ROWS);
-    b.pixels_ahead = TILE_ROWS * a->patch_stride;
-    b.ahead = b.weight_stride * sizeof(real);
-    b.next_step = a->is_live ? round_up(divide_up(stored * a->depth_block * TILE_COLUMNS * (int)sizeof(real), tiles), 64) : 0;
 
-    for (int group = groups.begin; group < groups.end; group++) {
-        const int first = group * a->group_columns, end = min_int(first + a->group_columns, a->output.channels);
-        for (int k = 0; k < inputs; k += a->depth_block) {
-            b.inputs = transformed + k / a->depth_block * positions * a->position_stride;
+    for (int column = panels.begin * TILE_COLUMNS; column < panels.end * TILE_COLUMNS; column += TILE_COLUMNS) {
+        b.inputs = transformed;
+        for (int k = 0; k < inputs; k += a->depth_block, b.inputs += positions * b.input_stride) {
             b.depth = min_int(a->depth_block, inputs - k);
             b.adds = k > 0;
-            b.products = products;
-            for (int column = first; column < end; column += TILE_COLUMNS, b.products += panel_products) {
-                b.weights = a->weights + ((ptrdiff_t)column * inputs + k * TILE_COLUMNS) * stored;
-                b.next = (const char *)(b.weights + b.depth * stored * TILE_COLUMNS);
-                if (a->is_live) {
-                    KERNEL(live_weights)(a, b.weights, b.depth, spare);
-                    b.weights = spare;
-                }
-                KERNEL(gemm_batch)(&b);
+            b.weights = a->weights + ((ptrdiff_t)column * inputs + k * TILE_COLUMNS) * stored;
+            b.next = b.weights + (ptrdiff_t)b.depth * stored * TILE_COLUMNS;
+            if (a->is_live) {
+                KERNEL(live_weights)(a, b.weights, b.depth, spare);
+                b.weights = spare;
             }
+            KERNEL(gemm_batch)(&b);
         }
-        for (int column = first; column < end; column += TILE_COLUMNS)
-            KERNEL(output_patches)(a, patches, products + (column - first) / TILE_COLUMNS * panel_products,
-                                   b.product_stride, (struct range){column, min_int(column + TILE_COLUMNS, end)});
+        const struct range channels = {column, min_int(column + TILE_COLUMNS, outputs)};
+        KERNEL(output_patches)(a, patches, b.products, b.product_stride, channels);
     }
 }
