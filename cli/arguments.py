@@ -41,7 +41,7 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend", default="auto", help="auto (default), native, neon, avx512, avx2, portable or numpy"
     )
-    parser.add_argument("--threads", type=bounded(int, 1, limits.MAX_THREADS), help="default: one for each CPU")
+    parser.add_argument("--threads", type=bounded(int, 1, limits.MAX_THREADS), help="default: one for each big core")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "fp16"))
 
 

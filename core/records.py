@@ -14,6 +14,9 @@ Shape = tuple[int, ...]
 """In NumPy's order: channels, height, width."""
 Matrix = Literal["bt601", "bt709", "bt2020"]
 
+SPARE_BYTES = 64
+"""The scaler reads a plane in place if its buffer goes on for this long after it: one load of the widest vector."""
+
 
 class PlaneLayout(NamedTuple):
     bytes_per_group: int

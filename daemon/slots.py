@@ -6,8 +6,7 @@ import os
 
 import numpy as np
 
-from sightd.core.records import Frame, FrameFormat
-from sightd.imaging.staging import SPARE_BYTES
+from sightd.core.records import SPARE_BYTES, Frame, FrameFormat
 
 _MFD_CLOEXEC = 1
 
@@ -31,7 +30,6 @@ class SlotMaps:
             stored[...] = plane
 
     def frame(self, slot: int, layout: FrameFormat) -> Frame:
-        # The spare bytes let the scaler read the last plane where it lies.
         length = sum(rows * columns for rows, columns in layout.plane_shapes) + SPARE_BYTES
         if slot not in self._maps or len(self._maps[slot]) < length:
             if os.fstat(slot).st_size < length:

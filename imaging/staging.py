@@ -5,11 +5,8 @@ import mmap
 import av
 import numpy as np
 
-from sightd.core.records import Bytes, Frame, FrameFormat
+from sightd.core.records import SPARE_BYTES, Bytes, Frame, FrameFormat
 from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS, is_yuv, plane_views
-
-SPARE_BYTES = 64
-"""A plane is read in place if its buffer goes on for this long after it: one load of the widest vector."""
 
 # What PyAV can wrap plane by plane, given even sides.
 _WRAPPED = ("yuv420p", "yuv422p", "yuv444p", "nv12")

@@ -1,4 +1,6 @@
 import logging
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -24,10 +26,16 @@ def pytest_make_collect_report(collector):
     return _fail_if_skipped((yield), collector.config)
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """Not one numbered folder for each test, which takes longer the more of them there are."""
+    return tmp_path_factory.mktemp("h")
+
+
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch, tmp_path_factory):
+def _isolated(monkeypatch, homes):
     """No test sees the user's models, cache, socket or proxy, and none can download from outside."""
-    home = tmp_path_factory.mktemp("home")
+    home = Path(tempfile.mkdtemp(prefix="", dir=homes))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(home))
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", (home / "no-mirror").as_uri())
