@@ -50,7 +50,10 @@ class BuildKernels(build_ext):
 
         machine = subprocess.check_output([*compiler, "-dumpmachine"], text=True).split("-")[0]
         compile_command = [*compiler, *COMMON_FLAGS, *from_environment("CFLAGS")]
-        checksum = f"-DHEADER_CHECKSUM={zlib.crc32((SOURCES / 'kernels.h').read_bytes())}u"
+        sources = b"".join(
+            path.read_bytes() for path in sorted(SOURCES.iterdir()) if path.suffix in (".c", ".h", ".inc")
+        )
+        checksum = f"-DSOURCE_CHECKSUM={zlib.crc32(sources)}u"
 
         def compiled(name: str, flags: list[str]) -> Path:
             result = work / f"{name}.o"

@@ -16,6 +16,8 @@ from sightd.graph.model import Node, SizedGraph
 _MOST_WEIGHTS = 64 << 10
 # Neighbouring bands both compute the rows that their windows share.
 _MOST_REPEATED = 0.12
+# The rows under one window must fit a cache for a chain to gain anything.
+_MOST_WINDOW_ROW_VALUES = 1 << 18
 _CHUNK_BYTES = 96 << 10
 _LEAST_CHUNK_PIXELS = 60
 _FEWEST_BAND_ROWS = 3
@@ -55,7 +57,9 @@ def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iter
             it if it and uses[link] == 1 and it.output not in taken and _is_small_pointwise(it) else None
             for link, it in ((node.inputs[0], writers.get(node.inputs[0])), (node.output, readers.get(node.output)))
         )
-        if _repeated_share(op.window, rows, threads) > _MOST_REPEATED:
+        channels, _, width = graph.shapes[node.inputs[0]]
+        is_long = channels * width * op.window.extent[0] > _MOST_WINDOW_ROW_VALUES
+        if is_long or _repeated_share(op.window, rows, threads) > _MOST_REPEATED:
             before = None
         # Whole floats would have to become words between the two.
         if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in words:
@@ -99,7 +103,7 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
     ):
         bands -= target.threads
     at_once = min(at_once, divide_up(rows, bands))
-    spread_rows = (at_once - 1) * window.stride[0] + window.extent[0]
+    spread_rows = min((at_once - 1) * window.stride[0] + window.extent[0], middle.input.shape[1])
 
     step = depthwise_step(middle)
     fields: dict[str, Any] = {"rows_at_once": at_once}

@@ -52,9 +52,9 @@ class ConvJob:
         zeros = partial(packing.filled, op.out_channels, 0, table)
         bias = partial(packing.plain, op.bias, table) if op.bias else zeros
         residual = tensor_fields(self.residual) if self.residual else {}
-        slope = op.activation.slope if isinstance(op.activation, ops.Leaky) else -1 if op.activation else 1
-        if 0 <= slope <= 1 and not op.quantization and not op.residual_first:
-            return {"bias": bias, "slope": slope, "residual": residual}
+        leaky = op.activation or ops.Leaky(1.0)
+        if isinstance(leaky, ops.Leaky) and 0 <= leaky.slope <= 1 and not op.quantization and not op.residual_first:
+            return {"bias": bias, "slope": leaky.slope, "residual": residual}
         finishing: dict[str, Any] = {
             "activation": activation_fields(op.activation),
             "residual": residual,

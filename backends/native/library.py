@@ -65,13 +65,14 @@ def _open() -> tuple[Any, Any]:
             "its kernels were not built, since no C compiler worked when sightd was installed; "
             'run "sudo apt install gcc libc6-dev" and install sightd again with pip\'s --no-cache-dir'
         )
-    ffi, header = cffi.FFI(), (_FOLDER / "csrc" / "kernels.h").read_bytes()
-    ffi.cdef(re.sub(r"(?m)^#.*", "", header.decode()))
+    ffi = cffi.FFI()
+    ffi.cdef(re.sub(r"(?m)^#.*", "", (_FOLDER / "csrc" / "kernels.h").read_text()))
     try:
         lib = ffi.dlopen(str(path))
     except OSError as cause:
         raise BackendError(f"its kernels do not load here, so install sightd again: {cause}") from None
-    # After a pull into an editable install, old kernels would misread their arguments and crash.
-    if getattr(lib, "sightd_header_checksum", int)() != zlib.crc32(header):
+    # After a pull into an editable install, old kernels would misread their arguments or their weights.
+    sources = (it.read_bytes() for it in sorted((_FOLDER / "csrc").iterdir()) if it.suffix in (".c", ".h", ".inc"))
+    if getattr(lib, "sightd_source_checksum", int)() != zlib.crc32(b"".join(sources)):
         raise BackendError("its kernels were built from another version of sightd; install sightd again")
     return ffi, lib

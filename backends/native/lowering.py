@@ -13,7 +13,7 @@ from sightd.backends.native.conv_job import ConvJob, multiplies_words
 from sightd.backends.native.convolution import convolution_steps
 from sightd.backends.native.layout import Addressing, addressed, parts, plan_homes, reshaping_copy
 from sightd.backends.native.nests import Nests
-from sightd.backends.native.precision import with_halves
+from sightd.backends.native.precision import CONVERT, with_halves
 from sightd.backends.native.sliding import sliding_step
 from sightd.backends.native.steps import FLOAT_BYTES, Plan, Step, Table, Target, divide_up
 from sightd.backends.native.views import CHANNEL_LAST, Buffer, Order, View, usual_order, with_fastest
@@ -45,7 +45,7 @@ def _kept_as_words(graph: SizedGraph) -> set[str]:
     }
     for node in graph.nodes:
         reads_words = isinstance(op := node.op, ops.Conv) and multiplies_words(op) and op.groups == 1
-        names -= set(node.inputs[reads_words:])
+        names -= set(node.inputs[1:] if reads_words else node.inputs)
     return names - set(graph.outputs)
 
 
@@ -81,7 +81,7 @@ class _Lowering:
             name: (shapes[name], replace(nests.transfer(self._views[name], _callers(shapes[name])), layer=name))
             for name in self._graph.outputs
         }
-        return Plan(inputs, tuple(self._steps), outputs)
+        return Plan(source.shape, inputs, tuple(self._steps), outputs)
 
     def _target_for(self, name: str) -> Target:
         return self._half if name in self._halves else self._single
@@ -119,7 +119,7 @@ class _Lowering:
     ) -> Iterator[Step]:
         nests, output, inputs = self._nests, self._views[node.output], [self._views[name] for name in node.inputs]
         source = inputs[0]
-        if source.buffer.value_bytes != output.buffer.value_bytes:
+        if op is CONVERT:
             yield Nests(self._half).convert(source, output)
             return
         if isinstance(op, ops.Activation):
@@ -159,7 +159,8 @@ class _Lowering:
                 yield from (
                     nests.copy(view, place) for view, place in zip(inputs, places, strict=True) if view != place
                 )
-                yield from (nests.fill(op.value, it) for it in _borders(op, output)) if isinstance(op, ops.Pad) else ()
+                if isinstance(op, ops.Pad):
+                    yield from (nests.fill(op.value, border) for border in _borders(op, output))
             case _:
                 assert_never(op)
 

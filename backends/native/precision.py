@@ -1,12 +1,18 @@
 """Chooses the tensors that are computed in fp16, and converts where those meet the rest."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
 
 CONVERT = ops.Leaky(1.0)
 """Changes no value, but unlike an Identity it is computed, so its result can have another type."""
+_HALF = np.finfo(np.float16)
+# A large mean pool adds terms of one sign, which soon become too small to change a half.
+_MOST_HALF_TAPS = 121
 _SIMPLE_FUNCTIONS = ("add", "mul", "max", "min", "sub", "prelu")
 
 
@@ -14,8 +20,23 @@ def suits_halves(graph: SizedGraph) -> bool:
     return not any(op.quantization for _, op in graph.convolutions())
 
 
+def with_unfit_weights_marked(graph: SizedGraph) -> SizedGraph:
+    """A layer stays in floats if its largest weight is outside fp16's normal range."""
+
+    def is_unfit(op: ops.Op) -> bool:
+        if not isinstance(op, ops.Conv):
+            return False
+        weights = op.weights.read()
+        largest = float(max(weights.max(), -weights.min()))
+        return 0 < largest < float(_HALF.smallest_normal) or largest > float(_HALF.max)
+
+    return replace(graph, nodes=tuple(replace(it, needs_fp32=it.needs_fp32 or is_unfit(it.op)) for it in graph.nodes))
+
+
 def _is_safe_in_halves(node: Node[ops.Op]) -> bool:
     """Long sums, quotients and exponents are not."""
+    if isinstance(node.op, ops.Conv) and math.prod(node.op.window.kernel) > _MOST_HALF_TAPS:
+        return False
     if isinstance(node.op, ops.Binary):
         return node.op.function in _SIMPLE_FUNCTIONS
     return isinstance(node.op, ops.Conv | ops.MaxPool | ops.Activation | ops.Resample | ops.Movement)

@@ -26,6 +26,7 @@ class NativeProgram:
         self.precision = "fp16" if any(step.table.is_half for step in plan.steps) else "fp32"
         self._kernels, self._threads = kernels, threads
         self._steps = next(iter(plan.inputs.values())), *plan.steps, *(step for _, step in plan.outputs.values())
+        self._input_shape = plan.input_shape
         self._lock = threading.Lock()
 
         lifetimes = _lifetimes(self._steps)
@@ -42,7 +43,7 @@ class NativeProgram:
         self._arena = aligned_bytes(arena_bytes)
         # C holds bare pointers into these.
         self._constants: dict[Constant, NDArray[Any]] = {}
-        # A weight beyond fp16 becomes infinite, which the first frame then shows.
+        # A bias or a transformed weight beyond fp16 becomes infinite, which the first frame then shows.
         with np.errstate(over="ignore"):
             calls = [self._call(step) for step in self._steps]
         self._inputs = {order: self._call(step) for order, step in plan.inputs.items()}
@@ -65,6 +66,8 @@ class NativeProgram:
 
     def _attach(self, image: Floats) -> tuple[Floats, dict[str, Floats]]:
         """Points the transfers at an input and at new outputs, which the caller must hold while the steps run."""
+        if image.shape != self._input_shape:
+            raise ValueError(f"the input has the shape {image.shape}, not {self._input_shape}")
         image = np.require(image, np.float32, "A")
         order = next((it for it in self._inputs if image.transpose(it).flags.c_contiguous), None)
         if order is None:

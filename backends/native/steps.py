@@ -76,6 +76,7 @@ class Step:
 class Plan:
     """Transfers name the caller's arrays by a buffer of no length, and get their addresses with each frame."""
 
+    input_shape: Shape
     inputs: Mapping[Order, Step]
     """The transfer for each layout of the input that can be read as it is. One of them runs first."""
     steps: tuple[Step, ...]

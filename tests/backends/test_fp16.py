@@ -44,7 +44,7 @@ def test_a_layers_feature_mask_keeps_it_in_floats(mask, middle, on_the_activatio
     assert kernels == ["conv16", f"conv{middle}", "conv16"]
 
 
-@pytest.mark.parametrize(("keys", "weight", "falls_back"), [("", 16, True), ("31=3", 16, False), ("", 1e5, True)])
+@pytest.mark.parametrize(("keys", "weight", "falls_back"), [("", 16, True), ("31=3", 16, False), ("", 1e5, False)])
 def test_a_sum_beyond_fp16_comes_out_right(keys, weight, falls_back, tmp_path, caplog):
     layers = "Input in 0 1 in 0=2 1=2 2=512", f"Convolution c 1 1 in out 0=3 1=1 6=1536 {keys}"
     files = write_param(tmp_path, *layers, weights=bytes(4) + np.full(1536, weight, "<f4").tobytes())
@@ -53,6 +53,32 @@ def test_a_sum_beyond_fp16_comes_out_right(keys, weight, falls_back, tmp_path, c
         assert np.unique(network.run(np.full((512, 2, 2), 16.0))["out"]) == [512 * 16 * weight]
     assert caplog.text.count("overflows fp16") == (falls_back and has_halves())
     assert network.precision == "fp32"
+
+
+@pytest.mark.parametrize(
+    "squash", ["9=3 -23310=2,0.0,6.0", "9=3 -23310=2,0.0,6.0 31=3"], ids=["in-halves", "in-floats"]
+)
+def test_an_overflow_is_not_hidden_by_what_follows_it(squash, tmp_path):
+    layers = (
+        "Input in 0 1 in 0=1 1=1 2=1",
+        "Convolution a 1 1 in mid 0=1 1=1 6=1",
+        f"Convolution b 1 1 mid out 0=1 1=1 6=1 {squash}",
+    )
+    weights = b"".join(bytes(4) + np.float32(it).tobytes() for it in (1024, 2**-14))
+    network = sightd.load_network(*write_param(tmp_path, *layers, weights=weights), backend=native())
+    assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == 5
+
+
+def test_weights_too_small_for_fp16_keep_their_layer_in_floats(tmp_path):
+    layers = "Input in 0 1 in 0=1 1=1 2=1", "Convolution a 1 1 in out 0=1 1=1 6=1"
+    files = write_param(tmp_path, *layers, weights=bytes(4) + np.float32(2**-30).tobytes())
+    assert sightd.load_network(*files, backend=native()).run(np.full((1, 1, 1), 2.0**15))["out"].item() == 2**-15
+
+
+def test_a_large_mean_pool_stays_in_floats():
+    graph = Script((3, 64, 64), "Pooling 0=1 1=64").seeded_graph()
+    (mean,) = compile_graph(graph, native(), compile_options()).run(np.full((3, 64, 64), 0.75, np.float32)).values()
+    assert mean.ravel().tolist() == [0.75] * 3
 
 
 def test_an_input_that_is_not_finite_is_no_overflow(tmp_path):

@@ -13,8 +13,10 @@ import pytest
 
 import sightd
 from sightd.backends.native import library, pool
+from sightd.backends.native.lowering import lower
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.graph import ops
+from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.support.daemon import wait_for
 from tests.support.graphs import Builder, write_pair
@@ -164,3 +166,17 @@ def test_threads_keep_to_the_preferred_cpus_and_the_caller_gets_its_own_back(mon
     program.run(IMAGE)
     assert [os.sched_getaffinity(int(it)) for it in thread_ids() - before] == [{max(allowed)}] * 2
     assert os.sched_getaffinity(0) == allowed
+
+
+def test_an_input_of_another_shape_is_never_read():
+    with pytest.raises(ValueError, match="has the shape"):
+        compiled(1).run(IMAGE[:, :5])
+
+
+def test_a_large_input_takes_little_memory_beyond_its_tensors():
+    builder = Builder(256, 1000, 1000)
+    builder.conv(builder.conv(builder.conv("in", 128, 5, pad=2), 128), 128, 3, groups=128, dilation=64)
+    native()
+    steps = lower(fuse(builder.graph()), 1, library.load_kernels().single).steps
+    assert not any("transformed" in step.fields for step in steps)
+    assert max(step.scratch_bytes for step in steps) < 16 << 20

@@ -9,7 +9,7 @@ from sightd.models.card import ModelFiles
 from sightd.models.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
 from tests.support.needs import native, shared
-from tests.support.oracle import assert_close, random_image, run_ncnn
+from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 IMAGE = random_image((3, 24, 32))
 
@@ -23,7 +23,7 @@ def files(tmp_path):
 @pytest.mark.parametrize("version", [(0, 1), (0, 2)], ids=["short-header", "long-header"])
 def test_every_section_agrees_with_opencv(files, version):
     write_darknet_weights(*files, version=version)
-    assert_close(sightd.load_network(*files).run(IMAGE), run_opencv(*files, IMAGE))
+    assert_close(load_in_fp32(*files).run(IMAGE), run_opencv(*files, IMAGE))
     assert load_graph(*files).yolo.scales[0].anchors == ((3, 4), (5, 6))
 
 
@@ -32,14 +32,14 @@ def test_batch_norm_is_folded_with_darknets_epsilon(tmp_path):
     bias, scale, mean, variance, weight = 1, 2, 0.5, 3e-5, 4
     header = np.array([0, 2, 0, 0, 0], "<i4").tobytes()
     (tmp_path / "n.weights").write_bytes(header + np.array([bias, scale, mean, variance, weight], "<f4").tobytes())
-    (result,) = sightd.load_network(tmp_path / "n.cfg", size=(1, 1)).run(np.ones((1, 1, 1))).values()
+    (result,) = load_in_fp32(tmp_path / "n.cfg", size=(1, 1)).run(np.ones((1, 1, 1))).values()
     assert result.item() == pytest.approx(2 * (4 - 0.5) / 4e-5**0.5 + 1)
 
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1"])
 def test_trained_models_agree_with_opencv(name):
     files = shared(f"models/{name}/{name}.cfg"), shared(f"models/{name}/{name}.weights")
-    network = sightd.load_network(*files)
+    network = load_in_fp32(*files)
     image = abs(random_image((3, *network.size)))
     assert_close(network.run(image), run_opencv(*files, image))
 
@@ -50,7 +50,7 @@ def test_later_networks_agree_with_opencv_and_in_ncnn_once_converted(name, tmp_p
     files = ModelFiles(cfg, write_darknet_weights(cfg, tmp_path / "net.weights"))
     expected = run_opencv(*files, image)
     for backend in ("numpy", native()):
-        assert_close(sightd.load_network(*files, size=(160, 96), backend=backend).run(image), expected)
+        assert_close(load_in_fp32(*files, size=(160, 96), backend=backend).run(image), expected)
     if name == "yolov4-tiny":
         assert_close(run_ncnn(*convert(files, tmp_path), image, expected), expected)
         assert [scale.scale_x_y for scale in load_graph(*files).yolo.scales] == [1.05, 1.05]
@@ -62,7 +62,7 @@ def test_newer_activations_mean_the_same_once_converted(activation, files, tmp_p
     files[0].write_text(
         CFG.replace("leaky", activation).replace("from=-3\nactivation=linear", f"from=-3\nactivation={activation}")
     )
-    found = sightd.load_network(*files).run(IMAGE)
+    found = load_in_fp32(*files).run(IMAGE)
     assert_close(found, run_ncnn(*convert(ModelFiles(*files), tmp_path / "pair"), IMAGE, found))
 
 

@@ -10,7 +10,7 @@ from sightd.models.card import ModelFiles
 from sightd.models.convert import convert
 from tests.support.graphs import write_pair, write_param
 from tests.support.needs import shared
-from tests.support.oracle import assert_close, random_image, run_ncnn
+from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 INPUT = "Input in 0 1 in 0=7 1=6 2=3"
 CONV = "Convolution conv 1 1 in out 0=5 1=3 5=1 6=135"
@@ -90,7 +90,7 @@ def test_the_output_layer_becomes_head_settings(mask, tmp_path):
 def test_any_blob_can_be_an_output(tmp_path):
     files = write_param(tmp_path, INPUT, f"{CONV}", "Split s 1 2 out a b", "ReLU r 1 1 a c", weights=WEIGHTS)
     names = ["c", "b", "out", "in"]
-    assert_close(sightd.load_network(*files, outputs=names).run(IMAGE), run_ncnn(*files, IMAGE, names))
+    assert_close(load_in_fp32(*files, outputs=names).run(IMAGE), run_ncnn(*files, IMAGE, names))
     with pytest.raises(sightd.SightdError, match='did you mean "out"'):
         run(*files, outputs=["outt"])
 

@@ -13,7 +13,7 @@ from sightd.models.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
 from tests.support.graphs import LEAKY, Builder, write_pair
 from tests.support.needs import shared
-from tests.support.oracle import assert_close, random_image, run_ncnn
+from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_like_gives_the_headline_graph_darknets_weights(tmp_path):
     image = abs(random_image((3, 416, 416)))
     heads = run_opencv(cfg, weights, image).values()
     expected = {name: grid.transpose(1, 2, 0) for name, grid in zip(("693", "694", "695"), heads, strict=True)}
-    assert_close(sightd.load_network(param, tmp_path / "yolov3.bin", size=(416, 416)).run(image), expected)
+    assert_close(load_in_fp32(param, tmp_path / "yolov3.bin", size=(416, 416)).run(image), expected)
     assert_close(run_ncnn(tmp_path / "yolov3.param", tmp_path / "yolov3.bin", image, expected), expected)
     weights.unlink()
     (tmp_path / "yolov3.bin").unlink()
@@ -59,7 +59,7 @@ def test_like_reproduces_the_makers_own_conversion(tmp_path):
     cfg, weights, param, published = (stem.with_name(f"{stem.name}.{it}") for it in ("cfg", "weights", "param", "bin"))
     ours, image = convert(ModelFiles(cfg, weights), tmp_path, like=param, fp16=True), abs(random_image((3, 320, 320)))
     assert ours.weights.stat().st_size == published.stat().st_size
-    assert_close(sightd.load_network(*ours).run(image), sightd.load_network(param, published).run(image), 1e-2)
+    assert_close(load_in_fp32(*ours).run(image), load_in_fp32(param, published).run(image), 1e-2)
 
 
 def twins(order, fused=True):
@@ -74,7 +74,7 @@ def twins(order, fused=True):
 def test_twin_layers_are_matched_by_what_reads_them(tmp_path):
     donor, image = twins("ab"), random_image((3, 8, 8))
     moved = transplant_weights(donor, with_seeded_weights(twins("ba", fused=False)))
-    results = [sightd.load_network(*write_pair(graph, tmp_path)).run(image) for graph in (donor, moved)]
+    results = [load_in_fp32(*write_pair(graph, tmp_path)).run(image) for graph in (donor, moved)]
     np.testing.assert_array_equal(*(result.popitem()[1] for result in results))
 
 

@@ -18,7 +18,7 @@ from sightd.models.resolve import resolve_card
 from sightd.plugins.heads.suppression import suppress
 from tests.support.graphs import write_param
 from tests.support.needs import shared
-from tests.support.oracle import random_image
+from tests.support.oracle import load_in_fp32, random_image
 from tests.support.seeding import seeded_pair
 from tests.support.toy import scene
 
@@ -211,7 +211,7 @@ def test_the_ssd_head_gives_what_ncnns_output_layer_gives(tmp_path):
         expected = np.array(extractor.extract("output")[1])
 
     head = make_head(card, with_size(load_graph(param, None), card.size))
-    found = head.decode(sightd.load_network(param, weights).run(image), threshold)
+    found = head.decode(load_in_fp32(param, weights).run(image), threshold)
     kept = suppress(found, np.arange(len(found.scores)), card.nms_iou)
     assert len(kept) == len(expected) > 20
     assert (found.class_ids[kept] + 1).tolist() == expected[:, 0].tolist()

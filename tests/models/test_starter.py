@@ -13,7 +13,7 @@ from sightd.models.ratings import RATINGS
 from sightd.models.resolve import resolve_card
 from sightd.plugins.sources.demo import SAMPLES
 from tests.support.needs import all_backends, native, shared
-from tests.support.oracle import assert_close, run_ncnn
+from tests.support.oracle import assert_close, load_in_fp32, run_ncnn
 from training.data import STARTER_LABELS, read_dataset
 from training.evaluate import LEAST_SCORE, evaluate
 
@@ -36,7 +36,7 @@ def test_it_keeps_to_its_budget():
 @pytest.mark.parametrize("size", [(320, 320), (320, 192)], ids=["square", "wide"])
 def test_ncnn_loads_the_same_files_and_agrees(size, backend):
     photo = np.asarray(Image.open(SAMPLES / "astronaut.jpg").resize(size), np.float32).transpose(2, 0, 1) / 255
-    found = sightd.load_network(*FILES, size=size, backend=native(backend)).run(photo)
+    found = load_in_fp32(*FILES, size=size, backend=native(backend)).run(photo)
     assert_close(found, run_ncnn(*FILES, photo, found))
 
 

@@ -3,6 +3,8 @@
 import ncnn
 import numpy as np
 
+import sightd
+
 TOLERANCE = 1e-4
 
 
@@ -42,6 +44,11 @@ def run_ncnn(param, weights, image, outputs):
             results[name] = np.array(blob)
     net.clear()
     return results
+
+
+def load_in_fp32(*files, **options):
+    """For a close comparison, which fp16 would fail on a CPU where `auto` takes it."""
+    return sightd.load_network(*files, precision="fp32", **options)
 
 
 def assert_close(found, expected, tolerance=TOLERANCE):

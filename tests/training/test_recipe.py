@@ -11,7 +11,7 @@ import sightd
 from tests.support.building import run
 from tests.support.graphs import write_pair
 from tests.support.needs import ROOT
-from tests.support.oracle import assert_close, random_image, run_ncnn
+from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.toy import LABELS
 from training.data import read_dataset
 
@@ -88,7 +88,7 @@ def test_own_data_goes_through_training_and_export_into_sightd_and_ncnn(torch, s
     assert sightd.Detector(card).labels == LABELS
 
     image, pair = abs(random_image((3, 96, 160))), (card.with_suffix(".param"), card.with_suffix(".bin"))
-    found = sightd.load_network(*pair, size=(160, 96)).run(image)
+    found = load_in_fp32(*pair, size=(160, 96)).run(image)
     assert_close(found, run_ncnn(*pair, image, found))
 
 
@@ -108,7 +108,7 @@ def test_the_exported_graph_computes_what_pytorch_does(torch, tmp_path):
             head.bias.normal_(0, 0.01)
         network(torch.rand(4, 3, 96, 160))
         grids = network.eval()(torch.from_numpy(image)[None])[0]
-    found = sightd.load_network(*write_pair(to_graph(network, 2), tmp_path), size=(160, 96)).run(image)
+    found = load_in_fp32(*write_pair(to_graph(network, 2), tmp_path), size=(160, 96)).run(image)
     assert_close(found, {name: grid[0].numpy() for name, grid in zip(found, grids[::-1], strict=True)})
 
 

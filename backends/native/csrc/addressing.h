@@ -14,5 +14,10 @@ INLINE const real *vec_load_row(vec *row, const real *from, int vectors) {
     return from + vectors * LANES;
 }
 
+/* Loads vectors that other registers hold already. */
+INLINE void vec_load_again(vec *row, const real *from, int vectors) { vec_load_row(row, from, vectors); }
+
 /* Into the second-level cache. The place need not exist. */
-INLINE void prefetch_at(const real *base, ptrdiff_t bytes) { __builtin_prefetch((void *)((uintptr_t)base + bytes), 0, 2); }
+INLINE void prefetch_at(const real *base, ptrdiff_t bytes) {
+    __builtin_prefetch((void *)((uintptr_t)base + bytes), 0, 2);
+}

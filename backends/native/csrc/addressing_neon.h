@@ -18,6 +18,7 @@ INLINE run run_next(const real **pixel, __attribute__((unused)) ptrdiff_t index)
     return values;
 }
 
+/* These loads do not tell the compiler what they read, so a kernel starts with finish_stores(). */
 INLINE const real *vec_load_row(vec *row, const real *from, int vectors) {
     show_sanitizer(from, vectors);
     if (vectors == 4) {
@@ -32,4 +33,14 @@ INLINE const real *vec_load_row(vec *row, const real *from, int vectors) {
     return from;
 }
 
-INLINE void prefetch_at(const real *base, ptrdiff_t bytes) { __asm__ volatile("prfm pldl2keep, [%0, %1]" : : "r"(base), "r"(bytes)); }
+/* GCC would copy the registers, and each copy takes a multiplier's turn. */
+INLINE void vec_load_again(vec *row, const real *from, int vectors) {
+    UNROLL for (int v = 0; v + 1 < vectors; v += 2)
+        __asm__ volatile("ldp %q0, %q1, [%2]" : "=w"(row[v]), "=w"(row[v + 1]) : "r"(from + v * LANES));
+    if (vectors % 2) row[vectors - 1] = vec_load(from + (vectors - 1) * LANES);
+    show_sanitizer(from, vectors);
+}
+
+INLINE void prefetch_at(const real *base, ptrdiff_t bytes) {
+    __asm__ volatile("prfm pldl2keep, [%0, %1]" : : "r"(base), "r"(bytes));
+}

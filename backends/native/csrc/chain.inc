@@ -7,7 +7,8 @@ INLINE real *as_rows_from(const struct tensor *t, real *rows, int first) {
 
 INLINE void convolve_rows(const struct conv_args *a, struct range rows, void *scratch) {
     const struct range pixels = {rows.begin * a->output.width, rows.end * a->output.width};
-    if (rows.begin < rows.end) convolve(a, pixels, 0, (struct range){0, divide_up(a->output.channels, TILE_COLUMNS)}, scratch);
+    if (rows.begin < rows.end)
+        convolve(a, pixels, 0, (struct range){0, divide_up(a->output.channels, TILE_COLUMNS)}, scratch);
 }
 
 static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
@@ -27,7 +28,8 @@ static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
             const int reach = (rows.end - 1) * w.stride_y + (w.kernel_y - 1) * w.dilation_y + 1 - w.pad_top;
             /* The rows that the last chunk shares with this one move to the front. */
             if (made > top)
-                memmove(spread_rows, pixel_at(spread, top, 0), (made - top) * spread->width * spread->pixel_stride * sizeof(real));
+                memmove(spread_rows, pixel_at(spread, top, 0),
+                        (made - top) * spread->width * spread->pixel_stride * sizeof(real));
             a.before.output.data = spread->data = as_rows_from(spread, spread_rows, top);
             const struct range fresh = {max_int(made, top), min_int(reach, spread->height)};
             convolve_rows(&a.before, fresh, scratch);

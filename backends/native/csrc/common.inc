@@ -22,6 +22,8 @@ INLINE real *pixel_at(const struct tensor *t, int y, int x) {
     return t->data + ((ptrdiff_t)y * t->width + x) * t->pixel_stride;
 }
 
+INLINE void finish_stores(void) { __asm__ volatile("" : : : "memory"); }
+
 INLINE bool is_inside(int position, int length) { return (unsigned)position < (unsigned)length; }
 
 INLINE void store_up_to(real *to, vec v, int count) {

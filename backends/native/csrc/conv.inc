@@ -20,16 +20,20 @@ static real *point_at_row(const struct conv_args *a, int row, int first, int len
         _Pragma("GCC unroll 4") for (const real **entry = table + inside.begin; entry != table + inside.end; entry++)
             *entry = pixel, pixel += stride * in.pixel_stride;
     }
-    for (int i = inside.begin ? 0 : inside.end; i < count; i = i + 1 == inside.begin ? inside.end : i + 1) {
-        table[i] = length > 1 && is_inside(row, in.height) ? spare : a->zeros;
-        for (int x = first + i * stride, end = x + length; table[i] != a->zeros && x < end; x++)
-            for (int c = 0; c < in.channels; c++) *spare++ = is_inside(x, in.width) ? pixel_at(&in, row, x)[c] : 0;
-    }
+    const struct range edges[] = {{0, inside.begin}, {inside.end, count}};
+    const bool rebuilds = length > 1 && is_inside(row, in.height);
+    UNROLL for (int side = 0; side < 2; side++)
+        for (int i = edges[side].begin; i < edges[side].end; i++) {
+            table[i] = rebuilds ? spare : a->zeros;
+            for (int x = first + i * stride, end = x + length; rebuilds && x < end; x++)
+                for (int c = 0; c < in.channels; c++) *spare++ = is_inside(x, in.width) ? pixel_at(&in, row, x)[c] : 0;
+        }
     return spare;
 }
 
 /* Fills table[tap][pixel] with where each tap of each output pixel reads. */
-static void point_at_taps(const struct conv_args *a, struct range pixels, int channel, const real **table, real *spare) {
+static void point_at_taps(const struct conv_args *a, struct range pixels, int channel, const real **table,
+                          real *spare) {
     const struct window w = a->window;
     const int width = a->output.width, length = a->whole_rows ? w.kernel_x : 1;
     const int first_y = pixels.begin / width, first_x = pixels.begin % width;
@@ -78,7 +82,8 @@ static void convolve(const struct conv_args *a, struct range pixels, int group, 
 
 static void KERNEL(conv)(const void *arguments, int tile, void *scratch) {
     const struct conv_args *a = arguments;
-    const int pixels = a->output.height * a->output.width, panels = divide_up(a->output.channels / a->groups, TILE_COLUMNS);
-    convolve(a, part_of(pixels, a->pixel_blocks, tile / a->column_blocks % a->pixel_blocks),
-             tile / (a->pixel_blocks * a->column_blocks), part_of(panels, a->column_blocks, tile % a->column_blocks), scratch);
+    const int pixel_block = tile / a->column_blocks % a->pixel_blocks, column_block = tile % a->column_blocks;
+    const int panels = divide_up(a->output.channels / a->groups, TILE_COLUMNS);
+    convolve(a, part_of(a->output.height * a->output.width, a->pixel_blocks, pixel_block),
+             tile / (a->pixel_blocks * a->column_blocks), part_of(panels, a->column_blocks, column_block), scratch);
 }

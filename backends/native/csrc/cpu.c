@@ -36,4 +36,4 @@ const struct kernel_table *sightd_neon_half_kernels(void) {
 
 const struct kernel_table *sightd_portable_kernels(void) { return &portable_table; }
 
-uint32_t sightd_header_checksum(void) { return HEADER_CHECKSUM; }
+uint32_t sightd_source_checksum(void) { return SOURCE_CHECKSUM; }

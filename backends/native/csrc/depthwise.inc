@@ -39,11 +39,11 @@ INLINE void slide_row(struct slide *s, int kernel, int stride, int pad, int widt
     s->offset = ((1 - begun) * stride + lead) * s->step;
     UNROLL for (int j = 0; j < begun; j++) s->sums[j] = s->bias;
     UNROLL for (int x = 1 - begun; x < 0; x++) slide_once(s, kernel, stride, true, x * stride + lead, width, false);
-    int x = 0;
     /* In groups after which the sums are back in their registers. */
-    for (; x + begun <= inner; x += begun)
+    const int groups = max_int(inner, 0) / begun;
+    for (int left = groups; left; left--)
         UNROLL for (int i = 0; i < begun; i++) slide_once(s, kernel, stride, false, 0, 0, true);
-    for (; x < outputs; x++) slide_once(s, kernel, stride, true, x * stride + lead, width, true);
+    for (int x = groups * begun; x < outputs; x++) slide_once(s, kernel, stride, true, x * stride + lead, width, true);
 }
 
 /* Scratch holds one vector for each pixel of a row. */
@@ -62,7 +62,8 @@ INLINE void slide_rows(const struct sliding_args *a, struct range rows, real *st
                 UNROLL for (int ky = 0; ky < kernel; ky++) {
                     /* A row of padding becomes the nearest real row, with weights of zero. */
                     const int wanted = y * stride + ky - pad_top, row = max_int(0, min_int(wanted, input.height - 1));
-                    const real *weights = row == wanted ? a->weights + c * kernel * kernel + ky * kernel * LANES : a->padding;
+                    const real *weights =
+                        row == wanted ? a->weights + c * kernel * kernel + ky * kernel * LANES : a->padding;
                     s.rows[ky] = pixel_at(&input, row, 0) + c;
                     UNROLL for (int kx = 0; kx < kernel; kx++) s.weights[ky][kx] = vec_load(weights + kx * LANES);
                 }
@@ -77,10 +78,12 @@ INLINE void slide_rows(const struct sliding_args *a, struct range rows, real *st
                 const ptrdiff_t pixel = (ptrdiff_t)y * output.width;
                 const struct range channels = {c, min_int(c + LANES, output.channels)};
                 if (a->epilogue.is_staged)
-                    KERNEL(finish_block)(&a->epilogue.finishing, &a->output, stage, LANES, pixel, output.width, channels);
+                    KERNEL(finish_block)(&a->epilogue.finishing, &a->output, stage, LANES, pixel, output.width,
+                                         channels);
                 else
                     for (int x = 0; x < output.width; x++)
-                        finish(vec_load(stage + x * LANES), vec_splat(1), &residual, &output, pixel + x, c, channels.end - c);
+                        finish(vec_load(stage + x * LANES), vec_splat(1), &residual, &output, pixel + x, c,
+                               channels.end - c);
             }
 }
 
@@ -102,14 +105,16 @@ static void KERNEL(depthwise_by_table)(const struct sliding_args *a, struct rang
                 const real **row = band.pixels + x * w.stride_x;
                 for (int ky = 0; ky < w.kernel_y; ky++, row += w.dilation_y * band.pitch)
                     for (int kx = 0; kx < w.kernel_x; kx++, weights += LANES)
-                        UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
-                            sums[i] = vec_fma(sums[i], vec_load(row[i * w.stride_x + kx * w.dilation_x] + c), vec_load(weights));
+                        UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++) {
+                            const vec input = vec_load(row[i * w.stride_x + kx * w.dilation_x] + c);
+                            sums[i] = vec_fma(sums[i], input, vec_load(weights));
+                        }
                 const int slot = c % STAGED_CHANNELS;
                 UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++) vec_store(staged[i] + slot, sums[i]);
                 if (!a->epilogue.is_staged)
                     for (int i = 0; i < pixels; i++)
-                        finish(vec_load(staged[i] + slot), vec_splat(a->epilogue.slope), &residual, &output, pixel + i, c,
-                               output.channels - c);
+                        finish(vec_load(staged[i] + slot), vec_splat(a->epilogue.slope), &residual, &output,
+                               pixel + i, c, output.channels - c);
                 else if (slot + LANES == STAGED_CHANNELS || c + LANES >= output.channels)
                     KERNEL(finish_block)(&a->epilogue.finishing, &a->output, staged[0], STAGED_CHANNELS, pixel, pixels,
                                          (struct range){c - slot, min_int(c + LANES, output.channels)});

@@ -16,29 +16,40 @@ static void KERNEL(activate)(const void *arguments, int tile, void *scratch) {
         SPECIALISE(kind, a->activation.kind, ACTIVATION_KINDS, activate_plane(p, a->activation, kind));
 }
 
-INLINE void copy_spaced(real *to, ptrdiff_t to_step, const real *from, ptrdiff_t from_step, int count) {
-    _Pragma("GCC unroll 8") for (int i = 0; i < count; i++) to[i * to_step] = from[i * from_step];
+enum { PICTURE_CHANNELS = 3 };
+
+/* With a constant count, the compiler makes vector code of this. */
+INLINE void interleave(real *restrict to, const real *restrict from, ptrdiff_t plane_stride, int count) {
+    for (int i = 0; i < count; i++)
+        UNROLL for (int c = 0; c < PICTURE_CHANNELS; c++) to[i * PICTURE_CHANNELS + c] = from[c * plane_stride + i];
+}
+
+static __attribute__((noinline)) void interleave_picture(real *restrict to, const real *restrict from,
+                                                         ptrdiff_t plane_stride, int pixels) {
+    for (; pixels >= LINE_VALUES; pixels -= LINE_VALUES, from += LINE_VALUES, to += PICTURE_CHANNELS * LINE_VALUES)
+        interleave(to, from, plane_stride, LINE_VALUES);
+    interleave(to, from, plane_stride, pixels);
+}
+
+INLINE void gather_row(real *to, const real *from, ptrdiff_t step, int count) {
+    _Pragma("GCC unroll 8") for (int i = 0; i < count; i++) to[i] = from[i * step];
 }
 
 /* A copy that reads nothing beyond its input, and turns it in blocks that stay in the first-level cache. */
 static void KERNEL(transfer)(const void *arguments, int tile, void *scratch) {
-    enum { BLOCK_COLUMNS = 32, BLOCK_ROWS = 256, PICTURE_CHANNELS = 3 };
+    enum { BLOCK_COLUMNS = 32 };
     (void)scratch;
     FOR_EACH_PLANE(p, arguments, tile) {
         const ptrdiff_t step = p.first.step;
-        if (step == 1) {
+        if (step == 1)
             for (int r = 0; r < p.rows; r++) memcpy(row_of(p.output, r), row_of(p.first, r), p.columns * sizeof(real));
-        } else if (p.columns == PICTURE_CHANNELS && p.output.row_stride == PICTURE_CHANNELS && p.first.row_stride == 1) {
-            for (int r = 0; r < p.rows; r += BLOCK_ROWS)
-                for (int c = 0; c < PICTURE_CHANNELS; c++)
-                    copy_spaced(row_of(p.output, r) + c, PICTURE_CHANNELS, row_of(p.first, r) + c * step, 1,
-                                min_int(BLOCK_ROWS, p.rows - r));
-        } else {
+        else if (p.columns == PICTURE_CHANNELS && p.output.row_stride == p.columns && p.first.row_stride == 1)
+            interleave_picture(p.output.data, p.first.data, step, p.rows);
+        else
             for (int c = 0; c < p.columns; c += BLOCK_COLUMNS)
                 for (int r = 0; r < p.rows; r++)
-                    copy_spaced(row_of(p.output, r) + c, 1, row_of(p.first, r) + c * step, step,
-                                min_int(BLOCK_COLUMNS, p.columns - c));
-        }
+                    gather_row(row_of(p.output, r) + c, row_of(p.first, r) + c * step, step,
+                               min_int(BLOCK_COLUMNS, p.columns - c));
     }
 }
 
@@ -74,8 +85,10 @@ static void KERNEL(widen)(const void *arguments, int tile, void *scratch) {
         for (int r = 0; r < p.rows; r++) {
             float *output = (float *)row_of(p.output, r);
             int c = 0;
-            for (; c + LANES <= p.columns; c += LANES) vec_store_floats(output + c, load_at(p.first, r, c, p.columns));
-            for (; c < p.columns; c++) output[c] = row_of(p.first, r)[c * p.first.step];
+            for (; c + LANES <= p.columns; c += LANES)
+                vec_store_floats(output + c, vec_keep_overflow(load_at(p.first, r, c, p.columns)));
+            for (; c < p.columns; c++)
+                output[c] = vec_keep_overflow(vec_splat(row_of(p.first, r)[c * p.first.step]))[0];
         }
 }
 #endif

@@ -16,8 +16,12 @@ INLINE vec vec_exp(vec x) {
     return (vec)(((ints)shifted & (2 * EXPONENT_BIAS + 1)) << MANTISSA_BITS) * vec_fma(vec_splat(1), r, p);
 }
 
+/* In halves an infinity is an overflow, which must reach the outputs. As NaN it outlasts every activation. */
+INLINE vec vec_keep_overflow(vec x) { return MANTISSA_BITS > 10 ? x : vec_fma(x, x, vec_splat(0)); }
+
 INLINE vec activate(vec x, enum activation_kind kind, float first, float second) {
     const vec one = vec_splat(1), two = vec_splat(2);
+    if (kind > ACTIVATION_LEAKY) x = vec_keep_overflow(x);
     switch (kind) {
     case ACTIVATION_LEAKY: return vec_leaky(x, vec_splat(first));
     case ACTIVATION_CLIP: return vec_clip(x, first, second);

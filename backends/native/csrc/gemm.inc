@@ -87,7 +87,8 @@ INLINE const real *accumulate(vec sums[TILE_ROWS][TILE_VECTORS], const real *pix
         UNROLL for (int lane = 0; lane < RUN_LENGTH; lane++) {
             weights = vec_load_row(row, weights, vectors);
             UNROLL for (int r = 0; r < rows; r++)
-                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
+                UNROLL for (int v = 0; v < vectors; v++)
+                    sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
         }
     }
     for (; weights != end; k++) {
@@ -106,8 +107,10 @@ INLINE ptrdiff_t line_for(int tile) { return (unsigned)tile * 64 % (RUN_LENGTH *
 
 INLINE void gemm_tile(const struct gemm *g, int first, ptrdiff_t ahead, int rows, int vectors, bool words) {
     vec sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = words ? vec_splat(0) : vec_load(g->bias + v * LANES);
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_splat(0);
+        if (!words) vec_load_again(sums[r], g->bias, vectors);
+    }
 
     const real *weights = g->weights;
     const real *const *table = g->pixels + first;
@@ -127,6 +130,7 @@ INLINE void gemm_tile(const struct gemm *g, int first, ptrdiff_t ahead, int rows
 /* Ends on tiles that are one row short, not on one nearly empty tile that would wait on FMA latency. */
 INLINE void gemm_rows(const struct gemm *g, int vectors, bool words) {
     const int tiles = divide_up(g->rows, TILE_ROWS), short_tiles = tiles * TILE_ROWS - g->rows;
+    finish_stores();
     const ptrdiff_t next_panel = panel_size(g) * sizeof(real);
     int row = 0;
     for (int tile = 0; tile < tiles - short_tiles; tile++, row += TILE_ROWS)

@@ -193,8 +193,8 @@ struct kernel_table {
 
 enum { PEAK_MULTIPLIES = 1200000 };
 
-/* The CRC-32 of this file, as it was when the library was built. */
-uint32_t sightd_header_checksum(void);
+/* The CRC-32 of this folder's sources, in the order of their names, when the library was built. */
+uint32_t sightd_source_checksum(void);
 
 /* NULL where this build or this CPU lacks the instructions. */
 const struct kernel_table *sightd_avx2_kernels(void);

@@ -69,8 +69,8 @@ INLINE void transform_live_weights(struct form f, const real *weights, int depth
         }
 }
 
-static __attribute__((noinline)) void KERNEL(live_weights)(const struct winograd_args *a, const real *weights, int depth,
-                                                           real *transformed) {
+static __attribute__((noinline)) void KERNEL(live_weights)(const struct winograd_args *a, const real *weights,
+                                                           int depth, real *transformed) {
     SPECIALISE(form, a->form, FORM_COUNT, transform_live_weights(FORMS[form], weights, depth, transformed));
 }
 
@@ -99,16 +99,18 @@ INLINE void batch_tile(struct batch *b, const real **input, const real *weights,
                *input + TILE_ROWS * b->row_stride, true, rows, TILE_VECTORS, false);
     if (b->adds)
         UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += vec_load(*products + r * TILE_COLUMNS + v * LANES);
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                sums[r][v] += vec_load(*products + r * TILE_COLUMNS + v * LANES);
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++, *products += LANES) vec_store(*products, sums[r][v]);
 }
 
 static __attribute__((noinline)) void KERNEL(gemm_batch)(struct batch *b) {
     const int tiles = divide_up(b->rows, TILE_ROWS);
+    finish_stores();
     for (int y = 0, position = 0; y < b->span; y++)
         for (int x = 0; x < b->span; x++, position++) {
-            const int weight_position = min_int(y, b->weight_span - 1) * b->weight_span + min_int(x, b->weight_span - 1);
+            const int last = b->weight_span - 1, weight_position = min_int(y, last) * b->weight_span + min_int(x, last);
             const real *input = b->inputs + position * b->input_stride;
             const real *weights = b->weights + weight_position * b->weight_stride;
             real *products = b->products + position * b->product_stride;
@@ -128,7 +130,8 @@ static __attribute__((noinline)) void KERNEL(gemm_batch)(struct batch *b) {
 INLINE void transform_output_patch(const struct winograd_args *a, struct form f, int patch, const real *products,
                                    ptrdiff_t stride, struct range channels) {
     const struct tensor output = a->output, residual = a->epilogue.residual;
-    const int span = span_of(f), top = patch / patches_across(a) * f.outputs, left = patch % patches_across(a) * f.outputs;
+    const int span = span_of(f);
+    const int top = patch / patches_across(a) * f.outputs, left = patch % patches_across(a) * f.outputs;
     const int height = min_int(f.outputs, output.height - top), width = min_int(f.outputs, output.width - left);
     const vec slope = vec_splat(a->epilogue.slope);
     const bool is_plain = width == f.outputs && !residual.data;
@@ -164,9 +167,11 @@ INLINE void transform_output_patch(const struct winograd_args *a, struct form f,
 }
 
 static __attribute__((noinline)) void KERNEL(output_patches)(const struct winograd_args *a, struct range patches,
-                                                             const real *products, ptrdiff_t stride, struct range channels) {
+                                                             const real *products, ptrdiff_t stride,
+                                                             struct range channels) {
     for (int patch = patches.begin; patch < patches.end; patch++, products += TILE_COLUMNS)
-        SPECIALISE(form, a->form, FORM_COUNT, transform_output_patch(a, FORMS[form], patch, products, stride, channels));
+        SPECIALISE(form, a->form, FORM_COUNT,
+                   transform_output_patch(a, FORMS[form], patch, products, stride, channels));
 }
 
 /* A tile is one row of patches. */

@@ -1,0 +1,50 @@
+"""Runs a model in fp16 for as long as that gives finite results."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from sightd.backends.native.program import NativeProgram
+from sightd.backends.protocols import LayerTiming
+from sightd.core.errors import BackendError
+from sightd.core.records import Floats
+
+log = logging.getLogger(__name__)
+
+
+class GuardedProgram:
+    """An overflow spreads to the outputs. The frame that shows one, and all after it, run in fp32."""
+
+    def __init__(self, program: NativeProgram, in_floats: Callable[[], NativeProgram]) -> None:
+        self.backend, self.precision = program.backend, program.precision
+        self._program: NativeProgram | None = program
+        self._in_floats = in_floats
+        self._lock = threading.Lock()
+
+    def run(self, image: Floats) -> dict[str, Floats]:
+        with self._lock:
+            outputs = self._current().run(image)
+            if self.precision == "fp32" or all(map(_is_finite, outputs.values())) or not _is_finite(image):
+                return outputs
+            log.warning('this model overflows fp16, so it runs in fp32 from now on; set "precision: fp32" to start so')
+            # Dropped first, so that the two are never in memory together.
+            self._program, self.precision = None, "fp32"
+            return self._current().run(image)
+
+    def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]:
+        with self._lock:
+            return self._current().time_layers(image, runs)
+
+    def _current(self) -> NativeProgram:
+        try:
+            self._program = self._program or self._in_floats()
+        except MemoryError:
+            raise BackendError("there is not enough memory to run this model in fp32; use a smaller one") from None
+        return self._program
+
+
+def _is_finite(values: Floats) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(values.sum()))
