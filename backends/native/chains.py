@@ -118,7 +118,7 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         fields["after"], step = _in_scratch(last, "input"), replace(step, fields=_in_scratch(step, "output"))
         works.append(last.work)
         tables.append(gemm_scratch(after, at_once * width))
-    fields["depthwise"] = {**step.fields, "bands": bands}
+    fields["depthwise"] = {**step.fields, "bands": bands, **({"kept_rows": spread_rows} if before else {})}
     fields["spread_offset"] = round_up(max(tables), ALIGNMENT)
     fields["filtered_offset"] = round_up(fields["spread_offset"] + spread_rows * spread_row, ALIGNMENT)
     work = Work(

@@ -40,6 +40,7 @@ def sliding_step(kernel: str, window: ops.Window, source: View, output: View, pa
         "window": window_fields(window),
         "padding": partial(filled, max(channels, window.kernel[1] * table.lanes), padding, table),
         "bands": bands,
+        "kept_rows": source.shape[1],
     }
     return Step(
         table, kernel, "sliding_args", fields, bands, table_bytes(window, width, divide_up(height, bands), table)

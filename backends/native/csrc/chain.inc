@@ -7,8 +7,7 @@ INLINE real *as_rows_from(const struct tensor *t, real *rows, int first) {
 
 INLINE void convolve_rows(const struct conv_args *a, struct range rows, void *scratch) {
     const struct range pixels = {rows.begin * a->output.width, rows.end * a->output.width};
-    if (rows.begin < rows.end)
-        convolve(a, pixels, 0, (struct range){0, divide_up(a->output.channels, TILE_COLUMNS)}, scratch);
+    convolve(a, pixels, 0, (struct range){0, divide_up(a->output.channels, TILE_COLUMNS)}, scratch);
 }
 
 static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
@@ -17,7 +16,7 @@ static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
     const struct window w = a.depthwise.window;
     const struct range band = part_of(filtered->height, a.depthwise.bands, tile);
     const int chunks = divide_up(band.end - band.begin, a.rows_at_once);
-    real *spread_rows = (real *)((char *)scratch + a.spread_offset);
+    if (a.before.weights) spread->data = (real *)((char *)scratch + a.spread_offset);
     real *filtered_rows = (real *)((char *)scratch + a.filtered_offset);
 
     for (int chunk = 0, made = 0; chunk < chunks; chunk++) {
@@ -26,14 +25,15 @@ static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
         if (a.before.weights) {
             const int top = max_int(0, rows.begin * w.stride_y - w.pad_top);
             const int reach = (rows.end - 1) * w.stride_y + (w.kernel_y - 1) * w.dilation_y + 1 - w.pad_top;
-            /* The rows that the last chunk shares with this one move to the front. */
-            if (made > top)
-                memmove(spread_rows, pixel_at(spread, top, 0),
-                        (made - top) * spread->width * spread->pixel_stride * sizeof(real));
-            a.before.output.data = spread->data = as_rows_from(spread, spread_rows, top);
-            const struct range fresh = {max_int(made, top), min_int(reach, spread->height)};
-            convolve_rows(&a.before, fresh, scratch);
-            made = fresh.end;
+            /* The rows go round a ring, so those that the last chunk shares with this one stay where they are. */
+            made = max_int(made, top);
+            for (const int end = min_int(reach, spread->height); made < end;) {
+                const int lap = made - made % a.depthwise.kept_rows;
+                const struct range fresh = {made, min_int(end, lap + a.depthwise.kept_rows)};
+                a.before.output.data = as_rows_from(spread, spread->data, lap);
+                convolve_rows(&a.before, fresh, scratch);
+                made = fresh.end;
+            }
         }
         if (a.after.weights) a.after.input.data = filtered->data = as_rows_from(filtered, filtered_rows, rows.begin);
         depthwise_rows(&a.depthwise, rows, scratch);

@@ -57,14 +57,19 @@ INLINE void slide_rows(const struct sliding_args *a, struct range rows, real *st
 
     /* A cache line of channels goes down all rows before the next, so that it is fetched only once. */
     for (int line = 0; line < output.channels; line += LINE_VALUES)
-        for (int y = rows.begin; y < rows.end; y++)
+        for (int y = rows.begin; y < rows.end; y++) {
+            const real *starts[MOST_KERNEL];
+            bool is_real[MOST_KERNEL];
+            UNROLL for (int ky = 0; ky < kernel; ky++) {
+                /* A row of padding becomes the nearest real row, with weights of zero. */
+                const int wanted = y * stride + ky - pad_top, row = max_int(0, min_int(wanted, input.height - 1));
+                starts[ky] = pixel_at(&input, (unsigned)row % a->kept_rows, 0);
+                is_real[ky] = row == wanted;
+            }
             for (int c = line; c < min_int(line + LINE_VALUES, output.channels); c += LANES) {
                 UNROLL for (int ky = 0; ky < kernel; ky++) {
-                    /* A row of padding becomes the nearest real row, with weights of zero. */
-                    const int wanted = y * stride + ky - pad_top, row = max_int(0, min_int(wanted, input.height - 1));
-                    const real *weights =
-                        row == wanted ? a->weights + c * kernel * kernel + ky * kernel * LANES : a->padding;
-                    s.rows[ky] = pixel_at(&input, row, 0) + c;
+                    const real *weights = is_real[ky] ? a->weights + (c * kernel + ky * LANES) * kernel : a->padding;
+                    s.rows[ky] = starts[ky] + c;
                     UNROLL for (int kx = 0; kx < kernel; kx++) s.weights[ky][kx] = vec_load(weights + kx * LANES);
                 }
                 const bool is_direct = c < direct_channels;
@@ -85,6 +90,7 @@ INLINE void slide_rows(const struct sliding_args *a, struct range rows, real *st
                         finish(vec_load(stage + x * LANES), vec_splat(1), &residual, &output, pixel + x, c,
                                channels.end - c);
             }
+        }
 }
 
 /* Any other window, through a table of pointers. */

@@ -97,6 +97,7 @@ struct sliding_args {
     const real *weights; /* [vector of channels][tap][lane] */
     const real *padding; /* what lies outside the input: a pixel, or a vector for each column of the window */
     int bands;
+    int kept_rows; /* the input's row y lies where row y % kept_rows would */
     int slides;            /* the window is 3x3 or 5x5, its stride 1 or 2, and it never lies wholly in padding */
     int writable_channels; /* as in conv_args */
 };

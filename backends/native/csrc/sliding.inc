@@ -24,7 +24,7 @@ static struct band lay_out_band(const struct sliding_args *a, struct range rows,
         int x = 0;
         if (is_inside(y, in.height)) {
             for (; x < min_int(w.pad_left, pitch); x++) table[x] = padding;
-            const real *pixel = pixel_at(&in, y, 0);
+            const real *pixel = pixel_at(&in, y % a->kept_rows, 0);
             for (const int end = min_int(w.pad_left + in.width, pitch); x < end; x++, pixel += in.pixel_stride)
                 table[x] = pixel;
         }
