@@ -11,8 +11,9 @@ WHEEL_MACHINES ?= x86_64 aarch64
 demo: $(VENV)/installed
 	@$(BIN)/sightd demo
 
+# Two processes, and no more, since a test of full YOLOv3 takes over a gigabyte.
 test: env
-	$(BIN)/pytest -m "not rig and not gpu" $(PYTEST_FLAGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not rig and not gpu" $(PYTEST_FLAGS)
 
 test-rigs: env
 	$(BIN)/pytest -m "rig and not gpu" $(PYTEST_FLAGS)
