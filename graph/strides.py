@@ -8,6 +8,7 @@ from fractions import Fraction
 from sightd.core import limits
 from sightd.core.records import Size
 from sightd.graph import ops
+from sightd.graph.composites.sliding import window_stride
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.symbolic import AnyOp, Composite, Stride
 
@@ -19,7 +20,7 @@ _ONE = Fraction(1), Fraction(1)
 def _stride(op: AnyOp) -> Stride:
     match op:
         case ops.Conv(window=window) | ops.MaxPool(window):
-            return Fraction(window.stride[0]), Fraction(window.stride[1])
+            return window_stride(window)
         case ops.Upsample((down, across)):
             return Fraction(1, down), Fraction(1, across)
     return op.stride if isinstance(op, Composite) else _ONE

@@ -31,7 +31,7 @@ def _halves(total: int, rounding: ops.Rounding) -> ops.Pair:
     return before, total - before
 
 
-def _window_stride(window: ops.Window) -> Stride:
+def window_stride(window: ops.Window) -> Stride:
     return Fraction(window.stride[0]), Fraction(window.stride[1])
 
 
@@ -58,7 +58,7 @@ class PaddedConv(Composite):
 
     @property
     def stride(self) -> Stride:
-        return _window_stride(self.conv.window)
+        return window_stride(self.conv.window)
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         return convolve(self.conv, x, self.value)
@@ -100,7 +100,7 @@ class Deconv(Composite):
 
     @property
     def stride(self) -> Stride:
-        down, across = _window_stride(self.conv.window)
+        down, across = window_stride(self.conv.window)
         return 1 / down, 1 / across
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ class MeanPool(Composite):
 
     @property
     def stride(self) -> Stride:
-        return _window_stride(self.window)
+        return window_stride(self.window)
 
     @property
     def keeps_channels(self) -> bool:
