@@ -14,6 +14,12 @@ Precision = Literal["auto", "fp32", "fp16"]
 class CompileOptions:
     threads: int
     precision: Precision = "auto"
+    gpu: str | None = None
+    """An OpenCL device's number, or a part of its name."""
+    gpu_memory: int | None = None
+    """The most megabytes that a program may hold there."""
+    gpu_tuning: float = 0.0
+    """The seconds that compiling may spend on trying kernels."""
 
 
 class Program(Protocol):
@@ -45,6 +51,10 @@ class Profiled(Protocol):
         """What it computes in now."""
 
     def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]: ...
+
+
+class ProfiledProgram(Program, Profiled, Protocol):
+    pass
 
 
 class Backend(Protocol):

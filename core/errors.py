@@ -32,6 +32,10 @@ class BackendError(LoadError):
     """A backend cannot run here, or cannot run this graph."""
 
 
+class DeviceError(BackendError):
+    """A GPU or its driver failed at something that it should be able to do."""
+
+
 class SourceError(SightdError):
     """A camera, video or picture cannot be read."""
 

@@ -83,3 +83,7 @@ def as_path(value: StrPath, meaning: str) -> Path:
 def sha256_of(path: Path, error: type[SightdError]) -> str:
     with open_file(path, error) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "sightd"

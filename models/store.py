@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from sightd.core.errors import ModelError
-from sightd.core.files import sha256_of, write_atomically
+from sightd.core.files import cache_root, sha256_of, write_atomically
 from sightd.graph.files import load_graph
 from sightd.models.card import ModelFiles
 from sightd.models.catalogue import CatalogueEntry, RemoteFile, is_copy_of
@@ -15,8 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(base).absolute() / "sightd" / "models"
+    return cache_root() / "models"
 
 
 def local_graph(entry: CatalogueEntry) -> Path | None:

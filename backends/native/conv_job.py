@@ -7,7 +7,7 @@ from typing import Any
 
 from sightd.backends.native import packing
 from sightd.backends.native.steps import Fields, Target, activation_fields, round_up, tensor_fields, window_fields
-from sightd.backends.native.views import View
+from sightd.backends.planning.views import View
 from sightd.graph import ops
 
 # float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.

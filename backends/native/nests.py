@@ -19,7 +19,7 @@ from sightd.backends.native.steps import (
     activation_fields,
     round_up,
 )
-from sightd.backends.native.views import Buffer, View
+from sightd.backends.planning.views import Buffer, View
 from sightd.graph import ops
 from sightd.graph.output_shapes import with_side
 from sightd.graph.symbolic import show

@@ -12,7 +12,7 @@ from sightd.backends.native.packing import aligned_bytes
 from sightd.backends.native.pool import Call, Pool
 from sightd.backends.native.steps import Fields, Plan, Step, round_up
 from sightd.backends.native.timing import time_layers
-from sightd.backends.native.views import Buffer, Constant, View
+from sightd.backends.planning.views import Buffer, Constant, View
 from sightd.backends.protocols import LayerTiming
 from sightd.core import limits
 from sightd.core.errors import BackendError

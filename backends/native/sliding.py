@@ -15,7 +15,7 @@ from sightd.backends.native.steps import (
     tensor_fields,
     window_fields,
 )
-from sightd.backends.native.views import View
+from sightd.backends.planning.views import View
 from sightd.graph import ops
 
 _TABLE_BYTES = 16 << 10

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
-from sightd.backends.native.views import Constant, Order, View
+from sightd.backends.planning.views import Constant, Order, View
 from sightd.core.records import Shape
 from sightd.graph import ops
 

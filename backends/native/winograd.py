@@ -12,7 +12,7 @@ import numpy as np
 from sightd.backends.native import packing
 from sightd.backends.native.conv_job import ConvJob, cut
 from sightd.backends.native.steps import Step, Table, Work, divide_up, round_up
-from sightd.backends.native.views import View
+from sightd.backends.planning.views import View
 from sightd.core.records import Floats
 from sightd.graph.memory import ALIGNMENT
 from sightd.graph.ops import Weights

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sightd.backends.native.program import NativeProgram
-from sightd.backends.protocols import LayerTiming
+from sightd.backends.protocols import LayerTiming, ProfiledProgram
 from sightd.core.errors import BackendError
 from sightd.core.records import Floats
 
@@ -17,9 +16,9 @@ log = logging.getLogger(__name__)
 class GuardedProgram:
     """An overflow spreads to the outputs. The frame that shows one, and all after it, run in fp32."""
 
-    def __init__(self, program: NativeProgram, in_floats: Callable[[], NativeProgram]) -> None:
+    def __init__(self, program: ProfiledProgram, in_floats: Callable[[], ProfiledProgram]) -> None:
         self.backend, self.precision = program.backend, program.precision
-        self._program: NativeProgram | None = program
+        self._program: ProfiledProgram | None = program
         self._in_floats = in_floats
         self._lock = threading.Lock()
 
@@ -37,7 +36,7 @@ class GuardedProgram:
         with self._lock:
             return self._current().time_layers(image, runs)
 
-    def _current(self) -> NativeProgram:
+    def _current(self) -> ProfiledProgram:
         try:
             self._program = self._program or self._in_floats()
         except MemoryError:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from sightd.backends.native.views import Order, View, with_fastest
+from sightd.backends.planning.views import Order, View, with_fastest
 from sightd.core.records import Shape
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph

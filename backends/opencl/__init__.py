@@ -1,0 +1,1 @@
+"""The backend for GPUs. Only `driver` and what runs a plan need pyopencl."""

@@ -1,0 +1,22 @@
+"""The one import of pyopencl, which is optional and slow to load."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from sightd.core.errors import DeviceError
+
+# Its own caches need a writable home, and fail when they are damaged. It reads this when it is imported.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
+import pyopencl as cl
+
+__all__ = ["cl", "driver_errors"]
+
+
+@contextlib.contextmanager
+def driver_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as cause:
+        raise DeviceError(f"OpenCL failed while {doing}: {' '.join(str(cause).split())[:500]}") from None
