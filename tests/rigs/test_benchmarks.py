@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,9 +12,12 @@ import pytest
 
 from benchmarks.engines import disagreements
 from benchmarks.harness.comparison import Comparison, Figures, compare
-from benchmarks.harness.models import difference, prepare
+from benchmarks.harness.job import CannotRunError
+from benchmarks.harness.models import TOLERANCE, difference, prepare, reference_outputs
 from benchmarks.harness.report import Ratio
 from benchmarks.harness.runners import ENGINES
+from sightd.backends.registry import prepared
+from sightd.graph import ops
 from tests.support.building import run
 from tests.support.graphs import Builder, write_pair
 from tests.support.needs import ROOT
@@ -60,3 +64,45 @@ def test_scaling_reaches_ten_times_the_pixels(param):
     options = "--model", param, "--rounds=1", "--size-rounds=1", "--json"
     sizes = json.loads(run(sys.executable, "-m", "benchmarks.scaling", *options, cwd=ROOT)[0])["sizes"]
     assert math.prod(sizes[-1]["size"]) >= 10 * math.prod(sizes[0]["size"])
+
+
+def test_the_gpu_benchmark_runs_on_pocl_with_no_weights(tmp_path):
+    pytest.importorskip("torch")
+    if not Path("/etc/OpenCL/vendors/pocl.icd").exists():
+        pytest.skip("needs pocl-opencl-icd")
+    builder = Builder(3, 16, 24)
+    builder.conv(builder.conv("in", 8, 3, pad=1, stride=2), 4, 1)
+    param, weights = write_pair(builder.graph(), tmp_path)
+    weights.unlink()
+    options = param, "--gpu=portable", "--tuning=0.1", "--memory=64", "--rounds=2", "--frames=1", "--json"
+    report, _ = run(sys.executable, "-m", "benchmarks.gpu", *options, cwd=ROOT, CUDA_VISIBLE_DEVICES="")
+    (model,) = json.loads(report)["models"]
+    ours = ["sightd untuned", "sightd tuned", "sightd tuned, 64 MB"]
+    assert list(model["engines"]) == [*ours, "PyTorch fp32", "PyTorch fp16"]
+    assert all(len(it["with_transfers"]["round_ms"]) == 2 for it in model["engines"].values())
+    assert all(0 < model["engines"][engine]["costs"]["counted_mb"] <= 64 for engine in ours)
+    assert model["seeded"]
+    assert "no CUDA graph" in model["devices"]
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "channels_last"])
+def test_the_pytorch_peer_agrees_with_the_reference(layout, tmp_path):
+    peer = pytest.importorskip("benchmarks.harness.torch_peer")
+    builder = Builder(3, 16, 24)
+    fine = builder.conv("in", 8, 3, pad=1)
+    coarse = builder.pool(builder.pool(fine, 2, stride=2), 2, rounding="same_upper")
+    # The first convolution is read again, so no sum may overwrite it.
+    summed = builder.add(fine, builder.conv(fine, 8, 3, groups=8, pad=1, activation=None))
+    builder.conv(builder.concat(builder.node(ops.Upsample((2, 2)), coarse), summed, fine), 4, 1)
+    model = prepare(write_pair(builder.graph(), tmp_path)[0], tmp_path, 1, "fp32")
+    found = peer.TorchProgram(prepared(model.graph), "fp32", layout).run(model.job.image(1))
+    assert difference([found], reference_outputs(model.job, [1])) < TOLERANCE
+
+
+def test_the_pytorch_peer_names_a_layer_that_it_lacks(tmp_path):
+    peer = pytest.importorskip("benchmarks.harness.torch_peer")
+    builder = Builder(3, 16, 24)
+    builder.conv("in", 8, 1, activation=ops.Sigmoid())
+    model = prepare(write_pair(builder.graph(), tmp_path)[0], tmp_path, 1, "fp32")
+    with pytest.raises(CannotRunError, match="has no Sigmoid"):
+        peer.TorchProgram(prepared(model.graph), "fp32", "NCHW")
