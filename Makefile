@@ -15,8 +15,11 @@ demo: $(VENV)/installed
 test: env
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not rig and not gpu" $(PYTEST_FLAGS)
 
+# A file at a time for each of two processes, in the order that tests/rigs/conftest.py gives. The libraries get one
+# thread, since theirs spin while they wait for a core.
 test-rigs: env
-	$(BIN)/pytest -m "rig and not gpu" $(PYTEST_FLAGS)
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder \
+	    -m "rig and not gpu" $(PYTEST_FLAGS)
 
 lint: env
 	$(BIN)/ruff check

@@ -1,21 +1,22 @@
 """aarch64 Python under qemu, with a cross-built sightd. What does not depend on the checkout is kept in `.rigs/`."""
 
 import hashlib
+import shutil
 import sys
-import tempfile
 import tomllib
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.rigs.cache import RIGS, made_once
+from tests.rigs.debian import unpack_debian
 from tests.support.building import build_wheel, pip, run
 from tests.support.needs import ROOT
 
 CPUS = ("cortex-a72", "cortex-a76")
 COMPILER = "aarch64-linux-gnu-gcc"
 
-_CACHE = ROOT / ".rigs"
-_SYSTEM = _CACHE / "arm64"
+_SYSTEM = RIGS / "arm64"
 _ONLY_AARCH64_WHEELS = (
     *("--python-version=3.11", "--only-binary=:all:", "--platform=linux_aarch64", "--platform=manylinux2014_aarch64"),
     *(f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 37)),
@@ -34,7 +35,7 @@ class ArmPython:
 
 
 def programs_needed() -> tuple[str, ...]:
-    return COMPILER, "qemu-aarch64", *(() if (_SYSTEM / "python").exists() else ("mmdebstrap",))
+    return COMPILER, "qemu-aarch64", *(() if _SYSTEM.exists() else ("mmdebstrap",))
 
 
 def cross_build(folder: Path, **environment: str) -> Path:
@@ -44,26 +45,28 @@ def cross_build(folder: Path, **environment: str) -> Path:
 
 def arm_python(wheel: Path, folder: Path, **environment: str) -> ArmPython:
     """Installs the wheel into `folder`."""
-    if not (_SYSTEM / "python").exists():
-        _CACHE.mkdir(exist_ok=True)
-        run(ROOT / "tests/rigs/make-arm64-python", _SYSTEM)
-        run(sys.executable, "-m", "compileall", "-q", "-x", "/tests?/", _SYSTEM / "usr/lib/python3.11")
+    made_once(_SYSTEM, _make_system)
     install_for_arm(folder, "--no-deps", wheel)
     return ArmPython((folder, _libraries(), ROOT), environment)
+
+
+def _make_system(root: Path) -> None:
+    unpack_debian(root, "bookworm", "arm64", "python3.11", "libstdc++6", "libgomp1")
+    shutil.copy(ROOT / "tests/rigs/arm64-python", root / "python")
+    run(sys.executable, "-m", "compileall", "-q", "-x", "/tests?/", root / "usr/lib/python3.11")
 
 
 def _libraries() -> Path:
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     requirements, ncnn = [*dependencies, "pytest"], f"ncnn=={version('ncnn')}"
-    folder = _CACHE / f"arm64-libraries-{hashlib.sha256(repr((requirements, ncnn)).encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        # Made aside, so that an interrupted install is never taken for a whole one.
-        with tempfile.TemporaryDirectory(dir=_CACHE) as work:
-            install_for_arm(Path(work, "site"), *requirements)
-            # It asks for OpenCV, which only its model zoo uses.
-            install_for_arm(Path(work, "site"), "--no-deps", ncnn)
-            Path(work, "site").rename(folder)
-    return folder
+
+    def install(folder: Path) -> None:
+        install_for_arm(folder, *requirements)
+        # It asks for OpenCV, which only its model zoo uses.
+        install_for_arm(folder, "--no-deps", ncnn)
+
+    digest = hashlib.sha256(repr((requirements, ncnn)).encode()).hexdigest()[:12]
+    return made_once(RIGS / f"arm64-libraries-{digest}", install)
 
 
 def install_for_arm(folder: Path, *arguments: str | Path) -> None:

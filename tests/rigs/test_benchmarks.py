@@ -68,14 +68,15 @@ def test_scaling_reaches_ten_times_the_pixels(param):
 
 def test_the_gpu_benchmark_runs_on_pocl_with_no_weights(tmp_path):
     pytest.importorskip("torch")
-    if not Path("/etc/OpenCL/vendors/pocl.icd").exists():
+    if not (pocl := Path("/etc/OpenCL/vendors/pocl.icd")).exists():
         pytest.skip("needs pocl-opencl-icd")
     builder = Builder(3, 16, 24)
     builder.conv(builder.conv("in", 8, 3, pad=1, stride=2), 4, 1)
     param, weights = write_pair(builder.graph(), tmp_path)
     weights.unlink()
-    options = param, "--gpu=portable", "--tuning=0.1", "--memory=64", "--rounds=2", "--frames=1", "--json"
-    report, _ = run(sys.executable, "-m", "benchmarks.gpu", *options, cwd=ROOT, CUDA_VISIBLE_DEVICES="")
+    options = param, "--tuning=0.1", "--memory=64", "--rounds=2", "--frames=1", "--json"
+    no_gpu = {"OCL_ICD_VENDORS": str(pocl), "CUDA_VISIBLE_DEVICES": ""}
+    report, _ = run(sys.executable, "-m", "benchmarks.gpu", *options, cwd=ROOT, **no_gpu)
     (model,) = json.loads(report)["models"]
     ours = ["sightd untuned", "sightd tuned", "sightd tuned, 64 MB"]
     assert list(model["engines"]) == [*ours, "PyTorch fp32", "PyTorch fp16"]
