@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,10 @@ class GuardedProgram:
         self._program: ProfiledProgram | None = program
         self._in_floats = in_floats
         self._lock = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        """What a backend's program offers besides, such as its device's name."""
+        return getattr(self._current(), name)
 
     def run(self, image: Floats) -> dict[str, Floats]:
         with self._lock:

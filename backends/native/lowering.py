@@ -15,7 +15,7 @@ from sightd.backends.native.nests import Nests
 from sightd.backends.native.sliding import sliding_step
 from sightd.backends.native.steps import FLOAT_BYTES, Plan, Step, Table, Target, divide_up
 from sightd.backends.planning.halves import CONVERT, with_halves
-from sightd.backends.planning.layout import Addressing, addressed, parts, plan_homes, reshaping_copy
+from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_homes, reshaping_copy
 from sightd.backends.planning.views import CHANNEL_LAST, Buffer, Order, View, usual_order, with_fastest
 from sightd.core.records import Shape
 from sightd.graph import ops
@@ -160,7 +160,7 @@ class _Lowering:
                     nests.copy(view, place) for view, place in zip(inputs, places, strict=True) if view != place
                 )
                 if isinstance(op, ops.Pad):
-                    yield from (nests.fill(op.value, border) for border in _borders(op, output))
+                    yield from (nests.fill(op.value, border) for border in borders(op, output))
             case _:
                 assert_never(op)
 
@@ -196,12 +196,3 @@ class _Lowering:
             if view.strides[axis] <= 1
             else self._copied(view, view.another(view.shape, with_fastest(view.order, axis)))
         )
-
-
-def _borders(op: ops.Pad, whole: View) -> Iterator[View]:
-    for axis, (before, after) in enumerate(op.amounts):
-        side = whole.shape[axis]
-        yield from (
-            whole.sliced(axis, start, length) for start, length in ((0, before), (side - after, after)) if length
-        )
-        whole = whole.sliced(axis, before, side - before - after)

@@ -19,6 +19,7 @@ from sightd.backends.native.steps import (
     activation_fields,
     round_up,
 )
+from sightd.backends.planning.layout import spread
 from sightd.backends.planning.views import Buffer, View
 from sightd.graph import ops
 from sightd.graph.output_shapes import with_side
@@ -115,11 +116,7 @@ class Nests:
         return Step(self._table, "widen" if output.buffer.value_bytes == FLOAT_BYTES else "narrow", "nest", nest, tiles)
 
     def upsample(self, op: ops.Upsample, source: View, output: View) -> Step:
-        channels, height, width = source.shape
-        spread = source.reshaped((channels, height, 1, width, 1))
-        blocks = output.reshaped((channels, height, op.factor[0], width, op.factor[1]))
-        assert spread and blocks, "splitting an axis moves nothing"  # noqa: PT018
-        return self.copy(spread, blocks)
+        return self.copy(*spread(op, source, output))
 
     def math(self, op: ops.Math, source: View, output: View) -> Step:
         return self._step("math", "math_args", (output, source), {"function": f"MATH_{op.function.upper()}"}, depth=4)

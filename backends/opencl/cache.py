@@ -46,6 +46,9 @@ class DeviceCache:
             return False
         return True
 
+    def is_writable(self) -> bool:
+        return self.write("writable", b"")
+
     def read_json(self, name: str) -> Any:
         return json.loads(self.read(name) or "null")
 

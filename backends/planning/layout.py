@@ -46,6 +46,24 @@ def parts(op: ops.Concat | ops.Pad, whole: View, shapes: Sequence[Shape]) -> Ite
         start += shape[op.axis]
 
 
+def borders(op: ops.Pad, whole: View) -> Iterator[View]:
+    for axis, (before, after) in enumerate(op.amounts):
+        side = whole.shape[axis]
+        yield from (
+            whole.sliced(axis, start, length) for start, length in ((0, before), (side - after, after)) if length
+        )
+        whole = whole.sliced(axis, before, side - before - after)
+
+
+def spread(op: ops.Upsample, source: View, output: View) -> tuple[View, View]:
+    """Both with further axes, so that a copy which stretches them repeats each pixel."""
+    channels, height, width = source.shape
+    pixels = source.reshaped((channels, height, 1, width, 1))
+    blocks = output.reshaped((channels, height, op.factor[0], width, op.factor[1]))
+    assert pixels and blocks, "splitting an axis moves nothing"  # noqa: PT018
+    return pixels, blocks
+
+
 def plan_homes(graph: SizedGraph, value_bytes: Callable[[str], int]) -> dict[str, View]:
     """A place for the input, and for the result of every operator that is not addressing or a constant."""
     views = {graph.input: View.new(graph.shapes[graph.input], value_bytes=value_bytes(graph.input))}

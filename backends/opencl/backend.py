@@ -1,0 +1,76 @@
+"""The OpenCL backend. Loading this does not load a driver."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sightd.backends.guarded import GuardedProgram
+from sightd.backends.opencl.cache import DeviceCache, digest
+from sightd.backends.opencl.device import Device
+from sightd.backends.opencl.discovery import choose_device
+from sightd.backends.opencl.lowering import Plan, lower
+from sightd.backends.opencl.selection import select
+from sightd.backends.opencl.sources import kernels_digest
+from sightd.backends.planning.halves import with_unfit_weights_marked
+from sightd.backends.protocols import CompileOptions, ProfiledProgram, Program
+from sightd.core.errors import BackendError
+from sightd.graph import ops
+from sightd.graph.fusion import fuse
+from sightd.graph.model import SizedGraph
+
+
+class OpenclBackend:
+    def refusals(self, graph: SizedGraph, options: CompileOptions) -> Iterator[str]:
+        if int8 := [node.name for node in graph.nodes if _is_int8(node.op)]:
+            more = f" and {len(int8) - 1} more" if len(int8) > 1 else ""
+            yield f"{int8[0]}{more}: int8 has no OpenCL kernel; use a float model"
+        try:
+            device = choose_device(options.gpu)
+        except BackendError as error:
+            yield str(error)
+            return
+        if options.precision == "fp16" and not device.has_halves:
+            yield f"{device.name} has no fp16 arithmetic (cl_khr_fp16); use precision auto or fp32"
+
+    def compile(self, graph: SizedGraph, options: CompileOptions) -> Program:
+        device, graph = choose_device(options.gpu), fuse(graph)
+        program = _build(_first_plan(graph, device, options), device, options)
+        if program.precision == "fp32":
+            return program
+        # A frame waits for this one, so it is not tuned.
+        untuned = replace(options, gpu_tuning=0)
+        return GuardedProgram(program, lambda: _build(lower(graph, halves=False), device, untuned))
+
+    def fingerprint(self, graph: SizedGraph, options: CompileOptions) -> str | None:
+        """Changes with the kernels that `compile` would choose. None while it would still tune."""
+        from sightd.backends.opencl.tuner import Tuner
+
+        device = choose_device(options.gpu)
+        tuner, jobs = Tuner(device), _first_plan(fuse(graph), device, options).jobs
+        if options.gpu_tuning and tuner.unfinished(jobs) and DeviceCache(device).is_writable():
+            return None
+        return digest(kernels_digest(), options.gpu_memory, [tuner.timings_of(job) for job in jobs])
+
+
+def _is_int8(op: ops.Op) -> bool:
+    return isinstance(op, ops.Quantize) or (isinstance(op, ops.Conv) and op.quantization is not None)
+
+
+def _first_plan(graph: SizedGraph, device: Device, options: CompileOptions) -> Plan:
+    if options.precision == "fp32" or not device.has_halves:
+        return lower(graph, halves=False)
+    return lower(with_unfit_weights_marked(graph), halves=True)
+
+
+def _build(plan: Plan, device: Device, options: CompileOptions) -> ProfiledProgram:
+    from sightd.backends.opencl.context import context_for
+    from sightd.backends.opencl.driver import driver_errors
+    from sightd.backends.opencl.program import OpenclProgram
+    from sightd.backends.opencl.tuner import Tuner
+
+    with driver_errors(f"preparing {device.name}"):
+        context, tuner = context_for(device), Tuner(device)
+        if options.gpu_tuning:
+            tuner.tune(context, plan.jobs, options.gpu_tuning)
+        program = OpenclProgram(context, plan, select(plan, device, options.gpu_memory, tuner.timings_of, context.runs))
+    DeviceCache(device).prune()
+    return program

@@ -1,0 +1,67 @@
+"""Gives launches their memory and their arguments, after which starting one is a single call."""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from sightd.backends.opencl.context import Context, Uploaded
+from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.launch import Launch, Triple, shrunk
+from sightd.backends.opencl.sources import sizes_argument
+from sightd.backends.planning.views import Buffer, View
+
+MOST_GROUPS = 65_535
+"""Along one axis of a launch, on VideoCore and NVIDIA."""
+
+Place = tuple[cl.Buffer, int]
+"""A buffer, and an offset in bytes."""
+
+
+class Call(NamedTuple):
+    """The arguments of `enqueue_nd_range_kernel`, after the queue."""
+
+    kernel: cl.Kernel
+    items: Triple
+    group: Triple
+    first_item: Triple | None
+
+
+class Binder:
+    """Must outlive its calls, as a kernel does not hold on to its buffers."""
+
+    def __init__(self, context: Context, places: Mapping[Buffer, Place]) -> None:
+        self._context, self._places = context, places
+        self._constants: list[Uploaded] = []
+
+    def place_of(self, view: View) -> Place:
+        if view.buffer.values:
+            self._constants.append(self._context.upload(view.buffer.values))
+            buffer, start = self._constants[-1].buffer, 0
+        else:
+            buffer, start = self._places[view.buffer]
+        return buffer, start + view.offset * view.buffer.value_bytes
+
+    def bind(self, launches: Iterable[Launch]) -> list[Call]:
+        return [call for launch in launches for call in self._calls(launch)]
+
+    def _calls(self, launch: Launch) -> Iterator[Call]:
+        kernel = self._context.kernel(launch)
+        for at, view in enumerate(launch.operands):
+            buffer, start = self.place_of(view) if view else (None, 0)
+            kernel.set_arg(2 * at, buffer)
+            kernel.set_arg(2 * at + 1, struct.pack("i", start // view.buffer.value_bytes if view else 0))
+        kernel.set_arg(2 * len(launch.operands), sizes_argument(launch.sizes))
+
+        group = launch.group
+        if not launch.local_bytes:
+            group = shrunk(group, self._context.most_items(kernel), self._context.device.max_group_sides)
+        axes = [_pieces(math.ceil(items / side), side) for items, side in zip(launch.items, group, strict=True)]
+        for (x, width), (y, height), (z, depth) in itertools.product(*axes):
+            yield Call(kernel, (width, height, depth), group, (x, y, z) if x or y or z else None)
+
+
+def _pieces(groups: int, side: int) -> list[tuple[int, int]]:
+    """Each one's first work-item and length."""
+    return [(first * side, min(MOST_GROUPS, groups - first) * side) for first in range(0, groups, MOST_GROUPS)]

@@ -1,0 +1,89 @@
+"""What all programs on one device share: its context, the built kernels and the weights."""
+
+import functools
+import math
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from sightd.backends.opencl.cache import DeviceCache, digest
+from sightd.backends.opencl.device import Device
+from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.launch import Launch
+from sightd.backends.opencl.sources import source_of
+from sightd.backends.planning.views import Constant
+
+# No fast maths: an overflow must stay visible.
+_BUILD_OPTIONS = ["-cl-std=CL1.2", "-w"]
+_MOST_BUILDS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """Stays on the device for as long as anything holds this."""
+
+    buffer: cl.Buffer
+
+
+class Context:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.handle = cl.Context([device.handle])
+        self._programs: dict[str, cl.Program] = {}
+        self._uploaded: weakref.WeakValueDictionary[Constant, Uploaded] = weakref.WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def allocate(self, size: int) -> cl.Buffer:
+        return cl.Buffer(self.handle, cl.mem_flags.READ_WRITE, size)
+
+    def upload(self, constant: Constant) -> Uploaded:
+        with self._lock:
+            if (found := self._uploaded.get(constant)) is None:
+                flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+                found = self._uploaded[constant] = Uploaded(cl.Buffer(self.handle, flags, hostbuf=constant()))
+            return found
+
+    def kernel(self, launch: Launch) -> cl.Kernel:
+        """A new one, as it will hold its arguments."""
+        return cl.Kernel(self._program(source_of(launch)), launch.kernel)
+
+    def most_items(self, kernel: cl.Kernel) -> int:
+        own = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle)
+        return min(own, self.device.max_group)
+
+    def runs(self, launch: Launch) -> bool:
+        """Only a built kernel can tell whether its registers leave room for the whole group."""
+        return not launch.local_bytes or math.prod(launch.group) <= self.most_items(self.kernel(launch))
+
+    def prepare(self, launches: Iterable[Launch]) -> None:
+        """Builds several at once, which some drivers can. A failure shows when its kernel is asked for."""
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_BUILDS_AT_ONCE)) as pool:
+            for source in set(map(source_of, launches)) - set(self._programs):
+                pool.submit(self._program, source)
+
+    def _program(self, source: str) -> cl.Program:
+        if source not in self._programs:
+            cache, name = DeviceCache(self.device), f"{digest(source, _BUILD_OPTIONS)}.bin"
+            program = self._from_binary(cache.read(name))
+            if program is None:
+                program = cl.Program(self.handle, source).build(_BUILD_OPTIONS, cache_dir=False)
+                cache.write(name, program.get_info(cl.program_info.BINARIES)[0])
+            self._programs[source] = program
+        return self._programs[source]
+
+    def _from_binary(self, binary: bytes | None) -> cl.Program | None:
+        try:
+            return cl.Program(self.handle, [self.device.handle], [binary]).build(_BUILD_OPTIONS) if binary else None
+        except cl.Error:
+            return None
+
+
+@functools.cache
+def context_for(device: Device) -> Context:
+    # Drivers put remarks in the log of a build that went well.
+    warnings.filterwarnings("ignore", category=cl.CompilerWarning)
+    return Context(device)

@@ -1,0 +1,23 @@
+/* Copies, activations and arithmetic: FUNCTION is an expression in x, and in y where there is a second operand. */
+
+#include "nest.h"
+
+/* A GPU's division may be 2.5 units in the last place off, which a floor after it would turn into a whole one. */
+static floats quotient(floats x, floats y) {
+    const floats rough = x / y, better = rough + fma(-rough, y, x) / y;
+    return isfinite(better) ? better : rough;
+}
+
+static floats logaddexp(floats x, floats y) {
+    return x == y ? x + M_LN2_F : larger(x, y) + log1p(exp(-fabs(x - y)));
+}
+
+kernel void map(NEST_OPERANDS, Sizes given) {
+    const Sizes s = SIZES(given);
+    MOVE_TO_PLACE;
+    const floats x = load_operand(first, s.first[0]);
+#if INPUTS > 1
+    const floats y = load_operand(second, s.second[0]);
+#endif
+    store_lanes(output, FUNCTION);
+}

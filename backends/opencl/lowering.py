@@ -1,0 +1,133 @@
+"""Turns a graph into launches, and into jobs whose launches are still to be chosen."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import assert_never
+
+from sightd.backends.opencl import nests, packing
+from sightd.backends.opencl.job import Job
+from sightd.backends.opencl.launch import Launch
+from sightd.backends.planning.halves import CONVERT, with_halves
+from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_homes, reshaping_copy
+from sightd.backends.planning.views import CHANNEL_LAST, Order, View
+from sightd.core.records import Shape
+from sightd.graph import ops
+from sightd.graph.model import Node, SizedGraph
+from sightd.graph.symbolic import show
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: str
+    shape: str
+    work: Launch | Job
+
+
+@dataclass(frozen=True)
+class Plan:
+    input_shape: Shape
+    entry: View
+    """What the upload fills."""
+    inputs: Mapping[Order, Launch]
+    """The first launch, for each order in which a caller's array may lie."""
+    steps: tuple[Step, ...]
+    exit: View
+    """What the download reads: the outputs, and in its last value the frame's stamp."""
+    outputs: Mapping[str, View]
+    has_halves: bool
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [step.work for step in self.steps if isinstance(step.work, Job)]
+
+
+def lower(graph: SizedGraph, *, halves: bool) -> Plan:
+    graph, half_tensors = with_halves(graph) if halves else (graph, set())
+    lowering = _Lowering(graph, half_tensors)
+    steps = [
+        Step(node.name, show(graph.shapes[node.output][::-1]), work)
+        for node in graph.nodes
+        for work in lowering.work_for(node)
+    ]
+
+    shape = graph.shapes[graph.input]
+    entry = View.new((math.prod(shape),), value_bytes=4)
+    inputs: dict[Order, Launch] = {
+        order: nests.copy(_placed(View.new(shape, order, value_bytes=4), entry, 0), lowering.source)
+        for order in ((0, 1, 2), CHANNEL_LAST)
+    }
+
+    lengths = [packing.in_fours(math.prod(graph.shapes[name])) for name in graph.outputs]
+    exit_, outputs = View.new((sum(lengths) + 1,), value_bytes=4), {}
+    for at, name in enumerate(graph.outputs):
+        result = lowering.views[name]
+        outputs[name] = _placed(result.another(result.shape, range(len(result.shape))), exit_, sum(lengths[:at]))
+        steps.append(Step(name, show(result.shape[::-1]), nests.copy(result, outputs[name])))
+    return Plan(shape, entry, inputs, tuple(steps), exit_, outputs, bool(half_tensors))
+
+
+def _placed(view: View, inside: View, offset: int) -> View:
+    return View(inside.buffer, offset, view.shape, view.strides)
+
+
+class _Lowering:
+    def __init__(self, graph: SizedGraph, halves: Collection[str]) -> None:
+        self._graph, self._halves = graph, halves
+        self.views = plan_homes(graph, self._value_bytes)
+        self.source = self.views[graph.input]
+
+    def _value_bytes(self, name: str) -> int:
+        return 2 if name in self._halves else 4
+
+    def work_for(self, node: Node[ops.Op]) -> Iterator[Launch | Job]:
+        op, inputs = node.op, [self.views[name] for name in node.inputs]
+        if isinstance(op, ops.Constant):
+            self.views[node.output] = packing.tensor(op.values, self._value_bytes(node.output))
+        elif isinstance(op, Addressing):
+            if not (view := addressed(op, inputs[0])):
+                view, as_source = reshaping_copy(inputs[0], self._graph.shapes[node.output])
+                yield nests.copy(inputs[0], as_source)
+            self.views[node.output] = view
+        elif isinstance(op, ops.Conv | ops.MaxPool):
+            for name in node.inputs:
+                if not (view := self.views[name]).pixel_stride:
+                    self.views[name] = view.another(view.shape)
+                    yield nests.copy(view, self.views[name])
+            source, *residual = (self.views[name] for name in node.inputs)
+            yield Job(op, source, self.views[node.output], *residual)
+        else:
+            yield from _launches(op, inputs, self.views[node.output])
+
+
+def _launches(op: ops.Op, inputs: list[View], output: View) -> Iterator[Launch]:
+    assert not isinstance(op, ops.Constant | Addressing | ops.Conv | ops.MaxPool | ops.Quantize)
+    source = inputs[0]
+    if isinstance(op, ops.Activation):
+        yield nests.activate(None if op is CONVERT else op, source, output)
+        return
+    match op:
+        case ops.Math():
+            yield nests.apply(op, source, output)
+        case ops.Binary():
+            yield nests.binary(op, source, inputs[1], output)
+        case ops.Reduce():
+            yield from nests.reduce(op, source, output)
+        case ops.Softmax():
+            yield nests.softmax(op, source, output)
+        case ops.MatMul():
+            yield nests.matmul(source, inputs[1], output)
+        case ops.Resample():
+            yield nests.resample(op, source, output)
+        case ops.Take():
+            yield nests.take(op, inputs, output)
+        case ops.Upsample():
+            yield nests.upsample(op, source, output)
+        case ops.Concat() | ops.Pad():
+            for view, place in zip(inputs, parts(op, output, [it.shape for it in inputs]), strict=True):
+                if view != place:
+                    yield nests.copy(view, place)
+            if isinstance(op, ops.Pad):
+                yield from (nests.fill(op.value, border) for border in borders(op, output))
+        case _:
+            assert_never(op)

@@ -1,0 +1,171 @@
+"""Launches of the kernels that loop over tensors of any layout. Each function takes the output last."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sightd.backends.opencl import packing
+from sightd.backends.opencl.launch import Launch, Sizes, activation_of, group_for, literal, types_of
+from sightd.backends.planning.layout import spread
+from sightd.backends.planning.views import View
+from sightd.graph import ops
+from sightd.graph.output_shapes import with_side
+
+_AXES = 6
+_GROUP_ITEMS = 128
+# One work-item walks a whole axis, so a longer one is reduced in two rounds.
+_LONGEST_FOLD = 64
+
+# The others have OpenCL's own names.
+_MATH: dict[ops.MathFunction, str] = {
+    "abs": "fabs(x)",
+    "neg": "-x",
+    "square": "x * x",
+    "reciprocal": "quotient(1.0f, x)",
+    "round": "rint(x)",
+    "sign": "x != x ? x : sign(x)",
+}
+_BINARY: dict[ops.BinaryFunction, str] = {
+    "add": "x + y",
+    "mul": "x * y",
+    "max": "larger(x, y)",
+    "min": "smaller(x, y)",
+    "sub": "x - y",
+    "div": "quotient(x, y)",
+    "prelu": "x < 0.0f ? x * y : x",
+    "floordiv": "floor(quotient(x, y))",
+}
+
+
+class _Loop(NamedTuple):
+    side: int
+    strides: tuple[int, ...]
+    """Of the output, the two inputs and the table."""
+
+
+def _loops(operands: Sequence[View | None], shape: Sequence[int]) -> list[_Loop]:
+    """The output's fastest axis first, and the input's next, so that a work-group is compact in both."""
+    axes = [
+        _Loop(side, tuple(it.strides[axis] if it else 0 for it in operands))
+        for axis, side in enumerate(shape)
+        if side > 1
+    ]
+    loops: list[_Loop] = []
+    for loop in sorted(axes, key=lambda it: it.strides):
+        if loops and loop.strides == tuple(loops[-1].side * stride for stride in loops[-1].strides):
+            loops[-1] = _Loop(loops[-1].side * loop.side, loops[-1].strides)
+        else:
+            loops.append(loop)
+    loops[1:] = sorted(loops[1:], key=lambda it: (it.strides[1] != 1, -it.side))
+    return loops + [_Loop(1, (0,) * len(operands))] * (_AXES - len(loops))
+
+
+def _takes_fours(loops: Sequence[_Loop], operands: Sequence[View | None], along: Sequence[int], stretch: bool) -> bool:
+    """`stretch` says whether the kernel can spread one input value over the lanes."""
+    if loops[0].side % 4 or loops[0].strides[3]:
+        return False
+    for at, view in enumerate(operands[:3]):
+        if view and not (stretch and at and loops[0].strides[at] == 0):
+            steps = view.offset, along[at], *(loop.strides[at] for loop in loops[1:])
+            if loops[0].strides[at] != 1 or any(step % 4 for step in steps):
+                return False
+    return True
+
+
+def _nest(
+    kernel: str,
+    output: View,
+    inputs: Sequence[View],
+    function: str = "",
+    *,
+    table: View | None = None,
+    depth: int = 1,
+    along: tuple[int, int, int] = (0, 0, 0),
+) -> Launch:
+    """`along` is the stride of the output and each input on the axis that a work-item walks."""
+    operands = output, inputs[0], inputs[1] if len(inputs) > 1 else None, table
+    loops = _loops(operands, output.shape)
+    lanes = 4 if _takes_fours(loops, operands, along, kernel in ("map", "fold")) else 1
+    sides, strides = tuple(it.side for it in loops), zip(*(it.strides for it in loops), strict=True)
+    sizes: Sizes = {
+        "sides": sides,
+        **dict(zip(("output", "first", "second", "table"), strides, strict=True)),
+        "depth": depth,
+        "along": along,
+    }
+    defines = {**types_of(inputs[0], output, lanes), "FUNCTION": f"({function})", "INPUTS": len(inputs)}
+    items = sides[0] // lanes, sides[1], math.prod(sides[2:])
+    group = group_for(items[0], _GROUP_ITEMS // min(8, 1 << (sides[1].bit_length() - 1)), _GROUP_ITEMS)
+    return Launch(kernel, defines, sizes, operands, items, group)
+
+
+def activate(op: ops.Activation | None, source: View, output: View) -> Launch:
+    return _nest("map", output, [source], activation_of(op))
+
+
+def copy(source: View, output: View) -> Launch:
+    """Also between floats and halves."""
+    return activate(None, source, output)
+
+
+def fill(value: float, output: View) -> Launch:
+    # Padding for a maximum is the lowest float, which must not count as an overflow of fp16.
+    limit = float(np.finfo(f"f{output.buffer.value_bytes}").max)
+    value = math.copysign(limit, value) if abs(value) == float(np.finfo(np.float32).max) else value
+    unread = packing.tensor(ops.Weights.of(np.zeros((1,) * len(output.shape), np.float32)), output.buffer.value_bytes)
+    return _nest("map", output, [unread], f"(floats)({literal(value)})")
+
+
+def upsample(op: ops.Upsample, source: View, output: View) -> Launch:
+    return copy(*spread(op, source, output))
+
+
+def apply(op: ops.Math, source: View, output: View) -> Launch:
+    return _nest("map", output, [source], _MATH.get(op.function, f"{op.function}(x)"))
+
+
+def binary(op: ops.Binary, first: View, second: View, output: View) -> Launch:
+    return _nest("map", output, [first, second], _BINARY.get(op.function, f"{op.function}(x, y)"))
+
+
+def reduce(op: ops.Reduce, source: View, output: View) -> Iterator[Launch]:
+    depth, stride, function = source.shape[op.axis], source.strides[op.axis], _BINARY[op.function]
+    parts = max(it for it in range(1, math.isqrt(depth) + 1) if depth % it == 0)
+    if depth > _LONGEST_FOLD and parts > 1:
+        partial = source.another(with_side(source.shape, op.axis, parts), source.order)
+        yield _nest("fold", partial, [source], function, depth=depth // parts, along=(0, parts * stride, 0))
+        yield from reduce(op, partial, output)
+    else:
+        yield _nest("fold", output, [source], function, depth=depth, along=(0, stride, 0))
+
+
+def matmul(first: View, second: View, output: View) -> Launch:
+    rank = len(output.shape)
+    inputs = first.sliced(rank - 1, 0, 1), second.sliced(rank - 2, 0, 1)
+    along = 0, first.strides[-1], second.strides[-2]
+    return _nest("fold", output, inputs, _BINARY["add"], depth=first.shape[-1], along=along)
+
+
+def softmax(op: ops.Softmax, source: View, output: View) -> Launch:
+    along = output.strides[op.axis], source.strides[op.axis], 0
+    return _nest("softmax", output.sliced(op.axis, 0, 1), [source], depth=source.shape[op.axis], along=along)
+
+
+def resample(op: ops.Resample, source: View, output: View) -> Launch:
+    pairs = np.stack([op.indices, op.weights.view(np.int32)], axis=-1)
+    table, along = packing.table(pairs, op.axis, len(output.shape)), (0, source.strides[op.axis], 0)
+    return _nest("resample", output, [source.sliced(op.axis, 0, 1)], table=table, depth=pairs.shape[1], along=along)
+
+
+def take(op: ops.Take, sources: Sequence[View], output: View) -> Launch:
+    first, second = sources[0], sources[-1]
+    return _nest(
+        "take",
+        output,
+        [first.sliced(op.axis, 0, 1), second.sliced(op.axis, 0, 1)],
+        table=packing.table(op.indices, op.axis, len(output.shape)),
+        depth=first.shape[op.axis],
+        along=(0, first.strides[op.axis], second.strides[op.axis]),
+    )

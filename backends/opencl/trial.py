@@ -1,0 +1,97 @@
+"""Runs one job alone in any variant, to time it and to check it against the numpy backend."""
+
+import math
+import statistics
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sightd.backends.numpy.operators import function_for
+from sightd.backends.opencl.binding import Binder, Call, Place
+from sightd.backends.opencl.context import Context
+from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.job import Job, Variant
+from sightd.backends.opencl.timing import Stopwatch
+from sightd.backends.opencl.windows import launches_for
+from sightd.backends.planning.views import Buffer, View
+from sightd.core.records import Floats
+from sightd.graph import ops
+
+_TOLERANCES = {4: 1e-4, 2: 2e-2}
+_MOST_RUNS = 9
+_SECONDS_FOR_RUNS = 0.03
+# Twice this pushes the weights out of the cache, as the other layers of a frame do.
+_EVICTING_BYTES = {False: 32 << 20, True: 2 << 20}
+
+
+class Trials:
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context, self._stopwatch = context, Stopwatch(context)
+        # Buffers of their own, since in a graph two of these may be parts of one.
+        source, output, *residual = (_apart(it) for it in (job.source, job.output, job.residual) if it)
+        self._job = Job(job.op, source, output, *residual)
+        random = np.random.default_rng(0)
+        values = {
+            it: _array(it.buffer, random.random(it.buffer.length, np.float32) - 0.5) for it in (source, *residual)
+        }
+        self._expected = _reference(job.op, output, *(_seen_through(*it).astype(np.float32) for it in values.items()))
+
+        self._places: dict[Buffer, Place] = {
+            it.buffer: (context.allocate(it.buffer.bytes), 0) for it in (*values, output)
+        }
+        for view, array in values.items():
+            cl.enqueue_copy(self._stopwatch.queue, self._places[view.buffer][0], array)
+        self._spare_source = context.allocate(source.buffer.bytes)
+        cl.enqueue_copy(self._stopwatch.queue, self._spare_source, values[source])
+        self._evicting = [context.allocate(_EVICTING_BYTES[context.device.shares_memory]) for _ in range(2)]
+        # The last one of each method keeps its weights uploaded.
+        self._binders: dict[int, Binder] = {}
+
+    def seconds(self, variant: Variant) -> float:
+        """Infinity if its result is wrong."""
+        launches, queue, output = launches_for(self._job, variant), self._stopwatch.queue, self._job.output
+        between = {it.buffer for launch in launches for it in launch.operands if it and not it.buffer.values}
+        places = {it: (self._context.allocate(it.bytes), 0) for it in between - set(self._places)}
+        binder = Binder(self._context, places | self._places)
+        calls = binder.bind(launches)
+        self._binders[variant.winograd] = binder
+
+        result = _array(output.buffer, np.full(output.buffer.length, np.nan, np.float32))
+        cl.enqueue_copy(queue, self._places[output.buffer][0], result)
+        first = self._timed(calls)
+        cl.enqueue_copy(queue, result, self._places[output.buffer][0])
+        error = np.linalg.norm(_seen_through(output, result) - self._expected)
+        if not error <= _TOLERANCES[self._job.value_bytes] * np.linalg.norm(self._expected):
+            return math.inf
+        runs = max(1, min(_MOST_RUNS, round(_SECONDS_FOR_RUNS / first)))
+        return statistics.median(self._timed(calls) for _ in range(runs))
+
+    def _timed(self, calls: list[Call]) -> float:
+        cl.enqueue_copy(self._stopwatch.queue, *self._evicting)
+        # The input is warm, as if the layer before had just written it.
+        cl.enqueue_copy(self._stopwatch.queue, self._places[self._job.source.buffer][0], self._spare_source)
+        return self._stopwatch.seconds([calls])[0]
+
+
+def _apart(view: View) -> View:
+    return View(Buffer(view.buffer.length, view.buffer.value_bytes), view.offset, view.shape, view.strides)
+
+
+def _array(buffer: Buffer, values: Floats) -> NDArray[Any]:
+    return values.astype(f"f{buffer.value_bytes}", copy=False)
+
+
+def _seen_through(view: View, values: NDArray[Any]) -> NDArray[Any]:
+    strides = [stride * values.itemsize for stride in view.strides]
+    return np.ndarray(view.shape, values.dtype, values, view.offset * values.itemsize, strides)
+
+
+def _reference(op: ops.Conv | ops.MaxPool, output: View, source: Floats, residual: Floats | None = None) -> Floats:
+    with np.errstate(all="ignore"):
+        if residual is not None and isinstance(op, ops.Conv) and op.residual_first:
+            plain = function_for(replace(op, activation=None), output.shape)(source)
+            return function_for(op.activation or ops.Identity(), output.shape)(plain + residual)
+        result = function_for(op, output.shape)(source)
+        return result if residual is None else result + residual
