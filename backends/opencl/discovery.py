@@ -1,24 +1,114 @@
-"""Finds the OpenCL devices, and picks one."""
+"""Finds the OpenCL devices, and picks one. One driver's fault hides no other's devices."""
 
+import re
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
+from sightd.backends.opencl import board
 from sightd.backends.opencl.device import Device
-from sightd.core.errors import BackendError
+from sightd.core.errors import BackendError, excerpt
+from sightd.core.registry import describe_fault
+
+NO_GPU = "none"
+"""The name that matches no device."""
+_LEAST_VERSION = (1, 2)
+
+
+@dataclass
+class Survey:
+    devices: list[Device] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """Why a platform or a device is not among them."""
+
+
+def has_pyopencl() -> bool:
+    return find_spec("pyopencl") is not None
+
+
+def survey() -> Survey:
+    """Loads every registered driver. Raises `BackendError` if pyopencl cannot be used."""
+    if not has_pyopencl():
+        raise BackendError('pyopencl is not installed; run "pip install pyopencl" in sightd\'s environment', "backend")
+    try:
+        from sightd.backends.opencl.driver import cl
+    except Exception as cause:
+        raise BackendError(f"pyopencl does not load ({describe_fault(cause)}); install it again", "backend") from None
+
+    found = Survey()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as cause:
+        is_empty = "PLATFORM_NOT_FOUND_KHR" in str(cause)
+        return Survey([], ["no OpenCL driver is registered, or none loads" if is_empty else describe_fault(cause)])
+    for platform in platforms:
+        _add_platform(platform, found)
+    return found
 
 
 def list_devices() -> list[Device]:
-    from sightd.backends.opencl.driver import cl
-
-    handles = [handle for platform in cl.get_platforms() for handle in platform.get_devices()]
-    return [_describe(index, handle) for index, handle in enumerate(handles)]
+    return survey().devices
 
 
 def choose_device(name: str | None) -> Device:
-    """The named device, else the best GPU, else any other."""
-    devices = [it for it in list_devices() if name is None or name.lower() in f"{it.platform} {it.name}".lower()]
-    if not devices:
-        raise BackendError("there is no OpenCL device", "gpu")
-    return max(devices, key=lambda it: it.is_gpu)
+    """The device with this number or with this in its name. Without a name, the best GPU, else any other."""
+    if name == NO_GPU:
+        raise BackendError(f'gpu is "{NO_GPU}", which rules out every OpenCL device', "gpu")
+    found = survey()
+    if not found.devices:
+        raise BackendError("; ".join(["there is no OpenCL device", *found.left_out, *board.advice()]), "backend")
+    if matching := [it for it in found.devices if name is None or _is_named(it, name)]:
+        return best_of(matching)
+    listed = ", ".join(f"{it.index} for {it.name} ({it.platform})" for it in found.devices)
+    raise BackendError(f"no OpenCL device matches {excerpt(str(name))}; give a part of a name, or {listed}", "gpu")
+
+
+def best_of(devices: list[Device]) -> Device:
+    """A card with its own memory beats an integrated GPU, whose compute units are much smaller."""
+    return max(devices, key=lambda it: (it.is_gpu, not it.shares_memory, it.compute_units))
+
+
+def _is_named(device: Device, name: str) -> bool:
+    if re.fullmatch("[0-9]+", name):
+        return int(name) == device.index
+    return name.lower() in f"{device.name} ({device.platform})".lower()
+
+
+def _add_platform(platform: Any, found: Survey) -> None:
+    from sightd.backends.opencl.driver import cl
+
+    title = "a platform"
+    try:
+        title = platform.name.strip()
+        handles = platform.get_devices()
+    except (cl.Error, UnicodeError) as cause:
+        if "DEVICE_NOT_FOUND" not in str(cause):
+            found.left_out.append(f"{title} cannot list its devices ({describe_fault(cause)})")
+            return
+        handles = []
+    if not handles:
+        found.left_out.append(f"{title} has no devices")
+    for handle in handles:
+        try:
+            if flaw := _flaw(handle):
+                found.left_out.append(f"{handle.name.strip()} of {title} {flaw}")
+            else:
+                found.devices.append(_describe(len(found.devices), handle))
+        except (cl.Error, UnicodeError) as cause:
+            found.left_out.append(f"a device of {title} does not answer ({describe_fault(cause)})")
+
+
+def _flaw(handle: Any) -> str | None:
+    if not handle.available:
+        return "is not available"
+    if not handle.compiler_available:
+        return "has no compiler"
+    # OpenCL 1.0 cannot be asked for the version of its language.
+    language = "1.0" if handle.version.startswith("OpenCL 1.0") else handle.opencl_c_version
+    version = re.search(r"(\d+)\.(\d+)", language)
+    if version and (int(version[1]), int(version[2])) < _LEAST_VERSION:
+        return f"has OpenCL C {version[0]}, and 1.2 is needed"
+    return None
 
 
 def _describe(index: int, handle: Any) -> Device:
