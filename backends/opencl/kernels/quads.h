@@ -28,15 +28,14 @@ static void store_quad(global real *to, floats x, int channels_left) {
 }
 
 /* A batch is a group of channels, or one of Winograd's positions. */
-static void finish_quad(const Sizes *s, RESULT_OPERANDS, int batch, int pixel, int quad, floats sum) {
+static void finish_quad(const Sizes *s, global const float *bias, global const real *residual, global real *output,
+                        int batch, int pixel, int quad, floats sum) {
     const int left = s->columns - 4 * quad, column = batch * s->output_batch + 4 * quad;
     floats other = 0;
-#if RESIDUAL
-    other = convert_float4(load_quad(residual + residual_at + pixel * s->residual_pitch + column, left, OUTPUT_ALIGNED));
-#endif
-    const floats x = finished(sum, bias + bias_at + 4 * (batch * s->column_quads + quad), other);
-    store_quad(output + output_at + pixel * s->output_pitch + column, x, left);
+    if (RESIDUAL) other = convert_float4(load_quad(residual + pixel * s->residual_pitch + column, left, OUTPUT_ALIGNED));
+    const floats x = finished(sum, bias + 4 * (batch * s->column_quads + quad), other);
+    store_quad(output + pixel * s->output_pitch + column, x, left);
 }
 
 #define FINISH_QUAD(batch, pixel, quad, sum) \
-    finish_quad(&s, bias, bias_at, residual, residual_at, output, output_at, batch, pixel, quad, sum)
+    finish_quad(&s, bias + bias_at, residual + residual_at, output + output_at, batch, pixel, quad, sum)
