@@ -22,6 +22,7 @@ class Detector:
     """`model` is "starter", a catalogue name, a card, an Ultralytics folder, or a .param or .cfg with its weights.
 
     `size` is the network's input: (width, height), "fit" for each picture's own shape, or the model's.
+    `gpu` names an OpenCL device, `gpu_memory` is in megabytes and `gpu_tuning` in seconds.
     One detector may be shared between threads.
     """
 
@@ -34,12 +35,15 @@ class Detector:
         size: SizeChoice = None,
         threads: int | None = None,
         precision: Precision = "auto",
+        gpu: str | int | None = None,
+        gpu_memory: int | None = None,
+        gpu_tuning: float = 0,
     ) -> None:
         if not isinstance(threshold, int | float | np.floating) or not 0 <= threshold <= 1:
             raise SightdError(f"threshold must be a number from 0 to 1, not {threshold!r}")
         if not (size is None or (isinstance(size, str) and size == "fit")):
             size = checked_size(size)
-        options = compile_options(threads, precision)
+        options = compile_options(threads, precision, gpu=gpu, gpu_memory=gpu_memory, gpu_tuning=gpu_tuning)
         card = resolve_card(model)
         self._threshold = float(threshold)
         self._detector = FrameDetector(card, size, backend, options)
@@ -51,7 +55,7 @@ class Detector:
 
     @property
     def backend(self) -> str:
-        """What runs the graph, such as `neon`, `avx2` or `numpy`."""
+        """What ran the last picture, such as `neon`, `opencl` or `numpy`."""
         return self._detector.backend
 
     def detect(self, rgb: ArrayLike) -> list[Detection]:

@@ -65,6 +65,7 @@ class FrameDetector:
             program, head = self._compiled(size)
             maker = self._tensor_maker(picture, size)
             outputs = program.run(maker.make(frame))
+            self.backend = program.backend
         card = replace(self.card, nms_iou=nms_iou) if nms_iou else self.card
         return findings_of(head.decode(outputs, threshold), maker.placement, card, labels)
 

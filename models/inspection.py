@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sightd.backends.protocols import CompileOptions, LayerTiming, Profiled
+from sightd.backends.protocols import CompileOptions, LayerTiming, Profiled, Program
 from sightd.backends.registry import compile_graph, compile_options, prepared, refusals_by_backend
 from sightd.core.errors import BackendError, SightdError
 from sightd.core.records import Size
@@ -125,6 +125,7 @@ def time_network(
         "seeded": subject.weights_path is None,
         "size": graph.size,
         "backend": program.backend,
+        **_device_facts(program),
         "precision": program.precision if isinstance(program, Profiled) else "fp32",
         "threads": options.threads,
         "runs": runs,
@@ -133,6 +134,11 @@ def time_network(
         "min_ms": round(1000 * min(seconds), 3),
         "max_ms": round(1000 * max(seconds), 3),
     }
+
+
+def _device_facts(program: Program) -> dict[str, Any]:
+    name = getattr(program, "device_name", None)
+    return {"device": name, "device_bytes": getattr(program, "device_bytes", 0)} if name else {}
 
 
 def _layer_row(timing: LayerTiming) -> dict[str, Any]:

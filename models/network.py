@@ -32,7 +32,7 @@ class Network:
 
     @property
     def backend(self) -> str:
-        """What runs the graph, such as `neon`, `avx2` or `numpy`."""
+        """What runs the graph now, such as `neon`, `opencl` or `numpy`."""
         return self._program.backend
 
     @property
@@ -59,13 +59,18 @@ def load_network(
     threads: int | None = None,
     precision: Precision = "auto",
     outputs: Iterable[str] | None = None,
+    *,
+    gpu: str | int | None = None,
+    gpu_memory: int | None = None,
+    gpu_tuning: float = 0,
 ) -> Network:
     """Loads an ncnn .param and .bin, or a darknet .cfg and .weights.
 
     `weights` defaults to the file beside `graph`, and `size` (width, height) to the one that the graph
     states. `outputs` names blobs: by default those that nobody reads, or a detection-output layer's inputs.
+    `gpu` names an OpenCL device, `gpu_memory` is in megabytes and `gpu_tuning` in seconds.
     """
-    options = compile_options(threads, precision)
+    options = compile_options(threads, precision, gpu=gpu, gpu_memory=gpu_memory, gpu_tuning=gpu_tuning)
     path = as_path(graph, "the graph")
     loaded = load_graph(path, weights_beside(path) if weights is None else as_path(weights, "the weights"))
     if outputs is not None:

@@ -34,11 +34,12 @@ def homes(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, homes):
-    """No test sees the user's models, cache, socket or proxy, and none can download from outside."""
+    """No test sees the user's models, cache, socket, proxy or GPU, and none can download from outside."""
     home = Path(tempfile.mkdtemp(prefix="", dir=homes))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(home))
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", (home / "no-mirror").as_uri())
+    monkeypatch.setenv("SIGHTD_NO_GPU", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("SIGHTD_MODEL_PATH", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "RUNTIME_DIRECTORY"):
         monkeypatch.delenv(name, raising=False)
@@ -59,3 +60,34 @@ def toy_model(tmp_path):
     from tests.support.toy import write_toy_model
 
     return write_toy_model(tmp_path / "toy")
+
+
+@pytest.fixture
+def faulty_gpu(monkeypatch, homes, tmp_path):
+    """`auto` sees a GPU here and in every worker. It wins the race, as the CPU starts with a handicap."""
+    from sightd.backends import auto_gpu, failover
+    from sightd.backends.opencl import discovery
+    from tests.support.gpu_faults import Faults
+    from tests.support.needs import ROOT
+
+    # PoCL's own cache is shared between the tests, which spares most of its compiling.
+    monkeypatch.setenv("POCL_CACHE_DIR", str(homes / "pocl"))
+    if not discovery.has_pyopencl() or not any("Portable" in it.platform for it in discovery.list_devices()):
+        pytest.skip("needs pyopencl and PoCL")
+    (folder := tmp_path / "faults").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "import sys\n"
+        "if {'sightd.daemon.inference_worker', 'sightd.daemon.doctor.worker'} & set(sys.orig_argv):\n"
+        f"    sys.path.append({str(ROOT)!r})\n"
+        "    from tests.support.gpu_faults import Faults\n"
+        f"    Faults({str(folder)!r}).install()\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    monkeypatch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
+    monkeypatch.delenv("SIGHTD_NO_GPU")
+    monkeypatch.setattr(failover, "abandoned", set())
+    auto_gpu._say_once.cache_clear()
+    faults = Faults(folder)
+    faults.install(monkeypatch.setattr)
+    faults.set("slow_cpu")
+    return faults

@@ -120,7 +120,8 @@ def test_inspect(sightd, toy_model):
 
 def test_inspect_says_which_backends_run_a_model_and_why_the_others_do_not(sightd, toy_model):
     (facts,), _ = sightd("models", "inspect", toy_model, "--json")
-    assert {name for name, reasons in facts["backends"].items() if not reasons} - {"native"} == set(all_backends())
+    running = {name for name, reasons in facts["backends"].items() if not reasons}
+    assert running - {"native", "opencl"} == set(all_backends()) - {"opencl"}
     # No CPU has both.
     name = "neon" if facts["backends"]["neon"] else "avx2"
     assert f"not {name}: {facts['backends'][name][0]}" in sightd("models", "inspect", toy_model)[0]
