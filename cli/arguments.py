@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 from sightd.core import limits
 
 if TYPE_CHECKING:
+    from sightd.backends.protocols import CompileOptions
+
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = object
@@ -39,10 +41,38 @@ def add_command(
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--backend", default="auto", help="auto (default), native, neon, avx512, avx2, portable or numpy"
+        "--backend", default="auto", help="auto (default), native, neon, avx512, avx2, portable, opencl or numpy"
     )
     parser.add_argument("--threads", type=bounded(int, 1, limits.MAX_THREADS), help="default: one for each big core")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "fp16"))
+    parser.add_argument(
+        "--gpu", metavar="DEVICE", help='an OpenCL device: its number in "sightd doctor", a part of its name, or none'
+    )
+    parser.add_argument(
+        "--gpu-memory",
+        metavar="MB",
+        type=bounded(int, 1, limits.MAX_GPU_MEGABYTES),
+        help="the most that the model may hold on the GPU",
+    )
+    parser.add_argument(
+        "--gpu-tuning",
+        metavar="SECONDS",
+        type=bounded(float, 0, limits.MAX_TUNING_SECONDS),
+        default=0,
+        help="how long to try GPU kernels; the best are kept for later runs (default: 0)",
+    )
+
+
+def engine_options(arguments: argparse.Namespace) -> "CompileOptions":
+    from sightd.backends.registry import compile_options
+
+    return compile_options(
+        arguments.threads,
+        arguments.precision,
+        gpu=arguments.gpu,
+        gpu_memory=arguments.gpu_memory,
+        gpu_tuning=arguments.gpu_tuning,
+    )
 
 
 def bounded(kind: type[N], low: N, high: N) -> Callable[[str], N]:

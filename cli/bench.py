@@ -1,7 +1,7 @@
 import argparse
 from typing import Any
 
-from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, size
+from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, engine_options, size
 from sightd.cli.printing import print_line
 from sightd.core.messages import to_json
 
@@ -20,10 +20,9 @@ def register(commands: Commands) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> int:
-    from sightd.backends.registry import compile_options
     from sightd.models.inspection import open_subject, time_network
 
-    options = compile_options(arguments.threads, arguments.precision)
+    options = engine_options(arguments)
     subject = open_subject(arguments.model, arguments.size)
     result = time_network(subject, arguments.backend, options, arguments.runs, layers=arguments.layers)
     if arguments.json:
@@ -32,10 +31,13 @@ def bench(arguments: argparse.Namespace) -> int:
     if arguments.layers:
         _print_layers(result["layers"])
     width, height = result["size"]
-    print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {result['threads']} thread(s)")
+    means = result.get("device") or f"{result['threads']} thread(s)"
+    print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {means}")
     print("  frame  {median_ms:.1f} ms, the median of {runs} ({min_ms:.1f} to {max_ms:.1f})".format_map(result))
     print(f"  rate   {1000 / result['median_ms']:.1f} frames a second")
     print(f"  values {result['precision']}")
+    if "device" in result:
+        print(f"  memory {result['device_bytes'] / 1e6:.1f} MB on the device")
     print(f"  load   {result['load_ms']:.0f} ms{', with seeded weights' if result['seeded'] else ''}")
     return 0
 

@@ -34,7 +34,8 @@ def demo(arguments: argparse.Namespace) -> int:
     from sightd.config.schema import EngineSettings
     from sightd.daemon.demo import run_demo
 
-    summary = run_demo(arguments.source, EngineSettings(arguments.model), arguments.seconds, arguments.picture)
+    engine = EngineSettings(arguments.model, gpu_tuning=0)
+    summary = run_demo(arguments.source, engine, arguments.seconds, arguments.picture)
     if not summary.ages_ms:
         print("sightd: stopped before the first frame", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -3,7 +3,15 @@ import logging
 import os
 from pathlib import Path
 
-from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, size_or_fit
+from sightd.cli.arguments import (
+    MODEL_HELP,
+    Commands,
+    add_command,
+    add_engine_arguments,
+    bounded,
+    engine_options,
+    size_or_fit,
+)
 from sightd.cli.printing import describe_detections, print_line
 from sightd.core.errors import SourceError
 from sightd.core.messages import to_json
@@ -23,7 +31,6 @@ def register(commands: Commands) -> None:
 
 def detect(arguments: argparse.Namespace) -> int:
     """A file that cannot be read is reported, and the others still run."""
-    from sightd.backends.registry import compile_options
     from sightd.imaging.pictures import is_picture, list_pictures
     from sightd.models.file_detection import FileDetection
     from sightd.models.frame_detector import FrameDetector
@@ -38,7 +45,7 @@ def detect(arguments: argparse.Namespace) -> int:
             log.error("%s", error)
             status = 1
 
-    card, options = resolve_card(arguments.model), compile_options(arguments.threads, arguments.precision)
+    card, options = resolve_card(arguments.model), engine_options(arguments)
     detector = FrameDetector(card, arguments.size, arguments.backend, options)
     detection = FileDetection(detector, arguments.threshold, arguments.draw, paths)
     for path in paths:

@@ -2,7 +2,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sightd.cli.arguments import MODEL_HELP, Commands, add_command, add_engine_arguments, bounded, size_or_fit
+from sightd.cli.arguments import (
+    MODEL_HELP,
+    Commands,
+    add_command,
+    add_engine_arguments,
+    bounded,
+    engine_options,
+    size_or_fit,
+)
 from sightd.cli.printing import print_line
 from sightd.core.messages import to_json
 from sightd.models.evaluation.method import MAX_TOLERANCE, TOLERANCE
@@ -40,7 +48,6 @@ def evaluate(arguments: argparse.Namespace) -> int:
     if arguments.tolerance is not None and not arguments.expect:
         arguments.usage_error("--tolerance goes with --expect")
 
-    from sightd.backends.registry import compile_options
     from sightd.models.evaluation.evaluate import evaluate
 
     report = evaluate(
@@ -49,7 +56,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
         arguments.truth,
         size=arguments.size,
         backend=arguments.backend,
-        options=compile_options(arguments.threads, arguments.precision),
+        options=engine_options(arguments),
         record=arguments.record,
         expect=arguments.expect,
         tolerance=TOLERANCE if arguments.tolerance is None else arguments.tolerance,

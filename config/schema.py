@@ -17,6 +17,14 @@ class EngineSettings:
     threads: Annotated[int, Ge(1), Le(limits.MAX_THREADS)] | None = None
     precision: Literal["auto", "fp32", "fp16"] = "auto"
     size: Dimensions | Literal["fit"] | None = None
+    gpu: str | None = None
+    gpu_memory: Annotated[int, Ge(1), Le(limits.MAX_GPU_MEGABYTES)] | None = None
+    gpu_tuning: Annotated[float, Ge(0), Le(limits.MAX_TUNING_SECONDS)] = 10.0
+
+    def __post_init__(self) -> None:
+        if self.gpu is not None and not 1 <= len(self.gpu.strip()) <= limits.MAX_GPU_NAME:
+            wanted = f'a device\'s number, up to {limits.MAX_GPU_NAME} characters of its name, "auto" or "none"'
+            raise ValueError(f"gpu: expected {wanted}")
 
 
 @dataclass(frozen=True)

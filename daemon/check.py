@@ -1,6 +1,7 @@
 """Tries all of a configuration that needs no camera and no download."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def check_config(path: Path) -> dict[str, Any]:
     backend = None
     try:
         if card.files or store.local_files(CATALOGUE[card.name]):
-            backend = load_detector(card, engine).backend
+            backend = load_detector(card, replace(engine, gpu_tuning=0)).backend
         elif isinstance(engine.size, tuple) and (graph := store.local_graph(CATALOGUE[card.name])):
             with_size(load_graph(graph, None), engine.size)
     except SightdError as error:

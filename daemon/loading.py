@@ -7,5 +7,7 @@ from sightd.models.frame_detector import FrameDetector
 
 
 def load_detector(card: ModelCard, engine: EngineSettings) -> FrameDetector:
-    options = compile_options(engine.threads, engine.precision)
+    options = compile_options(
+        engine.threads, engine.precision, gpu=engine.gpu, gpu_memory=engine.gpu_memory, gpu_tuning=engine.gpu_tuning
+    )
     return FrameDetector(card, engine.size, engine.backend, options)

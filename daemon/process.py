@@ -22,7 +22,7 @@ class WorkerLostError(Exception):
 
 
 class WorkerCrashedError(WorkerLostError):
-    """By an exception in its code, where others are killed or hang."""
+    """By an exception in its code or an error from its GPU, where others are killed or hang."""
 
 
 class Worker:

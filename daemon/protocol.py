@@ -65,7 +65,14 @@ class InferenceJob:
 
 
 @dataclass(frozen=True)
+class Fetched:
+    """The model's files are here, and the worker begins to compile it."""
+
+
+@dataclass(frozen=True)
 class Loaded:
+    """Sent again before the findings of a frame that another backend ran."""
+
     backend: str
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
-from sightd.core.errors import ConfigError, DownloadError, LoadError, SightdError, SourceError
+from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
 from sightd.core.registry import place_fault
 from sightd.models.card import ModelCard
 from sightd.models.resolve import resolve_card
@@ -21,8 +21,8 @@ class Setup:
     card: ModelCard
 
     def blame_model(self, error: SightdError) -> SightdError:
-        """A model that cannot load is bad configuration, unless trying again might fetch it."""
-        if isinstance(error, DownloadError) or not self.config.places:
+        """A model that cannot load is bad configuration, unless trying again might fetch it or find the GPU well."""
+        if isinstance(error, DownloadError | DeviceError) or not self.config.places:
             return error
         places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
         return ConfigError(f"{places.get(setting, places['model'])}: {error}")

@@ -51,7 +51,7 @@ class Supervisor:
         for feed in self._feeds:
             scheduler.add(feed)
         self._slots = [slot for feed in self._feeds for slot in feed.slots]
-        self._engine = Engine(setup, self._slots, scheduler, self._publish_findings)
+        self._engine = Engine(setup, self._slots, scheduler, self._publish_findings, self._notify_status)
 
     async def __aenter__(self) -> Self:
         # Under nohup, a hang-up stays ignored.
@@ -115,6 +115,9 @@ class Supervisor:
         states = ", ".join(f"{count} {state}" for state, count in Counter(feed.state for feed in self._feeds).items())
         return f"STATUS={' '.join(self._card.name.split())} on {self._engine.backend}; cameras: {states}"
 
+    def _notify_status(self) -> None:
+        notify(self._status())
+
     def _hello(self) -> Message:
         return message(
             "hello",
@@ -132,7 +135,7 @@ class Supervisor:
         self._publish(
             message("camera", camera=feed.camera.name, seq=self._seq, time=round(time.time(), 3), **feed.status)
         )
-        notify(self._status())
+        self._notify_status()
 
     def _publish_findings(self, feed: CameraFeed, frame: Captured, findings: Findings) -> None:
         self._seq += 1

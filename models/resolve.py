@@ -69,7 +69,12 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
     raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")
 
 
+def obtain_files(card: ModelCard) -> ModelFiles:
+    """For a catalogue model this may mean a download."""
+    return card.files or store.obtain(CATALOGUE[card.name])
+
+
 def open_graph(card: ModelCard) -> Graph:
     """With its weights, which for a catalogue model may mean a download."""
-    graph = load_graph(*(card.files or store.obtain(CATALOGUE[card.name])))
+    graph = load_graph(*obtain_files(card))
     return graph.with_outputs(card.outputs) if card.outputs else graph
