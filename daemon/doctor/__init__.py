@@ -1,0 +1,1 @@
+"""Examines this machine, one section at a time."""
