@@ -1,12 +1,17 @@
 import logging
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
+# PoCL takes a second for each kernel, unless it has seen that source in an earlier run.
+os.environ.setdefault("POCL_CACHE_DIR", str(Path(__file__).resolve().parents[1] / ".rigs" / "pocl"))
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail every test that would skip")
+    parser.addoption("--whole-suites", action="store_true", help="the OpenCL rigs run every case, not a sample")
 
 
 def _fail_if_skipped(report, config):
@@ -63,15 +68,13 @@ def toy_model(tmp_path):
 
 
 @pytest.fixture
-def faulty_gpu(monkeypatch, homes, tmp_path):
+def faulty_gpu(monkeypatch, tmp_path):
     """`auto` sees a GPU here and in every worker. It wins the race, as the CPU starts with a handicap."""
     from sightd.backends import auto_gpu, failover
     from sightd.backends.opencl import discovery
     from tests.support.gpu_faults import Faults
     from tests.support.needs import ROOT
 
-    # PoCL's own cache is shared between the tests, which spares most of its compiling.
-    monkeypatch.setenv("POCL_CACHE_DIR", str(homes / "pocl"))
     if not discovery.has_pyopencl() or not any("Portable" in it.platform for it in discovery.list_devices()):
         pytest.skip("needs pyopencl and PoCL")
     (folder := tmp_path / "faults").mkdir()

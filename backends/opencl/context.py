@@ -2,12 +2,9 @@
 
 import functools
 import math
-import os
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from sightd.backends.opencl.cache import DeviceCache, digest
@@ -19,7 +16,6 @@ from sightd.backends.planning.views import Constant
 
 # No fast maths: an overflow must stay visible.
 _BUILD_OPTIONS = ["-cl-std=CL1.2", "-w"]
-_MOST_BUILDS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -59,21 +55,17 @@ class Context:
         """Only a built kernel can tell whether its registers leave room for the whole group."""
         return not launch.local_bytes or math.prod(launch.group) <= self.most_items(self.kernel(launch))
 
-    def prepare(self, launches: Iterable[Launch]) -> None:
-        """Builds several at once, which some drivers can. A failure shows when its kernel is asked for."""
-        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_BUILDS_AT_ONCE)) as pool:
-            for source in set(map(source_of, launches)) - set(self._programs):
-                pool.submit(self._program, source)
-
     def _program(self, source: str) -> cl.Program:
-        if source not in self._programs:
-            cache, name = DeviceCache(self.device), f"{digest(source, _BUILD_OPTIONS)}.bin"
-            program = self._from_binary(cache.read(name))
-            if program is None:
-                program = cl.Program(self.handle, source).build(_BUILD_OPTIONS, cache_dir=False)
-                cache.write(name, program.get_info(cl.program_info.BINARIES)[0])
-            self._programs[source] = program
-        return self._programs[source]
+        # Not every driver's compiler survives two builds at once.
+        with self._lock:
+            if source not in self._programs:
+                cache, name = DeviceCache(self.device), f"{digest(source, _BUILD_OPTIONS)}.bin"
+                program = self._from_binary(cache.read(name))
+                if program is None:
+                    program = cl.Program(self.handle, source).build(_BUILD_OPTIONS)
+                    cache.write(name, program.get_info(cl.program_info.BINARIES)[0])
+                self._programs[source] = program
+            return self._programs[source]
 
     def _from_binary(self, binary: bytes | None) -> cl.Program | None:
         try:

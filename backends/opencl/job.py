@@ -39,9 +39,16 @@ class Job:
     @functools.cached_property
     def key(self) -> str:
         """Equal for layers that run at the same speed."""
-        views = [it and (it.shape, it.strides, it.offset % 4) for it in (self.source, self.output, self.residual)]
-        activation = type(self.op.activation).__name__ if isinstance(self.op, ops.Conv) else "pool"
-        return digest(self.op.window, self.groups, activation, self.value_bytes, views)
+        grids = [(it.shape, is_aligned(it.shape[0], it)) for it in (self.source, self.output)]
+        return digest(type(self.op).__name__, self.op.window, self.groups, self.value_bytes, grids)
+
+
+def pitch_of(view: View | None) -> int:
+    return (view and view.pixel_stride) or 0
+
+
+def is_aligned(channels: int, *views: View | None, lanes: int = 4) -> bool:
+    return channels % lanes == 0 and not any(it.offset % lanes or pitch_of(it) % lanes for it in views if it)
 
 
 class Variant(NamedTuple):

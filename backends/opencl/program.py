@@ -11,13 +11,13 @@ import numpy as np
 from sightd.backends.opencl.binding import Binder, Place
 from sightd.backends.opencl.context import Context
 from sightd.backends.opencl.driver import cl, driver_errors
+from sightd.backends.opencl.estimates import bytes_of
 from sightd.backends.opencl.footprint import Footprint
 from sightd.backends.opencl.job import Job, Product
 from sightd.backends.opencl.launch import Launch, types_of
 from sightd.backends.opencl.lowering import Plan
 from sightd.backends.opencl.selection import Layer, Selection
 from sightd.backends.opencl.timing import Stopwatch
-from sightd.backends.opencl.variants import bytes_of
 from sightd.backends.planning.views import Buffer
 from sightd.backends.protocols import LayerTiming
 from sightd.core.errors import DeviceError
@@ -38,7 +38,6 @@ class OpenclProgram:
 
         last = plan.exit.sliced(0, plan.exit.shape[0] - 1, 1)
         stamp = Launch("stamp", types_of(last), {"frame": 0}, (last,), (1, 1, 1), (1, 1, 1))
-        context.prepare([stamp, *plan.inputs.values(), *(it for layer in self._layers for it in layer.launches)])
         self._binder = Binder(context, allocate(context, selection.footprint))
         self._inputs = {order: self._binder.bind([launch]) for order, launch in plan.inputs.items()}
         self._input_calls = next(iter(self._inputs.values()))
@@ -116,8 +115,7 @@ def allocate(context: Context, footprint: Footprint) -> dict[Buffer, Place]:
 
 def _check(events: Sequence[cl.Event]) -> None:
     """A launch can fail long after it was accepted, and the commands behind it may run all the same."""
-    status = cl.event_info.COMMAND_EXECUTION_STATUS
-    if (worst := min(event.get_info(status) for event in events)) < 0:
+    if (worst := min(event.command_execution_status for event in events)) < 0:
         raise DeviceError(f"a kernel failed on the GPU, with OpenCL's status {worst}")
 
 

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from sightd.backends.opencl.device import Device
+from sightd.backends.opencl.estimates import bytes_of, estimated_seconds
 from sightd.backends.opencl.footprint import Footprint, footprint_of
 from sightd.backends.opencl.job import Job, Variant
 from sightd.backends.opencl.launch import Launch
 from sightd.backends.opencl.lowering import Plan, Step
-from sightd.backends.opencl.variants import bytes_of, estimated_seconds, variants_for
+from sightd.backends.opencl.variants import variants_for
 from sightd.backends.opencl.windows import launches_for
 from sightd.core import limits
 from sightd.core.errors import BackendError, DeviceError
 
 MEGABYTE = 10**6
-USUAL_MEGABYTES = 1000
+USUAL_MEGABYTES = 600
 
 Timings = Mapping[Variant, float]
 """Seconds, and infinity for a variant that failed."""

@@ -3,26 +3,24 @@
 import logging
 import math
 import time
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from sightd.backends.opencl.cache import DeviceCache, digest
 from sightd.backends.opencl.context import Context
 from sightd.backends.opencl.device import Device
-from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.estimates import estimated_seconds
 from sightd.backends.opencl.job import Job, Variant
 from sightd.backends.opencl.sources import kernels_digest
-from sightd.backends.opencl.trial import Trials
-from sightd.backends.opencl.variants import estimated_seconds, neighbours_of, variants_for
-from sightd.backends.opencl.windows import launches_for
+from sightd.backends.opencl.variants import neighbours_of, variants_for
+from sightd.backends.opencl.workbench import Workbench
 
 log = logging.getLogger(__name__)
 
-_TRIED_OF_EACH_KIND = 60
-_FINALISTS = 3
-_HOPELESS = 3.0
-_BUILT_AT_ONCE = 8
+_FIRST_OF_EACH_KIND, _MOST_OF_EACH_KIND = 2, 8
+# A kind whose first variants take this much longer than the best is given up.
+_PROMISING = 1.3
+_FINALISTS = 2
 
 
 class Tuner:
@@ -62,53 +60,47 @@ class Tuner:
             log.info("%d layer(s) are left to tune at the next start", len(left))
 
     def _tune(self, context: Context, job: Job, deadline: float) -> None:
-        trials, timings = Trials(context, job), self.timings_of(job)
-        while time.monotonic() < deadline and (batch := self._untried(job)[:_BUILT_AT_ONCE]):
-            context.prepare(launch for variant in batch for launch in launches_for(job, variant))
-            for variant in batch:
-                try:
-                    fits = all(map(context.runs, launches_for(job, variant)))
-                    timings[variant] = trials.seconds(variant) if fits else math.inf
-                except cl.Error as cause:
-                    log.debug("%s failed: %s", variant, cause)
-                    timings[variant] = math.inf
-                if time.monotonic() >= deadline:
-                    break
-            # A device that has broken fails everything, which says nothing of the variants.
-            if min(timings.values()) == math.inf or trials.seconds(min(timings, key=timings.__getitem__)) == math.inf:
-                timings.clear()
-                return
-            rows = [[*variant, seconds if seconds < math.inf else None] for variant, seconds in timings.items()]
-            self._cache.write_json(_entry(job), rows)
+        workbench, timings = Workbench(context, job), self.timings_of(job)
+        # At least one, so that a short budget gets there too, start by start.
+        while untried := self._untried(job):
+            timings[untried[0]] = workbench.seconds(untried[0])
+            if time.monotonic() >= deadline:
+                break
+        # A device that has broken fails everything, which says nothing of the variants.
+        if workbench.seconds(min(timings, key=timings.__getitem__)) == math.inf:
+            log.warning("%s gives no right result for a layer that is being tuned", self._device.name)
+            del self._timings[job.key]
+            return
+        rows = [[*variant, seconds if seconds < math.inf else None] for variant, seconds in timings.items()]
+        self._cache.write_json(_entry(job), rows)
 
     def _untried(self, job: Job) -> list[Variant]:
-        """Of the first round that has any. The last builds for this layer alone, which the others save time by not doing."""
+        """Of the first round that has any."""
         timings = self.timings_of(job)
-        for variants in (self._likely, self._near_the_best, self._finalists):
-            if untried := [it for it in dict.fromkeys(variants(job)) if it not in timings]:
+        for variants in _rounds(job, self._device, timings):
+            if untried := [it for it in dict.fromkeys(variants) if it not in timings]:
                 return untried
         return []
 
-    def _likely(self, job: Job) -> Iterable[Variant]:
-        """The untuned choice comes first, so that a tuning that is cut short never loses to it."""
-        ranked = variants_for(job, self._device)
-        yield variants_for(job, self._device, usual=True)[0]
-        for kind in dict.fromkeys((it.kernel, it.winograd) for it in ranked):
-            yield from islice((it for it in ranked if (it.kernel, it.winograd) == kind), _TRIED_OF_EACH_KIND)
 
-    def _ranked(self, job: Job, among: Iterable[Variant]) -> list[Variant]:
-        timings = self.timings_of(job)
-        return sorted((it for it in among if timings[it] < math.inf), key=timings.__getitem__)
+def _rounds(job: Job, device: Device, timings: Mapping[Variant, float]) -> Iterator[list[Variant]]:
+    """Each is drawn from the timings of those before. Only the last needs builds that no other layer can use."""
+    kinds = defaultdict(list)
+    for variant in variants_for(job, device):
+        kinds[variant.kernel, variant.winograd].append(variant)
 
-    def _near_the_best(self, job: Job) -> Iterable[Variant]:
-        for best in self._ranked(job, self._likely(job))[:2]:
-            yield from neighbours_of(best)
+    # The untuned choice comes first, so that a tuning that is cut short never loses to it.
+    tried = variants_for(job, device, usual=True)[:1]
+    yield (tried := tried + [it for kind in kinds.values() for it in kind[:_FIRST_OF_EACH_KIND]])
 
-    def _finalists(self, job: Job) -> Iterable[Variant]:
-        """With the best of each method, for programs that must save memory."""
-        ranked = self._ranked(job, [it for it in self.timings_of(job) if not it.specialised])
-        best_of_each = {it.winograd: it for it in reversed(ranked)}
-        return (it._replace(specialised=True) for it in (*ranked[:_FINALISTS], *best_of_each.values()))
+    def fastest() -> list[Variant]:
+        return sorted((it for it in dict.fromkeys(tried) if timings[it] < math.inf), key=timings.__getitem__)
+
+    bar = _PROMISING * min(timings[it] for it in tried)
+    promising = dict.fromkeys((it.kernel, it.winograd) for it in fastest() if timings[it] <= bar)
+    yield (tried := tried + [it for kind in promising for it in kinds[kind][:_MOST_OF_EACH_KIND]])
+    yield (tried := tried + [it for best in fastest()[:1] for it in neighbours_of(best)])
+    yield [it._replace(specialised=True) for it in fastest()[:_FINALISTS]]
 
 
 def _entry(job: Job) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sightd.backends.opencl import packing
-from sightd.backends.opencl.job import Job, Product, Variant
+from sightd.backends.opencl.job import Job, Product, Variant, is_aligned, pitch_of
 from sightd.backends.opencl.launch import Defines, Launch, Sizes, activation_of, group_for, types_of
 from sightd.backends.planning.views import View
 from sightd.graph import ops
@@ -18,14 +18,6 @@ _GROUP_ITEMS = 64
 def launches_for(job: Job, variant: Variant) -> list[Launch]:
     launches = _winograd(job, variant) if variant.winograd else _plain(job, variant)
     return [replace(launch, specialised=variant.specialised) for launch in launches]
-
-
-def is_aligned(channels: int, *views: View | None, lanes: int = 4) -> bool:
-    return channels % lanes == 0 and not any(it.offset % lanes or _pitch(it) % lanes for it in views if it)
-
-
-def _pitch(view: View | None) -> int:
-    return (view and view.pixel_stride) or 0
 
 
 def _epilogue(job: Job) -> tuple[Defines, tuple[View | None, ...]]:
@@ -54,9 +46,9 @@ def _sizes(job: Job, product: Product, splits: int) -> dict[str, int]:
         "share_quads": product.channel_quads // splits,
         "input_batch": product.channels,
         "output_batch": product.columns,
-        "input_pitch": _pitch(job.source),
-        "output_pitch": _pitch(job.output),
-        "residual_pitch": _pitch(job.residual),
+        "input_pitch": pitch_of(job.source),
+        "output_pitch": pitch_of(job.output),
+        "residual_pitch": pitch_of(job.residual),
         "input_height": job.source.shape[1],
         "input_width": job.source.shape[2],
         "output_width": job.output.shape[2],
@@ -134,9 +126,9 @@ def _winograd(job: Job, variant: Variant) -> Iterator[Launch]:
             "patches_across": math.ceil(job.output.shape[2] / variant.winograd),
             "pad_top": padding.top,
             "pad_left": padding.left,
-            "input_pitch": _pitch(job.source),
-            "output_pitch": _pitch(job.output),
-            "residual_pitch": _pitch(job.residual),
+            "input_pitch": pitch_of(job.source),
+            "output_pitch": pitch_of(job.output),
+            "residual_pitch": pitch_of(job.residual),
         }
         lanes = variant.lanes if is_aligned(grid.shape[0], grid, job.residual, lanes=variant.lanes) else 1
         defines = {**types_of(grid, lanes=lanes), "OUTPUTS": variant.winograd, **defines}

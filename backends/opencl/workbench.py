@@ -1,5 +1,6 @@
 """Runs one job alone in any variant, to time it and to check it against the numpy backend."""
 
+import logging
 import math
 import statistics
 from dataclasses import replace
@@ -13,11 +14,14 @@ from sightd.backends.opencl.binding import Binder, Call, Place
 from sightd.backends.opencl.context import Context
 from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.job import Job, Variant
+from sightd.backends.opencl.launch import Launch
 from sightd.backends.opencl.timing import Stopwatch
 from sightd.backends.opencl.windows import launches_for
-from sightd.backends.planning.views import Buffer, View
+from sightd.backends.planning.views import CHANNEL_LAST, Buffer, View
 from sightd.core.records import Floats
 from sightd.graph import ops
+
+log = logging.getLogger(__name__)
 
 _TOLERANCES = {4: 1e-4, 2: 2e-2}
 _MOST_RUNS = 9
@@ -26,7 +30,7 @@ _SECONDS_FOR_RUNS = 0.03
 _EVICTING_BYTES = {False: 32 << 20, True: 2 << 20}
 
 
-class Trials:
+class Workbench:
     def __init__(self, context: Context, job: Job) -> None:
         self._context, self._stopwatch = context, Stopwatch(context)
         # Buffers of their own, since in a graph two of these may be parts of one.
@@ -36,7 +40,10 @@ class Trials:
         values = {
             it: _array(it.buffer, random.random(it.buffer.length, np.float32) - 0.5) for it in (source, *residual)
         }
-        self._expected = _reference(job.op, output, *(_seen_through(*it).astype(np.float32) for it in values.items()))
+        inputs = (_seen_through(*it).astype(np.float32) for it in values.items())
+        # Channel-last like the results, which makes comparing them several times faster.
+        self._expected = np.ascontiguousarray(_reference(job.op, output, *inputs).transpose(CHANNEL_LAST))
+        self._most_error = _TOLERANCES[job.value_bytes] * np.linalg.norm(self._expected)
 
         self._places: dict[Buffer, Place] = {
             it.buffer: (context.allocate(it.buffer.bytes), 0) for it in (*values, output)
@@ -50,8 +57,16 @@ class Trials:
         self._binders: dict[int, Binder] = {}
 
     def seconds(self, variant: Variant) -> float:
-        """Infinity if its result is wrong."""
-        launches, queue, output = launches_for(self._job, variant), self._stopwatch.queue, self._job.output
+        """Infinity if it does not run here, or if its result is wrong."""
+        launches = launches_for(self._job, variant)
+        try:
+            return self._measure(variant, launches) if all(map(self._context.runs, launches)) else math.inf
+        except cl.Error as cause:
+            log.debug("%s failed: %s", variant, cause)
+            return math.inf
+
+    def _measure(self, variant: Variant, launches: list[Launch]) -> float:
+        queue, output = self._stopwatch.queue, self._job.output
         between = {it.buffer for launch in launches for it in launch.operands if it and not it.buffer.values}
         places = {it: (self._context.allocate(it.bytes), 0) for it in between - set(self._places)}
         binder = Binder(self._context, places | self._places)
@@ -62,8 +77,10 @@ class Trials:
         cl.enqueue_copy(queue, self._places[output.buffer][0], result)
         first = self._timed(calls)
         cl.enqueue_copy(queue, result, self._places[output.buffer][0])
-        error = np.linalg.norm(_seen_through(output, result) - self._expected)
-        if not error <= _TOLERANCES[self._job.value_bytes] * np.linalg.norm(self._expected):
+        if (
+            not np.linalg.norm(_seen_through(output, result).transpose(CHANNEL_LAST) - self._expected)
+            <= self._most_error
+        ):
             return math.inf
         runs = max(1, min(_MOST_RUNS, round(_SECONDS_FOR_RUNS / first)))
         return statistics.median(self._timed(calls) for _ in range(runs))

@@ -1,0 +1,167 @@
+"""The operator suite on the best OpenCL device. The rigs run it on each driver; on a GPU, name this file to pytest."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import sightd
+from sightd.backends.opencl.job import Variant
+from sightd.backends.registry import prepared
+from sightd.graph import ops
+from tests.backends.cases import CASES
+from tests.backends.random_scripts import random_script
+from tests.backends.test_fp16 import followed_by_a_convolution
+from tests.backends.test_operators import random_network
+from tests.support.graphs import LEAKY, Builder, write_param
+from tests.support.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
+from tests.support.oracle import assert_close, random_image
+
+FLOAT_CASES = [name for name in CASES if not name.startswith("int8")]
+PRECISIONS = ("fp32", "fp16")
+
+
+@pytest.fixture
+def check_guards(monkeypatch):
+    return guard_tensors(monkeypatch)
+
+
+@pytest.fixture(params=PRECISIONS)
+def precision(request):
+    if request.param == "fp16" and not opencl_device().has_halves:
+        pytest.skip("needs cl_khr_fp16")
+    return request.param
+
+
+def is_in_halves(graph, precision):
+    return precision == "fp16" and any(prepared(graph).convolutions())
+
+
+@pytest.mark.parametrize("name", FLOAT_CASES)
+def test_each_case(name, precision, check_guards):
+    program = check(CASES[name], precision)
+    assert (program.precision == "fp16") == is_in_halves(CASES[name], precision)
+    check_guards()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs_frame_after_frame_in_one_arena(seed, precision):
+    graph = random_network(seed) if seed % 3 == 0 else followed_by_a_convolution(random_script(seed))
+    program, image = on_opencl(graph, precision), random_image(graph.shapes["in"])
+    program.run(np.full_like(image, np.nan))
+    assert_close(program.run(image), reference(graph, image), 1e-2 if precision == "fp16" else 1e-4)
+
+
+def layer(shape, outputs, kernel, **options):
+    """With a residual where the shapes allow one."""
+    builder = Builder(*shape, seed=sum(shape))
+    made = builder.conv("in", outputs, kernel, **options)
+    if builder.graph().shapes[made] == shape:
+        builder.add(made, "in")
+    return builder.graph()
+
+
+def block_sized(tile, channels, outputs):
+    """A pointwise layer just beyond one work-group's rows."""
+    return layer((channels, 1, tile.rows * tile.group_y + 3), outputs, 1)
+
+
+def fits(tile):
+    device = opencl_device()
+    return not tile.local_bytes(4) or (
+        tile.group_items <= device.max_group and tile.local_bytes(4) <= device.local_bytes
+    )
+
+
+MATRIX_TILES = [name for name, tile in TILES.items() if tile.kernel.startswith("gemm")]
+MATRIX_LAYERS = {
+    "pointwise": lambda it: ({}, block_sized(it, 4 * it.depth + 12, 4 * it.quads * it.group_x + 4)),
+    "ragged": lambda it: ({"specialised": True}, layer((2 * 13, 5, 8), 2 * 7, 3, groups=2, stride=(1, 2), pad=1)),
+    "split": lambda it: ({"splits": 2}, layer((8 * max(4, it.depth), 3, 4), 10, (1, 2), dilation=2, pad=(0, 0, 1, 1))),
+}
+
+
+@pytest.mark.parametrize("kind", MATRIX_LAYERS)
+@pytest.mark.parametrize("name", MATRIX_TILES)
+def test_each_matrix_tile(name, kind, precision, monkeypatch, check_guards):
+    if not fits(TILES[name]):
+        pytest.skip("beyond this device's limits")
+    method, graph = MATRIX_LAYERS[kind](TILES[name])
+    force(monkeypatch, TILES[name], **method)
+    check(graph, precision)
+    check_guards()
+
+
+@pytest.mark.parametrize("name", [name for name in TILES if name not in MATRIX_TILES])
+def test_each_tile_of_pixels_at_each_width(name, precision, monkeypatch, check_guards):
+    tile = TILES[name]
+    for width, specialised in (*((it, False) for it in range(1, 2 * tile.rows + 2)), (11, True)):
+        force(monkeypatch, tile, specialised=specialised)
+        check(layer((10, 3, width), 10, 3, pad=1, groups=10 if tile.kernel == "sliding" else 1), precision)
+        check_guards()
+
+
+@pytest.mark.parametrize(("kernel", "stride"), list(itertools.product(range(2, 10), (1, 2))))
+def test_each_direct_window(kernel, stride, precision, monkeypatch, check_guards):
+    force(monkeypatch, Variant("direct", 4, 1, 16, 4))
+    for height, width in ((1, 1), (kernel, 13), (10, kernel + 1)):
+        check(layer((8, height, width), 12, kernel, stride=stride, pad=kernel // 2), precision)
+        check_guards()
+
+
+@pytest.mark.parametrize(("outputs", "lanes", "channels"), [(2, 1, 17), (2, 4, 16), (4, 1, 17), (4, 2, 18), (4, 4, 16)])
+@pytest.mark.parametrize("name", ["gemm-4-1-16-4-4-1", "gemm_local-2-1-8-4-4-2"])
+def test_winograd_at_each_small_height_and_width(name, outputs, lanes, channels, precision, monkeypatch, check_guards):
+    for turn, (height, width) in enumerate(zip(range(1, 10), (7, 1, 9, 2, 4, 8, 3, 6, 5), strict=True)):
+        force(monkeypatch, TILES[name], winograd=outputs, lanes=lanes, specialised=turn == 8)
+        pad = (0, 2, 1, 0) if turn % 4 == 2 else 1
+        check(layer((channels, height, width), channels, 3, pad=pad, activation=LEAKY), precision)
+        check_guards()
+
+
+def test_a_yolo_head_of_13_by_13_by_255(precision, check_guards):
+    check(layer((8, 13, 13), 255, 1, activation=None), precision)
+    check_guards()
+
+
+def test_a_quotient_of_whole_numbers_is_whole_and_so_is_its_floor():
+    builder = Builder(2, 40, 50)
+    builder.node(ops.Binary("floordiv"), *(builder.node(ops.Slice(0, it, it + 1), "in") for it in (0, 1)))
+    quotients, divisors = np.mgrid[1:41, 1:51].astype(np.float32)
+    (found,) = on_opencl(builder.graph()).run(np.stack([quotients * divisors, divisors])).values()
+    np.testing.assert_array_equal(found[0], quotients)
+
+
+@pytest.mark.parametrize(
+    ("keys", "weight", "value", "ends_in_halves"),
+    [("", 16, 16, False), ("31=3", 16, 16, False), ("", 1e5, 16, False), ("", 2**-30, 2**15, False), ("", 1, 16, True)],
+)
+def test_a_sum_of_512_products_is_exact(keys, weight, value, ends_in_halves, precision, tmp_path):
+    layers = "Input in 0 1 in 0=2 1=2 2=512", f"Convolution c 1 1 in out 0=3 1=1 6=1536 {keys}"
+    files = write_param(tmp_path, *layers, weights=bytes(4) + np.full(1536, weight, "<f4").tobytes())
+    network = sightd.load_network(*files, backend="opencl", precision=precision)
+    for _ in range(2):
+        assert np.unique(network.run(np.full((512, 2, 2), float(value)))["out"]) == [512 * value * weight]
+    assert network.precision == (precision if ends_in_halves else "fp32")
+
+
+def test_many_small_terms_are_not_lost_in_a_large_sum(precision, tmp_path):
+    layers = "Input in 0 1 in 0=1 1=1 2=4096", "Convolution c 1 1 in out 0=1 1=1 6=4096"
+    files = write_param(tmp_path, *layers, weights=bytes(4) + np.ones(4096, "<f4").tobytes())
+    network = sightd.load_network(*files, backend="opencl", precision=precision)
+    # A sum in halves would stop at 2048.
+    assert (network.run(np.ones((4096, 1, 1)))["out"].item(), network.precision) == (4096, precision)
+
+
+@pytest.mark.parametrize("mask", ["", "31=3"], ids=["in-halves", "in-floats"])
+def test_an_overflow_is_not_hidden_by_what_follows_it(mask, precision, tmp_path):
+    layers = (
+        "Input in 0 1 in 0=1 1=1 2=1",
+        "Convolution a 1 1 in mid 0=1 1=1 6=1",
+        "Pooling p 1 1 mid pooled 1=3 3=1",
+        f"Convolution b 1 1 pooled out 0=1 1=1 6=1 9=3 -23310=2,-6.0,6.0 {mask}",
+    )
+    weights = b"".join(bytes(4) + np.float32(it).tobytes() for it in (-1024, 2**-14))
+    files = write_param(tmp_path, *layers, weights=weights)
+    network = sightd.load_network(*files, backend="opencl", precision=precision)
+    assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == -5

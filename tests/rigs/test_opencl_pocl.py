@@ -1,0 +1,33 @@
+"""PoCL, with work-groups capped as on Mali."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.backends.opencl_suite import FLOAT_CASES
+from tests.rigs.opencl import MODELS, count, run_suite
+from tests.support.needs import shared
+
+pytestmark = pytest.mark.rig
+
+
+def pocl(most_items):
+    if not (driver := Path("/etc/OpenCL/vendors/pocl.icd")).exists():
+        pytest.skip("needs pocl-opencl-icd")
+    return {"OCL_ICD_VENDORS": str(driver), "POCL_MAX_WORK_GROUP_SIZE": str(most_items)}
+
+
+def test_every_case_with_groups_of_256(request):
+    sample = {"each_matrix": 6, "each_tile": 2, "each_direct": 2, "winograd": 2, "random": 12}
+    assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") == len(FLOAT_CASES)
+
+
+def test_every_float_model(request):
+    shared("models")
+    assert len(run_suite(request, files=(MODELS,), at_most={}, **pocl(256))) == 9
+
+
+def test_groups_of_64(request):
+    keep = "not fp16 and not gemm_local"
+    sample = {"each_case": 30, "each_matrix": 1, "each_tile": 1, "each_direct": 1, "winograd": 1, "random": 3}
+    assert count(run_suite(request, keep=keep, at_most=sample, **pocl(64)), "each_case") >= 30
