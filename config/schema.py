@@ -34,6 +34,7 @@ class CameraSettings:
     threshold: Fraction = 0.4
     labels: Annotated[tuple[str, ...], MinLen(1)] | None = None
     timeout: Annotated[float, Ge(0.1), Le(3600)] = 5.0
+    frozen_after: Annotated[float, Ge(0), Le(86_400)] = 60.0
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import CameraState
+from sightd.daemon.capture_protocol import Captured, CaptureJob, Ended, Release, Skipped
 from sightd.daemon.process import Worker, WorkerLostError, spawn
-from sightd.daemon.protocol import Captured, CaptureJob, Ended, Failed, Release, Skipped
+from sightd.daemon.protocol import Failed
 from sightd.daemon.slots import create_slot
 from sightd.plugins.registry import SOURCES
 
@@ -29,6 +30,10 @@ class CameraFeed:
         self.state: CameraState = "connecting"
         self.reason: str | None = None
         self.newest: Captured | None = None
+        self.overtaken = 0
+        """Frames that were due, but a newer one came before the engine was free."""
+        self.damaged = 0
+        """Frames that the source flagged."""
         self._pace = SOURCES.load(camera.source.name).pace
         self.slots = [create_slot() for _ in range(1 if self._pace == "stills" else _SLOTS)]
         self._on_state, self._on_frame = on_state, on_frame
@@ -121,6 +126,7 @@ class CameraFeed:
 
     def _accept(self, frame: Captured) -> None:
         if self.newest:
+            self.overtaken += 1
             self.release(self.take())
         self._held.add(frame.slot)
         self.newest, self._next_index = frame, frame.index + 1

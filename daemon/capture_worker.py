@@ -7,7 +7,7 @@ import numpy as np
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Frame
-from sightd.daemon.protocol import Captured, CaptureJob, Ended, Release, Skipped, Started
+from sightd.daemon.capture_protocol import Captured, CaptureJob, Ended, Release, Skipped, Started
 from sightd.daemon.slots import SlotMaps
 from sightd.daemon.worker_side import Channel, serve
 from sightd.plugins.registry import SOURCES

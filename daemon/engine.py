@@ -9,10 +9,11 @@ from sightd.backends.registry import GPU_BACKEND
 from sightd.core.errors import BackendError, DeviceError, SightdError
 from sightd.core.records import Findings
 from sightd.daemon.camera import CameraFeed
+from sightd.daemon.capture_protocol import Captured
 from sightd.daemon.gpu_watch import GpuWatch
 from sightd.daemon.notify import notify
 from sightd.daemon.process import Worker, WorkerCrashedError, WorkerLostError, spawn
-from sightd.daemon.protocol import Analyse, Captured, Failed, Fetched, InferenceJob, Loaded
+from sightd.daemon.protocol import Analyse, Failed, Fetched, InferenceJob, Loaded
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup
 

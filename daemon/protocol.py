@@ -4,7 +4,7 @@ import pickle
 import struct
 from dataclasses import dataclass
 
-from sightd.config.schema import Camera, EngineSettings
+from sightd.config.schema import EngineSettings
 from sightd.core.errors import SightdError
 from sightd.core.records import FrameFormat
 from sightd.models.card import ModelCard
@@ -15,47 +15,6 @@ LENGTH = struct.Struct("=I")
 def pack(content: object) -> bytes:
     body = pickle.dumps(content)
     return LENGTH.pack(len(body)) + body
-
-
-@dataclass(frozen=True)
-class CaptureJob:
-    camera: Camera
-    free_slots: tuple[int, ...]
-    """A slot goes by its file descriptor, which is the same in every process."""
-    first_index: int
-
-
-@dataclass(frozen=True)
-class Started:
-    """The worker has loaded its code and begins to connect."""
-
-
-@dataclass(frozen=True)
-class Captured:
-    """The slot is the supervisor's until it sends `Release`."""
-
-    slot: int
-    format: FrameFormat
-    index: int
-    wall_time: float
-    monotonic_time: float
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """A frame came, and `fps` left it out."""
-
-    index: int
-
-
-@dataclass(frozen=True)
-class Release:
-    slot: int
-
-
-@dataclass(frozen=True)
-class Ended:
-    pass
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import asyncio
 
 from sightd.daemon.camera import CameraFeed
-from sightd.daemon.protocol import Captured
+from sightd.daemon.capture_protocol import Captured
 
 
 class Scheduler:

@@ -15,10 +15,10 @@ from sightd.core.errors import SourceError
 from sightd.core.messages import Message, detections_message, message
 from sightd.core.records import Findings, Frame
 from sightd.daemon.camera import CameraFeed
+from sightd.daemon.capture_protocol import Captured
 from sightd.daemon.engine import Engine
 from sightd.daemon.notify import notify, watchdog_period
 from sightd.daemon.outlet import Outlet
-from sightd.daemon.protocol import Captured
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup
 from sightd.daemon.slots import SlotMaps

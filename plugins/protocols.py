@@ -16,6 +16,14 @@ Pace = Literal["camera", "recording", "stills"]
 may end. Stills wait for the engine, so that each one is analysed."""
 
 
+@dataclass(frozen=True)
+class Offer:
+    """A frame that is decoded or converted only if it will be analysed."""
+
+    make: Callable[[], Frame] | None
+    """None for a damaged frame, which is only counted."""
+
+
 class Source(Protocol):
     Options: ClassVar[type]
     pace: ClassVar[Pace]
@@ -23,7 +31,7 @@ class Source(Protocol):
     def __init__(self, address: str, options: Any) -> None:
         """Checks the address and raises `SourceError`. Opens nothing: the supervisor calls this too."""
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame | Offer, None, None]:
         """Blocks for each frame, which is valid until the next is asked for. Raises `SourceError`."""
 
 

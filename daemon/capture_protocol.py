@@ -1,0 +1,47 @@
+"""What the supervisor and a capture worker say to each other."""
+
+from dataclasses import dataclass
+
+from sightd.config.schema import Camera
+from sightd.core.records import FrameFormat
+
+
+@dataclass(frozen=True)
+class CaptureJob:
+    camera: Camera
+    free_slots: tuple[int, ...]
+    """A slot goes by its file descriptor, which is the same in every process."""
+    first_index: int
+
+
+@dataclass(frozen=True)
+class Started:
+    """The worker has loaded its code and begins to connect."""
+
+
+@dataclass(frozen=True)
+class Captured:
+    """The slot is the supervisor's until it sends `Release`."""
+
+    slot: int
+    format: FrameFormat
+    index: int
+    wall_time: float
+    monotonic_time: float
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A frame came, and `fps` left it out."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Release:
+    slot: int
+
+
+@dataclass(frozen=True)
+class Ended:
+    pass
