@@ -8,7 +8,7 @@ from collections.abc import Callable
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import CameraState
-from sightd.daemon.capture_protocol import Captured, CaptureJob, Ended, Release, Skipped
+from sightd.daemon.capture_protocol import Captured, CaptureJob, Damaged, Ended, Release, Skipped
 from sightd.daemon.process import Worker, WorkerLostError, spawn
 from sightd.daemon.protocol import Failed
 from sightd.daemon.slots import create_slot
@@ -117,6 +117,9 @@ class CameraFeed:
                     self._accept(report)
                 case Skipped(index):
                     self._next_index = index + 1
+                case Damaged(index):
+                    self._next_index = index + 1
+                    self.damaged += 1
                 case Failed(error):
                     raise error
                 case Ended():

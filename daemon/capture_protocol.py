@@ -38,6 +38,13 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Damaged:
+    """A frame came that cannot be used."""
+
+    index: int
+
+
+@dataclass(frozen=True)
 class Release:
     slot: int
 

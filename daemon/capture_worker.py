@@ -7,9 +7,10 @@ import numpy as np
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Frame
-from sightd.daemon.capture_protocol import Captured, CaptureJob, Ended, Release, Skipped, Started
+from sightd.daemon.capture_protocol import Captured, CaptureJob, Damaged, Ended, Release, Skipped, Started
 from sightd.daemon.slots import SlotMaps
 from sightd.daemon.worker_side import Channel, serve
+from sightd.plugins.protocols import Offer
 from sightd.plugins.registry import SOURCES
 
 
@@ -37,13 +38,18 @@ def capture(channel: Channel) -> None:
     channel.send(Started())
 
     with contextlib.closing(source.frames()) as frames:
-        for index, frame in enumerate(frames, job.first_index):
-            _check_frame(frame, camera.source.name)
+        for index, item in enumerate(frames, job.first_index):
+            if isinstance(item, Offer) and item.make is None:
+                channel.send(Damaged(index))
+                continue
             if wait := limit.seconds_until_due(time.monotonic()):
                 if source.pace != "stills":
                     channel.send(Skipped(index))
                     continue
                 time.sleep(wait)
+            frame = item.make() if isinstance(item, Offer) and item.make else item
+            _check_frame(frame, camera.source.name)
+            assert isinstance(frame, Frame)
             while not free or channel.has_message():
                 release = channel.receive()
                 assert isinstance(release, Release)
