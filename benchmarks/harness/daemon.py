@@ -1,0 +1,51 @@
+"""A daemon for a benchmark to watch, and what its processes hold."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import sightd
+
+
+@dataclass(frozen=True)
+class Daemon:
+    pid: int
+    socket: Path
+
+    def family(self) -> list[int]:
+        children = (path.read_text().split() for path in Path(f"/proc/{self.pid}/task").glob("*/children"))
+        return [self.pid, *(int(pid) for pids in children for pid in pids)]
+
+    def shared_megabytes(self) -> float:
+        """The proportional set size of all its processes."""
+        return sum(megabytes(pid, "Pss") for pid in self.family())
+
+
+def megabytes(pid: int, field: str) -> float:
+    return int(re.findall(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[0]) * 1024 / 1e6
+
+
+@contextlib.contextmanager
+def running(model: str, threads: int, cameras: Mapping[str, object], *, quiet: bool = False) -> Iterator[Daemon]:
+    """From its `hello` on."""
+    with tempfile.TemporaryDirectory() as folder:
+        config, socket = Path(folder, "sightd.yaml"), Path(folder, "sightd.sock")
+        settings = {"model": model, "backend": "native", "threads": threads, "cameras": cameras}
+        config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(socket)}}}))
+        command = sys.executable, "-P", "-m", "sightd", "run", config
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL if quiet else None) as process:
+            try:
+                next(iter(sightd.subscribe(socket, wait=60)))
+                yield Daemon(process.pid, socket)
+            finally:
+                process.terminate()
+
+
+def looping(video: Path, **more: object) -> dict[str, object]:
+    return {"source": str(video.absolute()), "loop": True, **more}
