@@ -18,7 +18,12 @@ def check(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(to_json(summary))
         return 0
-    loading = f"loads on {summary['backend']}" if summary["backend"] else "will be downloaded at the first run"
+    models = ", ".join(
+        f"{it['model']} loads on {it['backend']}"
+        if it["backend"]
+        else f"{it['model']} will be downloaded at the first run"
+        for it in (summary, *summary.get("other_models", ()))
+    )
     cameras = ", ".join(f"{name} ({source})" for name, source in summary["cameras"].items())
-    print_line(f"{arguments.config} is valid: {summary['model']} {loading}; cameras: {cameras}")
+    print_line(f"{arguments.config} is valid: {models}; cameras: {cameras}")
     return 0

@@ -10,8 +10,11 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.setup import read_setup
+    from sightd.daemon.signals import HangUps
+
+    # Before the slow imports, during which a reload would otherwise end the daemon.
+    hang_ups = HangUps()
     from sightd.daemon.supervisor import run_daemon
 
-    run_daemon(read_setup(arguments.config))
+    run_daemon(arguments.config, hang_ups)
     return 0

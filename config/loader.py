@@ -1,7 +1,7 @@
 """Validates a configuration against the plugins and the labels that it is handed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +10,9 @@ from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings,
 from sightd.config.tree import Entry
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
+
+# An outside source may have had an option of such a name before cameras had the key. It keeps it.
+_KEYS_THAT_YIELD = {"frozen_after", "model", "priority", "max_age"}
 
 
 class Installed(Protocol):
@@ -36,11 +39,8 @@ def load_config(path: Path, installed: Installed) -> Config:
     document.check_keys(document.root, EngineSettings, also=("version", "cameras", "outputs"))
     engine = document.read(document.root, EngineSettings)
 
-    labels = None
     model = top.get("model", Entry(EngineSettings.model, document.root.line, "model"))
-    if isinstance(model.value, str):
-        with document.blame(model):
-            labels = installed.model_labels(model.value, document.folder)
+    labels = _model_labels(document, model, installed)
     if "backend" in top and isinstance(backend := top["backend"].value, str) and backend not in installed.backends():
         document.report(top["backend"], f"unknown backend {excerpt(backend)}; {suggest(backend, installed.backends())}")
 
@@ -68,14 +68,18 @@ def _camera(
     if not name.strip():
         document.report(entry, "a camera needs a name")
     keys = document.mapping(entry)
-    settings = document.read(entry, CameraSettings)
-    if "labels" in keys and labels is not None:
-        _check_labels(document, keys["labels"], labels)
-
     found = None
     if "source" in keys and isinstance(written := keys["source"].value, str):
         with document.blame(keys["source"]):
             found = installed.find_source(written, document.folder)
+
+    sources_own = _KEYS_THAT_YIELD & {field.name for field in fields(found[2])} if found else set()
+    common = {key: value for key, value in keys.items() if key not in sources_own}
+    settings = document.read(replace(entry, value=common), CameraSettings)
+    if model := common.get("model"):
+        labels = labels if model.value is None else _model_labels(document, model, installed)
+    if "labels" in keys and labels is not None:
+        _check_labels(document, keys["labels"], labels)
     if found is None:
         document.check_keys(entry, CameraSettings, *installed.every_sources_options())
         return None
@@ -87,7 +91,15 @@ def _camera(
     source = Plugin(source_name, options)
     with document.blame(keys["source"]):
         installed.check_source(source, address)
-    return settings and Camera(name, settings, source, address, document.place(keys["source"]))
+    places = document.place(keys["source"]), document.place(model) if model else ""
+    return settings and Camera(name, settings, source, address, *places)
+
+
+def _model_labels(document: Document, model: Entry, installed: Installed) -> Sequence[str] | None:
+    if isinstance(model.value, str):
+        with document.blame(model):
+            return installed.model_labels(model.value, document.folder)
+    return None
 
 
 def _check_labels(document: Document, entry: Entry, known: Sequence[str]) -> None:

@@ -35,6 +35,9 @@ class CameraSettings:
     labels: Annotated[tuple[str, ...], MinLen(1)] | None = None
     timeout: Annotated[float, Ge(0.1), Le(3600)] = 5.0
     frozen_after: Annotated[float, Ge(0), Le(86_400)] = 60.0
+    model: str | None = None
+    priority: Annotated[float, Ge(0.1), Le(100)] = 1.0
+    max_age: Annotated[float, Ge(0.01), Le(3600)] | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Camera:
     source: Plugin
     address: str
     source_place: str = field(compare=False)
+    model_place: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

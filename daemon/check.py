@@ -8,33 +8,38 @@ from typing import Any
 from sightd.config.schema import Config
 from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.loading import load_detector
-from sightd.daemon.setup import blame_source, read_setup
+from sightd.daemon.setup import Setup, blame_source, read_setup
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.models import store
+from sightd.models.card import ModelCard
 from sightd.models.catalogue import CATALOGUE
 from sightd.plugins.registry import SOURCES
 
 
 def check_config(path: Path) -> dict[str, Any]:
-    """A summary. Its backend is None when the model has yet to be downloaded."""
+    """A summary. A backend is None when its model has yet to be downloaded."""
     setup = read_setup(path)
     _check_recordings(setup.config)
-    card, engine = setup.card, setup.config.engine
-    backend = None
-    try:
-        if card.files or store.local_files(CATALOGUE[card.name]):
-            backend = load_detector(card, replace(engine, gpu_tuning=0)).backend
-        elif isinstance(engine.size, tuple) and (graph := store.local_graph(CATALOGUE[card.name])):
-            with_size(load_graph(graph, None), engine.size)
-    except SightdError as error:
-        raise setup.blame_model(error) from None
+    models = [{"model": card.name, "backend": _check_model(setup, card)} for card in setup.cards]
     return {
-        "model": card.name,
-        "backend": backend,
+        **models[0],
+        **({"other_models": models[1:]} if models[1:] else {}),
         "cameras": {camera.name: camera.source.name for camera in setup.config.cameras},
         "outputs": [output.name for output in setup.config.outputs],
     }
+
+
+def _check_model(setup: Setup, card: ModelCard) -> str | None:
+    engine = setup.config.engine
+    try:
+        if card.files or store.local_files(CATALOGUE[card.name]):
+            return load_detector(card, replace(engine, gpu_tuning=0)).backend
+        if isinstance(engine.size, tuple) and (graph := store.local_graph(CATALOGUE[card.name])):
+            with_size(load_graph(graph, None), engine.size)
+    except SightdError as error:
+        raise setup.blame_model(error, card) from None
+    return None
 
 
 def _check_recordings(config: Config) -> None:

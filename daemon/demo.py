@@ -14,6 +14,7 @@ from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
 from sightd.core.records import Findings, Frame
 from sightd.daemon.setup import Setup, camera_for
+from sightd.daemon.signals import stop_on_signals
 from sightd.daemon.supervisor import Supervisor
 from sightd.models.resolve import resolve_card
 from sightd.plugins.outputs.socket import SocketOptions
@@ -78,6 +79,7 @@ async def _watch(supervisor: Supervisor, socket: Path, seconds: float) -> Summar
     def stop_in(delay: float) -> None:
         loop.call_soon_threadsafe(loop.call_later, delay, supervisor.stop)
 
+    stop_on_signals(supervisor.stop)
     async with supervisor:
         listening = loop.run_in_executor(None, _listen, subscribe(socket), seconds, stop_in)
         try:

@@ -1,26 +1,31 @@
-"""The process that holds the model, and analyses the slots that it is told to."""
+"""The process that holds the models, and analyses the slots that it is told to."""
 
 from dataclasses import replace
 
+from sightd.config.schema import EngineSettings
 from sightd.core.errors import SightdError
 from sightd.daemon.loading import load_detector
-from sightd.daemon.protocol import Analyse, Fetched, InferenceJob, Loaded
-from sightd.daemon.slots import SlotMaps
+from sightd.daemon.protocol import Analyse, Fetched, FileStamp, InferenceJob, Loaded, Ping
+from sightd.daemon.slot_pipe import SlotReceiver
 from sightd.daemon.worker_side import Channel, serve
+from sightd.models.card import ModelCard
+from sightd.models.frame_detector import FrameDetector
 from sightd.models.resolve import obtain_files
 
 
 def infer(channel: Channel) -> None:
     job = channel.receive()
     assert isinstance(job, InferenceJob)
-    card = replace(job.card, files=obtain_files(job.card))
-    channel.send(Fetched())
-    detector = load_detector(card, job.engine)
-    slots = SlotMaps()
-    channel.send(Loaded(detector.backend))
+    detectors = [_load(channel, card, job.engine) for card in job.cards]
+    slots = SlotReceiver(job.slot_pipe)
     while True:
         request = channel.receive()
+        slots.catch_up()
+        if isinstance(request, Ping):
+            channel.send(request)
+            continue
         assert isinstance(request, Analyse)
+        detector = detectors[request.model]
         backend = detector.backend
         try:
             findings = detector.detect(slots.frame(request.slot, request.format), request.threshold, request.labels)
@@ -30,6 +35,14 @@ def infer(channel: Channel) -> None:
         if detector.backend != backend:
             channel.send(Loaded(detector.backend))
         channel.send(findings)
+
+
+def _load(channel: Channel, card: ModelCard, engine: EngineSettings) -> FrameDetector:
+    files = obtain_files(card)
+    channel.send(Fetched(tuple(map(FileStamp.of, files))))
+    detector = load_detector(replace(card, files=files), engine)
+    channel.send(Loaded(detector.backend))
+    return detector
 
 
 if __name__ == "__main__":

@@ -13,16 +13,15 @@ from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
 
-_CLOSE_SECONDS = 5.0
-
 
 class Outlet:
     def __init__(self, plugin: Plugin) -> None:
-        self._name = plugin.name
+        self.plugin, self._name = plugin, plugin.name
         self._is_open = False
         self._failures = 0
         with self._needed_to("load"):
             self._output = OUTPUTS.load(plugin.name)(plugin.options)
+        self.wants_status = bool(getattr(self._output, "wants_status", False))
 
     def __str__(self) -> str:
         return self._name if type(self._output).__str__ is object.__str__ else str(self._output)
@@ -46,9 +45,9 @@ class Outlet:
             if str(self._failures).rstrip("0") == "1":
                 self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
 
-    async def close(self) -> None:
+    async def close(self, seconds: float) -> None:
         try:
-            async with asyncio.timeout(_CLOSE_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._output.close()
         except Exception as cause:
             # After a failed `open`, this would only hide the reason.

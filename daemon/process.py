@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator, Iterable
 
 from sightd.daemon.protocol import LENGTH, Crashed, pack
@@ -30,6 +31,7 @@ class Worker:
         self, process: subprocess.Popen[bytes], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self._process, self._reader, self._writer = process, reader, writer
+        self.pid = process.pid
 
     def send(self, content: object) -> None:
         if not self._writer.is_closing():
@@ -76,11 +78,15 @@ async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> 
         yield Worker(process, reader, writer)
     finally:
         process.terminate()
+        # A stopped worker can then close its camera too.
+        process.send_signal(signal.SIGCONT)
         writer.transport.abort()
         try:
             await _exited(process)
         finally:
-            process.kill()
+            # Its whole group, as a driver or a plugin may have started processes of its own.
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
         with contextlib.suppress(OSError):
             await writer.wait_closed()
         await _exited(process)
@@ -88,7 +94,6 @@ async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> 
 
 async def _exited(process: subprocess.Popen[bytes]) -> None:
     """Waits only a short while, since a process inside a hung driver may never end."""
-    for _ in range(round(_GRACE_SECONDS / _POLL_SECONDS)):
-        if process.poll() is not None:
-            return
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)

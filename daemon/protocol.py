@@ -1,8 +1,11 @@
 """What the supervisor and its workers say to each other: pickles, each after its length."""
 
+import os
 import pickle
 import struct
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 from sightd.config.schema import EngineSettings
 from sightd.core.errors import SightdError
@@ -19,13 +22,35 @@ def pack(content: object) -> bytes:
 
 @dataclass(frozen=True)
 class InferenceJob:
-    card: ModelCard
+    """Answered, for each model in turn, by `Fetched` and `Loaded`."""
+
+    cards: tuple[ModelCard, ...]
     engine: EngineSettings
+    slot_pipe: int
+
+
+@dataclass(frozen=True)
+class FileStamp:
+    """Differs once the file has been written or replaced."""
+
+    path: Path
+    facts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return cls(path, ())
+        # Not the time of writing, which a copy may preserve.
+        return cls(path, (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns))
 
 
 @dataclass(frozen=True)
 class Fetched:
     """The model's files are here, and the worker begins to compile it."""
+
+    stamps: tuple[FileStamp, ...]
 
 
 @dataclass(frozen=True)
@@ -39,10 +64,16 @@ class Loaded:
 class Analyse:
     """Answered by `Findings` or `Failed`."""
 
+    model: int
     slot: int
     format: FrameFormat
     threshold: float
     labels: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Ping:
+    """Sent back as it is."""
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,65 @@
-"""Shares the engine between cameras."""
+"""Shares the engine's time between cameras, by start-time fair queueing."""
 
 import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Sequence
 
-from sightd.daemon.camera import CameraFeed
 from sightd.daemon.capture_protocol import Captured
+from sightd.daemon.lane import Lane
+
+_LEAST_MAX_AGE = 2.0
+_COSTS_OF_SLACK = 2
 
 
 class Scheduler:
-    """Of the cameras with a frame waiting, the one that was served longest ago goes next."""
+    """Of the cameras with a frame waiting, the one that has had least of the engine for its priority goes next."""
 
     def __init__(self) -> None:
-        self._queue: list[CameraFeed] = []
+        self.lanes: Sequence[Lane] = ()
+        self.turn = asyncio.Lock()
+        """Held from `take` until the frame is released, so that a reload can come between two frames."""
         self._frame_came = asyncio.Event()
-
-    def add(self, feed: CameraFeed) -> None:
-        self._queue.append(feed)
+        self._clock = 0.0
 
     def wake(self) -> None:
         self._frame_came.set()
 
-    async def next_frame(self) -> tuple[CameraFeed, Captured]:
-        while (feed := next((feed for feed in self._queue if feed.newest), None)) is None:
+    async def wait(self, seconds: float) -> None:
+        """Until a frame may be waiting, or the time is up."""
+        if not any(lane.feed.newest for lane in self.lanes):
             self._frame_came.clear()
-            await self._frame_came.wait()
-        self._queue.remove(feed)
-        self._queue.append(feed)
-        return feed, feed.take()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._frame_came.wait()
+
+    def take(self) -> tuple[Lane, Captured] | None:
+        for lane in sorted((it for it in self.lanes if it.feed.newest), key=lambda it: it.engine_time):
+            frame = lane.feed.take()
+            if _age(frame) <= self._max_age(lane):
+                # A camera saves nothing up while it is idle, or it would hold the engine when it returns.
+                self._clock = lane.engine_time = max(lane.engine_time, self._clock)
+                return lane, frame
+            lane.too_old += 1
+            lane.feed.release(frame)
+        return None
+
+    def settle(self, lane: Lane, frame: Captured, seconds: float) -> bool:
+        """Charges for an analysed frame. False if the engine stalled on it for so long that it is no news."""
+        usual = lane.cost or seconds
+        lane.engine_time += lane.cost / lane.settings.priority
+        lane.note_duration(seconds)
+        is_fresh = _age(frame) <= self._max_age(lane) + _COSTS_OF_SLACK * usual
+        lane.too_old += not is_fresh
+        return is_fresh
+
+    def _max_age(self, lane: Lane) -> float:
+        if lane.is_stills:
+            return math.inf
+        # A camera that lost a frame is first in line, so its next one waits for one inference, which this outlasts.
+        return lane.settings.max_age or max(_LEAST_MAX_AGE, *(_COSTS_OF_SLACK * it.cost for it in self.lanes))
+
+
+def _age(frame: Captured) -> float:
+    return time.monotonic() - frame.monotonic_time

@@ -1,8 +1,9 @@
 """Reads a configuration, handing the loader what is installed here."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
@@ -10,7 +11,7 @@ from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
 from sightd.core.registry import place_fault
-from sightd.models.card import ModelCard
+from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.resolve import resolve_card
 from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
 
@@ -19,18 +20,37 @@ from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
 class Setup:
     config: Config
     card: ModelCard
+    """The top-level model, which no camera need use."""
+    named_cards: Mapping[str, ModelCard] = field(default_factory=dict)
+    """By what the configuration calls them."""
 
-    def blame_model(self, error: SightdError) -> SightdError:
+    @property
+    def cards(self) -> tuple[ModelCard, ...]:
+        """Each model that a camera uses, once. The top-level one comes first."""
+        cards: list[ModelCard] = []
+        for card in sorted(map(self.card_of, self.config.cameras), key=lambda it: it != self.card):
+            if card not in cards:
+                cards.append(card)
+        return tuple(cards)
+
+    def card_of(self, camera: Camera) -> ModelCard:
+        return self.card if camera.settings.model is None else self.named_cards[camera.settings.model]
+
+    def blame_model(self, error: SightdError, card: ModelCard) -> SightdError:
         """A model that cannot load is bad configuration, unless trying again might fetch it or find the GPU well."""
         if isinstance(error, DownloadError | DeviceError) or not self.config.places:
             return error
         places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
-        return ConfigError(f"{places.get(setting, places['model'])}: {error}")
+        named_at = places["model"]
+        if card != self.card:
+            named_at = next(it.model_place for it in self.config.cameras if self.card_of(it) == card)
+        return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
 
 
 def read_setup(path: Path) -> Setup:
     installed = _Installed()
-    return Setup(load_config(path, installed), installed.card)
+    config = load_config(path, installed)
+    return Setup(config, installed.cards[config.engine.model], installed.cards)
 
 
 def camera_for(source: str) -> Camera:
@@ -55,15 +75,24 @@ def blame_source(name: str) -> Iterator[None]:
         raise SourceError(f'the source "{name}" raised {place_fault(cause)}') from None
 
 
+def _without_links(card: ModelCard) -> ModelCard:
+    return replace(card, files=card.files and ModelFiles(*(Path(os.path.realpath(path)) for path in card.files)))
+
+
 class _Installed:
-    card: ModelCard
+    def __init__(self) -> None:
+        self.cards: dict[str, ModelCard] = {}
 
     def backends(self) -> Sequence[str]:
         return backend_names()
 
     def model_labels(self, model: str, folder: Path) -> Sequence[str]:
-        self.card = resolve_card(model, folder)
-        return self.card.labels
+        if model not in self.cards:
+            card = resolve_card(model, folder)
+            # Two paths to one model must not load it twice.
+            same = (known for known in self.cards.values() if _without_links(known) == _without_links(card))
+            self.cards[model] = next(same, card)
+        return self.cards[model].labels
 
     def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
         name, address = find_source(address, folder)

@@ -1,39 +1,42 @@
 """The daemon's main process. It schedules and publishes, and never opens a camera or runs a model."""
 
 import asyncio
-import contextlib
 import logging
-import os
-import signal
 import time
-from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Self
 
-from sightd.core.errors import SourceError
+from sightd.core.errors import SightdError
 from sightd.core.messages import Message, detections_message, message
 from sightd.core.records import Findings, Frame
-from sightd.daemon.camera import CameraFeed
 from sightd.daemon.capture_protocol import Captured
 from sightd.daemon.engine import Engine
-from sightd.daemon.notify import notify, watchdog_period
-from sightd.daemon.outlet import Outlet
+from sightd.daemon.lane import Lane
+from sightd.daemon.notify import notify
+from sightd.daemon.outlets import Outlets
+from sightd.daemon.reloads import Reloads
+from sightd.daemon.roster import Roster
 from sightd.daemon.scheduler import Scheduler
-from sightd.daemon.setup import Setup
+from sightd.daemon.setup import Setup, read_setup
+from sightd.daemon.signals import HangUps, stop_on_signals_in_time
 from sightd.daemon.slots import SlotMaps
+from sightd.daemon.status import Status
+from sightd.daemon.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
-_PINGS_PER_PERIOD = 4
 
-
-def run_daemon(setup: Setup) -> None:
-    async def run() -> None:
-        async with Supervisor(setup) as supervisor:
+def run_daemon(path: Path, hang_ups: HangUps) -> None:
+    async def run(setup: Setup) -> None:
+        supervisor = Supervisor(setup)
+        stop_on_signals_in_time(supervisor.stop)
+        hang_ups.connect(lambda: supervisor.reload(path), supervisor.stop)
+        async with supervisor:
             await supervisor.serve()
 
-    asyncio.run(run())
+    asyncio.run(run(read_setup(path)))
 
 
 class Supervisor:
@@ -41,109 +44,115 @@ class Supervisor:
 
     def __init__(self, setup: Setup, observer: Callable[[Frame, Findings], None] | None = None) -> None:
         self._observer, self._slot_maps = observer, SlotMaps()
-        self._ready, self._stopping = asyncio.Event(), asyncio.Event()
-        self._card = setup.card
+        self._setup = setup
         self._version = version("sightd")
         self._seq = 0
-        self._outputs = [Outlet(output) for output in setup.config.outputs]
-        scheduler = Scheduler()
-        self._feeds = [CameraFeed(camera, self._publish_state, scheduler.wake) for camera in setup.config.cameras]
-        for feed in self._feeds:
-            scheduler.add(feed)
-        self._slots = [slot for feed in self._feeds for slot in feed.slots]
-        self._engine = Engine(setup, self._slots, scheduler, self._publish_findings, self._notify_status)
+        self._was_stopped = False
+        self._tasks, self._scheduler = Tasks(), Scheduler()
+        self._outlets = Outlets(self._hello)
+        self._roster = Roster(self._scheduler, self._tasks, self._publish_state)
+        self._status = Status(self._scheduler, lambda: self._engine)
+        self._reloads = Reloads(self._status, self._prepare, self._change_to)
+        self._engine = self._make_engine(setup)
 
     async def __aenter__(self) -> Self:
-        # Under nohup, a hang-up stays ignored.
-        hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
-        for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
-            asyncio.get_running_loop().add_signal_handler(number, self.stop)
-        async with contextlib.AsyncExitStack() as stack:
-            for slot in self._slots:
-                stack.callback(os.close, slot)
-            for output in self._outputs:
-                stack.push_async_callback(output.close)
-                output.open()
-            self._cleanup = stack.pop_all()
+        try:
+            self._outlets.open(self._setup.config.outputs)
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._cleanup.aclose()
+        self._roster.close()
+        await self._outlets.close(in_a_hurry=self._was_stopped)
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._was_stopped = True
+        self._tasks.ending.set()
+
+    def reload(self, path: Path) -> None:
+        self._reloads.ask(path)
 
     async def serve(self) -> None:
-        """Returns when every source has ended, on `stop`, and on SIGTERM, SIGINT or SIGHUP."""
-        jobs = (self._stopping.wait(), self._engine.run(), self._watch_cameras(), self._keep_ready())
-        tasks = [asyncio.create_task(job) for job in jobs]
-        finished, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        notify("STOPPING=1")
-        for task in unfinished:
-            task.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
-        for task in finished:
-            task.result()
+        """Returns when every source has ended, and on `stop`."""
+        self._tasks.start(self._operate())
+        try:
+            await self._tasks.ending.wait()
+        finally:
+            notify("STOPPING=1")
+            await self._tasks.finish()
 
-    async def _keep_ready(self) -> None:
-        await self._engine.loaded.wait()
-        for output in self._outputs:
-            await output.start(self._hello)
-        outputs = ", ".join(map(str, self._outputs))
-        log.info("%s runs on %s; publishing on %s", self._card.name, self._engine.backend, outputs)
-        notify("READY=1", self._status())
-        self._ready.set()
-        await self._feed_watchdog()
+    async def _operate(self) -> None:
+        self._engine.start(self._tasks)
+        self._roster.change_to(self._setup)
+        await self._engine.wait_until_loaded()
+        await self._outlets.start()
+        self._log_arrangement()
+        self._status.notify("READY=1")
+        self._engine.serve()
+        await self._roster.open_cameras()
+        self._tasks.start(self._status.keep_reporting(self._outlets.publish))
+        await self._reloads.run()
 
-    async def _watch_cameras(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            for feed in self._feeds:
-                group.create_task(feed.run(self._ready))
-        if failed := [feed.camera.name for feed in self._feeds if feed.state != "ended"]:
-            raise SourceError(f"every source has stopped, and {', '.join(failed)} did so with an error")
+    def _make_engine(self, setup: Setup) -> Engine:
+        return Engine(setup, self._scheduler, self._publish_findings, self._status.notify)
 
-    async def _feed_watchdog(self) -> None:
-        """Pings stop when this loop hangs, or when the engine has missed its deadline and is not back."""
-        period = watchdog_period()
-        while period:
-            await self._engine.loaded.wait()
-            notify("WATCHDOG=1")
-            await asyncio.sleep(period / _PINGS_PER_PERIOD)
-        await asyncio.Event().wait()
+    async def _prepare(self, setup: Setup) -> Engine:
+        """The running engine if it will do, or else a new one, which loads while the other goes on."""
+        if self._engine.can_run(setup):
+            return self._engine
+        engine = self._make_engine(setup)
+        engine.start(self._tasks)
+        try:
+            await engine.wait_until_loaded()
+        except asyncio.CancelledError:
+            engine.stop()
+            raise
+        return engine
 
-    def _status(self) -> str:
-        states = ", ".join(f"{count} {state}" for state, count in Counter(feed.state for feed in self._feeds).items())
-        return f"STATUS={' '.join(self._card.name.split())} on {self._engine.backend}; cameras: {states}"
+    async def _change_to(self, setup: Setup, engine: Engine) -> None:
+        old_setup, old_engine = self._setup, self._engine
+        try:
+            async with self._outlets.changing_to(setup.config.outputs):
+                async with self._scheduler.turn:
+                    self._roster.change_to(setup)
+                    self._setup, self._engine = setup, engine
+                    engine.adopt(setup)
+                    if engine is not old_engine:
+                        old_engine.stop()
+                        engine.serve()
+                    if engine is not old_engine or setup.config.cameras != old_setup.config.cameras:
+                        self._outlets.publish(self._hello())
+                await self._roster.open_cameras()
+        except SightdError:
+            if engine is not old_engine:
+                engine.stop()
+            raise
+        self._log_arrangement("reloaded: ")
 
-    def _notify_status(self) -> None:
-        notify(self._status())
+    def _log_arrangement(self, prefix: str = "") -> None:
+        models = ", ".join(f"{card.name} runs on {self._engine.backend_of(card)}" for card in self._engine.cards)
+        log.info("%s%s; publishing on %s", prefix, models, self._outlets)
 
     def _hello(self) -> Message:
-        return message(
-            "hello",
-            seq=self._seq,
-            time=round(time.time(), 3),
-            version=self._version,
-            model=self._card.name,
-            backend=self._engine.backend,
-            labels=self._card.labels,
-            cameras={feed.camera.name: feed.status for feed in self._feeds},
-        )
+        fields = self._status.hello_fields(self._setup.cards[0])
+        return message("hello", seq=self._seq, time=round(time.time(), 3), version=self._version, **fields)
 
-    def _publish_state(self, feed: CameraFeed) -> None:
+    def _publish_state(self, lane: Lane) -> None:
         self._seq += 1
-        self._publish(
-            message("camera", camera=feed.camera.name, seq=self._seq, time=round(time.time(), 3), **feed.status)
+        self._outlets.publish(
+            message("camera", camera=lane.name, seq=self._seq, time=round(time.time(), 3), **lane.feed.status)
         )
-        self._notify_status()
+        self._status.notify()
 
-    def _publish_findings(self, feed: CameraFeed, frame: Captured, findings: Findings) -> None:
+    def _publish_findings(self, lane: Lane, frame: Captured, findings: Findings) -> None:
         self._seq += 1
-        self._publish(
+        self._outlets.publish(
             detections_message(
-                camera=feed.camera.name,
+                camera=lane.name,
                 seq=self._seq,
-                frame=frame.index,
+                frame=lane.count_analysed(frame),
                 time=frame.wall_time,
                 age=time.monotonic() - frame.monotonic_time,
                 size=frame.format.upright_size,
@@ -152,7 +161,3 @@ class Supervisor:
         )
         if self._observer:
             self._observer(self._slot_maps.frame(frame.slot, frame.format), findings)
-
-    def _publish(self, content: Message) -> None:
-        for output in self._outputs:
-            output.publish(content)

@@ -1,0 +1,95 @@
+"""The outputs that are open, and how they change at a reload."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+
+from sightd.config.schema import Plugin
+from sightd.core.errors import SightdError
+from sightd.core.messages import Message
+from sightd.daemon.outlet import Outlet
+
+log = logging.getLogger(__name__)
+
+_CLOSE_SECONDS = 5.0
+_HURRIED_CLOSE_SECONDS = 0.8
+
+
+class Outlets:
+    def __init__(self, hello: Callable[[], Message]) -> None:
+        self._hello = hello
+        self._serving: list[Outlet] = []
+        self._unclosed: list[Outlet] = []
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self._serving))
+
+    def open(self, plugins: Iterable[Plugin]) -> None:
+        for plugin in plugins:
+            self._unclosed.append(outlet := Outlet(plugin))
+            outlet.open()
+
+    async def start(self) -> None:
+        for outlet in self._unclosed:
+            await outlet.start(self._hello)
+        self._serving = list(self._unclosed)
+
+    def publish(self, content: Message) -> None:
+        for outlet in self._serving:
+            if content["type"] != "status" or outlet.wants_status:
+                outlet.publish(content)
+
+    async def close(self, *, in_a_hurry: bool) -> None:
+        await self._close(self._unclosed, _HURRIED_CLOSE_SECONDS if in_a_hurry else _CLOSE_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def changing_to(self, plugins: tuple[Plugin, ...]) -> AsyncIterator[None]:
+        """Adds the new outputs, and after the block closes the old ones. A `SightdError` undoes it all."""
+        before = [outlet.plugin for outlet in self._serving]
+        try:
+            for plugin in plugins:
+                if plugin not in before:
+                    await self._add_or_replace(plugin)
+            yield
+        except SightdError:
+            await self._restore(before)
+            raise
+        await self._close(outlet for outlet in self._serving if outlet.plugin not in plugins)
+
+    async def _add_or_replace(self, plugin: Plugin) -> None:
+        outlet = Outlet(plugin)
+        try:
+            await self._add(outlet)
+        except SightdError:
+            # Its predecessor may hold the path or the port. One that is elsewhere keeps its subscribers.
+            rivals = [it for it in self._serving if it.plugin.name == plugin.name and str(it) == str(outlet)]
+            if not rivals:
+                raise
+            await self._close(rivals)
+            await self._add(Outlet(plugin))
+
+    async def _add(self, outlet: Outlet) -> None:
+        self._unclosed.append(outlet)
+        try:
+            outlet.open()
+            await outlet.start(self._hello)
+        except SightdError:
+            await self._close([outlet])
+            raise
+        self._serving.append(outlet)
+
+    async def _restore(self, plugins: list[Plugin]) -> None:
+        await self._close(outlet for outlet in self._serving if outlet.plugin not in plugins)
+        for plugin in plugins:
+            if all(outlet.plugin != plugin for outlet in self._serving):
+                try:
+                    await self._add(Outlet(plugin))
+                except SightdError as error:
+                    log.error('the output "%s" stays closed until the next reload: %s', plugin.name, error)
+
+    async def _close(self, outlets: Iterable[Outlet], seconds: float = _CLOSE_SECONDS) -> None:
+        closing = list(outlets)
+        self._serving = [outlet for outlet in self._serving if outlet not in closing]
+        self._unclosed = [outlet for outlet in self._unclosed if outlet not in closing]
+        await asyncio.gather(*(outlet.close(seconds) for outlet in closing))

@@ -1,0 +1,83 @@
+"""What signals mean to the daemon. This imports little, so that it can be in place before the rest has loaded."""
+
+import asyncio
+import atexit
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+_LAST_SECOND = 1.8
+# A terminal emulator may send the signal before it closes the terminal.
+_SECOND_LOOK_SECONDS = 1.0
+
+
+class HangUps:
+    """SIGHUP asks for a reload, unless it comes because the terminal has gone. From now on, none is missed."""
+
+    def __init__(self) -> None:
+        self._came_early = False
+        # Under nohup, the daemon is meant to outlive its terminal.
+        self._needs_terminal = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN and _has_terminal()
+        signal.signal(signal.SIGHUP, self._note)
+
+    def connect(self, reload: Callable[[], None], stop: Callable[[], None]) -> None:
+        loop = asyncio.get_running_loop()
+
+        def stop_if_abandoned() -> None:
+            if self._is_abandoned():
+                stop()
+
+        def respond() -> None:
+            (stop if self._is_abandoned() else reload)()
+            loop.call_later(_SECOND_LOOK_SECONDS, stop_if_abandoned)
+
+        loop.add_signal_handler(signal.SIGHUP, respond)
+        if self._came_early:
+            respond()
+
+    def _note(self, *_: object) -> None:
+        if self._is_abandoned():
+            sys.exit(0)
+        self._came_early = True
+
+    def _is_abandoned(self) -> bool:
+        return self._needs_terminal and not _has_terminal()
+
+
+def stop_on_signals(stop: Callable[[], None]) -> None:
+    """For a daemon with nothing to reload, a hang-up is an end too."""
+    hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+    for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+
+
+def stop_on_signals_in_time(stop: Callable[[], None]) -> None:
+    """Ends the process even if an output blocks the event loop or keeps a thread. The kernel then kills the workers."""
+    signal.signal(signal.SIGALRM, _give_up)
+    atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+        # The loop still hears of the signal, through its wake-up descriptor.
+        signal.signal(number, _start_countdown)
+
+
+def _start_countdown(*_: object) -> None:
+    if not signal.getitimer(signal.ITIMER_REAL)[0]:
+        signal.setitimer(signal.ITIMER_REAL, _LAST_SECOND)
+
+
+def _give_up(*_: object) -> None:
+    log.error("stopping took more than %g s, so the rest is skipped", _LAST_SECOND)
+    os._exit(0)
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
