@@ -2,16 +2,20 @@
 
 import asyncio
 import logging
+import signal
 import time
 from collections.abc import Callable
 
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import CameraState
-from sightd.daemon.capture_protocol import Captured, CaptureJob, Damaged, Ended, Release, Skipped
+from sightd.core.records import Size
+from sightd.daemon.allowance import Allowance
+from sightd.daemon.capture_protocol import Blank, Captured, CaptureJob, Damaged, Ended, Frozen, Release, Skipped
 from sightd.daemon.process import Worker, WorkerLostError, spawn
 from sightd.daemon.protocol import Failed
 from sightd.daemon.slots import create_slot
+from sightd.daemon.suspension import lost_if_suspended
 from sightd.plugins.registry import SOURCES
 
 log = logging.getLogger(__name__)
@@ -22,6 +26,9 @@ _START_SECONDS = 60.0
 # Opening a camera and waiting for a key frame take longer than one frame.
 _CONNECT_FACTOR = 2
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 10.0
+# How a worker ends when somebody kills it, which says nothing about its camera.
+_KILLED = (signal.strsignal(signal.SIGKILL), signal.strsignal(signal.SIGTERM), "exit status 0")
+_LOUD_ATTEMPTS = 3
 
 
 class CameraFeed:
@@ -42,6 +49,12 @@ class CameraFeed:
         self._worker: Worker | None = None
         self._next_index = 0
         self._unusable: SightdError | None = None
+        self._size: Size | None = None
+        self._was_frozen = False
+        self._failures = 0
+        """Since the last frame."""
+        self._new_reasons, self._new_sizes = Allowance(3, every=300), Allowance(5, every=300)
+        self._blank_warnings = Allowance(1, every=86_400)
 
     @property
     def status(self) -> dict[str, str]:
@@ -78,10 +91,15 @@ class CameraFeed:
                 reason = str(error)
             except WorkerLostError as cause:
                 reason = f"the capture worker stopped ({cause})"
+                if str(cause) in _KILLED:
+                    delay = _FIRST_RETRY_SECONDS
+            self._failures += 1
             if self.newest:
                 self.release(self.take())
             await self._all_released()
-            self._set_state("offline", reason)
+            # A dead camera may fail in another way each time. The latest reason gets through in the end.
+            if self.state != "offline" or (reason != self.reason and self._new_reasons.take()):
+                self._set_state("offline", reason)
             if permanent:
                 return
             if self._next_index > first_index and time.monotonic() - started > _LAST_RETRY_SECONDS:
@@ -95,8 +113,10 @@ class CameraFeed:
             await ready.wait()
             self._worker = worker
             try:
-                worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index))
-                await self._follow(worker)
+                quiet = self._failures >= _LOUD_ATTEMPTS
+                worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index, self._was_frozen, quiet))
+                async with lost_if_suspended(worker._process.pid, self.camera.settings.timeout):
+                    await self._follow(worker)
             finally:
                 self._worker = None
         await self._all_released()
@@ -106,12 +126,14 @@ class CameraFeed:
     async def _follow(self, worker: Worker) -> None:
         between_frames = self.camera.settings.timeout if self._pace == "camera" else None
         deadline: float | None = _START_SECONDS
+        damaged_since: float | None = None
         while not self._unusable:
             try:
                 report = await worker.receive(deadline)
             except TimeoutError:
                 raise SourceError(f"no frame for {deadline:g} s") from None
             deadline = between_frames
+            damaged_since = (damaged_since or time.monotonic()) if isinstance(report, Damaged) else None
             match report:
                 case Captured():
                     self._accept(report)
@@ -120,6 +142,13 @@ class CameraFeed:
                 case Damaged(index):
                     self._next_index = index + 1
                     self.damaged += 1
+                    self._check_damage(damaged_since)
+                case Frozen(index):
+                    self._next_index, self._was_frozen = index + 1, True
+                    raise SourceError(f"the picture is frozen: no change for {self.camera.settings.frozen_after:g} s")
+                case Blank():
+                    if self._blank_warnings.take():
+                        log.warning("%s shows a blank picture; is it dark, or is the lens covered?", self.camera.name)
                 case Failed(error):
                     raise error
                 case Ended():
@@ -127,7 +156,19 @@ class CameraFeed:
                 case _:
                     deadline = between_frames and between_frames * _CONNECT_FACTOR
 
+    def _check_damage(self, since: float | None) -> None:
+        """A stream may need a key frame to recover, so it gets as long as for its first frame."""
+        most = self.camera.settings.timeout * _CONNECT_FACTOR
+        if self._pace == "camera" and since and time.monotonic() - since > most:
+            raise SourceError(f"only damaged frames for {most:g} s")
+
     def _accept(self, frame: Captured) -> None:
+        self._failures, self._was_frozen = 0, False
+        if self.state == "offline":
+            self._new_reasons.refill()
+        before, self._size = self._size, frame.format.upright_size
+        if before and before != self._size and self._pace != "stills" and self._new_sizes.take():
+            log.warning("%s changed its size from %dx%d to %dx%d", self.camera.name, *before, *self._size)
         if self.newest:
             self.overtaken += 1
             self.release(self.take())

@@ -12,6 +12,9 @@ class CaptureJob:
     free_slots: tuple[int, ...]
     """A slot goes by its file descriptor, which is the same in every process."""
     first_index: int
+    was_frozen: bool = False
+    quiet: bool = False
+    """The camera keeps failing, so whatever its drivers print before a frame comes has been seen already."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Captured:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A frame came, and `fps` left it out."""
+    """A frame came, and `fps` left it out or the picture may still be frozen."""
 
     index: int
 
@@ -42,6 +45,18 @@ class Damaged:
     """A frame came that cannot be used."""
 
     index: int
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """The picture has not changed for `frozen_after`. The worker does no more."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Blank:
+    """The picture has not changed either, but is what a sound camera shows in the dark."""
 
 
 @dataclass(frozen=True)

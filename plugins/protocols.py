@@ -20,8 +20,8 @@ may end. Stills wait for the engine, so that each one is analysed."""
 class Offer:
     """A frame that is decoded or converted only if it will be analysed."""
 
-    make: Callable[[], Frame] | None
-    """None for a damaged frame, which is only counted."""
+    make: Callable[[], Frame | None] | None
+    """Called at most once, before the next is asked for. None, here or from the call, is a damaged frame."""
 
 
 class Source(Protocol):
