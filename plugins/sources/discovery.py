@@ -3,16 +3,15 @@
 import importlib.util
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 from sightd.core.errors import SourceError
+from sightd.plugins.sources.device_faults import DEVICES, describe_fault, why_hidden
 from sightd.plugins.sources.picamera import import_picamera2
-from sightd.plugins.sources.v4l2 import PIXELS, describe_fault
+from sightd.plugins.sources.v4l2 import PIXELS
 from sightd.plugins.sources.v4l2_device import Device
 
 log = logging.getLogger(__name__)
 
-DEVICES = Path("/dev")
 # These nodes capture, but are only parts of a camera that libcamera or an ISP puts together.
 _PIPELINE_DRIVERS = ("bcm2835-isp", "pispbe", "rkcif", "rp1-cfe", "unicam")
 
@@ -24,16 +23,25 @@ class FoundCamera:
 
 
 def find_cameras() -> list[FoundCamera]:
-    return [*_pi_cameras(), *_v4l2_cameras()]
+    cameras, problems = survey_cameras()
+    for problem in problems:
+        log.warning("%s", problem)
+    return cameras
 
 
-def _pi_cameras() -> list[FoundCamera]:
+def survey_cameras() -> tuple[list[FoundCamera], list[str]]:
+    """The cameras, and what kept others from being seen."""
+    problems = [hidden] if (hidden := why_hidden()) else []
+    return [*_pi_cameras(problems), *_v4l2_cameras(problems)], problems
+
+
+def _pi_cameras(problems: list[str]) -> list[FoundCamera]:
     if importlib.util.find_spec("picamera2") is None:
         return []
     try:
         listed = import_picamera2().global_camera_info()
     except (SourceError, RuntimeError, OSError) as error:
-        log.warning("cannot look for Raspberry Pi cameras: %s", error)
+        problems.append(f"cannot look for Raspberry Pi cameras: {error}")
         return []
     # libcamera lists USB cameras too, but they are read better as V4L2 devices.
     return [
@@ -43,7 +51,7 @@ def _pi_cameras() -> list[FoundCamera]:
     ]
 
 
-def _v4l2_cameras() -> list[FoundCamera]:
+def _v4l2_cameras(problems: list[str]) -> list[FoundCamera]:
     stable_names = {link.resolve(): link for link in DEVICES.glob("v4l/by-id/*")}
     found = []
     for node in sorted(DEVICES.glob("video[0-9]*"), key=lambda node: (len(node.name), node.name)):
@@ -52,7 +60,7 @@ def _v4l2_cameras() -> list[FoundCamera]:
                 if device.driver not in _PIPELINE_DRIVERS and PIXELS.keys() & set(device.formats()):
                     found.append(FoundCamera(str(stable_names.get(node.resolve(), node)), device.card))
         except OSError as cause:
-            log.warning("%s", describe_fault(str(node), cause))
+            problems.append(describe_fault(str(node), cause))
         except SourceError:
             continue
     return found

@@ -3,17 +3,20 @@
 FFmpeg's own V4L2 reader is not used: it ignores `bytesperline` and the driver's colour tags.
 """
 
-import errno
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Literal
 
+from sightd.core import limits
 from sightd.core.errors import SourceError
 from sightd.core.options import Dimensions
 from sightd.core.records import Bytes, Frame, FrameFormat
-from sightd.imaging.frames import frame_from_av, frame_from_buffer
-from sightd.plugins.protocols import Pace
-from sightd.plugins.sources.v4l2_device import Device
+from sightd.imaging.frames import check_picture_size, frame_from_av, frame_from_buffer
+from sightd.plugins.protocols import Offer, Pace
+from sightd.plugins.sources.device_faults import describe_fault
+from sightd.plugins.sources.orientation import OrientationOptions, orient
+from sightd.plugins.sources.v4l2_device import AppliedFormat, Device
 
 # Best first. V4L2's codes give the bytes in memory order.
 PIXELS = {
@@ -27,18 +30,10 @@ PIXELS = {
     "JPEG": None,
     "GREY": "gray",
 }
-_ADVICE = {
-    errno.ENOENT: "is the camera plugged in? /dev/v4l/by-id/ has names that do not change",
-    errno.ENODEV: "the camera was unplugged",
-    errno.EACCES: 'add this user to the group "video"',
-    errno.EPERM: "allow it in the service's DeviceAllow=",
-    errno.EBUSY: "another program is using the camera",
-    errno.ENOTTY: "it is not a V4L2 device",
-}
 
 
 @dataclass(frozen=True)
-class V4l2Options:
+class V4l2Options(OrientationOptions):
     resolution: Dimensions | None = None
     """By default, the size that the device is set to."""
     format: Literal["YUYV", "NV12", "YU12", "UYVY", "RGB3", "BGR3", "MJPG", "JPEG", "GREY"] | None = None
@@ -52,22 +47,24 @@ class V4l2Source:
         self._path = address
         self._options = options
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Offer, None, None]:
         try:
+            # By the name as it was written, so that a link is followed to wherever the camera is now.
             with Device(self._path) as device:
                 applied = device.set_format(self._choose(device.formats()), self._options.resolution)
                 if applied.code not in PIXELS:
                     raise SourceError(f"{self._path} insists on the format {applied.code}, which sightd cannot read")
-                if (pixels := PIXELS[applied.code]) is None:
-                    yield from _decode_jpegs(device.stream())
-                    return
-                # Monochrome sensors use every level, and leave the tag at its default.
-                full_range = applied.full_range or pixels == "gray"
-                layout = FrameFormat(pixels, applied.width, applied.height, applied.matrix, full_range)
+                check_picture_size(applied.width, applied.height)
+                pixels = PIXELS[applied.code]
+                read = _raw_reader(pixels, applied) if pixels else _jpeg_reader()
                 for data in device.stream():
-                    yield frame_from_buffer(layout, data, applied.stride or layout.plane_shapes[0][1])
+                    yield Offer(None if data is None else partial(self._make_frame, read, data))
         except OSError as cause:
             raise SourceError(describe_fault(self._path, cause)) from None
+
+    def _make_frame(self, read: Callable[[Bytes], Frame | None], data: Bytes) -> Frame | None:
+        frame = read(data)
+        return frame and orient(frame, self._options)
 
     def _choose(self, offered: list[str]) -> str:
         for code in [self._options.format] if self._options.format else PIXELS:
@@ -77,17 +74,30 @@ class V4l2Source:
         raise SourceError(f"{self._path} does not offer {wanted}; it has {', '.join(offered) or 'none'}")
 
 
-def describe_fault(path: str, cause: OSError) -> str:
-    return f"{path}: {cause.strerror}; {_ADVICE.get(cause.errno or 0, 'the driver reported a fault')}"
+def _raw_reader(pixels: str, applied: AppliedFormat) -> Callable[[Bytes], Frame | None]:
+    # Monochrome sensors use every level, and leave the tag at its default.
+    layout = FrameFormat(pixels, applied.width, applied.height, applied.matrix, applied.full_range or pixels == "gray")
+
+    def read(data: Bytes) -> Frame | None:
+        try:
+            return frame_from_buffer(layout, data, applied.stride or layout.plane_shapes[0][1])
+        except SourceError:
+            # Cut short, which not every driver flags.
+            return None
+
+    return read
 
 
-def _decode_jpegs(buffers: Iterator[Bytes]) -> Iterator[Frame]:
+def _jpeg_reader() -> Callable[[Bytes], Frame | None]:
     import av
 
     decoder = av.CodecContext.create("mjpeg", "r")
-    for data in buffers:
+    decoder.options = {"max_pixels": str(limits.MAX_PICTURE_PIXELS)}
+
+    def read(data: Bytes) -> Frame | None:
         try:
-            yield from map(frame_from_av, decoder.decode(av.Packet(data.tobytes())))
+            return next(map(frame_from_av, decoder.decode(av.Packet(data.tobytes()))), None)
         except av.FFmpegError:
-            # USB cameras send a broken frame now and then. A run of them misses the frame deadline.
-            continue
+            return None
+
+    return read

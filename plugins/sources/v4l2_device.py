@@ -103,8 +103,8 @@ class Device:
         stride = pixels.plane_fmt[0].bytesperline if self._planar else pixels.bytesperline
         return AppliedFormat(_code_text(pixels.pixelformat), pixels.width, pixels.height, stride, matrix, full)
 
-    def stream(self) -> Iterator[Bytes]:
-        """Each whole frame's bytes, valid until the next is asked for. Damaged frames are left out."""
+    def stream(self) -> Iterator[Bytes | None]:
+        """Each frame's bytes, valid until the next is asked for, or None for a damaged frame."""
         wanted = v4l2.v4l2_requestbuffers(count=_BUFFERS, type=self._type, memory=v4l2.V4L2_MEMORY_MMAP)
         memory = []
         for index in range(self._call(v4l2.VIDIOC_REQBUFS, wanted).count):
@@ -117,8 +117,8 @@ class Device:
         while True:
             buffer, plane = self._buffer_call(v4l2.VIDIOC_DQBUF)
             start, end = (plane.data_offset, plane.bytesused) if self._planar else (0, buffer.bytesused)
-            if end > start and not buffer.flags & v4l2.V4L2_BUF_FLAG_ERROR:
-                yield memory[buffer.index][start:end]
+            is_whole = end > start and not buffer.flags & v4l2.V4L2_BUF_FLAG_ERROR
+            yield memory[buffer.index][start:end] if is_whole else None
             self._buffer_call(v4l2.VIDIOC_QBUF, buffer.index)
 
     def _pixel_format(self, whole: Any) -> Any:

@@ -8,9 +8,11 @@ import os
 import numpy as np
 import pytest
 import videodev2 as v4l2
+from PIL import Image
 
 from sightd import SightdError
 from sightd.imaging.scaler import Scaler
+from sightd.plugins.sources import device_faults
 from sightd.plugins.sources.v4l2 import V4l2Options, V4l2Source
 from tests.support.servers import jpeg
 
@@ -19,6 +21,12 @@ WIDTH, HEIGHT, STRIDE = 44, 16, 160
 
 def padded(row, rows=HEIGHT, stride=STRIDE):
     return bytes(row).ljust(stride, b"\xff") * rows
+
+
+@pytest.fixture(autouse=True)
+def _no_real_nodes(monkeypatch, tmp_path):
+    monkeypatch.setattr(device_faults, "DEVICES", tmp_path)
+    monkeypatch.setattr(device_faults, "KERNEL_NODES", tmp_path / "sys")
 
 
 @pytest.fixture
@@ -63,7 +71,8 @@ def camera(monkeypatch, tmp_path):
     return camera
 
 
-def assert_red(frame):
+def assert_red(offer):
+    frame = offer.make()
     assert frame.format.upright_size == (WIDTH, HEIGHT)
     assert np.abs(Scaler().scale(frame, (32, 32)).astype(int) - (255, 0, 0)).max() <= 3
 
@@ -85,12 +94,83 @@ def assert_red(frame):
 )
 def test_red_arrives_red_at_the_drivers_size_and_stride(camera, code, data, tags):
     frames = camera(code, [data, None, data, data, data], **tags)
-    for _ in range(4):
+    assert_red(next(frames))
+    assert next(frames).make is None
+    for _ in range(3):
         assert_red(next(frames))
 
 
-def test_a_broken_jpeg_is_passed_over(camera):
-    assert_red(next(camera("MJPG", [b"junk" * 50, jpeg(np.full((HEIGHT, WIDTH, 3), (255, 0, 0), np.uint8))])))
+@pytest.mark.parametrize(
+    ("code", "whole"),
+    [("MJPG", jpeg(np.full((HEIGHT, WIDTH, 3), (255, 0, 0), np.uint8))), ("RGB3", padded([255, 0, 0] * 44))],
+    ids=["MJPG", "RGB3"],
+)
+def test_a_broken_frame_shows_only_when_it_is_made_and_spoils_no_other(camera, code, whole):
+    frames = camera(code, [b"junk" * 50, whole])
+    assert next(frames).make() is None
+    assert_red(next(frames))
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+@pytest.mark.parametrize(("hflip", "vflip"), [(False, False), (True, False), (False, True), (True, True)])
+def test_the_picture_is_turned_clockwise_and_then_flipped(camera, rotation, hflip, vflip):
+    stored = np.random.default_rng(0).integers(0, 256, (HEIGHT, STRIDE), np.uint8)
+    frames = camera("RGB3", [stored.tobytes()], options=V4l2Options(rotation=rotation, hflip=hflip, vflip=vflip))
+    frame = next(frames).make()
+    expected = Image.fromarray(stored[:, : 3 * WIDTH].reshape(HEIGHT, WIDTH, 3)).rotate(-rotation, expand=True)
+    expected = np.asarray(expected)[:: -1 if vflip else 1, :: -1 if hflip else 1]
+    assert np.array_equal(Scaler().scale(frame, frame.format.upright_size), expected)
+
+
+def test_a_stable_name_is_followed_anew_after_a_replug(camera, tmp_path):
+    link, red = tmp_path / "usb-Webcam", padded([255, 0, 0] * 44)
+    source = V4l2Source(str(link), V4l2Options())
+    with pytest.raises(SightdError, match="plugged in"):
+        next(source.frames())
+
+    camera("RGB3", [red, errno.ENODEV, red])
+    link.symlink_to("video0")
+    assert_red(next(frames := source.frames()))
+    with pytest.raises(SightdError, match=r"usb-Webcam \(.*/video0\): .*unplugged"):
+        next(frames)
+
+    (tmp_path / "video0").rename(tmp_path / "video2")
+    link.unlink()
+    link.symlink_to("video2")
+    assert_red(next(frames := source.frames()))
+
+
+@pytest.mark.parametrize(
+    ("number", "advice"),
+    [
+        (errno.EACCES, 'the group "video"'),
+        (errno.EPERM, "sandbox.*DeviceAllow="),
+        (errno.ENOENT, "plugged in"),
+        (errno.EBUSY, "another program.*fuser -v .*/video7"),
+    ],
+)
+def test_each_refusal_to_open_has_its_own_fix(number, advice, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", refuse)
+        with pytest.raises(SightdError, match=f"video7: {os.strerror(number)}; .*{advice}"):
+            next(V4l2Source(str(tmp_path / "video7"), V4l2Options()).frames())
+
+
+def test_a_node_that_only_root_may_use_needs_a_udev_rule():
+    assert "udev rule" in device_faults.describe_fault("/dev/null", OSError(errno.EACCES, ""))
+
+
+@pytest.mark.parametrize("name", ["video0", "v4l/by-id/usb-Webcam"])
+def test_a_camera_that_the_kernel_has_but_a_sandbox_hides(name, tmp_path):
+    (tmp_path / "sys/video0").mkdir(parents=True)
+    with pytest.raises(SightdError, match="PrivateDevices="):
+        next(V4l2Source(str(tmp_path / name), V4l2Options()).frames())
+    (tmp_path / "video0").touch()
+    with pytest.raises(SightdError, match="plugged in"):
+        next(V4l2Source(str(tmp_path / "video1"), V4l2Options()).frames())
 
 
 @pytest.mark.parametrize(("number", "advice"), [(errno.ENODEV, "unplugged"), (errno.EBUSY, "another program")])

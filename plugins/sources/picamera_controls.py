@@ -1,0 +1,113 @@
+"""Turns the text of a configuration into libcamera's controls.
+
+libcamera clips a value that is out of range without a word, and aborts on a list of the wrong length.
+"""
+
+import importlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from sightd.core.errors import SourceError, excerpt, suggest
+
+Written = str | tuple[str, ...]
+
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# For a libcamera whose Python binding does not yet tell a control's length.
+_LENGTHS = {"FrameDurationLimits": 2, "ColourGains": 2, "ColourCorrectionMatrix": 9}
+_SHAPES = {"Rectangle": 4, "Size": 2}
+_LONGEST_LIST = 64
+# For these, picamera2 takes 0 to mean automatic.
+_ZERO_IS_AUTOMATIC = ("ExposureTime", "AnalogueGain")
+# The limits are float32s, and a frame's duration is cut to whole microseconds.
+_SLACK = 1e-4
+
+
+def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]:
+    """`camera` must be configured, as the limits depend on the sensor's mode."""
+    controls = {}
+    for name, value in written.items():
+        try:
+            controls[name] = _read(name, [str(it) for it in (value if isinstance(value, tuple) else [value])], camera)
+        except ValueError as problem:
+            raise SourceError(f"the control {excerpt(name)}: {problem}") from None
+    return controls
+
+
+def longest_frame_seconds(controls: Mapping[str, Any]) -> float:
+    if "FrameRate" in controls:
+        return float(1 / controls["FrameRate"])
+    return float(max(controls.get("FrameDurationLimits", [0])) / 1e6)
+
+
+def _read(name: str, words: list[str], camera: Any) -> Any:
+    limits = {known: (low, high) for known, (low, high, _) in camera.camera_controls.items()}
+    if "FrameDurationLimits" in limits:
+        # picamera2's own, which it turns into the other.
+        shortest, longest = (max(1, it[0] if isinstance(it, tuple) else it) for it in limits["FrameDurationLimits"])
+        limits["FrameRate"] = 1e6 / longest, 1e6 / shortest
+    if name not in limits:
+        raise ValueError(f"this camera does not have it; {_suggest_name(name, list(limits))}")
+    identity = None if name == "FrameRate" else camera.camera_ctrl_info[name][0]
+    kind = "Float" if identity is None else identity.type.name
+    is_list = getattr(identity, "isArray", name in _LENGTHS)
+
+    if kind in _SHAPES:
+        _check_length(words, _SHAPES[kind])
+        shape = tuple(_number(word, int, 0, 2**31 - 1) for word in words)
+        return [shape] if is_list else shape
+    length = getattr(identity, "size", _LENGTHS.get(name, 1)) if is_list else 1
+    # A list of any length has the largest size_t for its size.
+    _check_length(words, length if length <= _LONGEST_LIST else min(max(len(words), 1), _LONGEST_LIST))
+    values = [_value(name, kind, word, *limits[name]) for word in words]
+    return tuple(values) if is_list else values[0]
+
+
+def _value(name: str, kind: str, word: str, low: Any, high: Any) -> Any:
+    if kind == "Bool":
+        if word.lower() not in _TRUTHS:
+            raise ValueError(f"expected true or false, found {excerpt(word)}")
+        return _TRUTHS[word.lower()]
+    if not kind.startswith(("Float", "Integer", "Unsigned", "Byte")):
+        raise ValueError(f"sightd cannot set a control of the type {kind}")
+    if word == "0" and name in _ZERO_IS_AUTOMATIC:
+        return 0
+    if not isinstance(low, int | float) or not isinstance(high, int | float):
+        low, high = -(2**31), 2**31 - 1
+    if (modes := _modes(name, low, high)) and not word.isdecimal():
+        for mode, number in modes.items():
+            if mode.lower() == word.lower():
+                return number
+        raise ValueError(f"it has no mode {excerpt(word)}; choose from {', '.join(modes)}")
+    return _number(word, float if kind == "Float" else int, low, high)
+
+
+def _number(word: str, kind: type[float], low: float, high: float) -> float:
+    slack = _SLACK if kind is float else 0
+    try:
+        if math.isfinite(value := kind(word)) and low - abs(low) * slack <= value <= high + abs(high) * slack:
+            return value
+    except (ValueError, OverflowError):
+        pass
+    wanted = f"a number from {low:g} to {high:g}" if kind is float else f"a whole number from {low} to {high}"
+    raise ValueError(f"expected {wanted}, found {excerpt(word)}")
+
+
+def _modes(name: str, low: float, high: float) -> dict[str, int]:
+    controls = importlib.import_module("libcamera").controls
+    for vendor in (controls, getattr(controls, "draft", None), getattr(controls, "rpi", None)):
+        if modes := getattr(vendor, f"{name}Enum", None):
+            return {mode: int(number) for mode, number in modes.__members__.items() if low <= int(number) <= high}
+    return {}
+
+
+def _check_length(words: list[str], length: int) -> None:
+    if len(words) != length:
+        raise ValueError(f"expected {'one value' if length == 1 else f'a list of {length}'}, found {len(words)}")
+
+
+def _suggest_name(name: str, known: list[str]) -> str:
+    """`suggest` compares in lower case."""
+    advice = suggest(name, [it.lower() for it in known])
+    nearest = next((it for it in known if f'"{it.lower()}"' in advice), None)
+    return f'did you mean "{nearest}"?' if nearest else f"it has {', '.join(sorted(known)) or 'none'}"
