@@ -8,11 +8,17 @@ from sightd.core.messages import to_json
 
 
 def register(commands: Commands) -> None:
-    add_command(commands, "doctor", "list the GPUs, say what they lack, and check every backend", doctor)
+    parser = add_command(commands, "doctor", "check the GPUs, backends, cameras and board, or probe a camera", doctor)
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="SOURCE",
+        help="probe only this: a device, a URL without a login, or a .yaml configuration for all of its cameras",
+    )
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.doctor.sections import examine
+    from sightd.daemon.doctor.sections import examine, examine_sources
 
     arguments.status = 0
 
@@ -23,11 +29,14 @@ def doctor(arguments: argparse.Namespace) -> int:
             print(to_json(section))
             return
         title, lines = _SECTIONS[section["section"]]
-        print(title)
+        print_line(title.format_map(section))
         for line in lines(section):
             print_line(f"  {line}")
 
-    examine(show)
+    if arguments.sources:
+        examine_sources(arguments.sources, show)
+    else:
+        examine(show)
     return int(arguments.status)
 
 
@@ -65,8 +74,38 @@ def _backend_lines(section: dict[str, Any]) -> Iterator[str]:
         yield f"{name:9} {outcome.get(it['result'], 'unavailable: {reason}').format_map(it)}"
 
 
+def _camera_lines(section: dict[str, Any]) -> Iterator[str]:
+    yield from (f"{it['source']}: {it['description']}" for it in section["cameras"])
+    if section["failure"]:
+        yield f"FAILED: {section['failure']}"
+    elif not section["cameras"]:
+        yield 'none was found; "sightd doctor URL" tries one on the network'
+    yield from (f"warning: {it}" for it in section["warnings"])
+
+
+def _board_lines(section: dict[str, Any]) -> Iterator[str]:
+    yield from (f"{it['name']}: {it['celsius']:.0f} C" for it in section["zones"])
+    yield from (f"CPU {it['cpus']}: up to {it['allowed_mhz']} MHz, {it['governor']}" for it in section["cpus"])
+    if not section["zones"] and not section["cpus"]:
+        yield "it reports no temperature and no CPU frequency"
+    yield from (f"warning: {it}" for it in section["warnings"])
+
+
+def _probe_lines(section: dict[str, Any]) -> Iterator[str]:
+    if not section["ok"]:
+        yield f"FAILED: {section['reason']}"
+        return
+    rate = f", {section['fps']:.3g} frames a second" if section["fps"] else ""
+    yield f"{section['width']}x{section['height']} {section['format']}{rate}"
+    if section["damaged"]:
+        yield f"warning: {section['damaged']} damaged frame(s)"
+
+
 _SECTIONS = {
     "opencl": ("OpenCL devices", _opencl_lines),
     "cache": ("Cache", _cache_lines),
     "backends": ("Backends, against numpy", _backend_lines),
+    "cameras": ("Cameras", _camera_lines),
+    "board": ("Board", _board_lines),
+    "probe": ("{camera} ({source})", _probe_lines),
 }

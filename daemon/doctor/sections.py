@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,10 @@ from sightd.backends.registry import GPU_BACKEND, backend_names, compile_options
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
 from sightd.daemon.doctor.examiner import Examiner
+from sightd.daemon.doctor.health import board_health
+from sightd.daemon.doctor.probe import cameras_to_probe, probe
 from sightd.daemon.doctor.worker import check_backend, find_devices
+from sightd.plugins.sources.discovery import survey_cameras
 
 Section = dict[str, Any]
 
@@ -30,8 +33,24 @@ def examine(show: Callable[[Section], None]) -> None:
             show(section)
             show(_cache())
             show(await _backends(examiner, devices))
+            show(await _cameras(examiner))
+            show(board_health())
 
     asyncio.run(run())
+
+
+def examine_sources(subjects: Sequence[str], show: Callable[[Section], None]) -> None:
+    for camera in cameras_to_probe(subjects):
+        show(asyncio.run(probe(camera)))
+
+
+async def _cameras(examiner: Examiner) -> Section:
+    try:
+        (found, problems), failure = await examiner.ask(survey_cameras), None
+    except SightdError as error:
+        found, problems, failure = [], [], f"listing the cameras failed: {error}"
+    cameras = [{"source": it.address, "description": it.description} for it in found]
+    return {"section": "cameras", "ok": failure is None, "failure": failure, "cameras": cameras, "warnings": problems}
 
 
 async def _opencl(examiner: Examiner) -> tuple[list[Device], Section]:
