@@ -10,9 +10,11 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from sightd.config.secret_reader import read_secret
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
 from sightd.core.registry import place_fault
+from sightd.core.secret import Secret, Url
 
 T = TypeVar("T")
 
@@ -87,6 +89,9 @@ class Document:
                 except ValidationError as error:
                     self.report(*_explain(mapping[field.name], error))
                     sound = False
+                except ConfigError as error:
+                    self.report(mapping[field.name], str(error))
+                    sound = False
                 except PydanticUserError:
                     self.report(mapping[field.name], "the plugin gives this option a type that YAML cannot fill")
                     sound = False
@@ -104,6 +109,8 @@ class Document:
         return None
 
     def _convert(self, entry: Entry, hint: Any) -> Any:
+        if hint in (Secret, Secret | None):
+            return read_secret(entry, self.folder)
         adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
         try:
             value = adapter.validate_python(entry.plain())
@@ -113,6 +120,8 @@ class Document:
             # A list may be given as its only item, and a size as 640x480.
             size = re.fullmatch(r"(\d+) ?[xX\u00d7] ?(\d+)", entry.value)
             value = adapter.validate_python(size.groups() if size else [entry.value])
+        if type(value) is str and "://" in value:
+            return Url(value)
         return self.folder / os.path.expanduser(value) if isinstance(value, Path) else value
 
 

@@ -4,7 +4,8 @@ No value is given a type here. The schema does that, so `no`, `12:30` and `0123`
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -12,19 +13,24 @@ import yaml
 from sightd.core import limits
 from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
+from sightd.core.secret import may_hold_password
 
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 # What is copied from a web page has these for spaces.
 _NO_BREAK_SPACE = "\u00a0"
+_CLOSE_BEHIND = re.compile(r"[^\S\n]+#\S|,\S")
+_ADVICE_FOR_COMMA = 'expected "key: value" between the braces; put a value that holds a comma in quotes'
 
 
 @dataclass(frozen=True)
 class Entry:
-    value: "str | list[Entry] | dict[str, Entry] | None"
+    value: "str | list[Entry] | dict[str, Entry] | None" = field(repr=False)
     line: int
     """The line of its key, where it has one."""
     name: str
     """The keys that lead to it, joined by dots."""
+    may_be_cut: bool = False
+    """It has no quotes, and a comment or a comma follows so closely that it may have been meant as a part."""
 
     def plain(self) -> object:
         if isinstance(self.value, dict):
@@ -86,13 +92,20 @@ def _syntax_error(cause: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
     lines = _content_lines(text)
     mark = cause.problem_mark or cause.context_mark
     line = min(mark.line + 1 if mark else 1, lines[-1][0] if lines else 1)
-    for number, written in [entry for entry in lines if entry[0] <= line][-2:]:
-        if key := re.match(r"\s*([\w-]+)(?::(?!//)\S|\s*=)", written):
+    for (_, above), (number, written) in [it for it in pairwise([(0, ""), *lines]) if it[1][0] <= line][-2:]:
+        key = re.match(r"\s*([\w-]+)(?::(?!//)\S|\s*=)", written)
+        if key and not re.search(r"password:[\s|>-]*$", above):
             return ConfigError(f'{path}:{number}: write "{key[1]}: value", with a colon and then a space')
     start = cause.context_mark.line + 1 if cause.context_mark else line
-    context = f" ({cause.context} from line {start})" if start != line else ""
+    context = f" ({_without_quotations(cause.context)} from line {start})" if start != line else ""
     advice = "check the indentation and brackets, and put a value with special characters in single quotes"
-    return ConfigError(f"{path}:{line}: not valid YAML: {cause.problem}{context}; {advice}")
+    return ConfigError(f"{path}:{line}: not valid YAML: {_without_quotations(cause.problem)}{context}; {advice}")
+
+
+def _without_quotations(text: str | None) -> str:
+    """PyYAML quotes what it found, such as the "alias" that a password with a leading * seems to be."""
+    text = re.sub(r",? but (found|got) .*", "", text or "")
+    return text if "expected" in text and "codec" not in text else re.sub(r""" ?['"].*['"]""", "", text)
 
 
 def _advice_for_lone_key(text: str) -> str:
@@ -101,7 +114,7 @@ def _advice_for_lone_key(text: str) -> str:
         return f'put a space after "{key[1] or key[2]}:"'
     if text.isdecimal():
         return "a number stands alone after a comma; for a decimal comma write a point"
-    return 'expected "key: value" between the braces; put a value that holds a comma in quotes'
+    return _ADVICE_FOR_COMMA
 
 
 class _Builder:
@@ -127,12 +140,18 @@ class _Builder:
             raise ConfigError(
                 f"{self._path}:{line}: {name}: holds an escape that names no character; use single quotes"
             )
-        return Entry(None if node.tag == _NULL_TAG else node.value, line, name)
+        return Entry(None if node.tag == _NULL_TAG else node.value, line, name, self._may_be_cut(node))
+
+    def _may_be_cut(self, node: yaml.Node) -> bool:
+        is_bare = isinstance(node, yaml.ScalarNode) and node.style is None
+        return is_bare and bool(_CLOSE_BEHIND.match(self._text, node.end_mark.index))
 
     def _mapping(self, node: yaml.MappingNode, name: str, depth: int) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         lines: dict[str, int] = {}
         merged: dict[str, Entry] = {}
+        # Braces or a comma in a password with no quotes turn its pieces into keys.
+        in_password = "password" in name.split(".")[1:] and bool(node.flow_style)
         for key, value in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode) or not key.value.isprintable():
@@ -142,9 +161,11 @@ class _Builder:
                 and value.value == ""
                 and ":" not in self._text[key.end_mark.index : value.end_mark.index]
             ):
-                raise ConfigError(f"{self._path}:{line}: {name}: {_advice_for_lone_key(key.value)}")
-            # A key that looks like part of a URL may hold a password.
-            shown = "..." if re.search(r"[@?=&]|:/", key.value) else key.value
+                is_own = re.match("(env|file|credential):", key.value)
+                advice = _ADVICE_FOR_COMMA if in_password and not is_own else _advice_for_lone_key(key.value)
+                raise ConfigError(f"{self._path}:{line}: {name}: {advice}")
+            is_private = in_password or may_hold_password(key.value) or re.search(r"[@?=&]|:/", key.value)
+            shown = "..." if is_private else key.value
             full_name = f"{name}.{shown}" if name else shown
             if key.value in lines:
                 problem = f"duplicate key {excerpt(shown)}, first on line {lines[key.value]}; keep one"
@@ -154,6 +175,8 @@ class _Builder:
                 merged = self._merged(self.build(value, line, name, depth + 1))
             else:
                 entries[key.value] = self.build(value, line, full_name, depth + 1)
+            if node.flow_style and self._may_be_cut(value):
+                in_password = in_password or key.value == "password" or may_hold_password(value.value)
         return merged | entries
 
     def _merged(self, entry: Entry) -> dict[str, Entry]:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from sightd.core.secret import may_hold_password
+
 
 class SightdError(Exception):
     """The base of every error that a user's input can cause."""
@@ -59,4 +61,6 @@ def excerpt(text: str, length: int = 40) -> str:
     """A user's text in quotes, short and free of control characters. A URL may hold a password."""
     if "://" in text:
         return "a URL"
+    if may_hold_password(text):
+        return "text that may hold a password"
     return f'"{printable(text[:length])}{"..." if len(text) > length else ""}"'

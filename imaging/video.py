@@ -1,5 +1,6 @@
 """Decodes video with FFmpeg."""
 
+import contextlib
 import functools
 import logging
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import av
+import av.logging
 from av.container import InputContainer
 
 from sightd.core import limits
@@ -43,6 +45,20 @@ def open_container(
     return cast(InputContainer, av.open(url, format=container_format, container_options=options, **_ANY_METADATA))
 
 
+@contextlib.contextmanager
+def ffmpeg_remarks() -> Iterator[list[str]]:
+    """Holds FFmpeg's warnings once the block has ended. They may quote a password, so they reach no log."""
+    remarks: list[str] = []
+    av.logging.set_skip_repeated(False)
+    with av.logging.Capture() as captured:
+        av.logging.set_level(av.logging.WARNING)
+        try:
+            yield remarks
+        finally:
+            av.logging.set_level(None)
+            remarks += [text for _, _, text in captured]
+
+
 def main_stream(container: InputContainer, name: str) -> av.VideoStream:
     """The video itself, and not a cover picture that stands before it."""
     stream = container.streams.best("video") or next(iter(container.streams.video), None)
@@ -51,14 +67,19 @@ def main_stream(container: InputContainer, name: str) -> av.VideoStream:
     return stream
 
 
-def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
-    """Packets that do not decode are skipped, with one warning."""
+def decodable_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The main stream, with its decoder held to the limit on a picture's size."""
     stream = main_stream(container, name)
     if stream.codec_context is None:
         raise SourceError(f"{name} uses a video codec that FFmpeg cannot decode")
     check_picture_size(stream.codec_context.width or 1, stream.codec_context.height or 1)
     stream.codec_context.options = {"max_pixels": str(limits.MAX_PICTURE_PIXELS)}
-    for packet in container.demux(stream):
+    return stream
+
+
+def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
+    """Packets that do not decode are skipped, with one warning."""
+    for packet in container.demux(decodable_stream(container, name)):
         try:
             yield from packet.decode()
         except av.FFmpegError as cause:

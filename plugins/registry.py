@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from sightd.core.errors import SourceError, suggest
 from sightd.core.registry import Registry
+from sightd.core.secret import Url, may_hold_password
 from sightd.imaging.pictures import is_picture
 from sightd.plugins.protocols import Head, Output, Pace, Source
 
@@ -41,7 +42,7 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
     schemes = {name.lower(): name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES
     scheme = address.partition(":")[0].lower()
     if scheme in schemes and ":" in address:
-        return schemes[scheme], address
+        return schemes[scheme], Url(address) if "://" in address else address
     if re.match(r"/dev/(video|v4l/)", address):
         return "v4l2", address
     # An address that is not understood may hold a password, so it is not repeated.
@@ -57,5 +58,7 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
         raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
     if address.lower() in schemes:
         raise SourceError(f'{path} does not exist; for the source "{address}", add a colon and what it should read')
-    missing = "it is no file" if re.search("[@?=&]", address) else f"{path} does not exist"
+    missing = (
+        "it is no file" if may_hold_password(address) or re.search("[@?=&]", address) else f"{path} does not exist"
+    )
     raise SourceError(f"{missing}; {_KINDS}")

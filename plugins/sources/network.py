@@ -1,100 +1,110 @@
-"""Cameras on the network: RTSP, and MJPEG over HTTP. No message here repeats a URL's password or path."""
+"""Cameras on the network: RTSP, and MJPEG over HTTP. No message here repeats a URL's password or path.
 
+Reads have no time limit: the supervisor ends a worker that misses its frame deadline. What needs FFmpeg is imported
+late, because the supervisor loads this module too.
+"""
+
+import contextlib
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import ClassVar, Literal
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NoReturn
 
 from sightd.core.errors import SourceError
-from sightd.core.records import Frame
-from sightd.imaging.frames import frame_from_av
-from sightd.plugins.protocols import Pace
+from sightd.core.secret import Secret
+from sightd.plugins.protocols import Offer, Pace
+from sightd.plugins.sources.camera_url import CameraUrl
 
 # By default FFmpeg studies a stream for five seconds before it gives the first frame.
 _QUICK_START = {"analyzeduration": "1", "fpsprobesize": "0"}
+_RTSP_PORTS = {"rtsp": 554, "rtsps": 322}
+# Only with a queue does FFmpeg notice the packets that a camera left out of a TCP stream.
+_TCP = {"allowed_media_types": "video", "rtsp_transport": "tcp", "reorder_queue_size": "2"}
+_UDP = {"allowed_media_types": "video", "rtsp_transport": "udp+udp_multicast"}
+
+
+@dataclass(frozen=True)
+class _NetworkOptions:
+    username: Secret | None = field(default=None, kw_only=True)
+    password: Secret | None = field(default=None, kw_only=True)
+    skip_damaged: bool = field(default=True, kw_only=True)
 
 
 class _NetworkSource:
     pace: ClassVar[Pace] = "camera"
-    _fallback_format: ClassVar[str | None] = None
+    _longest_login: ClassVar[int]
 
-    def __init__(self, address: str, ffmpeg_options: dict[str, str]) -> None:
-        self._options = _QUICK_START | ffmpeg_options
-        self._server = _server_of(address)
-        scheme, colon, rest = address.partition(":")
-        self._url = scheme.lower() + colon + rest
+    def __init__(self, address: str, options: _NetworkOptions) -> None:
+        self._url = CameraUrl(address, options.username, options.password, self._longest_login)
+        self._skip_damaged = options.skip_damaged
 
-    def frames(self) -> Generator[Frame, None, None]:
-        for container_format in dict.fromkeys((None, self._fallback_format)):
-            if (yield from self._play(container_format)):
-                raise SourceError(f"{self._server} ended the stream")
-        raise SourceError(f"{self._server} answers, but not with video; check the port and the path")
-
-    def _play(self, container_format: str | None) -> Generator[Frame, None, bool]:
-        """Returns whether any frame came."""
+    def _play(self, options: dict[str, str], container_format: str | None = None) -> Generator[Offer, None, NoReturn]:
         import av
 
-        from sightd.imaging.video import decode, open_container
+        from sightd.imaging.video import ffmpeg_remarks, open_container
+        from sightd.plugins.sources.live_stream import LiveStream
+        from sightd.plugins.sources.network_faults import NoVideoError, explain
 
-        # No timeout: the supervisor ends a worker that misses its frame deadline.
+        server = self._url.server
+        fault: SourceError = NoVideoError(server)
         played = False
         try:
-            with open_container(self._url, container_format, self._options) as container:
-                for decoded in decode(container, self._server):
+            with ffmpeg_remarks() as remarks:
+                container = open_container(self._url.whole.reveal(), container_format, _QUICK_START | options)
+            with container:
+                for offer in LiveStream(container, server, skip_damaged=self._skip_damaged).offers():
                     played = True
-                    yield frame_from_av(decoded)
-        except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-            raise SourceError(f"{self._server} refused the user name or password") from None
-        except av.error.HTTPNotFoundError:
-            raise SourceError(f"{self._server} has no stream at that path") from None
-        except av.InvalidDataError:
-            pass
+                    yield offer
         except av.FFmpegError as cause:
-            raise SourceError(f"{self._server}: {cause.strerror}") from None
-        return played
+            fault = explain(self._url, cause, remarks)
+        # Raised out here, so that it does not carry FFmpeg's exception, and the URL in that, as its context.
+        raise SourceError(f"{server} ended the stream") if played else fault
 
 
 @dataclass(frozen=True)
-class RtspOptions:
+class RtspOptions(_NetworkOptions):
     transport: Literal["auto", "tcp", "udp"] = "auto"
     """`auto` tries TCP first, which loses no packets."""
 
 
 class RtspSource(_NetworkSource):
     Options: ClassVar[type] = RtspOptions
+    _longest_login = 127
 
     def __init__(self, address: str, options: RtspOptions) -> None:
-        transport = (
-            {"rtsp_flags": "prefer_tcp"} if options.transport == "auto" else {"rtsp_transport": options.transport}
-        )
-        super().__init__(address, {"allowed_media_types": "video", **transport})
+        super().__init__(address, options)
+        self._transport = options.transport
+
+    def frames(self) -> Generator[Offer, None, None]:
+        from sightd.plugins.sources.network_faults import RequestRefusedError, TransportRefusedError, check_reachable
+
+        check_reachable(self._url, _RTSP_PORTS[self._url.scheme])
+        # Not FFmpeg's own fallback, which gives up on the many cameras that answer a wish for TCP with UDP.
+        if self._transport == "auto":
+            with contextlib.suppress(RequestRefusedError):
+                yield from self._play(_TCP)
+        try:
+            yield from self._play(_TCP if self._transport == "tcp" else _UDP)
+        except TransportRefusedError:
+            refused = f'{self._transport.upper()}; set "transport: auto"'
+            if self._transport == "auto":
+                refused = "both TCP and UDP; check how many viewers it allows"
+            raise SourceError(f"{self._url.server} refuses {refused}") from None
 
 
 @dataclass(frozen=True)
-class MjpegOptions:
+class MjpegOptions(_NetworkOptions):
     pass
 
 
 class MjpegSource(_NetworkSource):
     Options: ClassVar[type] = MjpegOptions
-    # Cheap cameras get the multipart headers wrong. This reader looks only for the JPEGs between them.
-    _fallback_format = "mjpeg"
+    _longest_login = 1023
 
-    def __init__(self, address: str, options: MjpegOptions) -> None:
-        super().__init__(address, {"protocol_whitelist": "http,https,tcp,tls,httpproxy"})
+    def frames(self) -> Generator[Offer, None, None]:
+        from sightd.plugins.sources.network_faults import NoVideoError
 
-
-def _server_of(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        port = f":{parts.port}" if parts.port else ""
-        # "user:12/ab@host" parses, as the host "user" and a path.
-        cut_in_password = "@" in parts.path + parts.fragment or ("@" in parts.query and "=" not in parts.query)
-        if parts.hostname and not cut_in_password and not any(char.isspace() for char in url):
-            return parts.hostname + port
-    except ValueError:
-        pass
-    raise SourceError(
-        "the URL must read scheme://user:password@host:port/path; in a password or a path, "
-        "write @ as %40, / as %2F, # as %23, ? as %3F, % as %25 and a space as %20"
-    )
+        options = {"protocol_whitelist": "http,https,tcp,tls,httpproxy"}
+        with contextlib.suppress(NoVideoError):
+            yield from self._play(options)
+        # Cheap cameras get the multipart headers wrong. This reader looks only for the JPEGs between them.
+        yield from self._play(options, "mjpeg")

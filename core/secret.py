@@ -1,0 +1,58 @@
+"""Passwords: values that do not show themselves, and the means to keep them out of other text."""
+
+import re
+import weakref
+from urllib.parse import quote
+
+_HIDDEN = "..."
+_alive: "weakref.WeakValueDictionary[int, Secret]" = weakref.WeakValueDictionary()
+
+
+class Secret:
+    """An option that may come from the environment, a file or a systemd credential. Only `reveal` shows it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        _alive[id(self)] = self
+
+    def reveal(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Secret({_HIDDEN})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Through `__init__`, so that a worker knows what to hide."""
+        return Secret, (self._text,)
+
+
+class Url(str):
+    """Plain text, except in the repr of whatever holds it."""
+
+    def __repr__(self) -> str:
+        return repr(f"{self.partition(':')[0]}:{_HIDDEN}")
+
+
+def may_hold_password(text: str) -> bool:
+    """A URL, a piece of one, or a `password` line that a slip has joined to the line above."""
+    return bool(re.search(r"(?is)://|:.*@|\b(pass(word|wd)?|pwd)\s*[:=]", text[:10_000]))
+
+
+def without_logins(text: str) -> str:
+    """For sightd's own words. Striking a password such as "door" out of those would give it away."""
+    return re.sub(r"://[^\s/]*@", "://", text)
+
+
+def without_secrets(text: str) -> str:
+    """For other people's words, which may quote anything. Some cameras take the password in the URL's path."""
+    known = {secret.reveal() for secret in list(_alive.values())} - {""}
+    spellings = {spelling for it in known for spelling in (it, repr(it)[1:-1], quote(it, safe=""))}
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, _HIDDEN)
+    return re.sub(r"://\S+", f"://{_HIDDEN}", text)
