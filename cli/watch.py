@@ -18,10 +18,26 @@ def register(commands: Commands) -> None:
         metavar="SECONDS",
         help="how long to wait for a daemon that is still starting (default: 10)",
     )
+    parser.add_argument("--reconnect", action="store_true", help="wait for the daemon without end, whenever it stops")
+    for noun, meaning in (("type", "messages of this type"), ("camera", "this camera"), ("label", "this label")):
+        parser.add_argument(
+            f"--{noun}", dest=f"{noun}s", action="append", metavar=noun.upper(), help=f"only {meaning}; may be repeated"
+        )
+    parser.add_argument("--min-score", type=bounded(float, 0, 1), metavar="SCORE", help="only detections this sure")
+    parser.add_argument("--rates", action="store_true", help="show each camera's rate in place of its detections")
 
 
 def watch(arguments: argparse.Namespace) -> int:
-    for message in subscribe(arguments.socket, wait=arguments.wait):
+    messages = subscribe(
+        arguments.socket,
+        wait=arguments.wait,
+        reconnect=arguments.reconnect,
+        types=[*(arguments.types or ["camera"]), "status"] if arguments.rates else arguments.types,
+        cameras=arguments.cameras,
+        labels=arguments.labels,
+        min_score=arguments.min_score,
+    )
+    for message in messages:
         if arguments.json:
             print(to_json(message))
         else:
@@ -38,6 +54,9 @@ def _describe(message: Message) -> str:
         case "hello":
             cameras = ", ".join(_state(name, status) for name, status in message["cameras"].items())
             return f"sightd {message['version']} runs {message['model']} on {message['backend']}; {cameras}"
+        case "status":
+            rates = "; ".join(_rate(name, status) for name, status in message["cameras"].items())
+            return f"overloaded: {rates}" if message["overloaded"] else rates
         case "gap":
             return f"missed {message['missed']} messages by reading too slowly"
         case _:
@@ -47,3 +66,11 @@ def _describe(message: Message) -> str:
 def _state(camera: str, status: Message) -> str:
     verb = "has" if status["state"] == "ended" else "is"
     return f"{camera} {verb} {status['state']}" + (f" ({status['reason']})" if "reason" in status else "")
+
+
+def _rate(camera: str, status: Message) -> str:
+    if status["state"] != "online":
+        return _state(camera, status)
+    wanted = f" of {status['wanted_fps']:g}" if status["wanted_fps"] else ""
+    counts = ", ".join(f"{status[count]} {count}" for count in ("analysed", "dropped", "damaged"))
+    return f"{camera} {status['fps']:.1f}{wanted} fps ({counts})"

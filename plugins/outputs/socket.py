@@ -2,21 +2,28 @@
 
 import asyncio
 import contextlib
+import logging
 import os
-import select
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import Any, ClassVar
 
 from sightd.core.errors import SightdError
-from sightd.core.messages import Message, message, to_json
+from sightd.core.messages import Message
+from sightd.plugins.outputs.socket_activation import inherited_listeners
+from sightd.plugins.outputs.socket_client import MAX_SUBSCRIBERS, Client, as_line
+from sightd.plugins.outputs.socket_filter import Filter
 from sightd.plugins.outputs.socket_paths import SERVICE_SOCKET, check_length, check_private, daemon_socket
 
-MAX_SUBSCRIBERS = 512
-MAX_UNREAD_BYTES = 64 << 10
+log = logging.getLogger(__name__)
+
 _FLUSH_SECONDS = 0.5
+_USER_AND_GROUP = 0o660
+# From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
+_KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class SocketOptions:
 
 class SocketOutput:
     Options: ClassVar[type] = SocketOptions
+    wants_status: ClassVar[bool] = True
 
     def __init__(self, options: SocketOptions) -> None:
         self.path = options.path or daemon_socket()
+        self._is_named = options.path is not None
         self._private = options.path is None and self.path != SERVICE_SOCKET
-        self._subscribers: set[_Subscriber] = set()
+        self._subscribers: set[Client] = set()
         self._cleanup = contextlib.ExitStack()
 
     def __str__(self) -> str:
@@ -42,31 +51,31 @@ class SocketOutput:
 
     def open(self) -> None:
         """Listens at once, so that those who connect while the model loads wait and miss nothing."""
-        check_length(self.path)
-        self._listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
-        try:
-            self.path.parent.mkdir(0o700 if self._private else 0o755, parents=True, exist_ok=True)
-            if self._private:
-                check_private(self.path.parent)
-            self._remove_stale()
-            self._listener.bind(str(self.path))
-            self._cleanup.callback(self._remove_own, self.path.stat())
-            self.path.chmod(0o660)
-            self._listener.listen(MAX_SUBSCRIBERS)
-        except OSError as cause:
-            problem = f"cannot listen on {self.path}: {cause.strerror}"
-            raise SightdError(f"{problem}; set outputs.socket.path to a place that this user may write") from None
+        inherited = inherited_listeners()
+        if inherited and not self._is_named:
+            self.path = next(iter(inherited))
+        if listener := inherited.get(Path(os.path.abspath(self.path))):
+            self._listener = self._cleanup.enter_context(listener.dup())
+            return
+        for unused in inherited:
+            log.warning('nobody serves systemd\'s socket %s; run "sightd service install" again', unused)
+        self._listen()
 
     async def start(self, hello: Callable[[], Message]) -> None:
         server = await asyncio.get_running_loop().create_unix_server(
-            lambda: _Subscriber(self._subscribers, hello), sock=self._listener, backlog=MAX_SUBSCRIBERS
+            lambda: Client(self._subscribers, hello), sock=self._listener, backlog=MAX_SUBSCRIBERS, **_KEEP_FILE
         )
         self._cleanup.callback(server.close)
 
     def publish(self, message: Message) -> None:
-        line = _line(message)
+        """Encodes it once for each filter that is in use, however many share that filter."""
+        lines: dict[Filter, bytes | None] = {}
         for subscriber in self._subscribers:
-            subscriber.send(line)
+            if subscriber.filter not in lines:
+                wanted = subscriber.filter.apply(message)
+                lines[subscriber.filter] = None if wanted is None else as_line(wanted)
+            if line := lines[subscriber.filter]:
+                subscriber.send(message["type"], line)
 
     async def close(self) -> None:
         self._cleanup.close()
@@ -76,6 +85,24 @@ class SocketOutput:
             await asyncio.wait([subscriber.gone for subscriber in self._subscribers], timeout=_FLUSH_SECONDS)
         for subscriber in self._subscribers:
             subscriber.transport.abort()
+
+    def _listen(self) -> None:
+        check_length(self.path)
+        self._listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            self.path.parent.mkdir(0o700 if self._private else 0o755, parents=True, exist_ok=True)
+            if self._private:
+                check_private(self.path.parent)
+            self._remove_stale()
+            # The file is born with this mode, less the umask, so it is never open to others.
+            os.fchmod(self._listener.fileno(), _USER_AND_GROUP)
+            self._listener.bind(str(self.path))
+            self._cleanup.callback(self._remove_own, self.path.stat())
+            self.path.chmod(_USER_AND_GROUP)
+            self._listener.listen(MAX_SUBSCRIBERS)
+        except OSError as cause:
+            problem = f"cannot listen on {self.path}: {cause.strerror}"
+            raise SightdError(f"{problem}; set outputs.socket.path to a place that this user may write") from None
 
     def _remove_stale(self) -> None:
         if not os.path.lexists(self.path):
@@ -95,57 +122,3 @@ class SocketOutput:
         with contextlib.suppress(OSError):
             if os.path.samestat(own, self.path.stat()):
                 self.path.unlink()
-
-
-class _Subscriber(asyncio.Protocol):
-    def __init__(self, everyone: set["_Subscriber"], hello: Callable[[], Message]) -> None:
-        self._everyone = everyone
-        self._hello = hello
-        self._behind = False
-        self._missed = 0
-        self.gone = asyncio.get_running_loop().create_future()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        if len(self._everyone) >= MAX_SUBSCRIBERS:
-            self.transport.abort()
-            return
-        self._everyone.add(self)
-        self.transport.set_write_buffer_limits(MAX_UNREAD_BYTES)
-        self.send(_line(self._hello()))
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._everyone.discard(self)
-        self.gone.set_result(None)
-
-    def eof_received(self) -> bool:
-        """A client such as `nc` shuts only its sending side, and still reads."""
-        hang_up = select.poll()
-        hang_up.register(self.transport.get_extra_info("socket"), select.POLLHUP)
-        return not hang_up.poll(0)
-
-    def pause_writing(self) -> None:
-        self._behind = True
-
-    def resume_writing(self) -> None:
-        self._behind = False
-        self._report_gap()
-
-    def send(self, line: bytes) -> None:
-        if self._behind:
-            self._missed += 1
-        elif not self.transport.is_closing():
-            self.transport.write(line)
-
-    def finish(self) -> None:
-        self._report_gap()
-        self.transport.close()
-
-    def _report_gap(self) -> None:
-        if self._missed and not self.transport.is_closing():
-            self.transport.write(_line(message("gap", missed=self._missed)))
-        self._missed = 0
-
-
-def _line(content: Message) -> bytes:
-    return to_json(content).encode() + b"\n"

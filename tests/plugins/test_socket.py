@@ -1,16 +1,22 @@
 import asyncio
-import contextlib
 import itertools
 import json
+import os
 import socket
 import stat
+import subprocess
+import sys
+import threading
 
 import pytest
 
 import sightd
 from sightd.core.messages import message
+from sightd.plugins.outputs import socket as socket_output
 from sightd.plugins.outputs import socket_paths
 from sightd.plugins.outputs.socket import SocketOptions, SocketOutput
+from sightd.plugins.outputs.socket_client import MAX_UNREAD_BYTES
+from tests.support.sockets import HELLO, serving
 
 
 @pytest.fixture
@@ -18,21 +24,9 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("s") / "s.sock"
 
 
-@contextlib.asynccontextmanager
-async def serving(path):
-    output = SocketOutput(SocketOptions(path))
-    try:
-        output.open()
-        await output.start(lambda: message("hello"))
-        async with asyncio.timeout(60):
-            yield output
-    finally:
-        await output.close()
-
-
 async def greeted(path):
     client = sightd.subscribe(path)
-    assert await asyncio.to_thread(next, client) == {"v": 1, "type": "hello"}
+    assert await asyncio.to_thread(next, client) == HELLO
     return client
 
 
@@ -115,3 +109,119 @@ def test_a_default_folder_that_others_may_write_is_refused():
 def test_subscribing_to_nothing_says_so(path):
     with pytest.raises(sightd.SightdError, match=r"nothing listens on .*s\.sock"):
         sightd.subscribe(path, wait=0.1)
+
+
+def connected(path):
+    client = socket.socket(socket.AF_UNIX)
+    client.connect(str(path))
+    return client
+
+
+async def until_subscribers(output, count):
+    while len(output._subscribers) != count:
+        await asyncio.sleep(0.01)
+
+
+def test_a_reader_that_never_reads_costs_bounded_memory_and_gets_the_hello_that_it_missed(path):
+    async def scenario():
+        async with serving(path) as output:
+            deaf = sightd.subscribe(path)
+            await until_subscribers(output, 1)
+            for seq in range(5000):
+                output.publish(message("detections", seq=seq, filler="x" * 1000))
+            output.publish(HELLO)
+            (subscriber,) = output._subscribers
+            assert subscriber.transport.get_write_buffer_size() < MAX_UNREAD_BYTES + 2000
+            assert next(deaf) == HELLO
+            *received, gap = await asyncio.to_thread(list, itertools.takewhile(lambda it: it != HELLO, deaf))
+            assert gap == message("gap", missed=5000 - len(received))
+
+    asyncio.run(scenario())
+
+
+def test_200_clients_share_one_encoding_and_leave_nothing_behind_however_they_go(path, monkeypatch):
+    def held():
+        return len(os.listdir("/proc/self/fd")), threading.active_count(), len(asyncio.all_tasks())
+
+    async def scenario():
+        async with serving(path) as output:
+            before = held()
+            clients = [connected(path) for _ in range(200)]
+            for client in clients[::2]:
+                client.sendall(b'{"types": ["status"]}\n')
+                client.shutdown(socket.SHUT_WR)
+            await until_subscribers(output, 200)
+            output.publish(message("camera", camera="door"))
+            assert len(encoded) == 1
+            # Closing with unread data resets the connection. The others go quietly, and nothing is written to them.
+            for client in clients[:100]:
+                client.recv(10_000)
+            for client in clients:
+                client.close()
+            await until_subscribers(output, 0)
+            assert all(now <= then for now, then in zip(held(), before, strict=True))
+            # Nothing is left for the loop to wake for but the listener, its own pipe and this test's deadline.
+            await asyncio.sleep(1.1)
+            loop = asyncio.get_running_loop()
+            assert (len(loop._selector.get_map()), len(loop._scheduled)) == (2, 1)
+
+    encoded, encode = [], socket_output.as_line
+    monkeypatch.setattr(socket_output, "as_line", lambda content: encoded.append(content) or encode(content))
+    asyncio.run(scenario())
+
+
+def test_the_socket_is_never_open_to_others_whatever_the_umask(path, monkeypatch):
+    monkeypatch.setattr(type(path), "chmod", lambda *_: None)
+
+    async def scenario():
+        async with serving(path):
+            assert stat.S_IMODE(path.stat().st_mode) == 0o660
+
+    umask = os.umask(0)
+    try:
+        asyncio.run(scenario())
+    finally:
+        os.umask(umask)
+
+
+ACTIVATED = """
+import asyncio, os, pathlib, subprocess, sys
+from sightd.plugins.outputs.socket import SocketOptions, SocketOutput
+
+async def serve():
+    # Twice, as after a reload.
+    for named in (None, pathlib.Path(sys.argv[2])):
+        output = SocketOutput(SocketOptions(named))
+        output.open()
+        await output.start(lambda: {"type": "hello"})
+        await asyncio.sleep(0.05)
+        await output.close()
+
+os.dup2(int(sys.argv[1]), 3)
+os.environ.update(LISTEN_PID=str(os.getpid()), LISTEN_FDS="1", LISTEN_FDNAMES="sightd.socket")
+asyncio.run(serve())
+subprocess.run("env; ls -l /proc/$$/fd/3", shell=True, close_fds=False)
+"""
+
+
+def activate(listener, path):
+    command = [sys.executable, "-c", ACTIVATED, str(listener.fileno()), path]
+    return subprocess.run(command, pass_fds=[listener.fileno()], capture_output=True, text=True, timeout=60)
+
+
+def test_a_socket_from_systemd_is_served_left_in_place_and_kept_from_children(path):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen()
+        early = sightd.subscribe(path)
+        done = activate(listener, path)
+    assert done.returncode == 0, done.stderr
+    assert list(early) == [{"type": "hello"}]
+    assert path.is_socket()
+    assert "LISTEN_" not in done.stdout
+    assert "socket:" not in done.stdout
+
+
+def test_a_network_socket_from_systemd_is_refused(path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        assert "needs ListenStream=/PATH" in activate(listener, path).stderr

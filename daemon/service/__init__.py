@@ -1,0 +1,1 @@
+"""Sets sightd up as a systemd service."""

@@ -1,0 +1,84 @@
+"""What a subscriber asks for, in the one line that it may send."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Self
+
+from sightd.core.errors import SightdError, excerpt, suggest
+from sightd.core.messages import Message
+
+MAX_FILTER_BYTES = 16 << 10
+TYPES = ("hello", "detections", "event", "camera", "status", "gap", "error")
+_ALWAYS_SENT = ("hello", "gap", "error")
+_EXAMPLE = '{"cameras": ["door"], "labels": ["person"], "min_score": 0.5}'
+
+
+@dataclass(frozen=True)
+class Filter:
+    """None stands for all, but `status` comes only when it is named."""
+
+    types: frozenset[str] | None = None
+    cameras: frozenset[str] | None = None
+    labels: frozenset[str] | None = None
+    min_score: float | None = None
+
+    @classmethod
+    def parse(cls, line: bytes) -> Self:
+        if len(line) > MAX_FILTER_BYTES:
+            raise SightdError(f"the filter is longer than the limit of {MAX_FILTER_BYTES:,} bytes")
+        try:
+            written = json.loads(line)
+        except (ValueError, RecursionError):
+            written = None
+        if not isinstance(written, dict):
+            raise SightdError(f"a filter is a JSON object on one line, such as {_EXAMPLE}")
+        _check_known("key", frozenset(written), [it.name for it in fields(cls)])
+        types, cameras, labels = (_names(key, written.get(key)) for key in ("types", "cameras", "labels"))
+        _check_known("type", types, list(TYPES))
+        score = written.get("min_score")
+        if score is not None and (type(score) not in (int, float) or not 0 <= score <= 1):
+            raise SightdError('the filter\'s "min_score" must be a number from 0 to 1')
+        return cls(types, cameras, labels, score)
+
+    def check_names(self, hello: Message) -> None:
+        """A misspelt name would otherwise look like a quiet scene."""
+        cameras = hello.get("cameras", {})
+        _check_known("camera", self.cameras, list(cameras))
+        _check_known(
+            "label", self.labels, [it for owner in (hello, *cameras.values()) for it in owner.get("labels", ())]
+        )
+
+    def apply(self, content: Message) -> Message | None:
+        """The part of a message that was asked for. It is `content` itself when that is all of it."""
+        kind = content["type"]
+        if kind in _ALWAYS_SENT:
+            return content
+        if kind == "status" if self.types is None else kind not in self.types:
+            return None
+        if self.cameras is not None:
+            if kind == "status":
+                return content | {
+                    "cameras": {name: it for name, it in content["cameras"].items() if name in self.cameras}
+                }
+            if "camera" in content and content["camera"] not in self.cameras:
+                return None
+        if kind == "detections" and (self.labels is not None or self.min_score):
+            return content | {"detections": [it for it in content["detections"] if self._keeps(it)]}
+        return content
+
+    def _keeps(self, found: Message) -> bool:
+        return (self.labels is None or found["label"] in self.labels) and found["score"] >= (self.min_score or 0)
+
+
+def _names(key: str, written: object) -> frozenset[str] | None:
+    if written is None:
+        return None
+    if not isinstance(written, list) or not written or not all(isinstance(it, str) for it in written):
+        raise SightdError(f'the filter\'s "{key}" must be a list of one or more names')
+    return frozenset(written)
+
+
+def _check_known(noun: str, names: frozenset[str] | None, known: list[str]) -> None:
+    if unknown := (names or frozenset()).difference(known):
+        name = min(unknown)
+        raise SightdError(f"the filter has the unknown {noun} {excerpt(name)}; {suggest(name[:100], known)}")

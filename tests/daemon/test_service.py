@@ -1,0 +1,155 @@
+"""`sightd service` on a folder that stands for the root. tests/rigs/test_systemd.py runs what it writes."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from sightd.cli.main import main
+from tests.support.needs import ROOT, program
+
+# Each is in systemd 252's manual. Look a new one up before it is added.
+KNOWN_TO_252 = """
+After CacheDirectory CapabilityBoundingSet Description DeviceAllow DevicePolicy Environment EnvironmentFile ExecReload
+ExecStart ExecStopPost Group KillMode LimitCORE ListenStream LockPersonality NoNewPrivileges PrivateTmp
+ProtectControlGroups ProtectHome ProtectHostname ProtectKernelLogs ProtectKernelModules ProtectKernelTunables
+ProtectProc ProtectSystem RemoveOnStop Restart RestartPreventExitStatus RestartSec RestrictAddressFamilies
+RestrictNamespaces RestrictRealtime RestrictSUIDSGID RuntimeDirectory RuntimeDirectoryPreserve SocketGroup SocketMode
+SocketUser SupplementaryGroups SyslogIdentifier SystemCallArchitectures SystemCallErrorNumber SystemCallFilter
+TimeoutStartSec TimeoutStopSec Type UMask User WantedBy Wants WatchdogSec
+"""
+DEMO = "cameras: {door: {source: 'demo:photos'}}\n"
+
+
+def settings(text):
+    found = {}
+    for key, _, value in (line.partition("=") for line in text.splitlines() if line[:1].isalpha()):
+        found.setdefault(key, []).append(value)
+    return found
+
+
+def test_the_shipped_units_reach_cameras_and_suit_systemd_252():
+    unit = settings("".join(path.read_text() for path in (ROOT / "systemd").iterdir()))
+    assert set(unit) <= set(KNOWN_TO_252.split())
+    assert unit["Type"] == ["notify"]
+    assert {f"char-{it} rw" for it in ("video4linux", "media", "dma_heap", "drm")} <= set(unit["DeviceAllow"])
+    assert unit["SupplementaryGroups"] == ["video render"]
+    assert set(unit["RestrictAddressFamilies"][0].split()) == {"AF_UNIX", "AF_INET", "AF_INET6", "AF_NETLINK"}
+    assert unit["SystemCallFilter"] == ["@system-service"]
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Under /tmp, which the unit hides as it does /home."""
+    if not tmp_path.is_relative_to("/tmp"):
+        pytest.skip("needs pytest's folders under /tmp")
+    umask = os.umask(0o022)
+    for name in ("root", "my 5% $x"):
+        (tmp_path / name).mkdir()
+    yield tmp_path
+    os.umask(umask)
+
+
+@pytest.fixture
+def service(place, capsys):
+    def run(*arguments, config=None, status=0):
+        path = place / "my 5% $x/s.yaml"
+        if config:
+            path.write_text(config)
+        words = ["service", *arguments, *([str(path)] if config else []), "--root", str(place / "root")]
+        code, (output, errors) = main(words), capsys.readouterr()
+        assert code == status, errors
+        return errors if status else output
+
+    return run
+
+
+@pytest.fixture
+def units(place):
+    program("systemd-sysusers")
+    if os.geteuid():
+        pytest.skip("needs root")
+    return place / "root/etc/systemd/system"
+
+
+def test_the_unit_names_this_python_and_all_that_the_configuration_needs(place, service, toy_model, monkeypatch):
+    for name in ("etc/sightd/credentials/yard", "etc/sightd/environment", "../secret"):
+        (path := place / "root" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("GATE=hunter2\n")
+    shutil.copy(ROOT / "plugins/sources/samples/astronaut.jpg", place / "real.jpg")
+    (place / "my 5% $x/link.jpg").symlink_to(place / "real.jpg")
+    monkeypatch.setenv("SIGHTD_MODEL_PATH", str(place / "root/etc/sightd"))
+    config = f"""
+cameras:
+  door: {{source: link.jpg, model: {toy_model}}}
+  yard: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{credential: yard}}}}
+  gate: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{env: GATE}}}}
+  shed: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{file: ../secret}}}}
+outputs: {{socket: {{path: /run/a b/5%.sock}}}}
+"""
+    printed = service("install", "--print", config=config)
+    unit = settings(printed)
+    assert unit["ExecStart"] == [f'":{sys.executable}" -P -m sightd run "{place}/my 5%% $x/s.yaml"']
+    assert unit["ListenStream"] == ["/run/a b/5%%.sock"]
+    assert unit["LoadCredential"] == ["yard:/etc/sightd/credentials/yard"]
+    assert f'"SIGHTD_MODEL_PATH={place}/root/etc/sightd"' in unit["Environment"]
+    mounts = {Path(it[2:-1]) for it in unit["BindReadOnlyPaths"]}
+    own = {place / it for it in ("my 5%% $x", "real.jpg", "secret", "root/etc/sightd")}
+    assert {it for it in mounts if it.is_relative_to(place)} == own | set((place / "toy").iterdir())
+    assert "hunter2" not in printed
+    assert "GATE" not in os.environ
+    assert not (place / "root/etc/systemd").exists()
+
+
+def test_a_configuration_in_a_closed_folder_is_shown_alone_and_cannot_be_reloaded(place, service):
+    assert "ExecReload" in settings(service("install", "--print", config=DEMO))
+    (place / "my 5% $x").chmod(0o700)
+    unit = settings(service("install", "--print", config=DEMO))
+    assert f'"-{place}/my 5%% $x/s.yaml"' in unit["BindReadOnlyPaths"]
+    assert "ExecReload" not in unit
+
+
+@pytest.mark.parametrize(
+    ("config", "status", "reason"),
+    [
+        (DEMO + "modle: starter", 78, 'did you mean "model"'),
+        (DEMO + "outputs: {socket: {path: '/run/a\"b'}}", 1, "holds a quote"),
+        (
+            "cameras: {a: {source: 'rtsp://127.0.0.1/', password: {credential: a}}}",
+            78,
+            "root/etc/sightd/credentials/a; put",
+        ),
+        ("cameras: {a: {source: 'rtsp://127.0.0.1/', password: {env: PATH}}}", 78, "etc/sightd/environment; set"),
+    ],
+)
+def test_what_the_service_could_not_run_installs_nothing(place, service, config, status, reason):
+    assert reason in service("install", config=config, status=status)
+    assert not any((place / "root").iterdir())
+
+
+def test_a_file_that_the_service_could_not_read_is_named(place, service):
+    (place / "my 5% $x/s.yaml").touch(0o600)
+    assert f"cannot read {place}/my 5% $x/s.yaml" in service("install", config=DEMO, status=1)
+
+
+def test_install_makes_the_user_and_uninstall_leaves_it_and_the_users_changes(place, service, units):
+    for _ in range(2):
+        service("install", config=DEMO)
+    assert (place / "root/etc/passwd").read_text().count("sightd:x:") == 1
+    assert (units / "sockets.target.wants/sightd.socket").readlink() == Path("/etc/systemd/system/sightd.socket")
+    assert (units / "multi-user.target.wants/sightd.service").is_symlink()
+    (units / "sightd.service.d").mkdir()
+    assert service("uninstall").count("removed") == 2
+    assert [it.name for it in units.rglob("sightd*")] == ["sightd.service.d"]
+    assert "no service is installed" in service("uninstall")
+
+
+@pytest.mark.parametrize("name", ["sightd.service", "sightd.socket"])
+def test_a_unit_that_it_did_not_write_is_left_alone(service, units, name):
+    units.mkdir(parents=True)
+    shutil.copy(ROOT / "systemd" / name, units)
+    assert "did not write" in service("install", config=DEMO, status=1)
+    assert "did not write" in service("uninstall", status=1)
+    assert [it.read_text() for it in units.iterdir()] == [(ROOT / "systemd" / name).read_text()]
