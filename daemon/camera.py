@@ -115,7 +115,7 @@ class CameraFeed:
             try:
                 quiet = self._failures >= _LOUD_ATTEMPTS
                 worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index, self._was_frozen, quiet))
-                async with lost_if_suspended(worker._process.pid, self.camera.settings.timeout):
+                async with lost_if_suspended(worker.pid, self.camera.settings.timeout):
                     await self._follow(worker)
             finally:
                 self._worker = None

@@ -68,6 +68,7 @@ class Rig:
                 deadline = time.monotonic() + DEADLINE
                 for step in steps:
                     while not step():
+                        assert not task.done() or not task.exception()
                         assert time.monotonic() < deadline, self.states
                         await asyncio.sleep(0.01)
             finally:
