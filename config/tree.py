@@ -18,7 +18,7 @@ from sightd.core.secret import may_hold_password
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 # What is copied from a web page has these for spaces.
 _NO_BREAK_SPACE = "\u00a0"
-_CLOSE_BEHIND = re.compile(r"[^\S\n]+#\S|,\S")
+_CLOSE_BEHIND = re.compile(r"[^\S\n]+#\S| *,\S")
 _ADVICE_FOR_COMMA = 'expected "key: value" between the braces; put a value that holds a comma in quotes'
 
 

@@ -58,7 +58,6 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
         raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
     if address.lower() in schemes:
         raise SourceError(f'{path} does not exist; for the source "{address}", add a colon and what it should read')
-    missing = (
-        "it is no file" if may_hold_password(address) or re.search("[@?=&]", address) else f"{path} does not exist"
-    )
+    is_private = may_hold_password(address) or re.search("[@?=&]|^[^/]*:", address)
+    missing = "it is no file" if is_private else f"{path} does not exist"
     raise SourceError(f"{missing}; {_KINDS}")

@@ -105,6 +105,7 @@ def test_a_file_that_may_not_be_what_was_meant(load, tmp_path, content, words):
         ("p #x", "single quotes"),
         ("#x", "single quotes"),
         ("null", "single quotes"),
+        ("{zqa:zqb}", "between the braces"),
         ("[a]", "{env: NAME}"),
         ("{env: A, file: b}", "{env: NAME}"),
         ("{environment: A}", "{env: NAME}"),
@@ -169,8 +170,8 @@ PLACES = [
 @pytest.mark.parametrize("seed", range(len(PLACES)))
 def test_no_password_shows_in_an_error_or_a_repr(load, tmp_path, seed):
     chance = random.Random(seed)
-    for _ in range(40):
-        text, words = random_password(chance)
+    awkward = [(text, ["zq"]) for text in ("*zqa", "!zqa!zqb", ",zqa:zqb", "zqa #zqb")]
+    for text, words in [*awkward, *(random_password(chance) for _ in range(40))]:
         try:
             camera = load(text, PLACES[seed])
             shown = repr(camera) + repr(Document(tmp_path / "door.yaml").root)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import signal
 import socket
 import subprocess
 import threading
@@ -16,6 +17,9 @@ from tests.support.toy import cell_box, scene, seen
 
 pytestmark = pytest.mark.rig
 
+PASSWORD = "p@ss#1+x"
+VIEWERS = ("auto", "udp")
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -23,7 +27,11 @@ def free_port():
 
 
 def publish(url, label, started, stop):
-    with av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"}) as container:
+    """Until it is stopped, or the server dies."""
+    with (
+        contextlib.suppress(av.FFmpegError),
+        av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"}) as container,
+    ):
         stream = container.add_stream("libx264", rate=15, options={"tune": "zerolatency", "g": "8"})
         stream.codec_context.width, stream.codec_context.height = 256, 128
         for number in itertools.count():
@@ -36,51 +44,85 @@ def publish(url, label, started, stop):
 
 
 @contextlib.contextmanager
-def camera(folder, port, label, transport="tcp"):
-    """Takes the stream over TCP, and also offers it over UDP when `transport` says so."""
+def camera(folder, port, label, authentication):
+    """Yields the server's process, which is killed in mid-stream at the end."""
     rtp = free_port() & ~1
     settings = {
         "rtspAddress": f"127.0.0.1:{port}",
-        "rtspTransports": sorted({"tcp", transport}),
+        "rtspTransports": ["tcp", "udp"],
+        "rtspAuthMethods": [authentication],
         "rtpAddress": f"127.0.0.1:{rtp}",
         "rtcpAddress": f"127.0.0.1:{rtp + 1}",
         **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
+        # So that the publisher outlasts a freeze.
+        "readTimeout": "60s",
         "authInternalUsers": [
             {"user": "any", "permissions": [{"action": "publish"}]},
-            {"user": "viewer", "pass": "p@ss#1", "permissions": [{"action": "read"}]},
+            {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "read"}]},
         ],
-        "paths": {"door": {}},
+        "paths": {"door": {}, "idle": {}},
     }
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
     started, stop = threading.Event(), threading.Event()
-    with subprocess.Popen([program("mediamtx"), folder / "mediamtx.yml"], cwd=folder, stdout=subprocess.PIPE) as server:
-        publisher = threading.Thread(target=publish, args=(f"rtsp://127.0.0.1:{port}/door", label, started, stop))
+    publisher = threading.Thread(target=publish, args=(f"rtsp://127.0.0.1:{port}/door", label, started, stop))
+    with (
+        (folder / "mediamtx.log").open("w") as log,
+        subprocess.Popen([program("mediamtx"), folder / "mediamtx.yml"], cwd=folder, stdout=log) as server,
+    ):
         try:
-            assert any(b"[RTSP]" in line for line in server.stdout)
+            wait_for(lambda: "[RTSP]" in (folder / "mediamtx.log").read_text())
             publisher.start()
             wait_for(started.is_set)
-            yield
+            yield server
         finally:
+            server.kill()
             stop.set()
             if publisher.is_alive():
                 publisher.join()
-            server.kill()
 
 
-@pytest.mark.parametrize("transport", ["auto", "udp"])
-def test_a_stream_is_analysed_lost_and_found_again(tmp_path, toy_model, transport):
-    port, offered = free_port(), transport.replace("auto", "tcp")
+def until_each(daemon, names, condition):
+    """The first message about each camera that meets the condition."""
+    found = {}
+    for message in daemon.messages():
+        if message.get("camera") in names and condition(message):
+            found.setdefault(message["camera"], message)
+        if len(found) == len(names):
+            return found
+    raise AssertionError(daemon.log)
+
+
+def sees(label):
+    return lambda message: message["type"] == "detections" and seen(message) == [(label, cell_box())]
+
+
+def is_offline(message):
+    return message.get("state") == "offline"
+
+
+def test_streams_outlive_a_server_that_is_frozen_killed_and_restarted(tmp_path, toy_model):
+    port = free_port()
+    url, login = f"rtsp://127.0.0.1:{port}/door", {"username": "viewer", "password": {"file": "password"}}
+    (tmp_path / "password").write_text(PASSWORD + "\n")
     cameras = {
-        "door": {"source": f"rtsp://viewer:p%40ss%231@127.0.0.1:{port}/door", "transport": transport},
-        "locked": {"source": f"rtsp://viewer:guess@127.0.0.1:{port}/door"},
+        "auto": {"source": url.replace("//", "//viewer:p%40ss%231+x@"), "timeout": 2},
+        "udp": {"source": url, "transport": "udp", "timeout": 2, **login},
+        "locked": {"source": url, "username": "viewer", "password": "guess"},
+        "astray": {"source": url.replace("door", "idle"), **login},
     }
     with contextlib.ExitStack() as stack:
-        with camera(tmp_path, port, "red", offered):
+        with camera(tmp_path, port, "red", "basic") as server:
             daemon = stack.enter_context(running_daemon(tmp_path, toy_model, cameras))
-            assert "refused the user name or password" in daemon.expect("camera", camera="locked")["reason"]
-            assert seen(daemon.expect("detections", camera="door")) == [("red", cell_box())]
-        daemon.expect("camera", camera="door", state="offline")
-        with camera(tmp_path, port, "blue", offered):
-            daemon.expect("camera", camera="door", state="online")
-            assert seen(daemon.expect("detections", camera="door")) == [("blue", cell_box())]
+            until_each(daemon, VIEWERS, sees("red"))
+            wait_for(lambda: f"locked is offline: 127.0.0.1:{port} refused the user name or password" in daemon.log)
+            wait_for(lambda: f"astray is offline: 127.0.0.1:{port} has no stream at that path" in daemon.log)
+            assert all(f"with {it}, 1 track" in (tmp_path / "mediamtx.log").read_text() for it in ("TCP", "UDP"))
+
+            server.send_signal(signal.SIGSTOP)
+            assert all("no frame for" in it["reason"] for it in until_each(daemon, VIEWERS, is_offline).values())
+            server.send_signal(signal.SIGCONT)
+            until_each(daemon, VIEWERS, sees("red"))
+        until_each(daemon, VIEWERS, lambda message: "refused the connection" in message.get("reason", ""))
+        with camera(tmp_path, port, "blue", "digest"):
+            until_each(daemon, VIEWERS, sees("blue"))
     assert not any(secret in daemon.log for secret in ("guess", "p%40ss", "p@ss"))

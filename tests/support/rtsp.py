@@ -72,12 +72,14 @@ class RtspCamera:
 
 class _Session(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
+    # So that a client which waits in vain fails its test, and does not hang.
+    timeout = 30
     transport = "tcp"
 
     def handle(self):
         self.camera = self.server.camera
         self.camera.connections.add(self)
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, TimeoutError):
             while request := self._request():
                 self.camera.greetings += request[2].get("CSeq") == "1"
                 if not self.camera.silent:
