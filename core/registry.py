@@ -9,6 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar, cast
 
 from sightd.core.errors import LoadError, SightdError, excerpt, printable, suggest
+from sightd.core.secret import without_secrets
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ _GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources"
 
 def describe_fault(cause: BaseException) -> str:
     """An exception from other people's code, on one line. It may quote a URL, and that a password."""
-    text = printable(re.sub(r"://\S+", "://...", str(cause)), " ")[:300]
+    text = printable(without_secrets(str(cause)), " ")[:300]
     return f"{type(cause).__name__}: {text}" if text else type(cause).__name__
 
 

@@ -32,11 +32,19 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__versio
 
 @dataclass(frozen=True)
 class TimedFrame:
-    frame: Frame
+    decoded: av.VideoFrame
     offset: float
     """Seconds since the video's first frame."""
     interval: float
     """The usual seconds between its frames."""
+
+    @functools.cached_property
+    def frame(self) -> Frame:
+        """Made on demand, since a format such as 10-bit YUV has to be converted."""
+        try:
+            return frame_from_av(self.decoded)
+        except av.FFmpegError as cause:
+            raise SourceError(f"cannot convert a video's {self.decoded.format.name} ({cause.strerror})") from None
 
 
 def open_container(
@@ -99,7 +107,7 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
                 gap = decoded.time - previous if decoded.time is not None and previous is not None else 0
                 offset += (gap if 0 < gap <= _LONGEST_GAP else interval) if count else 0
                 count, previous = count + 1, decoded.time
-                yield TimedFrame(frame_from_av(decoded), offset, interval)
+                yield TimedFrame(decoded, offset, interval)
     except av.FFmpegError as cause:
         problem = f"is damaged after frame {count}" if count else "is not a video that FFmpeg reads, or is cut short"
         raise SourceError(f"{path} {problem} ({cause.strerror})") from None

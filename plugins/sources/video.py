@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from sightd.core.records import Frame
-from sightd.plugins.protocols import Pace
+from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
 
@@ -18,7 +18,7 @@ class VideoSource:
         self._path = Path(address)
         self._options = options
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Offer, None, None]:
         from sightd.imaging.video import read_video
 
         start = None
@@ -31,7 +31,7 @@ class VideoSource:
                     start = now - timed.offset
                 time.sleep(max(0, start + timed.offset - now))
                 length = timed.offset + timed.interval
-                yield timed.frame
+                yield Offer(partial(getattr, timed, "frame"))
             if not self._options.loop or start is None:
                 return
             start += length
