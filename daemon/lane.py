@@ -1,6 +1,7 @@
 """One camera, as the scheduler and the outputs see it."""
 
 import statistics
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,6 +35,7 @@ class Lane:
         self.engine_time = 0.0
         """What it has had of the engine, divided by its priority."""
         self.next_frame = self._first_frame = first_frame
+        self._late = 0
         self._durations: deque[float] = deque(maxlen=_DURATIONS_KEPT)
 
     @property
@@ -66,13 +68,13 @@ class Lane:
     def count_analysed(self, frame: Captured) -> int:
         """The frame's number, which goes on from those of the lane that this one replaced."""
         self.analysed += 1
+        self._late += (time.monotonic() - frame.monotonic_time) * (self.settings.fps or 0) > 1
         self.next_frame = self._first_frame + frame.index + 1
         return self.next_frame - 1
 
     def measure(self, now: float) -> None:
         if self.feed.state == "online":
-            # Without `fps` a camera asks for what the engine can do, so only a frame that grew old is a loss.
-            self.meter.sample(now, self.analysed, self.dropped if self.settings.fps else self.too_old)
+            self.meter.sample(now, self.analysed, self._losses())
         else:
             self.meter.reset()
 
@@ -84,6 +86,13 @@ class Lane:
         if card != self.card:
             self._durations.clear()
         self.feed.camera, self.card = camera, card
+
+    def _losses(self) -> int:
+        """Stills are never dropped, but each that is late holds up the next."""
+        if self.is_stills:
+            return self._late
+        # Without `fps` a camera asks for what the engine can do, so only a frame that grew old is a loss.
+        return self.dropped if self.settings.fps else self.too_old
 
 
 def _as_captured(camera: Camera) -> Camera:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sightd.core.errors import SightdError
 from sightd.core.registry import describe_fault
+from sightd.core.secret import without_logins
 from sightd.daemon.engine import Engine
 from sightd.daemon.notify import notify
 from sightd.daemon.setup import Setup, read_setup
@@ -55,7 +56,7 @@ class Reloads:
                 self._status.reload_problem = None
         except SightdError as error:
             log.error("the reload failed, so the old configuration runs:\n%s", error)
-            self._status.reload_problem = str(error)
+            self._status.reload_problem = without_logins(str(error))
 
     async def _prepare_unless_asked_again(self, setup: Setup) -> Engine | None:
         try:

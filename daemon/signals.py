@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
-_LAST_SECOND = 1.8
+_LAST_SECOND, _LAST_WORD_SECONDS = 1.7, 0.1
 # A terminal emulator may send the signal before it closes the terminal.
 _SECOND_LOOK_SECONDS = 1.0
 
@@ -71,8 +71,13 @@ def _start_countdown(*_: object) -> None:
 
 
 def _give_up(*_: object) -> None:
-    log.error("stopping took more than %g s, so the rest is skipped", _LAST_SECOND)
-    os._exit(0)
+    # The log may be what is stuck.
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.setitimer(signal.ITIMER_REAL, _LAST_WORD_SECONDS)
+    try:
+        log.error("stopping took more than %g s, so the rest is skipped", _LAST_SECOND)
+    finally:
+        os._exit(0)
 
 
 def _has_terminal() -> bool:

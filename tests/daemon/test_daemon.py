@@ -3,7 +3,6 @@
 import itertools
 import os
 import signal
-import socket
 import subprocess
 import threading
 
@@ -11,7 +10,7 @@ import pytest
 from PIL import Image
 
 from sightd.daemon.capture_worker import RateLimit
-from tests.support.daemon import DEADLINE, SIGHTD, is_running, running_daemon, wait_for
+from tests.support.daemon import DEADLINE, SIGHTD, hearing_systemd, is_running, running_daemon, wait_for
 from tests.support.needs import native, shared
 from tests.support.servers import http_server, jpeg, stream_mjpeg
 from tests.support.toy import LABELS, cell_box, scene, seen, write_video
@@ -47,7 +46,8 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
         hello, *messages = daemon.messages()
         assert daemon.process.wait(DEADLINE) == 0
 
-    assert hello["cameras"] == {"door": {"state": "connecting"}, "shots": {"state": "connecting"}}
+    idle = {"state": "connecting", "fps": 0, "wanted_fps": None, "analysed": 0, "dropped": 0, "damaged": 0}
+    assert (hello["cameras"], hello["overloaded"]) == ({"door": idle, "shots": idle}, False)
     assert (hello["v"], hello["type"], hello["model"], hello["labels"]) == (1, "hello", "toy", list(LABELS))
     assert [it["seq"] for it in messages] == list(range(1, len(messages) + 1))
     for camera in cameras:
@@ -64,7 +64,7 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
     assert not daemon.path.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signal_leaves_no_process_behind(folder, toy_model, number):
     with running_daemon(folder, toy_model, {"a": LOOP, "b": LOOP}) as daemon:
         daemon.expect("detections", camera="a")
@@ -72,8 +72,6 @@ def test_a_signal_leaves_no_process_behind(folder, toy_model, number):
         workers = daemon.workers()
         assert len(workers) == 3
         os.kill(workers[-1], signal.SIGSTOP)
-        if signal.getsignal(number) == signal.SIG_IGN and number == signal.SIGHUP:
-            number = signal.SIGTERM  # under nohup, the daemon inherits the ignoring
         daemon.process.send_signal(number)
         assert daemon.process.wait(DEADLINE) == (-number if number == signal.SIGKILL else 0)
         wait_for(lambda: not any(map(is_running, workers)))
@@ -160,26 +158,33 @@ def test_a_file_that_is_no_video_fails_the_run_but_not_the_other_camera(folder, 
 
 @pytest.fixture
 def systemd(folder, monkeypatch):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
-        listener.bind(str(folder / "notify"))
-        listener.settimeout(DEADLINE)
-        monkeypatch.setenv("NOTIFY_SOCKET", str(folder / "notify"))
-        monkeypatch.setenv("WATCHDOG_USEC", "400000")
-        yield listener
+    with hearing_systemd(folder, monkeypatch) as heard:
+        yield heard
 
 
-def test_systemd_hears_ready_pings_and_stopping(folder, toy_model, systemd):
-    heard = []
+def hello_after_drops(daemon, frames):
+    """Which shows that the supervisor and the camera are alive."""
+    target = daemon.hello()["cameras"]["door"]["dropped"] + frames
+    wait_for(lambda: daemon.hello()["cameras"]["door"]["dropped"] >= target)
+    return daemon.hello()
 
-    def hear():
-        heard.extend(systemd.recv(4096).decode().split("\n"))
-        return heard
 
-    with running_daemon(folder, toy_model, {"door": LOOP}, backend="numpy") as daemon:
-        wait_for(lambda: hear().count("WATCHDOG=1") >= 3 and "STATUS=toy on numpy; cameras: 1 online" in heard)
+def test_systemd_hears_ready_rates_and_stopping_and_pings_only_while_the_engine_answers(folder, toy_model, systemd):
+    with running_daemon(folder, toy_model, {"door": LOOP | {"fps": 5, "max_age": 1}}, backend="numpy") as daemon:
+        systemd.expect(r"STATUS=toy on numpy; cameras: 1 online; door [1-9][.\d]* of 5 fps$")
+        (engine,) = daemon.workers("inference")
+        os.kill(engine, signal.SIGSTOP)
+        stalled = hello_after_drops(daemon, 2)
+        pings = systemd.count("WATCHDOG=1")
+        hello_after_drops(daemon, 8)
+        assert systemd.count("WATCHDOG=1") == pings > 0
+        os.kill(engine, signal.SIGCONT)
+        wait_for(lambda: systemd.count("WATCHDOG=1") > pings)
+        after = next(it for it in daemon.messages() if it["type"] == "detections" and it["seq"] > stalled["seq"])
+        assert after["time"] > stalled["time"], "the frame that the engine stalled on is not sent as new"
         daemon.process.terminate()
-        wait_for(lambda: "STOPPING=1" in hear())
-    assert heard.count("READY=1") == 1
+        systemd.expect("STOPPING=1")
+    assert systemd.count("READY=1") == 1
 
 
 def test_a_damaged_model_is_bad_configuration_and_never_ready(folder, toy_model, systemd):
@@ -187,7 +192,8 @@ def test_a_damaged_model_is_bad_configuration_and_never_ready(folder, toy_model,
     with running_daemon(folder, toy_model, {"door": LOOP}) as daemon:
         assert daemon.process.wait(DEADLINE) == 78
     assert daemon.log.startswith(f"{folder}/sightd.yaml:1: model: {toy_model.with_suffix('.bin')} ends after 100 bytes")
-    assert systemd.recv(4096) == b"STOPPING=1"
+    systemd.expect("STOPPING=1")
+    assert systemd.lines == ["STOPPING=1"]
     assert not daemon.path.exists()
 
 

@@ -18,6 +18,7 @@ from sightd.daemon.doctor.worker import find_devices
 from sightd.daemon.engine import Engine
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import read_setup
+from sightd.daemon.tasks import Tasks
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon, wait_for
 from tests.support.toy import LABELS, cell_box, scene, seen, write_video
 
@@ -47,13 +48,6 @@ def write_config(folder, model, *lines):
     return folder / "c.yaml"
 
 
-def hello_of(daemon):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(DEADLINE)
-        client.connect(str(daemon.path))
-        return json.loads(client.makefile().readline())
-
-
 def assert_all_right(messages):
     for it in messages:
         assert it.get("state") != "offline"
@@ -72,7 +66,7 @@ def test_auto_moves_to_the_cpu_and_says_so(faulty_gpu, folder, toy_model, system
         daemon.expect("detections")
         faulty_gpu.set(fault)
         wait_for(lambda: "now runs on" in daemon.log)
-        hello = hello_of(daemon)
+        hello = daemon.hello()
         assert hello["backend"] != "opencl"
         systemd(f"STATUS=toy on {hello['backend']}")
         assert_all_right(itertools.takewhile(lambda it: it["seq"] < hello["seq"] + 4, daemon.messages()))
@@ -93,12 +87,12 @@ def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, 
     faulty_gpu.set("listing_hangs")
 
     async def load():
-        engine = Engine(read_setup(write_config(folder, toy_model, "gpu_tuning: 0")), [], Scheduler(), None, None)
-        running = asyncio.create_task(engine.run())
-        await asyncio.wait_for(engine.loaded.wait(), DEADLINE)
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
-        return engine.backend
+        setup, tasks = read_setup(write_config(folder, toy_model, "gpu_tuning: 0")), Tasks()
+        engine = Engine(setup, Scheduler(), None, None)
+        engine.start(tasks)
+        await asyncio.wait_for(engine.wait_until_loaded(), DEADLINE)
+        await tasks.finish()
+        return engine.backend_of(setup.card)
 
     assert asyncio.run(load()) != "opencl"
     assert (caplog.text.count("starting another"), caplog.text.count("without the GPU")) == (1, 1)

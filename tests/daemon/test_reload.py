@@ -1,0 +1,226 @@
+"""SIGHUP, on a real daemon whose one subscriber stays through every change."""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from sightd.cli.main import main
+from sightd.config.schema import Plugin
+from sightd.core.errors import SightdError
+from sightd.daemon.outlets import Outlets
+from sightd.daemon.setup import read_setup
+from sightd.plugins.outputs.socket import SocketOptions
+from sightd.plugins.outputs.socket_paths import daemon_socket
+from sightd.plugins.registry import SOURCES
+from tests.support.daemon import DEADLINE, hearing_systemd, is_running, running_daemon, wait_for, write_config
+from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
+
+RED, BLUE = ({"source": f"{colour}.png", "loop": True, "fps": 20} for colour in ("red", "blue"))
+FRENCH = ["rouge", "vert", "bleu"]
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    """Short enough for a socket's path. It holds pictures, and a second model with other labels."""
+    folder = tmp_path_factory.mktemp("r")
+    for colour in LABELS:
+        Image.fromarray(scene(colour)).save(folder / f"{colour}.png")
+    write_toy_model(folder / "toy")
+    write_toy_model(folder / "fr").rename(folder / "fr/jouet.yaml")
+    (folder / "fr/toy.names").write_text("\n".join(FRENCH))
+    return folder
+
+
+class Session:
+    def __init__(self, daemon):
+        self.daemon, self.heard = daemon, []
+
+    def reload(self, cameras, model="toy/toy.yaml", **settings):
+        write_config(self.daemon.folder, model, cameras, **settings)
+        return self.daemon.reload()
+
+    def sees(self, camera):
+        """In a frame that is yet to come."""
+        seq = self.daemon.hello()["seq"]
+        for message in self.daemon.messages():
+            self.heard.append(message)
+            if message["type"] == "detections" and message["camera"] == camera and message["seq"] > seq:
+                assert all(box == cell_box() for _, box in seen(message))
+                return [label for label, _ in seen(message)]
+        raise AssertionError(self.daemon.log)
+
+    def workers(self):
+        """The inference worker and the others, once one that was replaced has gone."""
+        wait_for(lambda: len(self.daemon.workers("inference")) == 1)
+        return self.daemon.workers("inference")[0], set(self.daemon.workers("capture"))
+
+    def hellos(self):
+        return [message for message in self.heard if message["type"] == "hello"]
+
+    def assert_numbers_rise(self):
+        numbered, frames = [it for it in self.heard if it["type"] != "hello"], defaultdict(list)
+        assert [it["seq"] for it in numbered] == list(range(numbered[0]["seq"], numbered[-1]["seq"] + 1))
+        for message in numbered:
+            if message["type"] == "detections":
+                frames[message["camera"]].append(message["frame"])
+        assert all(a < b for numbers in frames.values() for a, b in itertools.pairwise(numbers))
+
+
+def open_slots(pid):
+    return len({os.stat(it).st_ino for it in Path(f"/proc/{pid}/fd").iterdir() if "sightd-frame" in os.readlink(it)})
+
+
+def test_a_reload_changes_only_what_has_changed(folder, monkeypatch):
+    with (
+        hearing_systemd(folder, monkeypatch) as systemd,
+        running_daemon(folder, "toy/toy.yaml", {"door": RED}) as daemon,
+    ):
+        session = Session(daemon)
+        session.heard.append(daemon.expect("hello"))
+        assert session.sees("door") == ["red"]
+        engine, (door,) = session.workers()
+
+        session.reload({"door": RED})
+        assert (session.sees("door"), len(session.hellos())) == (["red"], 1)
+        for line in ("READY=1", "RELOADING=1", r"MONOTONIC_USEC=\d+", "READY=1"):
+            systemd.expect(line)
+
+        session.reload({"door": RED | {"labels": ["blue"], "threshold": 0.5, "priority": 3, "max_age": 9}})
+        assert (session.sees("door"), session.workers()) == ([], (engine, {door}))
+
+        session.reload({"door": RED, "yard": BLUE})
+        assert (session.sees("yard"), list(session.hellos()[-1]["cameras"])) == (["blue"], ["door", "yard"])
+        (yard,) = session.workers()[1] - {door}
+
+        # The new camera's slot may get the number of the one that has gone.
+        session.reload({"yard": BLUE})
+        assert not is_running(door)
+        session.reload({"door": RED | {"source": "green.png"}, "yard": BLUE})
+        assert session.sees("door") == ["green"]
+        session.reload({"door": RED, "yard": BLUE})
+        assert (session.sees("door"), session.sees("yard")) == (["red"], ["blue"])
+        assert (session.workers()[0], yard in session.workers()[1], open_slots(engine)) == (engine, True, 2)
+        captures = session.workers()[1]
+
+        session.reload({"door": RED, "yard": BLUE | {"model": "fr/jouet.yaml"}})
+        assert (session.sees("door"), session.sees("yard")) == (["red"], ["bleu"])
+        cameras = session.hellos()[-1]["cameras"]
+        assert (cameras["yard"]["model"], cameras["yard"]["labels"]) == ("jouet", FRENCH)
+        assert not {"model", "labels"} & set(cameras["door"])
+        assert session.workers()[1] == captures
+        wait_for(lambda: not is_running(engine))
+        session.assert_numbers_rise()
+    assert "Traceback" not in daemon.log
+
+
+def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypatch):
+    with (
+        hearing_systemd(folder, monkeypatch) as systemd,
+        running_daemon(folder, "toy/toy.yaml", {"door": RED}) as daemon,
+    ):
+        session, weights = Session(daemon), folder / "toy/toy.bin"
+        session.heard.append(daemon.expect("hello"))
+        session.sees("door")
+        before, sound = session.workers(), weights.read_bytes()
+
+        def assert_refused(log, reason):
+            assert reason in log
+            systemd.expect("RELOADING=1")
+            systemd.expect("READY=1")
+            assert reason in systemd.expect("STATUS=the reload failed")
+            assert (session.sees("door"), session.workers(), len(session.hellos())) == (["red"], before, 1)
+
+        assert_refused(session.reload({"door": BLUE | {"treshold": 1}}), 'did you mean "threshold"?')
+        blocked = {"socket": {"path": "red.png"}}
+        assert_refused(session.reload({"door": BLUE}, outputs=blocked), "red.png exists and is not a socket")
+        weights.write_bytes(sound[:100])
+        assert_refused(session.reload({"door": RED}), "toy.bin ends after 100 bytes")
+
+        # With weights of zero, every score is a quarter.
+        weights.write_bytes(bytes(len(sound)))
+        daemon.reload()
+        systemd.expect("STATUS=toy on")
+        assert (session.sees("door"), session.workers()[1]) == ([], before[1])
+        session.assert_numbers_rise()
+
+        session.reload({"door": RED}, outputs={"socket": {"path": "moved.sock"}})
+        list(daemon.messages())
+        assert not daemon.path.exists()
+        daemon.path = folder / "moved.sock"
+        assert daemon.hello()["cameras"]["door"]["state"] == "online"
+        daemon.process.send_signal(signal.SIGTERM)
+        assert (daemon.process.wait(DEADLINE), daemon.path.exists()) == (0, False)
+    assert "Traceback" not in daemon.log
+
+
+def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure():
+    unnamed, named = (Plugin("socket", SocketOptions(path)) for path in (None, daemon_socket()))
+
+    async def greeting():
+        reader, writer = await asyncio.open_unix_connection(daemon_socket())
+        try:
+            return json.loads(await asyncio.wait_for(reader.readline(), DEADLINE))["type"]
+        finally:
+            writer.close()
+
+    async def change():
+        outlets = Outlets(lambda: {"type": "hello"})
+        outlets.open([unnamed])
+        await outlets.start()
+        with pytest.raises(SightdError, match="later step"):
+            async with outlets.changing_to((named,)):
+                raise SightdError("a later step failed")
+        assert await greeting() == "hello"
+        async with outlets.changing_to((named,)):
+            pass
+        assert (await greeting(), str(outlets)) == ("hello", str(daemon_socket()))
+        await outlets.close(in_a_hurry=False)
+
+    asyncio.run(change())
+    assert not daemon_socket().exists()
+
+
+def test_a_sources_own_option_keeps_its_name(folder, monkeypatch):
+    @dataclass(frozen=True)
+    class Options:
+        model: str = ""
+        loop: bool = False
+
+    monkeypatch.setattr(SOURCES.load("folder"), "Options", Options)
+    write_config(folder, "toy/toy.yaml", {"door": RED | {"model": "imx219"}})
+    (camera,) = read_setup(folder / "sightd.yaml").config.cameras
+    assert (camera.source.options.model, camera.settings.model) == ("imx219", None)
+
+
+def test_a_model_is_loaded_once_and_only_if_a_camera_uses_it(folder):
+    (folder / "link").symlink_to("fr")
+    names = ["fr/jouet.yaml", "link/jouet.yaml", "toy/../fr/jouet.yaml"]
+    write_config(folder, "yolov3", {name: RED | {"model": name, "labels": ["vert"]} for name in names})
+    assert [card.name for card in read_setup(folder / "sightd.yaml").cards] == ["jouet"]
+
+
+def test_check_tries_every_cameras_model_and_names_its_line(folder, capsys):
+    path = folder / "sightd.yaml"
+    text = (
+        "model: toy/toy.yaml\ncameras:\n  a: {source: red.png}\n  b:\n    source: red.png\n    model: fr/jouet.yaml\n"
+    )
+
+    def check(text, *flags):
+        path.write_text(text)
+        return main(["check", str(path), *flags]), "".join(capsys.readouterr())
+
+    assert [it["model"] for it in json.loads(check(text, "--json")[1])["other_models"]] == ["jouet"]
+    assert f"{path}:7: cameras.b.labels: the model has no label" in check(text + "    labels: [red]")[1]
+    assert f"{path}:7: cameras.b.priority: expected a number greater" in check(text + "    priority: 0")[1]
+    assert f"{path}:6: cameras.b.model: there is no model" in check(text.replace("fr/jouet.yaml", "absent"))[1]
+    (folder / "fr/toy.bin").write_bytes(bytes(100))
+    status, said = check(text)
+    assert (status, said.startswith(f"{path}:6: cameras.b.model: ")) == (os.EX_CONFIG, True)
