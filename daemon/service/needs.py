@@ -49,6 +49,10 @@ def find_needs(config_path: Path, root: Path) -> Needs:
     model_folders = _folders_in("SIGHTD_MODEL_PATH")
     own_packages = [Path(it) for it in sys.path if it == site.getusersitepackages()]
     searched = {"PYTHONPATH": [*_folders_in("PYTHONPATH"), *own_packages], "SIGHTD_MODEL_PATH": model_folders}
+    environment = {name: ":".join(map(str, folders)) for name, folders in searched.items() if folders}
+    if _mentions_home(tree):
+        # So that it means for the service what it meant for the check.
+        environment["HOME"] = os.path.expanduser("~")
     return Needs(
         python=Path(sys.executable),
         config=config_path,
@@ -59,7 +63,7 @@ def find_needs(config_path: Path, root: Path) -> Needs:
             *_source_files(config),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),
-        environment={name: ":".join(map(str, folders)) for name, folders in searched.items() if folders},
+        environment=environment,
         credentials=tuple(credentials),
         socket=_socket(config),
     )
@@ -111,6 +115,12 @@ def _secrets(tree: Entry, kind: str) -> Iterator[str]:
             for option in _keys(owner).values():
                 if len(_keys(option)) == 1:
                     yield from _text(option, kind)
+
+
+def _mentions_home(entry: Entry) -> bool:
+    if isinstance(entry.value, str):
+        return entry.value.startswith("~/")
+    return any(map(_mentions_home, _keys(entry).values()))
 
 
 def _folders_in(variable: str) -> list[Path]:

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from sightd.cli.main import main
+from sightd.daemon.service.needs import Needs
+from sightd.daemon.service.sandbox import View
+from sightd.daemon.service.units import render_units
 from tests.support.needs import ROOT, program
 
 # Each is in systemd 252's manual. Look a new one up before it is added.
@@ -38,6 +41,14 @@ def test_the_shipped_units_reach_cameras_and_suit_systemd_252():
     assert unit["SupplementaryGroups"] == ["video render"]
     assert set(unit["RestrictAddressFamilies"][0].split()) == {"AF_UNIX", "AF_INET", "AF_INET6", "AF_NETLINK"}
     assert unit["SystemCallFilter"] == ["@system-service"]
+
+
+def test_with_no_socket_among_the_outputs_there_is_no_socket_unit():
+    needs = Needs(Path("/usr/bin/python3"), Path("/etc/s.yaml"), (), (), {}, (), socket=None)
+    ((name, text),) = render_units(needs, View((), follows_edits=True)).items()
+    assert name == "sightd.service"
+    assert "sightd.socket" not in text
+    assert settings(text)["RestartPreventExitStatus"] == ["78"]
 
 
 @pytest.fixture
@@ -81,12 +92,13 @@ def test_the_unit_names_this_python_and_all_that_the_configuration_needs(place, 
     shutil.copy(ROOT / "plugins/sources/samples/astronaut.jpg", place / "real.jpg")
     (place / "my 5% $x/link.jpg").symlink_to(place / "real.jpg")
     monkeypatch.setenv("SIGHTD_MODEL_PATH", str(place / "root/etc/sightd"))
+    monkeypatch.setenv("HOME", str(place))
     config = f"""
 cameras:
   door: {{source: link.jpg, model: {toy_model}}}
   yard: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{credential: yard}}}}
   gate: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{env: GATE}}}}
-  shed: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{file: ../secret}}}}
+  shed: {{source: "rtsp://127.0.0.1:1/", username: a, password: {{file: ~/secret}}}}
 outputs: {{socket: {{path: /run/a b/5%.sock}}}}
 """
     printed = service("install", "--print", config=config)
@@ -95,6 +107,7 @@ outputs: {{socket: {{path: /run/a b/5%.sock}}}}
     assert unit["ListenStream"] == ["/run/a b/5%%.sock"]
     assert unit["LoadCredential"] == ["yard:/etc/sightd/credentials/yard"]
     assert f'"SIGHTD_MODEL_PATH={place}/root/etc/sightd"' in unit["Environment"]
+    assert f'"HOME={place}"' in unit["Environment"]
     mounts = {Path(it[2:-1]) for it in unit["BindReadOnlyPaths"]}
     own = {place / it for it in ("my 5%% $x", "real.jpg", "secret", "root/etc/sightd")}
     assert {it for it in mounts if it.is_relative_to(place)} == own | set((place / "toy").iterdir())

@@ -8,7 +8,14 @@ from tests.support.needs import program
 
 # The longest first, so that no process is left to finish one alone. Files whose tests have deadlines are not named,
 # and so come after those that keep several cores busy.
-FIRST_FILES = ("*opencl*", "*/test_sanitizers.py", "*/test_neon.py", "*/test_install.py", "*/test_avx512.py")
+FIRST_FILES = (
+    "*/test_virtual_cameras.py",
+    "*opencl*",
+    "*/test_sanitizers.py",
+    "*/test_neon.py",
+    "*/test_install.py",
+    "*/test_avx512.py",
+)
 
 
 def pytest_collection_modifyitems(items):
