@@ -25,7 +25,7 @@ class GuardedProgram:
 
     def __getattr__(self, name: str) -> Any:
         """What a backend's program offers besides, such as its device's name."""
-        return getattr(self._current(), name)
+        return getattr(self._program, name)
 
     def run(self, image: Floats) -> dict[str, Floats]:
         with self._lock:

@@ -120,8 +120,9 @@ def _on_first_of(candidates: tuple[str, ...], graph: SizedGraph, options: Compil
 
 
 def refusals_by_backend(graph: SizedGraph, options: CompileOptions) -> dict[str, list[str]]:
-    """Why each installed backend cannot run a prepared graph."""
-    return {name: refusals_of(name, graph, options) for name in _BACKENDS.names()}
+    """Why each installed backend cannot run a prepared graph. It loads OpenCL's drivers only where `auto` would."""
+    unasked = {GPU_BACKEND: [f"not tried, as {reason}"]} if (reason := why_not_look(options.gpu)) else {}
+    return {name: unasked.get(name) or refusals_of(name, graph, options) for name in _BACKENDS.names()}
 
 
 def refusals_of(name: str, graph: SizedGraph, options: CompileOptions) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from sightd.backends.protocols import CompileOptions, Program
-from sightd.backends.registry import compile_graph
+from sightd.backends.registry import GPU_BACKEND, compile_graph
 from sightd.core.errors import ModelError
 from sightd.core.records import Findings, Frame, Size
 from sightd.graph.composites.sliding import conv_in
@@ -42,12 +42,15 @@ class FrameDetector:
         check_size(card, graph, size)
         self._lock = threading.Lock()
 
+        # Frames that choose their own size may never run at the model's, so that one is not tuned.
+        settings = replace(options, gpu_tuning=0) if self.fits_frames else options
+
         # Closures, not methods: a cache that held `self` would keep the weights until the collector ran.
         @functools.lru_cache(_SIZES_KEPT)
         def compiled(size: Size) -> tuple[Program, Head]:
             sized = with_size(graph, size)
             head = make_head(card, sized)
-            return compile_graph(sized, backend, options), head
+            return compile_graph(sized, backend, settings), head
 
         @functools.lru_cache(_SIZES_KEPT)
         def tensor_maker(picture: Size, size: Size) -> TensorMaker:
@@ -55,6 +58,9 @@ class FrameDetector:
 
         self._compiled, self._tensor_maker = compiled, tensor_maker
         self.backend = compiled(self.size)[0].backend
+        settings = options
+        if self.fits_frames and self.backend == GPU_BACKEND:
+            compiled.cache_clear()
 
     def detect(
         self, frame: Frame, threshold: float, labels: Collection[str] | None = None, *, nms_iou: float | None = None

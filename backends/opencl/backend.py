@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from sightd.backends.guarded import GuardedProgram
 from sightd.backends.opencl.cache import DeviceCache, digest
@@ -12,7 +13,7 @@ from sightd.backends.opencl.selection import select
 from sightd.backends.opencl.sources import kernels_digest
 from sightd.backends.planning.halves import with_unfit_weights_marked
 from sightd.backends.protocols import CompileOptions, ProfiledProgram, Program
-from sightd.core.errors import BackendError
+from sightd.core.errors import BackendError, DeviceError
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from sightd.graph.model import SizedGraph
@@ -34,21 +35,22 @@ class OpenclBackend:
     def compile(self, graph: SizedGraph, options: CompileOptions) -> Program:
         device, graph = choose_device(options.gpu), fuse(graph)
         program = _build(_first_plan(graph, device, options), device, options)
-        if program.precision == "fp32":
-            return program
-        # A frame waits for this one, so it is not tuned.
-        untuned = replace(options, gpu_tuning=0)
-        return GuardedProgram(program, lambda: _build(lower(graph, halves=False), device, untuned))
+        return (
+            program
+            if program.precision == "fp32"
+            else GuardedProgram(program, partial(_in_floats, graph, device, options))
+        )
 
     def fingerprint(self, graph: SizedGraph, options: CompileOptions) -> str | None:
         """Changes with the kernels that `compile` would choose. None while it would still tune."""
         from sightd.backends.opencl.tuner import Tuner
 
         device = choose_device(options.gpu)
-        tuner, jobs = Tuner(device), _first_plan(fuse(graph), device, options).jobs
-        if options.gpu_tuning and tuner.unfinished(jobs) and DeviceCache(device).is_writable():
+        tuner, plan = Tuner(device, options.gpu_memory), _first_plan(fuse(graph), device, options)
+        if options.gpu_tuning and tuner.unfinished(plan.jobs) and DeviceCache(device).is_writable():
             return None
-        return digest(kernels_digest(), options.gpu_memory, [tuner.timings_of(job) for job in jobs])
+        choices = [(job.key, tuner.timings_of(job)) for job in plan.jobs]
+        return digest(kernels_digest(), replace(device, index=0), plan.has_halves, options.gpu_memory, choices)
 
 
 def _is_int8(op: ops.Op) -> bool:
@@ -61,6 +63,14 @@ def _first_plan(graph: SizedGraph, device: Device, options: CompileOptions) -> P
     return lower(with_unfit_weights_marked(graph), halves=True)
 
 
+def _in_floats(graph: SizedGraph, device: Device, options: CompileOptions) -> ProfiledProgram:
+    """A frame waits for this one, so it is not tuned. If it fails, the fault is the device's and not the frame's."""
+    try:
+        return _build(lower(graph, halves=False), device, replace(options, gpu_tuning=0))
+    except BackendError as error:
+        raise DeviceError(f"fp16 has overflowed, and fp32 cannot run: {error}") from None
+
+
 def _build(plan: Plan, device: Device, options: CompileOptions) -> ProfiledProgram:
     from sightd.backends.opencl.context import context_for
     from sightd.backends.opencl.driver import driver_errors
@@ -68,7 +78,7 @@ def _build(plan: Plan, device: Device, options: CompileOptions) -> ProfiledProgr
     from sightd.backends.opencl.tuner import Tuner
 
     with driver_errors(f"preparing {device.name}"):
-        context, tuner = context_for(device), Tuner(device)
+        context, tuner = context_for(device), Tuner(device, options.gpu_memory)
         if options.gpu_tuning:
             tuner.tune(context, plan.jobs, options.gpu_tuning)
         program = OpenclProgram(context, plan, select(plan, device, options.gpu_memory, tuner.timings_of, context.runs))

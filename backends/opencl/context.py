@@ -1,6 +1,7 @@
 """What all programs on one device share: its context, the built kernels and the weights."""
 
 import functools
+import logging
 import math
 import threading
 import warnings
@@ -9,10 +10,12 @@ from dataclasses import dataclass
 
 from sightd.backends.opencl.cache import DeviceCache, digest
 from sightd.backends.opencl.device import Device
-from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.driver import cl, summary_of
 from sightd.backends.opencl.launch import Launch
 from sightd.backends.opencl.sources import source_of
 from sightd.backends.planning.views import Constant
+
+log = logging.getLogger(__name__)
 
 # No fast maths: an overflow must stay visible.
 _BUILD_OPTIONS = ["-cl-std=CL1.2", "-w"]
@@ -31,6 +34,7 @@ class Context:
         self.handle = cl.Context([device.handle])
         self._programs: dict[str, cl.Program] = {}
         self._uploaded: weakref.WeakValueDictionary[Constant, Uploaded] = weakref.WeakValueDictionary()
+        self._unbuildable: set[str] = set()
         self._lock = threading.Lock()
 
     def allocate(self, size: int) -> cl.Buffer:
@@ -52,8 +56,18 @@ class Context:
         return min(own, self.device.max_group)
 
     def runs(self, launch: Launch) -> bool:
-        """Only a built kernel can tell whether its registers leave room for the whole group."""
-        return not launch.local_bytes or math.prod(launch.group) <= self.most_items(self.kernel(launch))
+        """Only a build tells whether the compiler copes, and whether registers leave room for a whole group."""
+        if (source := source_of(launch)) in self._unbuildable:
+            return False
+        try:
+            kernel = self.kernel(launch)
+        except cl.Error as cause:
+            if "BUILD_PROGRAM_FAILURE" not in str(cause):
+                raise
+            self._unbuildable.add(source)
+            log.warning("%s cannot build a %s kernel: %s", self.device.name, launch.kernel, summary_of(cause))
+            return False
+        return not launch.local_bytes or math.prod(launch.group) <= self.most_items(kernel)
 
     def _program(self, source: str) -> cl.Program:
         # Not every driver's compiler survives two builds at once.

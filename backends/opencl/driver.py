@@ -11,7 +11,12 @@ os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 import pyopencl as cl
 
-__all__ = ["cl", "driver_errors"]
+__all__ = ["cl", "driver_errors", "summary_of"]
+
+
+def summary_of(cause: Exception) -> str:
+    """One line, as a failed build brings its whole log."""
+    return " ".join(str(cause).split())[:500]
 
 
 @contextlib.contextmanager
@@ -19,4 +24,4 @@ def driver_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as cause:
-        raise DeviceError(f"OpenCL failed while {doing}: {' '.join(str(cause).split())[:500]}") from None
+        raise DeviceError(f"OpenCL failed while {doing}: {summary_of(cause)}") from None

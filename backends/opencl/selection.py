@@ -14,6 +14,7 @@ from sightd.backends.opencl.variants import variants_for
 from sightd.backends.opencl.windows import launches_for
 from sightd.core import limits
 from sightd.core.errors import BackendError, DeviceError
+from sightd.graph.symbolic import show
 
 MEGABYTE = 10**6
 USUAL_MEGABYTES = 600
@@ -84,7 +85,8 @@ def _ladder(job: Job, device: Device, timings: Timings, runs: Callable[[Launch],
             least = size
             yield _Option(variant, seconds, size)
     if least == math.inf:
-        raise DeviceError(f"{device.name} ran none of the kernels for one layer correctly when they were tuned")
+        layer = f"a layer of {show(job.output.shape[::-1])}"
+        raise DeviceError(f"on {device.name}, no kernel for {layer} builds and gives the right result")
 
 
 def _selection(plan: Plan, chosen: Mapping[Job, _Option]) -> Selection:

@@ -1,6 +1,5 @@
 """Runs one job alone in any variant, to time it and to check it against the numpy backend."""
 
-import logging
 import math
 import statistics
 from dataclasses import replace
@@ -11,17 +10,14 @@ from numpy.typing import NDArray
 
 from sightd.backends.numpy.operators import function_for
 from sightd.backends.opencl.binding import Binder, Call, Place
-from sightd.backends.opencl.context import Context
+from sightd.backends.opencl.context import Context, Uploaded
 from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.job import Job, Variant
-from sightd.backends.opencl.launch import Launch
 from sightd.backends.opencl.timing import Stopwatch
 from sightd.backends.opencl.windows import launches_for
 from sightd.backends.planning.views import CHANNEL_LAST, Buffer, View
 from sightd.core.records import Floats
 from sightd.graph import ops
-
-log = logging.getLogger(__name__)
 
 _TOLERANCES = {4: 1e-4, 2: 2e-2}
 _MOST_RUNS = 9
@@ -31,12 +27,12 @@ _EVICTING_BYTES = {False: 32 << 20, True: 2 << 20}
 
 
 class Workbench:
-    def __init__(self, context: Context, job: Job) -> None:
+    def __init__(self, context: Context, job: Job, most_bytes: float) -> None:
         self._context, self._stopwatch = context, Stopwatch(context)
         # Buffers of their own, since in a graph two of these may be parts of one.
         source, output, *residual = (_apart(it) for it in (job.source, job.output, job.residual) if it)
-        self._job = Job(job.op, source, output, *residual)
         random = np.random.default_rng(0)
+        self._job = job = Job(_seeded(job.op, random), source, output, *residual)
         values = {
             it: _array(it.buffer, random.random(it.buffer.length, np.float32) - 0.5) for it in (source, *residual)
         }
@@ -52,35 +48,33 @@ class Workbench:
             cl.enqueue_copy(self._stopwatch.queue, self._places[view.buffer][0], array)
         self._spare_source = context.allocate(source.buffer.bytes)
         cl.enqueue_copy(self._stopwatch.queue, self._spare_source, values[source])
-        self._evicting = [context.allocate(_EVICTING_BYTES[context.device.shares_memory]) for _ in range(2)]
-        # The last one of each method keeps its weights uploaded.
-        self._binders: dict[int, Binder] = {}
+        evicting = int(min(_EVICTING_BYTES[context.device.shares_memory], most_bytes / 16))
+        self._evicting = [context.allocate(evicting) for _ in range(2)]
+        self._weights: dict[int, list[Uploaded]] = {}
 
     def seconds(self, variant: Variant) -> float:
-        """Infinity if it does not run here, or if its result is wrong."""
+        """Infinity if the device cannot run it, or if its result is wrong."""
         launches = launches_for(self._job, variant)
-        try:
-            return self._measure(variant, launches) if all(map(self._context.runs, launches)) else math.inf
-        except cl.Error as cause:
-            log.debug("%s failed: %s", variant, cause)
+        if not all(map(self._context.runs, launches)):
             return math.inf
+        # They stay uploaded for the next variant, unless that packs them in another way.
+        if variant.winograd not in self._weights:
+            self._weights.clear()
+            constants = (it.buffer.values for launch in launches for it in launch.operands if it)
+            self._weights[variant.winograd] = [self._context.upload(it) for it in constants if it]
 
-    def _measure(self, variant: Variant, launches: list[Launch]) -> float:
         queue, output = self._stopwatch.queue, self._job.output
         between = {it.buffer for launch in launches for it in launch.operands if it and not it.buffer.values}
         places = {it: (self._context.allocate(it.bytes), 0) for it in between - set(self._places)}
         binder = Binder(self._context, places | self._places)
         calls = binder.bind(launches)
-        self._binders[variant.winograd] = binder
 
         result = _array(output.buffer, np.full(output.buffer.length, np.nan, np.float32))
         cl.enqueue_copy(queue, self._places[output.buffer][0], result)
         first = self._timed(calls)
         cl.enqueue_copy(queue, result, self._places[output.buffer][0])
-        if (
-            not np.linalg.norm(_seen_through(output, result).transpose(CHANNEL_LAST) - self._expected)
-            <= self._most_error
-        ):
+        error = np.linalg.norm(_seen_through(output, result).transpose(CHANNEL_LAST) - self._expected)
+        if not error <= self._most_error:
             return math.inf
         runs = max(1, min(_MOST_RUNS, round(_SECONDS_FOR_RUNS / first)))
         return statistics.median(self._timed(calls) for _ in range(runs))
@@ -90,6 +84,15 @@ class Workbench:
         # The input is warm, as if the layer before had just written it.
         cl.enqueue_copy(self._stopwatch.queue, self._places[self._job.source.buffer][0], self._spare_source)
         return self._stopwatch.seconds([calls])[0]
+
+
+def _seeded(op: ops.Conv | ops.MaxPool, random: np.random.Generator) -> ops.Conv | ops.MaxPool:
+    """A model's own weights might overflow on noise, and so make every variant look wrong."""
+    if isinstance(op, ops.MaxPool):
+        return op
+    weights = (random.random(op.weights.shape, np.float32) - 0.5) * (8 / math.sqrt(math.prod(op.weights.shape[1:])))
+    bias = (random.random(op.out_channels, np.float32) - 0.5) / 4
+    return replace(op, weights=ops.Weights.of(weights), bias=ops.Weights.of(bias))
 
 
 def _apart(view: View) -> View:

@@ -8,6 +8,7 @@ import pytest
 import sightd
 from sightd.backends.opencl.job import Variant
 from sightd.backends.registry import prepared
+from sightd.core.errors import DeviceError
 from sightd.graph import ops
 from tests.backends.cases import CASES
 from tests.backends.random_scripts import random_script
@@ -165,3 +166,12 @@ def test_an_overflow_is_not_hidden_by_what_follows_it(mask, precision, tmp_path)
     files = write_param(tmp_path, *layers, weights=weights)
     network = sightd.load_network(*files, backend="opencl", precision=precision)
     assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == -5
+
+
+@pytest.mark.parametrize("precision", ["fp16"], indirect=True)
+def test_an_overflow_that_leaves_no_room_for_floats_is_the_devices_fault(precision):
+    builder = Builder(600, 1, 1)
+    builder.conv("in", 600)
+    program = check(builder.graph(), precision, gpu_memory=1)
+    with pytest.raises(DeviceError, match=r"fp16 has overflowed, .* needs 2 MB .* raise gpu_memory"):
+        program.run(np.full((600, 1, 1), 1e5, np.float32))

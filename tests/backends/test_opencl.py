@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 
 import sightd
-from sightd.backends.opencl import binding
+from sightd.backends.opencl import binding, context
+from sightd.backends.opencl.backend import OpenclBackend
 from sightd.backends.opencl.driver import cl
+from sightd.backends.opencl.tuner import Tuner
+from sightd.backends.registry import compile_options
 from sightd.core.errors import BackendError, DeviceError
 from sightd.graph.shapes import with_size
 from tests.backends.cases import CASES
@@ -135,11 +138,15 @@ def test_work_that_the_driver_drops_without_a_word_is_noticed(good_frames, monke
         program.run(image)
 
 
-def test_a_kernel_that_does_not_build_is_an_error_with_the_compilers_words(monkeypatch):
-    opencl_device()
-    monkeypatch.setattr("sightd.backends.opencl.context.source_of", lambda _: "kernel void broken() { missing; }")
-    with pytest.raises(DeviceError, match=r"OpenCL failed while preparing .*missing"):
-        on_opencl(GRAPH)
+def test_a_kernel_that_does_not_build_gives_way_to_another_or_is_an_error(monkeypatch, caplog):
+    graph, source_of = CASES["dense-3x41x37-to16-k3-pad1"], context.source_of
+    broken = {check(graph)._layers[0].variant.kernel}
+    monkeypatch.setattr(context, "source_of", lambda it: source_of(it) + " unparsable" * (it.kernel in broken))
+    assert check(graph)._layers[0].variant.kernel not in broken
+    assert re.search("cannot build a .* kernel: .*unparsable", caplog.text)
+    broken |= {"direct", "gemm", "gemm_local"}
+    with pytest.raises(DeviceError, match=r"no kernel for a layer of 37.41.16 builds"):
+        on_opencl(graph)
 
 
 def test_int8_and_fp16_without_the_extension_are_refused_with_reasons(monkeypatch):
@@ -166,6 +173,24 @@ def test_a_memory_limit_is_kept_as_the_driver_sees_it_or_refused_with_the_figure
             held[limit] = check(graph, gpu_memory=limit).device_bytes
         assert held[limit] == sum(more["hostbuf"].nbytes if more else args[2] for args, more in buffers)
     assert held[6] <= 6e6 < held[None]
+
+
+def test_a_verdict_on_fp32_is_none_on_fp16(monkeypatch):
+    fingerprints = set()
+    for device in (replace(opencl_device(), has_halves=it) for it in (False, True)):
+        monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _, device=device: device)
+        fingerprints.add(OpenclBackend().fingerprint(GRAPH, compile_options(1)))
+    assert len(fingerprints) == 2
+
+
+def test_frames_that_choose_their_size_do_not_pay_for_tuning_the_models_own(monkeypatch, toy_model):
+    opencl_device()
+    tuned = []
+    monkeypatch.setattr(Tuner, "tune", lambda self, context, jobs, seconds: tuned.append(jobs[0].source.shape))
+    detector = sightd.Detector(toy_model, backend="opencl", size="fit", gpu_tuning=5)
+    assert tuned == []
+    detector.detect(np.zeros((50, 100, 3), np.uint8))
+    assert [width > height for _, height, width in tuned] == [True]
 
 
 def test_programs_for_two_sizes_share_their_weights_and_free_them(monkeypatch):

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import os
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from sightd.backends.opencl.job import Variant
 from sightd.backends.opencl.lowering import lower
 from sightd.backends.opencl.workbench import Workbench
 from sightd.backends.registry import compile_options, prepared
+from sightd.core.errors import DeviceError
 from tests.support.graphs import Builder
 from tests.support.opencl import check, opencl_device
 
@@ -101,18 +103,50 @@ def test_a_variant_that_is_miscompiled_is_never_chosen(fault, monkeypatch):
     assert timings()[LOCAL] == math.inf
 
 
-def test_a_device_that_breaks_while_it_is_tuned_condemns_no_variant(tried, monkeypatch, caplog):
+def test_a_wrong_usual_kernel_is_not_run_however_short_the_budget(monkeypatch):
+    source_of, is_wrong = context.source_of, {"gemm"}
+    monkeypatch.setattr(
+        context,
+        "source_of",
+        lambda it: (
+            source_of(it).replace("lane * weight", "lane * 0.5f * weight") if it.kernel in is_wrong else source_of(it)
+        ),
+    )
+    monkeypatch.setattr(tuner, "time", type("Clock", (), {"monotonic": itertools.count().__next__}))
+    assert chosen(check(GRAPH, gpu_tuning=1.5)) == {LOCAL}
+    is_wrong.add("gemm_local")
+    shutil.rmtree(DeviceCache(opencl_device()).folder)
+    for seconds in (1.5, 0):
+        with pytest.raises(DeviceError, match="builds and gives the right result"):
+            check(GRAPH, gpu_tuning=seconds)
+
+
+def test_one_error_of_the_drivers_condemns_no_variant_and_two_do(tried, monkeypatch, caplog):
     timed = Workbench._timed
 
-    def breaking(self, calls):
-        if len(tried) > 1:
+    def failing(self, calls):
+        if tried[-1] == OTHER:
             raise cl.RuntimeError("OUT_OF_RESOURCES")
         return timed(self, calls)
 
-    monkeypatch.setattr(Workbench, "_timed", breaking)
+    monkeypatch.setattr(Workbench, "_timed", failing)
     check(GRAPH, gpu_tuning=600)
-    assert timings() == {}
-    assert "gives no right result" in caplog.text
+    assert USUAL in timings()
+    assert OTHER not in timings()
+    assert "tuning has stopped" in caplog.text
+    check(GRAPH, gpu_tuning=600)
+    assert timings()[OTHER] == math.inf
+    assert timings()[LOCAL] < math.inf
+
+
+def test_no_variant_is_tried_that_would_pass_the_memory_limit(monkeypatch):
+    builder, tried = Builder(256, 8, 8), []
+    builder.conv("in", 256, 3, pad=1)
+    monkeypatch.setattr(Workbench, "seconds", lambda self, it: tried.append(it) or 1.0)
+    jobs = lower(prepared(builder.graph()), halves=False).jobs
+    # Its weights take 2.4 MB plain, and 4.2 and 9.4 MB in Winograd's forms.
+    tuner.Tuner(opencl_device(), 6).tune(context.context_for(opencl_device()), jobs, 600)
+    assert {it.winograd for it in tried} == {0, 2}
 
 
 def built_from_source(monkeypatch):

@@ -4,10 +4,10 @@
 
 kernel void add_shares(READS(float, shares), RESULT_OPERANDS, Sizes given) {
     const Sizes s = SIZES(given);
-    const int quad = get_global_id(0), pixel = get_global_id(1), batch = get_global_id(2);
-    if (quad >= s.column_quads || pixel >= s.rows) return;
-    global const floats *from = QUADS_OF(floats, shares) + (batch * s.splits * s.rows + pixel) * s.column_quads + quad;
+    const int four = get_global_id(0), pixel = get_global_id(1), batch = get_global_id(2);
+    if (four >= s.column_quads || pixel >= s.rows) return;
+    global const floats *from = QUADS_OF(floats, shares) + (batch * s.splits * s.rows + pixel) * s.column_quads + four;
     floats sum = 0;
     for (int share = 0; share < s.splits; share++) sum += from[share * s.rows * s.column_quads];
-    FINISH_QUAD(batch, pixel, quad, sum);
+    FINISH_QUAD(batch, pixel, four, sum);
 }

@@ -24,14 +24,14 @@ kernel void direct(READS(real, input), READS(real, packed), RESULT_OPERANDS, Siz
         const int input_y = y * s.stride_y - s.pad_top + tap_y * s.dilation_y;
         if ((uint)input_y >= (uint)s.input_height) continue;
         global const real *line = input + input_at + input_y * s.input_width * s.input_pitch;
-        for (int quad = 0; quad < s.share_quads; quad++) {
+        for (int four = 0; four < s.share_quads; four++) {
             global const reals *from =
-                QUADS_OF(reals, packed) + tap_y * KERNEL_WIDTH * tap_pitch + 4 * quad * s.column_quads;
+                QUADS_OF(reals, packed) + tap_y * KERNEL_WIDTH * tap_pitch + 4 * four * s.column_quads;
             reals pixels[SPAN];
             UNROLLED for (int at = 0; at < SPAN; at++) {
                 pixels[at] = 0;
                 if ((uint)(left + at) < (uint)s.input_width)
-                    pixels[at] = load_quad(line + (left + at) * s.input_pitch + 4 * quad, s.channels - 4 * quad, INPUT_ALIGNED);
+                    pixels[at] = load_quad(line + (left + at) * s.input_pitch + 4 * four, s.channels - 4 * four, INPUT_ALIGNED);
             }
             BEGIN_RUN;
             UNROLLED for (int tap_x = 0; tap_x < KERNEL_WIDTH; tap_x++) {
@@ -41,7 +41,7 @@ kernel void direct(READS(real, input), READS(real, packed), RESULT_OPERANDS, Siz
         }
     }
     EACH_ROW(i) EACH_QUAD(j) {
-        const int quad = first_column + j * across;
-        if (x + i < s.output_width && quad < s.column_quads) FINISH_QUAD(0, y * s.output_width + x + i, quad, sums[i][j]);
+        const int four = first_column + j * across;
+        if (x + i < s.output_width && four < s.column_quads) FINISH_QUAD(0, y * s.output_width + x + i, four, sums[i][j]);
     }
 }

@@ -24,11 +24,11 @@ kernel void gemm(MATRIX_OPERANDS, Sizes given) {
         for (int start = 0; start < s.share_quads; start += DEPTH) {
             BEGIN_RUN;
             UNROLLED for (int step = 0; step < DEPTH; step++) {
-                const int quad = start + step;
-                if (s.share_quads % DEPTH == 0 || quad < s.share_quads) {
-                    global const reals *from = weights + tap * tap_pitch + 4 * quad * s.column_quads;
+                const int four = start + step;
+                if (s.share_quads % DEPTH == 0 || four < s.share_quads) {
+                    global const reals *from = weights + tap * tap_pitch + 4 * four * s.column_quads;
                     reals pixels[ROWS];
-                    EACH_ROW(i) pixels[i] = load_pixel(&s, input, offsets[i], first_quad + quad);
+                    EACH_ROW(i) pixels[i] = load_pixel(&s, input, offsets[i], first_quad + four);
                     MULTIPLY_QUAD(PIXEL, WEIGHT)
                 }
             }

@@ -26,9 +26,9 @@
         const bool whole = s.share_quads % DEPTH == 0;                                               \
         const int tap_y = tap / s.kernel_width, tap_x = tap - tap_y * s.kernel_width;                \
         EACH_PLACE(PIXEL_QUADS) {                                                                    \
-            const int quad = start + PLACE % DEPTH, offset = offset_of(&s, corners[turn], tap_x, tap_y); \
+            const int four = start + PLACE % DEPTH, offset = offset_of(&s, corners[turn], tap_x, tap_y); \
             next_pixels[turn] = 0;                                                                   \
-            if (whole || quad < s.share_quads) next_pixels[turn] = load_pixel(&s, input, offset, first_quad + quad); \
+            if (whole || four < s.share_quads) next_pixels[turn] = load_pixel(&s, input, offset, first_quad + four); \
         }                                                                                            \
         EACH_PLACE(WEIGHT_QUADS) {                                                                   \
             const int channel = 4 * start + PLACE / BLOCK_QUADS;                                     \
@@ -40,7 +40,7 @@
     }
 
 #define PIXEL(i) pixels[i]
-#define WEIGHT(k, j) stage[(4 * quad + k) * BLOCK_QUADS + j * GROUP_X + x]
+#define WEIGHT(k, j) stage[(4 * four + k) * BLOCK_QUADS + j * GROUP_X + x]
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_local(MATRIX_OPERANDS, Sizes given) {
     const Sizes s = SIZES(given);
@@ -69,9 +69,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_local(MATRIX
 
         BEGIN_RUN;
         UNROLLED for (int turn = 0; turn < DEPTH / SLICES; turn++) {
-            const int quad = turn * SLICES + slice;
+            const int four = turn * SLICES + slice;
             reals pixels[ROWS];
-            EACH_ROW(i) pixels[i] = rows[(i * GROUP_Y + y) * ROW_PITCH + quad];
+            EACH_ROW(i) pixels[i] = rows[(i * GROUP_Y + y) * ROW_PITCH + four];
             MULTIPLY_QUAD(PIXEL, WEIGHT)
         }
         END_RUN;
@@ -86,8 +86,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_local(MATRIX
     EACH_PLACE(BLOCK_ROWS * BLOCK_QUADS) {
         floats sum = memory[PLACE];
         UNROLLED for (int other = 1; other < SLICES; other++) sum += memory[other * BLOCK_ROWS * BLOCK_QUADS + PLACE];
-        const int pixel = first_row + PLACE / BLOCK_QUADS, quad = first_column + PLACE % BLOCK_QUADS;
-        PUT_SUM(pixel, quad, sum)
+        const int pixel = first_row + PLACE / BLOCK_QUADS, four = first_column + PLACE % BLOCK_QUADS;
+        PUT_SUM(pixel, four, sum)
     }
 #endif
 }

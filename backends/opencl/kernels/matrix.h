@@ -24,9 +24,9 @@ static int offset_of(const Sizes *s, int2 corner, int tap_x, int tap_y) {
     return inside ? (y * s->input_width + x) * s->input_pitch : -1;
 }
 
-static reals load_pixel(const Sizes *s, global const real *input, int offset, int quad) {
+static reals load_pixel(const Sizes *s, global const real *input, int offset, int four) {
     if (WINDOWED && offset < 0) return 0;
-    return load_quad(input + offset + 4 * quad, s->channels - 4 * quad, INPUT_ALIGNED);
+    return load_quad(input + offset + 4 * four, s->channels - 4 * four, INPUT_ALIGNED);
 }
 
 #define DECLARE_SHARE                                                                 \
@@ -38,8 +38,8 @@ static reals load_pixel(const Sizes *s, global const real *input, int offset, in
     input += input_at + batch * s.input_batch;                                        \
     global const reals *weights = QUADS_OF(reals, packed) + batch * taps * tap_pitch + 4 * first_quad * s.column_quads
 
-#define PUT_SUM(pixel, quad, sum)                                                        \
-    if ((pixel) < s.rows && (quad) < s.column_quads) {                                   \
-        if (SPLIT) ((global floats *)(shares + shares_at))[(layer * s.rows + (pixel)) * s.column_quads + (quad)] = sum; \
-        else FINISH_QUAD(batch, pixel, quad, sum);                                       \
+#define PUT_SUM(pixel, four, sum)                                                        \
+    if ((pixel) < s.rows && (four) < s.column_quads) {                                   \
+        if (SPLIT) ((global floats *)(shares + shares_at))[(layer * s.rows + (pixel)) * s.column_quads + (four)] = sum; \
+        else FINISH_QUAD(batch, pixel, four, sum);                                       \
     }
