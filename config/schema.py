@@ -29,7 +29,7 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class CameraSettings:
-    source: str
+    source: str = field(repr=False)
     fps: Annotated[float, Ge(0.0001)] | None = None
     threshold: Fraction = 0.4
     labels: Annotated[tuple[str, ...], MinLen(1)] | None = None
