@@ -79,7 +79,8 @@ class _Session(socketserver.StreamRequestHandler):
     def handle(self):
         self.camera = self.server.camera
         self.camera.connections.add(self)
-        with contextlib.suppress(ConnectionError, TimeoutError):
+        # The test may also close the UDP socket while this still plays.
+        with contextlib.suppress(OSError):
             while request := self._request():
                 self.camera.greetings += request[2].get("CSeq") == "1"
                 if not self.camera.silent:
