@@ -2,6 +2,7 @@ import contextlib
 import errno
 import itertools
 import socket
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sightd import SightdError
 from sightd.core.secret import Secret
 from sightd.imaging.scaler import Scaler
 from sightd.plugins.sources import live_stream, network_faults
+from sightd.plugins.sources.lag import LagMeter
 from sightd.plugins.sources.network import RtspOptions, RtspSource
 from tests.support.rtsp import AUDIO, h264, rtp, rtsp_camera
 from tests.support.toy import scene
@@ -183,3 +185,30 @@ def test_a_stream_with_no_more_key_frames_is_trusted_again():
     del pictures[5]
     frames = played(pictures)
     assert (frames.count(None), None in frames[-10:]) == (300, False)
+
+
+def test_frames_that_waited_in_buffers_are_left_out_until_a_fresh_key_frame(busy_clip, monkeypatch, caplog):
+    # Each frame is stamped 0.04 s after the last and all have come, but the third takes the reader 0.5 s.
+    now, sound = [0.0], []
+    monkeypatch.setattr(live_stream, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(live_stream, "_waits_so_far", lambda: 0)
+    monkeypatch.setattr(live_stream, "_MOST_LAG_SECONDS", 0.3)
+    with rtsp_camera(pictures=rtp(busy_clip)) as camera, contextlib.closing(offers(camera.url)) as stream:
+        for number, offer in enumerate(itertools.islice(stream, 25)):
+            sound.append(offer.make is not None)
+            now[0] += 0.5 * (number == 2)
+    assert sound == [True] * 3 + [False] * 12 + [True] * 10
+    assert caplog.text.count("behind") == 1
+    assert "check its network" not in caplog.text
+
+
+@pytest.mark.parametrize("clock_rate", [0.3, 1, 3])
+def test_a_wrong_clock_or_a_pause_at_the_camera_is_no_lag_but_a_stalled_reader_is(clock_rate):
+    meter, random, now = LagMeter(), np.random.default_rng(0), 0.0
+    for _ in range(2000):
+        asked, now = now, now + random.uniform(0.01, 0.2)
+        assert meter.lag(clock_rate * now, asked=asked, got=now, had_to_wait=True) <= 0.2
+    if clock_rate == 1:
+        assert meter.lag(now + 30, asked=now, got=now + 30, had_to_wait=True) == pytest.approx(0)
+        now += 30
+    assert meter.lag(clock_rate * (now + 0.04), asked=now, got=now + 4, had_to_wait=True) > 3.8
