@@ -1,26 +1,24 @@
 """Tries all of a configuration that needs no camera and no download."""
 
-import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sightd.config.schema import Config
-from sightd.core.errors import ConfigError, SightdError
+from sightd.core.errors import SightdError
 from sightd.daemon.loading import load_detector
-from sightd.daemon.setup import Setup, blame_source, read_setup
+from sightd.daemon.recordings import check_recordings
+from sightd.daemon.setup import Setup, read_setup
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.models import store
 from sightd.models.card import ModelCard
 from sightd.models.catalogue import CATALOGUE
-from sightd.plugins.registry import SOURCES
 
 
 def check_config(path: Path) -> dict[str, Any]:
     """A summary. A backend is None when its model has yet to be downloaded."""
     setup = read_setup(path)
-    _check_recordings(setup.config)
+    check_recordings(setup.config.cameras)
     models = [{"model": card.name, "backend": _check_model(setup, card)} for card in setup.cards]
     return {
         **models[0],
@@ -40,17 +38,3 @@ def _check_model(setup: Setup, card: ModelCard) -> str | None:
     except SightdError as error:
         raise setup.blame_model(error, card) from None
     return None
-
-
-def _check_recordings(config: Config) -> None:
-    problems = []
-    for camera in config.cameras:
-        source = SOURCES.load(camera.source.name)(camera.address, camera.source.options)
-        if source.pace == "recording":
-            try:
-                with blame_source(camera.source.name), contextlib.closing(source.frames()) as frames:
-                    next(frames, None)
-            except SightdError as error:
-                problems.append(f"{camera.source_place}: {error}")
-    if problems:
-        raise ConfigError("\n".join(problems))

@@ -48,6 +48,7 @@ class Engine:
         self._slowest_load = 0.0
         self._slowest_frames: dict[tuple[int, Size], float] = {}
         self._failures = 0
+        self._owes_a_frame = False
 
     def backend_of(self, card: ModelCard) -> str:
         return self._backends[self.cards.index(card)]
@@ -162,6 +163,9 @@ class Engine:
                     # An engine that answers is sound, even when every camera is dead.
                     worker.send(Ping())
                     await _answer(worker, self._patience(0))
+                    # An answer says nothing of whether the next frame will bring it down as the last did.
+                    if not self._owes_a_frame:
+                        self._failures = 0
             self._watchdog.note_progress()
 
     async def _analyse_frame(
@@ -170,7 +174,7 @@ class Engine:
         model, error = self.cards.index(lane.card), None
         job = (model, frame.format.upright_size)
         deadline = self._frame_deadline(job, must_compile=self._gpu.settings.size == "fit" and job not in compiled)
-        started = time.monotonic()
+        started, self._owes_a_frame = time.monotonic(), True
         try:
             self._slots.share(frame.slot)
             worker.send(Analyse(model, frame.slot, frame.format, lane.settings.threshold, lane.settings.labels))
@@ -191,7 +195,7 @@ class Engine:
             lane.feed.release(frame, error)
         compiled.add(job)
         self._slowest_frames[job] = max(self._slowest_frames.get(job, 0.0), seconds)
-        self._failures = 0
+        self._failures, self._owes_a_frame = 0, False
 
     def _frame_deadline(self, job: tuple[int, Size], *, must_compile: bool) -> float:
         unknown = 0.0 if job in self._slowest_frames else _FIRST_FRAME_SECONDS

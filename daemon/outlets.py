@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from sightd.config.schema import Plugin
@@ -63,7 +64,7 @@ class Outlets:
             await self._add(outlet)
         except SightdError:
             # Its predecessor may hold the path or the port. One that is elsewhere keeps its subscribers.
-            rivals = [it for it in self._serving if it.plugin.name == plugin.name and str(it) == str(outlet)]
+            rivals = [it for it in self._serving if _place_of(it) == _place_of(outlet)]
             if not rivals:
                 raise
             await self._close(rivals)
@@ -93,3 +94,8 @@ class Outlets:
         self._serving = [outlet for outlet in self._serving if outlet not in closing]
         self._unclosed = [outlet for outlet in self._unclosed if outlet not in closing]
         await asyncio.gather(*(outlet.close(seconds) for outlet in closing))
+
+
+def _place_of(outlet: Outlet) -> tuple[str, str]:
+    """The same however a path is spelt."""
+    return outlet.plugin.name, os.path.realpath(str(outlet))

@@ -6,15 +6,21 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from sightd.config.schema import Config
 from sightd.core.errors import SightdError
 from sightd.core.registry import describe_fault
 from sightd.core.secret import without_logins
 from sightd.daemon.engine import Engine
 from sightd.daemon.notify import notify
+from sightd.daemon.process import WorkerLostError, spawn
+from sightd.daemon.protocol import Failed
 from sightd.daemon.setup import Setup, read_setup
 from sightd.daemon.status import Status
+from sightd.plugins.registry import SOURCES
 
 log = logging.getLogger(__name__)
+
+_OPENING_SECONDS = 60.0
 
 
 class Reloads:
@@ -76,3 +82,18 @@ def _read(path: Path) -> Setup:
         raise
     except Exception as cause:
         raise SightdError(f"reading {path} raised {describe_fault(cause)}") from None
+
+
+async def try_new_recordings(old: Config, new: Config) -> None:
+    """Unlike a camera, a file that does not play now never will."""
+    cameras = [it for it in new.cameras if it not in old.cameras and SOURCES.load(it.source.name).pace == "recording"]
+    if not cameras:
+        return
+    try:
+        async with spawn("sightd.daemon.recordings", [], blas_threads=1) as worker:
+            worker.send(cameras)
+            report = await worker.receive(_OPENING_SECONDS)
+    except (TimeoutError, WorkerLostError) as cause:
+        raise SightdError(f"the new video files could not be tried ({str(cause) or 'it took too long'})") from None
+    if isinstance(report, Failed):
+        raise report.error

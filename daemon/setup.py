@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,10 +10,9 @@ from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
-from sightd.core.registry import place_fault
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.resolve import resolve_card
-from sightd.plugins.registry import OUTPUTS, SOURCES, find_source
+from sightd.plugins.registry import OUTPUTS, SOURCES, blame_source, find_source
 
 
 @dataclass(frozen=True)
@@ -63,16 +62,6 @@ def camera_for(source: str) -> Camera:
         raise SourceError(f'the source "{name}" needs options, which only a configuration can give') from None
     installed.check_source(plugin, address)
     return Camera("camera", CameraSettings(source), plugin, address, source_place="")
-
-
-@contextlib.contextmanager
-def blame_source(name: str) -> Iterator[None]:
-    try:
-        yield
-    except SightdError:
-        raise
-    except Exception as cause:
-        raise SourceError(f'the source "{name}" raised {place_fault(cause)}') from None
 
 
 def _without_links(card: ModelCard) -> ModelCard:

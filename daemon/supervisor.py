@@ -16,7 +16,7 @@ from sightd.daemon.engine import Engine
 from sightd.daemon.lane import Lane
 from sightd.daemon.notify import notify
 from sightd.daemon.outlets import Outlets
-from sightd.daemon.reloads import Reloads
+from sightd.daemon.reloads import Reloads, try_new_recordings
 from sightd.daemon.roster import Roster
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup, read_setup
@@ -100,6 +100,7 @@ class Supervisor:
 
     async def _prepare(self, setup: Setup) -> Engine:
         """The running engine if it will do, or else a new one, which loads while the other goes on."""
+        await try_new_recordings(self._setup.config, setup.config)
         if self._engine.can_run(setup):
             return self._engine
         engine = self._make_engine(setup)

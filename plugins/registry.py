@@ -1,5 +1,6 @@
 """The installed plugins, and which source reads an address."""
 
+import contextlib
 import dataclasses
 import inspect
 import re
@@ -7,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
-from sightd.core.errors import SourceError, suggest
-from sightd.core.registry import Registry
+from sightd.core.errors import SightdError, SourceError, suggest
+from sightd.core.registry import Registry, place_fault
 from sightd.core.secret import Url, may_hold_password
 from sightd.imaging.pictures import is_picture
 from sightd.plugins.protocols import Head, Output, Pace, Source
@@ -61,3 +62,13 @@ def find_source(address: str, folder: Path) -> tuple[str, str]:
     is_private = may_hold_password(address) or re.search("[@?=&]|^[^/]*:", address)
     missing = "it is no file" if is_private else f"{path} does not exist"
     raise SourceError(f"{missing}; {_KINDS}")
+
+
+@contextlib.contextmanager
+def blame_source(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SightdError:
+        raise
+    except Exception as cause:
+        raise SourceError(f'the source "{name}" raised {place_fault(cause)}') from None

@@ -141,6 +141,8 @@ def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypat
         assert_refused(session.reload({"door": BLUE | {"treshold": 1}}), 'did you mean "threshold"?')
         blocked = {"socket": {"path": "red.png"}}
         assert_refused(session.reload({"door": BLUE}, outputs=blocked), "red.png exists and is not a socket")
+        (folder / "bad.mp4").write_bytes(b"no video")
+        assert_refused(session.reload({"door": {"source": "bad.mp4"}}), "bad.mp4")
         weights.write_bytes(sound[:100])
         assert_refused(session.reload({"door": RED}), "toy.bin ends after 100 bytes")
 
@@ -182,6 +184,10 @@ def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure(
         async with outlets.changing_to((named,)):
             pass
         assert (await greeting(), str(outlets)) == ("hello", str(daemon_socket()))
+        respelt = daemon_socket().parent / ".." / daemon_socket().parent.name / daemon_socket().name
+        async with outlets.changing_to((Plugin("socket", SocketOptions(respelt)),)):
+            pass
+        assert await greeting() == "hello"
         await outlets.close(in_a_hurry=False)
 
     asyncio.run(change())

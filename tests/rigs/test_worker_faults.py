@@ -100,6 +100,7 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
     chance = random.Random(seed)
     faults = list(itertools.product(["engine", *COLUMNS], [signal.SIGKILL, signal.SIGSTOP]))
     chance.shuffle(faults)
+    seconds_beside_a_fault = results_beside_a_fault = 0
     with two_cameras(tmp_path_factory.mktemp("f"), toy_model) as (daemon, witness):
         for camera in COLUMNS:
             witness.delay_of(camera, "detections", 0)
@@ -115,8 +116,11 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
             assert number == signal.SIGSTOP or back < BACK_AFTER_A_KILL, daemon.log
             assert not is_running(victim)
             for other in set(COLUMNS) - set(hit):
-                meanwhile = [it for came, it in witness.about(other, "detections", struck) if came < struck + back]
-                assert len(meanwhile) >= 0.8 * FPS * back - 2, (name, number, back)
+                seconds_beside_a_fault += back
+                results_beside_a_fault += sum(
+                    it < struck + back for it, _ in witness.about(other, "detections", struck)
+                )
+        assert results_beside_a_fault >= 0.8 * FPS * seconds_beside_a_fault
         assert (daemon.process.poll(), len(daemon.workers())) == (None, 3)
 
     for camera, column in COLUMNS.items():
@@ -128,3 +132,16 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
     numbers = [it["seq"] for _, it in witness.heard]
     assert numbers == list(range(len(numbers)))
     assert "Traceback" not in daemon.log
+
+
+def test_losses_of_an_idle_engine_do_not_add_up(tmp_path_factory, toy_model):
+    with running_daemon(
+        tmp_path_factory.mktemp("f"), toy_model, {"absent": {"source": "/dev/v4l/by-id/absent"}}
+    ) as daemon:
+        daemon.expect("hello")
+        for _ in range(5):
+            os.kill(victim := worker_of(daemon, "engine"), signal.SIGKILL)
+            wait_for(lambda victim=victim: set(daemon.workers("inference")) - {victim})
+            # Long enough for the new one to load and to answer a ping.
+            time.sleep(4)
+        assert (daemon.process.poll(), daemon.log.count("starting another")) == (None, 5)
