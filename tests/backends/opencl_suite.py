@@ -7,9 +7,12 @@ import pytest
 
 import sightd
 from sightd.backends.opencl.job import Variant
+from sightd.backends.opencl.lowering import lower
+from sightd.backends.opencl.variants import variants_for
 from sightd.backends.registry import prepared
 from sightd.core.errors import DeviceError
 from sightd.graph import ops
+from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.backends.random_scripts import random_script
 from tests.backends.test_fp16 import followed_by_a_convolution
@@ -67,13 +70,6 @@ def block_sized(tile, channels, outputs):
     return layer((channels, 1, tile.rows * tile.group_y + 3), outputs, 1)
 
 
-def fits(tile):
-    device = opencl_device()
-    return not tile.local_bytes(4) or (
-        tile.group_items <= device.max_group and tile.local_bytes(4) <= device.local_bytes
-    )
-
-
 MATRIX_TILES = [name for name, tile in TILES.items() if tile.kernel.startswith("gemm")]
 MATRIX_LAYERS = {
     "pointwise": lambda it: ({}, block_sized(it, 4 * it.depth + 12, 4 * it.quads * it.group_x + 4)),
@@ -84,11 +80,15 @@ MATRIX_LAYERS = {
 
 @pytest.mark.parametrize("kind", MATRIX_LAYERS)
 @pytest.mark.parametrize("name", MATRIX_TILES)
-def test_each_matrix_tile(name, kind, precision, monkeypatch, check_guards):
-    if not fits(TILES[name]):
-        pytest.skip("beyond this device's limits")
-    method, graph = MATRIX_LAYERS[kind](TILES[name])
-    force(monkeypatch, TILES[name], **method)
+def test_each_matrix_tile_is_right_or_not_offered(name, kind, precision, monkeypatch, check_guards):
+    tile, device = TILES[name], opencl_device()
+    method, graph = MATRIX_LAYERS[kind](tile)
+    (job,) = lower(fuse(prepared(graph)), halves=precision == "fp16").jobs
+    local_bytes = tile.local_bytes(job.value_bytes)
+    if local_bytes and (tile.group_items > device.max_group or local_bytes > device.local_bytes):
+        assert tile not in variants_for(job, device)
+        return
+    force(monkeypatch, tile, **method)
     check(graph, precision)
     check_guards()
 

@@ -28,6 +28,5 @@ def test_every_float_model(request):
 
 
 def test_groups_of_64(request):
-    keep = "not fp16 and not gemm_local"
     sample = {"each_case": 30, "each_matrix": 1, "each_tile": 1, "each_direct": 1, "winograd": 1, "random": 3}
-    assert count(run_suite(request, keep=keep, at_most=sample, **pocl(64)), "each_case") >= 30
+    assert count(run_suite(request, at_most=sample, **pocl(64)), "each_case") >= 30
