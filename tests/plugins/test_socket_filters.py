@@ -1,5 +1,7 @@
 import asyncio
+import fcntl
 import json
+import termios
 import threading
 
 import numpy as np
@@ -32,6 +34,11 @@ LOST = message("camera", camera="yard", state="offline")
 SCRIPT = [DOOR, status("door", "yard"), YARD, LOST]
 
 
+def is_still_sending(writer):
+    unread = fcntl.ioctl(writer.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4))
+    return writer.transport.get_write_buffer_size() or any(unread)
+
+
 def heard(path, *requests):
     """What each client gets, by the bytes that it sends."""
 
@@ -42,6 +49,9 @@ def heard(path, *requests):
                 writer.write(request)
                 writer.write_eof()
             while sum(it._request is None for it in output._subscribers) < len(clients):
+                await asyncio.sleep(0.01)
+            # A socket that is closed with bytes unread resets its peer.
+            while any(is_still_sending(writer) for _, writer in clients):
                 await asyncio.sleep(0.01)
             for content in SCRIPT:
                 output.publish(content)
