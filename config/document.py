@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from sightd.config.secret_reader import read_secret
+from sightd.config.shape_reader import SHAPE_TYPES, ShapeError, read_shape
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
 from sightd.core.registry import place_fault
@@ -90,7 +91,7 @@ class Document:
                     self.report(*_explain(mapping[field.name], error))
                     sound = False
                 except ConfigError as error:
-                    self.report(mapping[field.name], str(error))
+                    self.report(error.entry if isinstance(error, ShapeError) else mapping[field.name], str(error))
                     sound = False
                 except PydanticUserError:
                     self.report(mapping[field.name], "the plugin gives this option a type that YAML cannot fill")
@@ -111,6 +112,8 @@ class Document:
     def _convert(self, entry: Entry, hint: Any) -> Any:
         if hint in (Secret, Secret | None):
             return read_secret(entry, self.folder)
+        if hint in SHAPE_TYPES:
+            return read_shape(entry, hint)
         adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
         try:
             value = adapter.validate_python(entry.plain())

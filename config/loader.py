@@ -1,18 +1,22 @@
 """Validates a configuration against the plugins and the labels that it is handed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from sightd.config.document import Document
+from sightd.config.pipeline_reader import PipelineReader
+from sightd.config.rules_reader import RulesReader
 from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings, Plugin
 from sightd.config.tree import Entry
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
+from sightd.core.rules import CameraRules, LabelRule
 
+_ANALYSIS_KEYS = ("zones", "lines", "rules", "pipeline")
 # An outside source may have had an option of such a name before cameras had the key. It keeps it.
-_KEYS_THAT_YIELD = {"frozen_after", "model", "priority", "max_age"}
+_KEYS_THAT_YIELD = {"frozen_after", "model", "priority", "max_age", *_ANALYSIS_KEYS}
 
 
 class Installed(Protocol):
@@ -30,13 +34,19 @@ class Installed(Protocol):
 
     def check_source(self, source: Plugin, address: str) -> None: ...
 
-    def output_options(self, name: str) -> type: ...
+    def gives_stills(self, source: str) -> bool: ...
+
+    def stage(self, name: str) -> Any:
+        """Its class."""
+
+    def output(self, name: str) -> Any:
+        """Its class."""
 
 
 def load_config(path: Path, installed: Installed) -> Config:
     document = Document(path)
     top = document.mapping(document.root)
-    document.check_keys(document.root, EngineSettings, also=("version", "cameras", "outputs"))
+    document.check_keys(document.root, EngineSettings, also=("version", "cameras", "pipeline", "outputs"))
     engine = document.read(document.root, EngineSettings)
 
     model = top.get("model", Entry(EngineSettings.model, document.root.line, "model"))
@@ -44,23 +54,37 @@ def load_config(path: Path, installed: Installed) -> Config:
     if "backend" in top and isinstance(backend := top["backend"].value, str) and backend not in installed.backends():
         document.report(top["backend"], f"unknown backend {excerpt(backend)}; {suggest(backend, installed.backends())}")
 
+    outputs = _outputs(document, top.get("outputs"), installed)
+    serves_detector = any(getattr(installed.output(it.name), "serves_detector", False) for it in outputs)
+
     listed = top.get("cameras", Entry(None, document.root.line, "cameras"))
     entries = document.mapping(listed)
     if len(entries) > limits.MAX_CAMERAS:
         document.report(listed, f"{len(entries)} cameras are more than the limit of {limits.MAX_CAMERAS}")
-    elif not listed.value:
+    elif not listed.value and not serves_detector:
         document.report(listed, 'name at least one camera, as in "cameras: {door: {source: /dev/video0}}"')
-    cameras = [_camera(document, name, entry, labels, installed) for name, entry in entries.items()]
-    outputs = _outputs(document, top.get("outputs"), installed)
+    pipelines = PipelineReader(document, installed.stage, top.get("pipeline"))
+    cameras = [_camera(document, name, entry, labels, pipelines, installed) for name, entry in entries.items()]
 
     document.raise_problems()
     assert engine is not None
+    known = _known_names(
+        [*filter(None, cameras)], lambda model: installed.model_labels(model or engine.model, document.folder)
+    )
+    for output in outputs:
+        _check_name_lists(document, output, top.get("outputs"), known)
+    document.raise_problems()
     places = {key: document.place(entry) for key, entry in (top | {"model": model}).items()}
-    return Config(engine, places, tuple(filter(None, cameras)), outputs)
+    return Config(engine, places, tuple(filter(None, cameras)), outputs, serves_detector)
 
 
 def _camera(
-    document: Document, name: str, entry: Entry, labels: Sequence[str] | None, installed: Installed
+    document: Document,
+    name: str,
+    entry: Entry,
+    labels: Sequence[str] | None,
+    pipelines: PipelineReader,
+    installed: Installed,
 ) -> Camera | None:
     if isinstance(entry.value, str):
         document.report(entry, 'a camera has a name and keys under it, as in "door: {source: /dev/video0}"')
@@ -78,21 +102,23 @@ def _camera(
     settings = document.read(replace(entry, value=common), CameraSettings)
     if model := common.get("model"):
         labels = labels if model.value is None else _model_labels(document, model, installed)
-    if "labels" in keys and labels is not None:
-        _check_labels(document, keys["labels"], labels)
+    plain = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
+    rules = RulesReader(document, labels).read(common, plain)
+    stages = pipelines.read(common.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
+    _check_rules_are_used(document, common, rules, pipelines.roles(stages))
     if found is None:
-        document.check_keys(entry, CameraSettings, *installed.every_sources_options())
+        document.check_keys(entry, CameraSettings, *installed.every_sources_options(), also=_ANALYSIS_KEYS)
         return None
 
     source_name, address, options_type = found
-    document.check_keys(entry, CameraSettings, options_type)
+    document.check_keys(entry, CameraSettings, options_type, also=_ANALYSIS_KEYS)
     if (options := document.read(entry, options_type)) is None:
         return None
     source = Plugin(source_name, options)
     with document.blame(keys["source"]):
         installed.check_source(source, address)
     places = document.place(keys["source"]), document.place(model) if model else ""
-    return settings and Camera(name, settings, source, address, *places)
+    return settings and Camera(name, settings, source, address, *places, rules, stages)
 
 
 def _model_labels(document: Document, model: Entry, installed: Installed) -> Sequence[str] | None:
@@ -102,19 +128,57 @@ def _model_labels(document: Document, model: Entry, installed: Installed) -> Seq
     return None
 
 
-def _check_labels(document: Document, entry: Entry, known: Sequence[str]) -> None:
-    for item in entry.value if isinstance(entry.value, list) else [entry]:
-        if isinstance(label := item.value, str) and label not in known:
-            advice = "write a list, as in [person, dog]" if "," in label else suggest(label, known)
-            document.report(item, f"the model has no label {excerpt(label)}; {advice}")
+def _check_rules_are_used(document: Document, keys: dict[str, Entry], rules: CameraRules, roles: set[str]) -> None:
+    """Otherwise a zone would be silent, and look like a quiet scene."""
+    by_label = [rules.other_labels, *rules.label_rules.values()]
+    wants = (
+        ("zones", rules.zones, "zones"),
+        ("lines", rules.lines, "lines"),
+        ("rules", any(rule.must_move for rule in by_label), "moved"),
+        ("rules", any(replace(rule, threshold=None, must_move=False) != LabelRule() for rule in by_label), "filter"),
+    )
+    for key, is_wanted, stage in wants:
+        if is_wanted and stage not in roles:
+            document.report(keys[key], f'this needs the stage "{stage}", which is not in the camera\'s pipeline')
 
 
 def _outputs(document: Document, entry: Entry | None, installed: Installed) -> tuple[Plugin, ...]:
     listed = document.mapping(entry) if entry else {}
-    outputs = []
+    outputs: list[Plugin] = []
     for name, options in (listed or {"socket": replace(document.root, value=None, name="outputs")}).items():
         with document.blame(options):
-            options_type = installed.output_options(name)
+            options_type = installed.output(name).Options
             document.check_keys(options, options_type)
-            outputs.append(Plugin(name, document.read(options, options_type)))
+            output = Plugin(name, document.read(options, options_type))
+            for other in outputs:
+                if port := _shared_port(output, other):
+                    document.report(options, f'the output "{other.name}" also uses port {port}; give each its own')
+            outputs.append(output)
     return tuple(outputs)
+
+
+def _shared_port(one: Plugin, other: Plugin) -> int | None:
+    places = [place for it in (one, other) if (place := getattr(it.options, "listens_on", None))]
+    if len(places) < 2:
+        return None
+    (first, port), (second, other_port) = places
+    meet = first == second or (first.version == second.version and (first.is_unspecified or second.is_unspecified))
+    return port if meet and port == other_port else None
+
+
+def _known_names(cameras: Sequence[Camera], labels_of: Callable[[str | None], Sequence[str]]) -> dict[str, set[str]]:
+    return {
+        "cameras": {camera.name for camera in cameras},
+        "labels": {it for camera in cameras for it in camera.settings.labels or labels_of(camera.settings.model)},
+        "zones": {it for camera in cameras for it in camera.rules.zones},
+        "lines": {it for camera in cameras for it in camera.rules.lines},
+    }
+
+
+def _check_name_lists(document: Document, output: Plugin, outputs: Entry | None, known: dict[str, set[str]]) -> None:
+    """A misspelt name in what narrows an output would otherwise look like a quiet scene."""
+    for key in getattr(output.options, "name_lists", ()):
+        for name in getattr(output.options, key) or ():
+            if outputs and name not in known[key]:
+                entry = document.mapping(document.mapping(outputs)[output.name])[key]
+                document.report(entry, f"{excerpt(name)} is not among the {key} in use; {suggest(name, known[key])}")

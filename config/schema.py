@@ -1,13 +1,14 @@
 """The daemon's configuration. docs/configuration.md describes each key."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
 from sightd.core import limits
 from sightd.core.options import Dimensions, Fraction
+from sightd.core.rules import CameraRules
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class Camera:
     address: str
     source_place: str = field(compare=False)
     model_place: str = field(default="", compare=False)
+    rules: CameraRules = field(default_factory=CameraRules)
+    stages: tuple[Plugin, ...] = ()
+
+    def for_capture(self) -> "Camera":
+        """Without what a worker has no use for, and would import the stages to unpickle."""
+        return replace(self, rules=CameraRules(), stages=())
 
 
 @dataclass(frozen=True)
@@ -63,3 +70,5 @@ class Config:
     """The file and line of each top-level key, for the errors that show only when the model loads."""
     cameras: tuple[Camera, ...]
     outputs: tuple[Plugin, ...]
+    serves_detector: bool = False
+    """An output runs the top-level model for other programs."""

@@ -6,16 +6,29 @@ import json
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from sightd.core.records import Findings, Size
+    from sightd.core.records import Box, Findings, Size
 
 VERSION = 1
 
 Message = dict[str, Any]
 CameraState = Literal["connecting", "online", "offline", "ended"]
 
+_EVENT_VERBS = {
+    ("visit", "start"): "arrived",
+    ("visit", "end"): "left",
+    ("zone", "start"): "entered",
+    ("zone", "end"): "left",
+    ("loiter", "start"): "loiters in",
+    ("loiter", "end"): "stopped loitering in",
+}
 
-def message(kind: str, **fields: object) -> Message:
+
+def message(kind: str, /, **fields: object) -> Message:
     return {"v": VERSION, "type": kind, **fields}
+
+
+def box_field(box: Box) -> list[float]:
+    return [round(float(edge), 2) for edge in box]
 
 
 def detections_message(
@@ -42,12 +55,23 @@ def detections_message(
                 "label": found.label,
                 "class_id": found.class_id,
                 "score": round(found.score, 4),
-                "box": [round(edge, 2) for edge in found.box],
+                "box": box_field(found.box),
             }
             for found in findings.detections
         ],
         **({"invalid_boxes": findings.invalid_boxes} if findings.invalid_boxes else {}),
     )
+
+
+def describe_event(event: Message) -> str:
+    """For people, without its camera and time."""
+    who, kind, phase = f"{event['label']} #{event['track']}", event["kind"], event["phase"]
+    if kind == "line":
+        return f"{who} crossed line {event['line']} going {event['direction']} ({event['count']} so far)"
+    if phase == "update":
+        return f"the {kind} of #{event['track']} is that of a {event['label']}"
+    what = _EVENT_VERBS.get((kind, phase), f"{kind} {phase}") + (f" zone {event['zone']}" if "zone" in event else "")
+    return f"{who} {what}" + (f" after {event['duration']:.1f} s ({event['reason']})" if phase == "end" else "")
 
 
 def to_json(content: Message) -> str:

@@ -12,6 +12,10 @@ Size = tuple[int, int]
 """Width, then height."""
 Shape = tuple[int, ...]
 """In NumPy's order: channels, height, width."""
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, in the upright picture's pixels."""
+Rectangle = tuple[int, int, int, int]
+"""A box of whole pixels."""
 Matrix = Literal["bt601", "bt709", "bt2020"]
 
 SPARE_BYTES = 64
@@ -80,7 +84,7 @@ class Detection:
     label: str
     class_id: int
     score: float
-    box: tuple[float, float, float, float]
+    box: Box
     """Left, top, right and bottom, in the picture's pixels."""
 
 

@@ -3,8 +3,10 @@
 import functools
 import os
 import re
+import shlex
+import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar, cast
 
@@ -13,7 +15,7 @@ from sightd.core.secret import without_secrets
 
 T = TypeVar("T")
 
-_GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources")
+_GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources", "sightd.stages")
 
 
 def describe_fault(cause: BaseException) -> str:
@@ -42,9 +44,16 @@ def blame_package(cause: BaseException) -> str | None:
 
 
 class Registry(Generic[T]):
-    """`flaws` says what a class lacks to be such a plugin."""
+    """`flaws` says what a class lacks to be such a plugin, and `extras` which of sightd's a built-in one needs."""
 
-    def __init__(self, group: str, noun: str, flaws: Callable[[Any], Iterable[str]] = lambda _: ()) -> None:
+    def __init__(
+        self,
+        group: str,
+        noun: str,
+        flaws: Callable[[Any], Iterable[str]] = lambda _: (),
+        extras: Mapping[str, str] | None = None,
+    ) -> None:
+        self._extras = extras or {}
         self._group = group
         self._noun = noun
         self._flaws = flaws
@@ -71,6 +80,9 @@ class Registry(Generic[T]):
         try:
             plugin = entry.load()
         except (Exception, SystemExit) as cause:
+            if isinstance(cause, ImportError) and name in self._extras:
+                command = shlex.join([sys.executable, "-m", "pip", "install", f"sightd[{self._extras[name]}]"])
+                raise self._error(f"{title} lacks a library ({cause}); install it with: {command}") from cause
             origin = f"{entry.value} in the package {_package_of(entry)}"
             problem = cause if isinstance(cause, ImportError) else place_fault(cause)
             raise self._error(f"{title} cannot be imported: {problem} ({origin})") from cause

@@ -2,36 +2,54 @@
 
 import colorsys
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import av
 from PIL import Image, ImageDraw, ImageFont
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import SightdError, printable
 from sightd.core.files import write_atomically
 from sightd.core.records import Bytes, Detection
+
+Colour = tuple[int, ...]
 
 _GOLDEN_RATIO = 0.618034
 _MILLISECOND = Fraction(1, 1000)
 
 
+class Pen:
+    """Draws on a copy of a picture, with lines and letters to suit its size. A colour may have an opacity."""
+
+    def __init__(self, rgb: Bytes) -> None:
+        self.image = Image.fromarray(rgb)
+        self.draw = ImageDraw.Draw(self.image, "RGBA")
+        self.width = max(2, min(self.image.size) // 250)
+        self._font = ImageFont.load_default(6 * self.width + 2)
+        self.tag_height = self.draw.textbbox((0, 0), "|g", self._font)[3] + self.width
+
+    def tag(self, foot: Sequence[float], text: str, colour: Colour) -> None:
+        """Above and to the right of `foot`, as far as the picture allows."""
+        text = f" {printable(text)} "
+        width = self.draw.textlength(text, self._font)
+        left, top = max(0, min(foot[0], self.image.width - width)), max(0, foot[1] - self.tag_height)
+        self.draw.rectangle((left, top, left + width, top + self.tag_height), fill=colour)
+        self.draw.text((left, top), text, fill="black", font=self._font)
+
+
+def distinct_colour(number: int) -> Colour:
+    hue = (0.33 + number * _GOLDEN_RATIO) % 1
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1))
+
+
 def draw_detections(rgb: Bytes, detections: Iterable[Detection]) -> Image.Image:
-    image = Image.fromarray(rgb)
-    draw = ImageDraw.Draw(image)
-    line = max(2, min(image.size) // 250)
-    font = ImageFont.load_default(6 * line + 2)
+    pen = Pen(rgb)
     for found in sorted(detections, key=lambda found: found.score):
-        hue = (0.33 + found.class_id * _GOLDEN_RATIO) % 1
-        colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1))
-        draw.rectangle(found.box, outline=colour, width=line)
-        text = f" {found.label} {found.score:.2f} "
-        _, _, width, height = draw.textbbox((0, 0), text, font)
-        left, top = max(0, min(found.box[0], image.width - width)), max(0, found.box[1] - height - line)
-        draw.rectangle((left, top, left + width, top + height + line), fill=colour)
-        draw.text((left, top), text, fill="black", font=font)
-    return image
+        colour = distinct_colour(found.class_id)
+        pen.draw.rectangle(found.box, outline=colour, width=pen.width)
+        pen.tag(found.box[:2], f"{found.label} {found.score:.2f}", colour)
+    return pen.image
 
 
 def save_picture(image: Image.Image, path: Path) -> None:

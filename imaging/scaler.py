@@ -23,9 +23,11 @@ class Scaler:
         self._resizer, self._converter = VideoReformatter(), VideoReformatter()
 
     def scale(self, frame: Frame, size: Size, pixels: str = "rgb24") -> Bytes:
-        """The upright picture at `size`, as (height, width, channels). It is valid until the next call."""
+        """Upright and at `size`, as (height, width, channels). Valid until the next call, and while `frame` is."""
         layout = frame.format
         width, height = size[::-1] if layout.quarter_turns % 2 else size
+        if layout.pixels == pixels != "gray" and (layout.width, layout.height) == (width, height):
+            return _upright(frame.planes[0], layout, (width, height))
         try:
             source = self._stage.present(frame)
             if is_yuv(layout.pixels) and pixels != "gray":
@@ -37,5 +39,8 @@ class Scaler:
         except av.FFmpegError as cause:
             problem = f"cannot scale {layout.width}x{layout.height} {layout.pixels} to {width}x{height}"
             raise SourceError(f"{problem}: {cause.strerror}") from None
-        picture = plane_views(scaled, FrameFormat(pixels, width, height))[0].reshape(height, width, -1)
-        return set_upright(picture, layout.quarter_turns, mirrored=layout.mirrored)
+        return _upright(plane_views(scaled, FrameFormat(pixels, width, height))[0], layout, (width, height))
+
+
+def _upright(rows: Bytes, layout: FrameFormat, size: Size) -> Bytes:
+    return set_upright(rows.reshape(size[1], size[0], -1), layout.quarter_turns, mirrored=layout.mirrored)

@@ -1,5 +1,6 @@
 import random
 import re
+import sys
 
 import pytest
 
@@ -232,3 +233,20 @@ def test_a_folder_called_demo_is_the_users_own(load, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo/a.png").touch()
     assert load(GOOD.replace("clip.mp4", "demo")).cameras[0].source.name == "folder"
+
+
+@pytest.mark.parametrize(
+    ("output", "library", "extra"),
+    [
+        ("mqtt", "paho", "mqtt"),
+        ("web", "starlette", "web"),
+        ("deepstack", "uvicorn", "web"),
+        ("frigate", "zmq", "frigate"),
+    ],
+)
+def test_an_output_without_its_library_says_what_to_install(load, monkeypatch, output, library, extra):
+    for name in [it for it in sys.modules if it.startswith((library, "sightd.plugins.outputs."))]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, library, None)
+    (problem,) = problems(load, f"{GOOD}  {output}:\n")
+    assert re.match(rf"10: outputs.{output}: .*{library}.* -m pip install 'sightd\[{extra}\]'$", problem)

@@ -1,0 +1,106 @@
+"""Reads `pipeline`. A mapping changes the pipeline that it inherits, and a list replaces it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sightd.config.document import Document
+from sightd.config.schema import Plugin
+from sightd.config.tree import Entry
+from sightd.core.errors import excerpt
+
+DEFAULT_STAGES = ("motion", "second_look", "filter", "track", "moved", "visits", "zones", "lines")
+# Pictures need not follow one another as a video's frames do.
+_NOT_FOR_STILLS = ("motion", "second_look")
+_FIRST_TO_MAKE_EVENTS = "visits"
+_SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class _Step:
+    options: Entry
+    is_on: bool | None = None
+    """None for a default that nobody has named, which gives way silently."""
+
+
+Plan = dict[str, _Step]
+
+
+class PipelineReader:
+    def __init__(self, document: Document, load_stage: Callable[[str], Any], top_level: Entry | None) -> None:
+        self._document, self._load = document, load_stage
+        unnamed = replace(document.root, value=None, name="pipeline")
+        self._common = self._changed({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level)
+
+    def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
+        stages: list[Plugin] = []
+        for name, step in self._changed(self._common, entry).items():
+            if step.is_on is False or (step.is_on is None and is_stills and name in _NOT_FOR_STILLS):
+                continue
+            with self._document.blame(step.options):
+                stage = self._load(name)
+                if missing := [it for it in getattr(stage, "needs", ()) if it not in self.roles(stages)]:
+                    if step.is_on:
+                        self._document.report(step.options, f'the stage "{name}" needs "{missing[0]}" before it')
+                    continue
+                if early := [it for it in getattr(stage, "precedes", ()) if it in self.roles(stages)]:
+                    self._document.report(step.options, f'the stage "{name}" must come before "{early[0]}"')
+                self._document.check_keys(step.options, stage.Options)
+                stages.append(Plugin(name, self._document.read(step.options, stage.Options)))
+        return tuple(stages)
+
+    def roles(self, stages: Collection[Plugin]) -> set[str]:
+        return {role for it in stages for role in (it.name, getattr(self._load(it.name), "replaces", it.name))}
+
+    def _changed(self, plan: Plan, entry: Entry | None) -> Plan:
+        if entry is None or entry.value is None:
+            return plan
+        if isinstance(entry.value, dict):
+            for name, written in entry.value.items():
+                with self._document.blame(written):
+                    plan = self._with_stage(plan, name, written)
+            return plan
+        if isinstance(entry.value, list):
+            return self._listed(entry.value, plan)
+        if _SWITCHES.get(entry.value.lower()) is False:
+            return {name: replace(step, is_on=False) for name, step in plan.items()}
+        self._document.report(entry, 'expected changes, as in "{motion: off}", or every stage, as in "[track, visits]"')
+        return plan
+
+    def _listed(self, items: list[Entry], inherited: Plan) -> Plan:
+        plan: Plan = {}
+        for item in items:
+            named = {item.value: replace(item, value=None)} if isinstance(item.value, str) else item.value
+            if not isinstance(named, dict) or len(named) != 1:
+                form = 'a stage is a name, or one name with its options indented under it, as in "- track: {...}"'
+                self._document.report(item, form)
+                continue
+            ((name, written),) = named.items()
+            if name in plan:
+                self._document.report(item, f"the stage {excerpt(name)} is listed twice; keep one")
+            with self._document.blame(written):
+                plan[name] = self._step(name, written, inherited.get(name))
+        return plan
+
+    def _with_stage(self, plan: Plan, name: str, written: Entry) -> Plan:
+        step = self._step(name, written, plan.get(name))
+        if name in plan:
+            return plan | {name: step}
+        stage, names, steps = self._load(name), list(plan), list(plan.items())
+        if step.is_on and (replaced := getattr(stage, "replaces", None)) in plan:
+            place = names.index(replaced)
+            steps[place] = replaced, replace(plan[replaced], is_on=False)
+        else:
+            followers = (_FIRST_TO_MAKE_EVENTS, *getattr(stage, "precedes", ()))
+            usual = min((names.index(it) for it in followers if it in plan), default=len(names))
+            place = max([usual, *(names.index(it) + 1 for it in getattr(stage, "needs", ()) if it in plan)])
+        steps.insert(place, (name, step))
+        return dict(steps)
+
+    def _step(self, name: str, written: Entry, inherited: _Step | None) -> _Step:
+        self._load(name)
+        switch = _SWITCHES.get(written.value.lower()) if isinstance(written.value, str) else None
+        options = self._document.mapping(inherited.options) if inherited else {}
+        if switch is None:
+            options = options | self._document.mapping(written)
+        return _Step(replace(written, value=options), is_on=switch is not False)

@@ -1,0 +1,94 @@
+"""Reads a camera's `labels`, `zones`, `lines` and `rules`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from sightd.config.document import Document
+from sightd.config.tree import Entry
+from sightd.core import limits
+from sightd.core.errors import excerpt, suggest
+from sightd.core.rules import CameraRules, LabelRule, Line, Zone
+
+Place = TypeVar("Place", Zone, Line)
+
+_ANY_LABEL = "any"
+
+
+class RulesReader:
+    """`known` is None when the model could not be read, which has been reported."""
+
+    def __init__(self, document: Document, known: Sequence[str] | None) -> None:
+        self._document, self._known = document, known
+        self._reported: Sequence[str] | None = None
+
+    def read(self, keys: Mapping[str, Entry], plain: CameraRules) -> CameraRules:
+        if "labels" in keys:
+            self._check_labels(keys["labels"])
+        self._reported = plain.labels
+        rules = self._label_rules(keys.get("rules"))
+        return replace(
+            plain,
+            zones=self._places(keys.get("zones"), Zone),
+            lines=self._places(keys.get("lines"), Line),
+            other_labels=rules.pop(_ANY_LABEL, LabelRule()),
+            label_rules=rules,
+        )
+
+    def _places(self, listed: Entry | None, kind: type[Place]) -> dict[str, Place]:
+        document, noun = self._document, kind.__name__.lower()
+        if listed and isinstance(listed.value, list):
+            document.report(listed, f'each {noun} has a name, as in "{noun}s: {{gate: [[0.1, 0.5], ...]}}"')
+            return {}
+        entries = document.mapping(listed) if listed else {}
+        if listed and len(entries) > limits.MAX_PLACES:
+            document.report(listed, f"{len(entries)} {noun}s are more than the limit of {limits.MAX_PLACES}")
+            return {}
+        places = {}
+        for name, written in entries.items():
+            self._check_name(written, name)
+            entry = written if isinstance(written.value, dict) else replace(written, value={"points": written})
+            document.check_keys(entry, kind)
+            keys = document.mapping(entry)
+            if "labels" in keys:
+                self._check_labels(keys["labels"])
+            if place := document.read(entry, kind):
+                places[name] = place
+                if isinstance(place, Line) and "directions" in keys:
+                    self._check_directions(keys["directions"], place)
+        return places
+
+    def _check_directions(self, entry: Entry, line: Line) -> None:
+        for direction, word in line.directions.items():
+            self._check_name(entry, word)
+            if direction not in line.ways:
+                self._document.report(entry, f'this line is crossed {" or ".join(line.ways)}, never "{direction}"')
+
+    def _check_name(self, entry: Entry, name: str) -> None:
+        if not name.strip() or len(name) > limits.MAX_NAME:
+            self._document.report(entry, f"a name has 1 to {limits.MAX_NAME} characters")
+
+    def _label_rules(self, listed: Entry | None) -> dict[str, LabelRule]:
+        document, rules = self._document, {}
+        entries = document.mapping(listed) if listed else {}
+        common = document.mapping(entries[_ANY_LABEL]) if _ANY_LABEL in entries else {}
+        for label, entry in entries.items():
+            if hasattr(LabelRule, label) and not isinstance(entry.value, dict):
+                document.report(entry, f'put it under a label or under "any", as in "rules: {{any: {{{label}: ...}}}}"')
+                continue
+            if label != _ANY_LABEL:
+                self._check_labels(replace(entry, value=label))
+            document.check_keys(entry, LabelRule)
+            if rule := document.read(replace(entry, value=common | document.mapping(entry)), LabelRule):
+                rules[label] = rule
+        return rules
+
+    def _check_labels(self, entry: Entry) -> None:
+        for item in entry.value if isinstance(entry.value, list) else [entry]:
+            if not isinstance(label := item.value, str):
+                continue
+            if self._known is not None and label not in self._known:
+                advice = "write a list, as in [person, dog]" if "," in label else suggest(label, self._known)
+                self._document.report(item, f"the model has no label {excerpt(label)}; {advice}")
+            elif self._reported is not None and label not in self._reported:
+                self._document.report(item, f'{excerpt(label)} is never reported; add it to the camera\'s "labels"')

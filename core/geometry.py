@@ -1,0 +1,183 @@
+"""Polygons and segments whose coordinates are fractions of the frame."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from sightd.core.records import Box, Size
+from sightd.core.rules import Anchor, Point
+
+MAX_POLYGON_POINTS = 64
+BORDER = 0.005
+"""What is this near the frame's edge is on it. A shape that was drawn with a mouse seldom gets nearer."""
+_FAR_BORDER = 1 - BORDER
+_GRID = 10**9
+"""Shapes are checked in whole billionths, so that decimals which lie in a row do so exactly."""
+
+
+def anchor_of(box: Box, anchor: Anchor, size: Size) -> Point:
+    """Kept just within the frame, so that a box which is clipped at its edge is in a shape that reaches that edge."""
+    x = (box[0] + box[2]) / 2 / size[0]
+    y = (box[3] if anchor == "bottom" else (box[1] + box[3]) / 2) / size[1]
+    return (
+        BORDER if x < BORDER else _FAR_BORDER if x > _FAR_BORDER else x,
+        BORDER if y < BORDER else _FAR_BORDER if y > _FAR_BORDER else y,
+    )
+
+
+def runs_along_border(a: Point, b: Point) -> bool:
+    return any(max(pair) <= BORDER or min(pair) >= _FAR_BORDER for pair in zip(a, b, strict=True))
+
+
+class Area:
+    """A polygon that `polygon_problem` accepts."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        edges = [(a, b) for a, b in itertools.pairwise([*points, points[0]]) if math.dist(a, b) > 1 / _GRID]
+        xs, ys = zip(*points, strict=True)
+        self._left, self._right, self._top, self._bottom = min(xs), max(xs), min(ys), max(ys)
+        self._sloping = [(ax, ay, by, (bx - ax) / (by - ay)) for (ax, ay), (bx, by) in edges if ay != by]
+        # Nothing passes an edge that lies on the frame's own, so being near one raises no doubt.
+        self._passable = [(a, b) for a, b in edges if not runs_along_border(a, b)]
+        self._rays = [(*a, b[0] - a[0], b[1] - a[1], math.dist(a, b) ** 2) for a, b in self._passable]
+        area = abs(sum(_turn(points[0], a, b) for a, b in edges)) / 2
+        self.core_depth = area / (sum(math.dist(a, b) for a, b in edges) or 1) / 2
+        """A depth that much of it has, however small or thin it is."""
+
+    def contains(self, point: Point) -> bool:
+        x, y = point
+        inside = False
+        if self._left <= x <= self._right and self._top <= y <= self._bottom:
+            for ax, ay, by, slope in self._sloping:
+                if (ay > y) != (by > y) and x < ax + (y - ay) * slope:
+                    inside = not inside
+        return inside
+
+    def distance_to_edge(self, point: Point) -> float:
+        """From within or without. It is 1 at most."""
+        x, y = point
+        least = 1.0
+        for ax, ay, dx, dy, square_length in self._rays:
+            px, py = x - ax, y - ay
+            along = (px * dx + py * dy) / square_length
+            if along >= 1:
+                px, py = px - dx, py - dy
+            elif along > 0:
+                px, py = px - along * dx, py - along * dy
+            if (square := px * px + py * py) < least:
+                least = square
+        return math.sqrt(least)
+
+    def passage(self, start: Point, end: Point, depth: float) -> tuple[float, float] | None:
+        """Where a straight path between two points outside goes in and out, as shares of it, if it goes that deep."""
+        (sx, sy), (ex, ey) = start, end
+        if (
+            (sx < self._left and ex < self._left)
+            or (sx > self._right and ex > self._right)
+            or (sy < self._top and ey < self._top)
+            or (sy > self._bottom and ey > self._bottom)
+            or math.dist(start, end) < 2 * depth
+        ):
+            return None
+        shares = []
+        for a, b in self._passable:
+            if (_turn(start, end, a) > 0) != (_turn(start, end, b) > 0):
+                before, after = _turn(a, b, start), _turn(a, b, end)
+                if before * after <= 0 and before != after:
+                    shares.append(before / (before - after))
+        for first, last in itertools.pairwise(sorted(shares)):
+            share = (first + last) / 2
+            middle = sx + share * (ex - sx), sy + share * (ey - sy)
+            if self.contains(middle) and self.distance_to_edge(middle) >= depth:
+                return first, last
+        return None
+
+
+def polygon_problem(points: Sequence[Point]) -> str | None:
+    """The fault and its fix, in one sentence. A doubled point is fine, and so is a last that repeats the first."""
+    if problem := _range_problem(points):
+        return problem
+    corners = _corners(points)
+    if (different := len(set(corners))) < 3:
+        return f"it needs at least three different points and has {different}; give each corner as [x, y]"
+    if len(corners) > MAX_POLYGON_POINTS:
+        return f"it has {len(corners)} points; draw it with at most {MAX_POLYGON_POINTS}"
+    if not any(_turn(corners[0], corners[1], other) for other in corners):
+        return "its points lie on one straight line, so it has no area; move one of them off that line"
+    if meeting := _meeting_edges(corners):
+        first, second = (" to ".join(_text(corners[(i + end) % len(corners)]) for end in (0, 1)) for i in meeting)
+        order = ", ".join(map(_text, _untangled(corners)))
+        return (
+            f"it crosses itself where the edge from {first} meets the edge from {second}; "
+            f"list the points in order around the shape, such as [{order}]"
+        )
+    return None
+
+
+def segment_problem(points: Sequence[Point]) -> str | None:
+    """The fault and its fix, in one sentence."""
+    if len(points) != 2:
+        return f"it needs exactly two points and has {len(points)}; give its ends as [[x, y], [x, y]]"
+    if problem := _range_problem(points):
+        return problem
+    if math.dist(*points) < 1e-6:
+        return "its two points are the same; move one of them to the line's other end"
+    return None
+
+
+def _range_problem(points: Sequence[Point]) -> str | None:
+    for x, y in points:
+        if max(x, y) > 1:
+            return (
+                f"[{x:.10g}, {y:.10g}] seems to be in pixels or percent, but points are fractions of the frame, "
+                "from 0 to 1; divide x by the frame's width and y by its height (or percent by 100)"
+            )
+    for x, y in points:
+        if min(x, y) < 0:
+            return f"[{x:.10g}, {y:.10g}] has a negative number; use fractions from 0 (left, top) to 1 (right, bottom)"
+    return None
+
+
+def _corners(points: Sequence[Point]) -> list[Point]:
+    """On the grid, and without repeats in a row."""
+    corners: list[Point] = [it for it, _ in itertools.groupby((round(x * _GRID), round(y * _GRID)) for x, y in points)]
+    return corners[:-1] if len(corners) > 1 and corners[0] == corners[-1] else corners
+
+
+def _text(corner: Point) -> str:
+    # No exponents, which YAML reads as text.
+    return "[" + ", ".join(f"{it / _GRID:.9f}".rstrip("0").rstrip(".") for it in corner) + "]"
+
+
+def _turn(a: Point, b: Point, c: Point) -> float:
+    """Its sign tells on which side of the line through `a` and `b` the point `c` lies."""
+    return (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
+
+
+def _meeting_edges(corners: list[Point]) -> tuple[int, int] | None:
+    """The first two that have a point in common and are not neighbours."""
+    edges = list(zip(corners, corners[1:] + corners[:1], strict=True))
+    for (i, (a, b)), (j, (c, d)) in itertools.combinations(enumerate(edges), 2):
+        if (
+            1 < j - i < len(edges) - 1
+            and max(min(a, b), min(c, d)) <= min(max(a, b), max(c, d))
+            and _turn(a, b, c) * _turn(a, b, d) <= 0
+            and _turn(c, d, a) * _turn(c, d, b) <= 0
+        ):
+            return i, j
+    return None
+
+
+def _untangled(corners: list[Point]) -> list[Point]:
+    order = list(dict.fromkeys(corners))
+    # Turning round the stretch between two crossing edges keeps most of the shape that was meant.
+    for _ in corners:
+        if not (meeting := _meeting_edges(order)):
+            return order
+        between = slice(meeting[0] + 1, meeting[1] + 1)
+        order[between] = reversed(order[between])
+    # This always works: from left to right along one side, and back along the other.
+    first, *middle, last = sorted(order)
+    side = 1 if any(_turn(first, last, it) > 0 for it in middle) else -1
+    back = [it for it in middle if _turn(first, last, it) * side > 0]
+    return [first, *(it for it in middle if it not in back), last, *reversed(back)]

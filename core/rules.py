@@ -1,0 +1,83 @@
+"""What a user says about a camera's picture. Places and sizes are fractions of the upright frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, MinLen
+
+from sightd.core.options import Fraction
+
+Point = tuple[float, float]
+Polygon = Annotated[tuple[Point, ...], "polygon"]
+"""An option of this type, or a tuple of them, is checked like a zone."""
+Segment = Annotated[tuple[Point, Point], "segment"]
+Seconds = Annotated[float, Ge(0), Le(86_400)]
+Labels = Annotated[tuple[str, ...], MinLen(1)]
+Anchor = Literal["bottom", "centre"]
+Direction = Literal["left", "right", "up", "down"]
+
+
+@dataclass(frozen=True)
+class Zone:
+    points: Polygon
+    labels: Labels | None = None
+    anchor: Anchor = "bottom"
+    loiter: Seconds | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    points: Segment
+    labels: Labels | None = None
+    anchor: Anchor = "bottom"
+    directions: Mapping[Direction, str] = field(default_factory=dict)
+    """The user's own words for them, such as "in" and "out"."""
+
+    @property
+    def ways(self) -> tuple[Direction, Direction]:
+        """The two in which it can be crossed."""
+        (x0, y0), (x1, y1) = self.points
+        return ("left", "right") if abs(y1 - y0) >= abs(x1 - x0) - 1e-9 else ("up", "down")
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    threshold: Fraction | None = None
+    min_width: Fraction = 0.0
+    max_width: Fraction = 1.0
+    min_height: Fraction = 0.0
+    max_height: Fraction = 1.0
+    min_area: Fraction = 0.0
+    max_area: Fraction = 1.0
+    ignore: tuple[Polygon, ...] = ()
+    must_move: bool = False
+
+    def __post_init__(self) -> None:
+        for measure in ("width", "height", "area"):
+            if (least := getattr(self, f"min_{measure}")) > (most := getattr(self, f"max_{measure}")):
+                raise ValueError(f"min_{measure}: {least:g} is more than max_{measure}, {most:g}, so no box could pass")
+
+
+@dataclass(frozen=True)
+class CameraRules:
+    name: str = "camera"
+    threshold: float = 0.4
+    labels: tuple[str, ...] | None = None
+    zones: Mapping[str, Zone] = field(default_factory=dict)
+    lines: Mapping[str, Line] = field(default_factory=dict)
+    label_rules: Mapping[str, LabelRule] = field(default_factory=dict)
+    """Each is whole: what the user gave for any label is in it."""
+    other_labels: LabelRule = LabelRule()
+
+    def rule_for(self, label: str) -> LabelRule:
+        return self.label_rules.get(label, self.other_labels)
+
+    def threshold_for(self, label: str) -> float:
+        own = self.rule_for(label).threshold
+        return self.threshold if own is None else own
+
+    @property
+    def lowest_threshold(self) -> float:
+        # No model has an empty label, so that one stands for those without a rule.
+        return min(map(self.threshold_for, self.labels or ("", *self.label_rules)))
