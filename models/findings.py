@@ -15,12 +15,16 @@ _THINNEST_BOX = 0.02
 
 
 def findings_of(
-    candidates: Candidates, placement: Placement, card: ModelCard, labels: Collection[str] | None = None
+    candidates: Candidates,
+    placement: Placement,
+    card: ModelCard,
+    labels: Collection[str] | None = None,
+    origin: tuple[int, int] = (0, 0),
 ) -> Findings:
-    """With `labels`, only those are kept."""
+    """With `labels`, only those are kept. `origin` is where the picture lies in a larger one."""
     if not len(candidates.scores):
         return Findings([], candidates.invalid)
-    boxes = placement.to_picture(candidates.boxes)
+    boxes = placement.to_picture(candidates.boxes) + np.array(origin * 2, np.float32)
     wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
     if labels is not None:
         wanted &= np.array([label in labels for label in card.labels])[candidates.class_ids]

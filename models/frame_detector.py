@@ -2,18 +2,19 @@
 
 import functools
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import GPU_BACKEND, compile_graph
 from sightd.core.errors import ModelError
-from sightd.core.records import Findings, Frame, Size
+from sightd.core.records import Findings, Frame, Rectangle, Size
 from sightd.graph.composites.sliding import conv_in
 from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import size_step, with_size
+from sightd.imaging.cropping import crop_frame
 from sightd.imaging.placement import fit_size, place
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.card import ModelCard
@@ -25,6 +26,8 @@ from sightd.plugins.registry import HEADS
 
 SizeChoice = Size | Literal["fit"] | None
 """A size, the shape of each frame, or the model's own size."""
+Decode = Callable[[float, Collection[str] | None], Findings]
+"""What one run of the network found, at a threshold and among some labels."""
 
 _SIZES_KEPT = 8
 
@@ -63,17 +66,37 @@ class FrameDetector:
             compiled.cache_clear()
 
     def detect(
-        self, frame: Frame, threshold: float, labels: Collection[str] | None = None, *, nms_iou: float | None = None
+        self,
+        frame: Frame,
+        threshold: float,
+        labels: Collection[str] | None = None,
+        *,
+        nms_iou: float | None = None,
+        crop: Rectangle | None = None,
     ) -> Findings:
-        picture = frame.format.upright_size
-        size = fit_size(picture, max(self.size), self._step) if self.fits_frames else self.size
+        return self.infer(frame, nms_iou=nms_iou, crop=crop)(threshold, labels)
+
+    def infer(
+        self, frame: Frame, *, nms_iou: float | None = None, crop: Rectangle | None = None, may_fit: bool = True
+    ) -> Decode:
+        """Runs the network once. A crop runs at its whole frame's size, so it never has to be compiled."""
+        size = (
+            fit_size(frame.format.upright_size, max(self.size), self._step)
+            if self.fits_frames and may_fit
+            else self.size
+        )
+        left = top = 0
+        if crop:
+            frame, (left, top, _, _) = crop_frame(frame, crop)
         with self._lock:
             program, head = self._compiled(size)
-            maker = self._tensor_maker(picture, size)
+            maker = self._tensor_maker(frame.format.upright_size, size)
             outputs = program.run(maker.make(frame))
             self.backend = program.backend
         card = replace(self.card, nms_iou=nms_iou) if nms_iou else self.card
-        return findings_of(head.decode(outputs, threshold), maker.placement, card, labels)
+        return lambda least, labels: findings_of(
+            head.decode(outputs, least), maker.placement, card, labels, (left, top)
+        )
 
 
 def make_head(card: ModelCard, graph: SizedGraph) -> Head:

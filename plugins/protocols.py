@@ -10,6 +10,24 @@ from numpy.typing import NDArray
 from sightd.core.errors import ModelError
 from sightd.core.messages import Message
 from sightd.core.records import Floats, Frame, Shape, Size
+from sightd.core.rules import CameraRules
+from sightd.plugins.scene import Looks, Scene, Sighting, Track
+
+__all__ = [
+    "Blob",
+    "CameraRules",
+    "Candidates",
+    "Head",
+    "LabelCountError",
+    "Offer",
+    "Output",
+    "Pace",
+    "Scene",
+    "Sighting",
+    "Source",
+    "Stage",
+    "Track",
+]
 
 Pace = Literal["camera", "recording", "stills"]
 """A camera has a frame deadline and is reopened for ever. A recording drops frames like a camera, but
@@ -74,7 +92,31 @@ class Head(Protocol):
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates: ...
 
 
+class Stage(Protocol):
+    """One for each camera, made anew after a reconnect. It may also have:
+
+    - `prepare(scene)`, called before the detector, where it can set `scene.skipped`;
+    - `needs`, the names of the stages that must come before it, and `precedes`, of those that may not;
+    - `replaces`, the name of a stage whose work it does;
+    - `least_score`, to be shown weak boxes down to that score.
+    """
+
+    Options: ClassVar[type]
+
+    def __init__(self, options: Any, camera: CameraRules) -> None: ...
+
+    def process(self, scene: Scene) -> Looks | None:
+        """Called for skipped frames too. It must not block. As a generator, it can ask for more inferences."""
+
+
 class Output(Protocol):
+    """It may also have:
+
+    - `wants_status = True`, to get `status` messages;
+    - `wants_frames = True` and `publish_frame(message, frame)`, which follows each `detections` message and its events.
+      The frame is valid only during the call.
+    """
+
     Options: ClassVar[type]
 
     def __init__(self, options: Any) -> None: ...

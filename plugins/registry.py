@@ -12,7 +12,7 @@ from sightd.core.errors import SightdError, SourceError, suggest
 from sightd.core.registry import Registry, place_fault
 from sightd.core.secret import Url, may_hold_password
 from sightd.imaging.pictures import is_picture
-from sightd.plugins.protocols import Head, Output, Pace, Source
+from sightd.plugins.protocols import Head, Output, Pace, Source, Stage
 
 
 def _flaws(plugin: Any, protocol: type) -> Iterator[str]:
@@ -29,7 +29,13 @@ def _flaws(plugin: Any, protocol: type) -> Iterator[str]:
 
 SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source", lambda plugin: _flaws(plugin, Source))
 HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", lambda plugin: _flaws(plugin, Head))
-OUTPUTS: Registry[type[Output]] = Registry("sightd.outputs", "output", lambda plugin: _flaws(plugin, Output))
+STAGES: Registry[type[Stage]] = Registry("sightd.stages", "stage", lambda plugin: _flaws(plugin, Stage))
+OUTPUTS: Registry[type[Output]] = Registry(
+    "sightd.outputs",
+    "output",
+    lambda plugin: _flaws(plugin, Output),
+    extras={"deepstack": "web", "frigate": "frigate", "mqtt": "mqtt", "web": "web"},
+)
 
 _SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")

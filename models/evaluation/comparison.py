@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sightd.core import limits
+from sightd.core.overlap import iou
 from sightd.core.records import Detection
 from sightd.models.evaluation.categories import plain_name
 from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
@@ -96,7 +97,7 @@ class Comparison:
         return self.tolerance > 0 and any(
             _same_class(one, other)
             and other.score >= one.score - self.tolerance
-            and _overlap(one, other) > max(least_overlap, 0)
+            and iou(one.box, other.box) > max(least_overlap, 0)
             and (self._same_score(one, other) or not self._same_place(one, other))
             for other in others
         )
@@ -123,10 +124,12 @@ class Comparison:
 
 def _take_likeliest(one: Detection, others: list[Detection]) -> Detection | None:
     """Removes and returns the one of `others` that a person would call the same thing, changed."""
-    alike = [other for other in others if _overlap(one, other) > (0.3 if _same_class(one, other) else 0.9)]
+    alike = [other for other in others if iou(one.box, other.box) > (0.3 if _same_class(one, other) else 0.9)]
     if not alike:
         return None
-    best = max(alike, key=lambda other: (_same_class(one, other), _overlap(one, other), -abs(one.score - other.score)))
+    best = max(
+        alike, key=lambda other: (_same_class(one, other), iou(one.box, other.box), -abs(one.score - other.score))
+    )
     others.remove(best)
     return best
 
@@ -137,12 +140,3 @@ def _same_class(one: Detection, other: Detection) -> bool:
 
 def _sides(one: Detection) -> tuple[float, float]:
     return one.box[2] - one.box[0], one.box[3] - one.box[1]
-
-
-def _overlap(one: Detection, other: Detection) -> float:
-    across = min(one.box[2], other.box[2]) - max(one.box[0], other.box[0])
-    down = min(one.box[3], other.box[3]) - max(one.box[1], other.box[1])
-    if across <= 0 or down <= 0:
-        return 0.0
-    shared = across * down
-    return shared / (sum(width * height for width, height in map(_sides, (one, other))) - shared)

@@ -1,0 +1,1 @@
+"""What happens to a frame before and after the detector."""

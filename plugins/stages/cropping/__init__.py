@@ -1,0 +1,1 @@
+"""The parts of the `second_look` stage."""

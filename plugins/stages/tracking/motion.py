@@ -1,0 +1,110 @@
+"""Where an object will be: a Kalman filter on real time, with lengths in units of the object's own size."""
+
+import math
+from typing import NamedTuple
+
+from sightd.core.records import Box, Size
+
+# Standard deviations. A walker covers about 1.5 sizes a second, and a car in town about 4.
+CENTRE_NOISE = 0.1
+_FIRST_SPEED = 1.5
+_SPEED_DRIFT = 0.25
+_SPEED_DRIFT_PER_SPEED = 0.15
+# Of the logarithms of width and height.
+SIZE_NOISE = 0.08
+_SIZE_DRIFT = 0.1
+# Seconds over which a speed stops saying where an unseen object is.
+_SPEED_MEMORY = 4.0
+_BORDER = 0.02
+
+
+class Forecast(NamedTuple):
+    x: float
+    y: float
+    log_width: float
+    log_height: float
+    size: float
+    variance: float
+    covariance: float
+    speed_variance: float
+    size_variance: float
+    cut_across: bool
+    cut_down: bool
+
+    @property
+    def box(self) -> Box:
+        half_width, half_height = math.expm1(self.log_width) / 2, math.expm1(self.log_height) / 2
+        return self.x - half_width, self.y - half_height, self.x + half_width, self.y + half_height
+
+
+def cuts(box: Box, frame: Size) -> tuple[bool, bool]:
+    """Whether the frame's border sets the box's width, and its height."""
+    (x0, y0, x1, y1), (width, height) = box, frame
+    across, down = _BORDER * width, _BORDER * height
+    return x0 < across or x1 > width - across, y0 < down or y1 > height - down
+
+
+class Motion:
+    """Both axes have the same noise, so they share one covariance of place and speed."""
+
+    def __init__(self, box: Box, time: float, frame: Size) -> None:
+        self._frame = frame
+        self._variance, self._covariance, self._speed_variance = CENTRE_NOISE**2, 0.0, _FIRST_SPEED**2
+        self._size_variance = SIZE_NOISE**2
+        self._x, self._y, self._log_width, self._log_height = _measure(box)
+        self._vx = self._vy = 0.0
+        self._cuts, self._time = cuts(box, frame), time
+
+    def forecast(self, time: float) -> Forecast:
+        span = _SPEED_MEMORY * math.tanh((time - self._time) / _SPEED_MEMORY)
+        size = math.exp((self._log_width + self._log_height) / 2)
+        speed = math.hypot(self._vx, self._vy) / size
+        drift = (_SPEED_DRIFT + _SPEED_DRIFT_PER_SPEED * speed) ** 2 * span
+        return Forecast(
+            self._x + self._vx * span,
+            self._y + self._vy * span,
+            self._log_width,
+            self._log_height,
+            size,
+            self._variance + span * (2 * self._covariance + span * (self._speed_variance + drift / 3)),
+            self._covariance + span * (self._speed_variance + drift / 2),
+            self._speed_variance + drift,
+            self._size_variance + _SIZE_DRIFT**2 * span,
+            *self._cuts,
+        )
+
+    def correct(self, forecast: Forecast, box: Box, time: float) -> None:
+        x, y, log_width, log_height = _measure(box)
+        self._cuts, self._time = cuts(box, self._frame), time
+        wider, taller = log_width - forecast.log_width, log_height - forecast.log_height
+        cut_across, cut_down = self._cuts[0] or forecast.cut_across, self._cuts[1] or forecast.cut_down
+        size_gain = forecast.size_variance / (forecast.size_variance + SIZE_NOISE**2)
+        self._log_width += wider if cut_across else size_gain * wider
+        self._log_height += taller if cut_down else size_gain * taller
+        self._size_variance = (1 - size_gain) * forecast.size_variance
+
+        # A box of another size shows a part of the object, or more than it, so its centre is less sure.
+        resizing = (0 if cut_across else wider * wider) + (0 if cut_down else taller * taller)
+        total = forecast.variance + CENTRE_NOISE**2 + resizing / 4
+        gain, speed_gain = forecast.variance / total, forecast.covariance / total
+        across, down = x - forecast.x, y - forecast.y
+        self._x, self._y = forecast.x + gain * across, forecast.y + gain * down
+        self._vx, self._vy = self._vx + speed_gain * across, self._vy + speed_gain * down
+        self._variance, self._covariance = (1 - gain) * forecast.variance, (1 - gain) * forecast.covariance
+        self._speed_variance = forecast.speed_variance - speed_gain * forecast.covariance
+
+    def rest(self, time: float) -> None:
+        """It has not moved until now, so the wait adds no doubt."""
+        self._vx = self._vy = 0.0
+        self._time = time
+
+    def rest_in(self, box: Box, time: float) -> None:
+        self._x, self._y, self._log_width, self._log_height = _measure(box)
+        self._cuts = cuts(box, self._frame)
+        self.rest(time)
+
+
+def _measure(box: Box) -> tuple[float, float, float, float]:
+    x0, y0, x1, y1 = box
+    # The extra pixel keeps a sliver's logarithm in bounds.
+    return (x0 + x1) / 2, (y0 + y1) / 2, math.log1p(x1 - x0), math.log1p(y1 - y0)

@@ -1,0 +1,26 @@
+"""One event for each object's whole stay."""
+
+from dataclasses import dataclass
+
+from sightd.core.rules import CameraRules
+from sightd.plugins.scene import Scene
+
+
+@dataclass(frozen=True)
+class VisitsOptions:
+    """The tracker's settings decide when a visit starts and ends."""
+
+
+class VisitsStage:
+    Options = VisitsOptions
+    needs = ("track",)
+
+    def __init__(self, options: VisitsOptions, camera: CameraRules) -> None:
+        self._started: set[int] = set()
+
+    def process(self, scene: Scene) -> None:
+        # Each starts only once: were a later stage to drop the track, it would start and end at every frame.
+        started, self._started = self._started, {track.id for track in scene.tracks if track.confirmed}
+        for track in scene.tracks:
+            if track.confirmed and track.id not in started:
+                scene.events.start("visit", track, since=track.first_seen)

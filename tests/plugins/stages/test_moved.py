@@ -1,0 +1,91 @@
+import random
+
+import pytest
+
+from sightd.core.rules import LabelRule, Line
+from tests.support.scripted_tracks import HIDDEN, RATES, Script, Seen, at
+from tests.support.stages import found
+
+WHOLE = (200, 200, 400, 300)
+GATE = {"gate": Line(((0.5, 0), (0.5, 1)))}
+
+
+def script_of(stage="moved", **rest):
+    return Script(stage, "visits", "lines", label_rules={"person": LabelRule(must_move=True)}, **rest)
+
+
+def test_a_statue_is_rejected_with_the_numbers_and_other_labels_pass():
+    script = script_of()
+    script.frame({1: at(0.5), 2: at(0.2, label="car")})
+    script.frame({1: at(0.512), 2: at(0.2, label="car")})
+    assert [(it.rule, it.reason) for it in script.scene.rejected] == [
+        ("must_move", "it has moved 0.20 of its size, and must move 0.5 in 2 frames in a row")
+    ]
+    assert [it.id for it in script.scene.tracks] == script.told("track") == [2]
+
+
+def test_jitter_and_single_stray_boxes_are_not_movement():
+    script, rng = script_of(), random.Random(1)
+    for _ in range(10):
+        script.hold(lambda: Seen(tuple(it + rng.uniform(-12, 12) for it in WHOLE)), 5)
+        script.frame(Seen((350, 200, 550, 300)))
+        script.hold(HIDDEN, 1)
+    assert not script.events
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        [WHOLE, (260, 200, 400, 300), (350, 200, 400, 300), (200, 200, 250, 300), WHOLE],
+        [WHOLE, (200, 200, 400, 230), (200, 200, 290, 245)],
+        [WHOLE, (100, 200, 400, 300), (200, 150, 520, 330)],
+        [(200, 200, 260, 300), WHOLE, (340, 200, 400, 300)],
+    ],
+    ids=["passed", "lower part hidden", "merged with a passer", "first seen half hidden"],
+)
+def test_a_box_that_changes_as_someone_passes_has_not_moved(boxes):
+    script = script_of()
+    for box in boxes:
+        script.hold(Seen(box), 1)
+    assert not script.events
+
+
+@pytest.mark.parametrize("fps", RATES)
+def test_once_moved_always_moved(fps):
+    script = script_of(fps=fps)
+    script.walk((0.5, 0.7), (0.55, 0.7), (0.5, 0.7), speed=0.02)
+    script.hold(at(0.5), 3)
+    assert script.told("phase", "since") == [("start", 0)]
+    assert len(script.scene.sightings) == 1
+
+
+@pytest.mark.parametrize("growth", [1.05, 1 / 1.05])
+def test_walking_straight_at_the_camera_or_away_is_movement(growth):
+    script = script_of()
+    for step in range(12):
+        scale = growth**step
+        script.frame(at(0.5, 0.3 + 0.3 * scale, 0.1 * scale, 0.3 * scale))
+    assert script.told("phase") == ["start"]
+
+
+def test_a_box_without_a_track_is_rejected():
+    script = script_of()
+    script.frame({}, [found(WHOLE), found(WHOLE, "dog")])
+    assert [(it.sighting.label, it.rule) for it in script.scene.rejected] == [("person", "must_move")]
+
+
+def test_a_crossing_before_it_has_moved_enough_counts():
+    script = script_of(("moved", {"distance": 3}), lines=GATE)
+    script.walk((0.45, 0.7), (0.49, 0.7))
+    script.hold(HIDDEN, 1)
+    script.walk((0.52, 0.7), (0.6, 0.7))
+    assert not script.events
+    script.walk((0.6, 0.7), (0.8, 0.7))
+    assert script.told("kind", "direction") == [("visit", None), ("line", "right")]
+
+
+def test_what_a_still_box_did_on_a_line_is_not_counted_when_it_moves():
+    script = script_of(lines=GATE)
+    for box in [WHOLE, (340, 200, 400, 300)] * 3 + [WHOLE, (50, 200, 250, 300)]:
+        script.hold(Seen(box), 1)
+    assert script.told("kind") == ["visit"]

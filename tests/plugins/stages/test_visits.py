@@ -1,0 +1,34 @@
+from tests.support.scripted_tracks import HIDDEN, Script, at
+from tests.support.stages import found, pipeline_of, show
+
+
+def test_a_visit_runs_from_the_first_sighting_to_the_last():
+    script = Script("visits")
+    script.hold({}, 1)
+    script.hold(at(0.5, confirmed=False), 1)
+    assert not script.events
+    script.hold(at(0.5), 2)
+    script.hold(HIDDEN, 2)
+    script.frame({})
+    assert script.told("kind", "phase", "time", "since", "duration", "reason", "count") == [
+        ("visit", "start", 2, 1, None, None, 1),
+        ("visit", "end", 6, 1, 2.8, "gone", 0),
+    ]
+
+
+def test_a_track_that_a_later_stage_drops_makes_no_stream_of_visits():
+    class Dropper:
+        def process(self, scene):
+            scene.tracks = []
+
+    script = Script("visits", lambda _: Dropper())
+    script.hold(at(0.5), 2)
+    assert script.told("phase") == ["start", "end"]
+
+
+def test_with_the_real_tracker_a_walker_visits_and_a_stray_box_does_not():
+    pipeline, events = pipeline_of("track", "visits"), []
+    for step in range(60):
+        boxes = [found((50 + 10 * step, 200, 100 + 10 * step, 350))] * (step < 20)
+        events += show(pipeline, step / 5, boxes + [found((500, 0, 550, 80))] * (step == 5)).events
+    assert [(it["phase"], it["since"]) for it in events] == [("start", 0), ("end", 0)]
