@@ -1,0 +1,82 @@
+"""Events from a real book, and outputs driven as the daemon drives them."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import time
+
+import pytest
+
+from sightd.plugins.event_book import EventBook
+from sightd.plugins.scene import Track
+
+
+def track(number=1, label="person", box=(100, 100, 200, 300), score=0.8, seen=0.0):
+    return Track(number, label, 0, score, box, 0.0, seen, confirmed=True)
+
+
+class Story:
+    """One camera's events. Each method is one frame, `at` seconds after `start`, and returns its event messages."""
+
+    def __init__(self, camera="door", run="one", start=None):
+        self.book, self.start = EventBook(camera, run), time.time() if start is None else start
+        self.live, self.frame = {}, 0
+
+    def tell(self, at, act=lambda: None):
+        self.frame += 1
+        self.book.begin_frame(self.frame, at, self.start + at)
+        act()
+        return self.book.end_frame(self.live.values())
+
+    def arrive(self, at, number=1, kind="visit", zone=None, **looks):
+        self.live[number] = track(number, seen=at, **looks)
+        return self.tell(at, lambda: self.book.start(kind, self.live[number], zone=zone))
+
+    def leave(self, at, number=1):
+        self.live[number] = track(number, self.live[number].label, seen=at)
+        self.tell(at)
+        del self.live[number]
+        return self.tell(at)
+
+    def cross(self, at, line="gate", direction="left", **looks):
+        return self.tell(at, lambda: self.book.note("line", track(99, **looks), line=line, direction=direction))
+
+
+def start(output, going_on=()):
+    output.open()
+    asyncio.run(output.start(lambda: {"cameras": {"door": {"events": list(going_on)}, "yard": {}}}))
+    return output
+
+
+@contextlib.contextmanager
+def serving(output, going_on=()):
+    try:
+        yield start(output, going_on)
+    finally:
+        asyncio.run(output.close())
+
+
+def publish(output, *batches):
+    for batch in batches:
+        for message in batch:
+            output.publish(message)
+
+
+@contextlib.contextmanager
+def small_disk(folder, kilobytes):
+    folder.mkdir()
+    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={kilobytes}k", "none", folder]).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(folder):
+    """Returns the file that takes all the room."""
+    with contextlib.suppress(OSError), (folder / "ballast").open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    return folder / "ballast"
