@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.plugins.outputs.socket_activation import inherited_listeners
 from sightd.plugins.outputs.socket_client import MAX_SUBSCRIBERS, Client, as_line
 from sightd.plugins.outputs.socket_filter import Filter
 from sightd.plugins.outputs.socket_paths import SERVICE_SOCKET, check_length, check_private, daemon_socket
+from sightd.plugins.outputs.unix_listener import cannot_listen, listen_at
 
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 0.5
-_USER_AND_GROUP = 0o660
+_KEY = "outputs.socket.path"
 # From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
 _KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
@@ -41,6 +41,7 @@ class SocketOutput:
 
     def __init__(self, options: SocketOptions) -> None:
         self.path = options.path or daemon_socket()
+        self.lost = 0
         self._is_named = options.path is not None
         self._private = options.path is None and self.path != SERVICE_SOCKET
         self._subscribers: set[Client] = set()
@@ -74,8 +75,8 @@ class SocketOutput:
             if subscriber.filter not in lines:
                 wanted = subscriber.filter.apply(message)
                 lines[subscriber.filter] = None if wanted is None else as_line(wanted)
-            if line := lines[subscriber.filter]:
-                subscriber.send(message["type"], line)
+            if (line := lines[subscriber.filter]) and not subscriber.send(message["type"], line):
+                self.lost += 1
 
     async def close(self) -> None:
         self._cleanup.close()
@@ -93,32 +94,6 @@ class SocketOutput:
             self.path.parent.mkdir(0o700 if self._private else 0o755, parents=True, exist_ok=True)
             if self._private:
                 check_private(self.path.parent)
-            self._remove_stale()
-            # The file is born with this mode, less the umask, so it is never open to others.
-            os.fchmod(self._listener.fileno(), _USER_AND_GROUP)
-            self._listener.bind(str(self.path))
-            self._cleanup.callback(self._remove_own, self.path.stat())
-            self.path.chmod(_USER_AND_GROUP)
-            self._listener.listen(MAX_SUBSCRIBERS)
+            listen_at(self._listener, self.path, MAX_SUBSCRIBERS, self._cleanup, _KEY)
         except OSError as cause:
-            problem = f"cannot listen on {self.path}: {cause.strerror}"
-            raise SightdError(f"{problem}; set outputs.socket.path to a place that this user may write") from None
-
-    def _remove_stale(self) -> None:
-        if not os.path.lexists(self.path):
-            return
-        if not self.path.is_socket():
-            raise SightdError(f"{self.path} exists and is not a socket; move it, or set outputs.socket.path")
-        with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(BlockingIOError):
-            probe.setblocking(False)
-            try:
-                probe.connect(str(self.path))
-            except ConnectionRefusedError:
-                self.path.unlink()
-                return
-        raise SightdError(f"a daemon already listens on {self.path}; stop it, or set outputs.socket.path")
-
-    def _remove_own(self, own: os.stat_result) -> None:
-        with contextlib.suppress(OSError):
-            if os.path.samestat(own, self.path.stat()):
-                self.path.unlink()
+            raise cannot_listen(self.path, cause, _KEY) from None

@@ -9,6 +9,7 @@ from typing import cast
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message, to_json
+from sightd.plugins.outputs.missed import Missed
 from sightd.plugins.outputs.socket_filter import MAX_FILTER_BYTES, Filter
 
 MAX_SUBSCRIBERS = 512
@@ -22,8 +23,7 @@ class Client(asyncio.Protocol):
         self._hello = hello
         self._request: bytearray | None = bytearray()
         self._behind = False
-        self._missed = 0
-        self._missed_hello = False
+        self._missed = Missed(hello)
         self.filter = Filter()
         self.gone = asyncio.get_running_loop().create_future()
 
@@ -65,14 +65,13 @@ class Client(asyncio.Protocol):
         self._behind = False
         self._catch_up()
 
-    def send(self, kind: str, line: bytes) -> None:
-        if not self._behind:
-            if not self.transport.is_closing():
-                self.transport.write(line)
-        elif kind == "hello":
-            self._missed_hello = True
-        elif kind != "status":
-            self._missed += 1
+    def send(self, kind: str, line: bytes) -> bool:
+        """False if it is lost."""
+        if self._behind:
+            return not self._missed.note(kind)
+        if not self.transport.is_closing():
+            self.transport.write(line)
+        return True
 
     def finish(self) -> None:
         self._catch_up()
@@ -102,11 +101,8 @@ class Client(asyncio.Protocol):
             asyncio.get_running_loop().call_later(_HANG_UP_SECONDS, self._watch_for_hang_up)
 
     def _catch_up(self) -> None:
-        if self._missed:
-            self._write(message("gap", missed=self._missed))
-        if self._missed_hello:
-            self._write(self._hello())
-        self._missed, self._missed_hello = 0, False
+        for content in self._missed.make_up():
+            self._write(content)
 
     def _write(self, content: Message) -> None:
         if not self.transport.is_closing():

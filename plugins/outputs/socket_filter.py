@@ -62,6 +62,8 @@ class Filter:
                 }
             if "camera" in content and content["camera"] not in self.cameras:
                 return None
+        if kind == "event" and self.labels and self.labels.isdisjoint((content["label"], *content.get("was", ()))):
+            return None
         if kind == "detections" and (self.labels is not None or self.min_score):
             return content | {"detections": [it for it in content["detections"] if self._keeps(it)]}
         return content

@@ -39,7 +39,7 @@ def test_a_reader_that_lags_is_told_what_it_missed_and_delays_nobody(path):
                 assert next(quick)["seq"] == seq
             received = await asyncio.to_thread(lambda: list(itertools.takewhile(lambda it: it["type"] != "gap", slow)))
             assert [it["seq"] for it in received] == list(range(len(received)))
-            assert len(received) < 3000
+            assert output.lost == 3000 - len(received) > 0
             output.publish(message("detections", seq=3000))
             assert next(slow)["seq"] == 3000
 

@@ -10,7 +10,7 @@ import pytest
 import sightd
 from sightd.cli.main import main
 from sightd.core.messages import message
-from sightd.plugins.outputs.socket_filter import MAX_FILTER_BYTES
+from sightd.plugins.outputs.socket_filter import MAX_FILTER_BYTES, Filter
 from tests.support.sockets import HELLO, serving
 
 
@@ -161,3 +161,13 @@ def test_watch_takes_the_filters(path, capsys, flags, lines):
     thread.join()
     printed = capsys.readouterr().out.splitlines()[1:]
     assert all(line.endswith(end) for line, end in zip(printed, lines, strict=True))
+
+
+def test_an_event_that_ever_had_a_wanted_label_comes_to_its_end():
+    story = [
+        message("event", phase="start", label="cat", score=0.4),
+        message("event", phase="update", label="dog", was=["cat"], score=0.9),
+        message("event", phase="end", label="dog", was=["cat"], score=0.9),
+    ]
+    for label, expected in (("cat", story), ("dog", story[1:]), ("fox", [])):
+        assert list(filter(Filter(labels=frozenset([label]), min_score=0.8).apply, story)) == expected

@@ -1,0 +1,55 @@
+"""Where an output listens for HTTP, and under which names."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from sightd.core.secret import Secret
+
+
+def as_address(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address("127.0.0.1" if text == "localhost" else text)
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListenOptions:
+    host: str = "127.0.0.1"
+    port: int
+    allowed_hosts: tuple[str, ...] = ()
+    allow_unauthenticated: bool = False
+
+    def __post_init__(self) -> None:
+        self._check_place()
+
+    @property
+    def url(self) -> str:
+        return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
+
+    @property
+    def listens_on(self) -> tuple[IPv4Address | IPv6Address | None, int]:
+        return as_address(self.host), self.port
+
+    @property
+    def is_loopback(self) -> bool:
+        address = as_address(self.host)
+        return address is not None and address.is_loopback
+
+    def check_exposure(self, secret: Secret | None, key: str) -> None:
+        """For the `__post_init__` of an output's options. `key` is the name of the option that holds `secret`."""
+        self._check_place()
+        if secret is not None and not secret.reveal():
+            raise ValueError(f"{key}: is empty")
+        if not (self.is_loopback or secret or self.allow_unauthenticated):
+            raise ValueError(f"host: other machines can reach {self.host}; set {key}, or allow_unauthenticated: true")
+
+    def _check_place(self) -> None:
+        if as_address(self.host) is None:
+            raise ValueError("host: must be an IP address of this machine, or 0.0.0.0 for all of them")
+        if not 1 <= self.port <= 65535:
+            raise ValueError("port: must be from 1 to 65535")
+        for name in self.allowed_hosts:
+            if not (as_address(name) or re.fullmatch(r"[\w.-]+", name, re.ASCII)):
+                raise ValueError("allowed_hosts: give whole names such as cams.example.org, with no scheme or port")

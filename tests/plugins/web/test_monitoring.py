@@ -1,0 +1,55 @@
+from urllib.parse import quote
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from sightd.core.histogram import Histogram
+from tests.support.keeping import Story, publish
+from tests.support.web import ODD_NAME, camera_vitals, in_loop, serving
+
+
+@in_loop
+async def test_health_follows_the_vitals():
+    async def statuses():
+        return [(await site.get(f"/healthz{it}")).status for it in ("", "?camera=door", f"?camera={quote(ODD_NAME)}")]
+
+    async with serving() as site:
+        assert await statuses() == [200, 200, 200]
+        site.host.cameras["door"] = camera_vitals(problem="no result for 9 s")
+        assert await statuses() == [503, 503, 200]
+        reasons = {"healthy": False, "engine": None, "cameras": {"door": "no result for 9 s", ODD_NAME: None}}
+        assert (await site.get("/healthz")).json() == reasons
+        site.host.engine_problem = "no answer for 5 s"
+        assert await statuses() == [503, 503, 503]
+        unknown = await site.get("/healthz?camera=dor")
+        assert (unknown.status, 'did you mean "door"' in unknown.json()["error"]) == (404, True)
+
+
+@in_loop
+async def test_it_answers_while_the_model_loads():
+    async with serving(is_loaded=False) as site:
+        assert (await site.get("/healthz")).json()["engine"] == "the model is loading"
+        statuses = [(await site.get(it)).status for it in ("/healthz", "/messages", "/", "/metrics")]
+        assert statuses == [503, 503, 200, 200]
+
+
+@in_loop
+async def test_metrics_read_back_with_their_names_and_values():
+    latency, story = Histogram(), Story(ODD_NAME)
+    for seconds in (0.05, 0.07, 99):
+        latency.add(seconds)
+    async with serving() as site:
+        site.host.cameras[ODD_NAME] = camera_vitals(state="offline", dropped={"too_old": 4}, latency=latency)
+        publish(site.output, story.arrive(0), story.leave(1), story.cross(2), story.cross(3))
+        families = text_string_to_metric_families((await site.get("/metrics")).body.decode())
+    samples = [sample for family in families for sample in family.samples]
+
+    def values(name, **labels):
+        return [it.value for it in samples if it.name == f"sightd_{name}" and labels.items() <= it.labels.items()]
+
+    assert values("frames_dropped_total", camera=ODD_NAME, reason="too_old") == [4]
+    assert values("camera_state", camera=ODD_NAME) == [0, 0, 1, 0]
+    assert values("latency_seconds_bucket", camera=ODD_NAME) == [0, 0, 0, 1, 2, 2, 2, 2, 2, 2, 2, 3]
+    assert values("latency_seconds_sum", camera=ODD_NAME) == [99.12]
+    assert values("events_total", camera=ODD_NAME, kind="visit") == [1]
+    assert values("events_total", line="gate", direction="left", label="person") == [2]
+    assert (values("requests_total", outcome="answered"), values("output_lost_total", output="mqtt")) == ([2], [3])

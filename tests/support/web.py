@@ -1,0 +1,132 @@
+"""The web output in the test's own loop, behind a host that the test sets, and plain HTTP clients."""
+
+import asyncio
+import contextlib
+import functools
+import http.client
+import json
+from dataclasses import dataclass, field, replace
+
+from sightd.core.histogram import Histogram
+from sightd.core.messages import message
+from sightd.imaging.frames import frame_from_rgb
+from sightd.plugins.host import CameraVitals, Vitals
+from sightd.plugins.outputs.web.options import WebOptions
+from sightd.plugins.outputs.web.output import WebOutput
+from tests.support.servers import free_port
+from tests.support.toy import cell_box, scene
+
+ODD_NAME = '../<b>"a"/\\\n+#é🚪'
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self):
+        return json.loads(self.body)
+
+
+def fetch(port, target, method="GET", body=None, **headers):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method, target, body, {name.replace("_", "-"): it for name, it in headers.items()})
+        response = connection.getresponse()
+        return Answer(response.status, response.headers, response.read())
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.002)
+
+
+def camera_vitals(**changes):
+    well = CameraVitals("online", True, None, 5.0, 0, 0, 0, {"overtaken": 0}, 0, Histogram(), Histogram())
+    return replace(well, **changes)
+
+
+@dataclass
+class SetHost:
+    cameras: dict = field(default_factory=lambda: {"door": camera_vitals(), ODD_NAME: camera_vitals()})
+    engine_problem: str | None = None
+    outputs: dict = field(default_factory=dict)
+
+    def vitals(self):
+        return Vitals(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), {"mqtt": 3})
+
+    def options_of(self, output):
+        return self.outputs.get(output)
+
+    def hello(self):
+        cameras = {name: {"state": it.state} for name, it in self.cameras.items()}
+        return message("hello", version="1", model="toy", backend="numpy", labels=["red", "person"], cameras=cameras)
+
+
+class Reader:
+    """Over HTTP/1.0, so that the stream comes without chunks."""
+
+    def __init__(self, reader, writer):
+        self.reader, self.writer = reader, writer
+
+    async def next(self):
+        while not (block := await self.reader.readuntil(b"\n\n")).startswith(b"data: "):
+            pass
+        content = json.loads(block[6:])
+        return content | {"jpeg": await self.reader.readexactly(content["bytes"])} if "bytes" in content else content
+
+
+class Site:
+    def __init__(self, output, port):
+        self.output, self.port, self.host = output, port, output.host
+        self.writers = []
+
+    async def get(self, target, *more, **headers):
+        return await asyncio.to_thread(fetch, self.port, target, *more, **headers)
+
+    async def listen(self, target):
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        self.writers.append(writer)
+        writer.write(f"GET {target} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
+        assert b" 200 " in await reader.readuntil(b"\r\n\r\n")
+        return Reader(reader, writer)
+
+    async def metric(self, name):
+        lines = (await self.get("/metrics")).body.decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
+
+    def show(self, camera="door", column=1, frame=1, picture=None):
+        """One analysed frame."""
+        picture = scene(column=column) if picture is None else picture
+        found = {"label": "red", "score": 0.9, "box": cell_box(column), "track": 1}
+        size = {"width": picture.shape[1], "height": picture.shape[0]}
+        content = message("detections", camera=camera, frame=frame, time=1.0, age_ms=9, detections=[found], **size)
+        self.output.publish(content)
+        self.output.publish_frame(content, frame_from_rgb(picture))
+
+
+@contextlib.asynccontextmanager
+async def serving(*, is_loaded=True, **options):
+    output = WebOutput(WebOptions(port=(port := free_port()), **options))
+    output.host = SetHost()
+    site = Site(output, port)
+    try:
+        output.open()
+        if is_loaded:
+            await output.start(output.host.hello)
+        async with asyncio.timeout(60):
+            yield site
+    finally:
+        for writer in site.writers:
+            writer.close()
+        await output.close()
+
+
+def in_loop(test):
+    """Makes a plain test of a coroutine."""
+
+    @functools.wraps(test)
+    def run(*arguments, **named):
+        asyncio.run(test(*arguments, **named))
+
+    return run
