@@ -11,7 +11,22 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from sightd.cli import bench, check, demo, detect, doctor, eval, init, models, run, service, watch
+from sightd.cli import (
+    bench,
+    check,
+    demo,
+    detect,
+    doctor,
+    eval,
+    events,
+    frigate,
+    init,
+    models,
+    replay,
+    run,
+    service,
+    watch,
+)
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.log import log_to_stderr
 from sightd.core.registry import blame_package
@@ -23,7 +38,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sightd", description="Finds objects in camera pictures.")
     parser.add_argument("--version", action="version", version=f"sightd {version('sightd')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (demo, init, run, watch, check, detect, bench, eval, doctor, models, service):
+    every = demo, init, run, watch, events, check, detect, replay, bench, eval, doctor, models, service, frigate
+    for command in every:
         command.register(commands)
     return parser
 

@@ -10,11 +10,15 @@ from sightd.core.messages import Message
 
 
 def describe_detections(message: Message) -> str:
-    found = [
-        f"{it['label']} {it['score']:.2f} [{' '.join(f'{edge:.0f}' for edge in it['box'])}]"
-        for it in message["detections"]
-    ]
-    return ", ".join(found) or "nothing"
+    found = ", ".join(map(describe_detection, message["detections"])) or "nothing"
+    return found + (" (still)" if message.get("skipped") else "")
+
+
+def describe_detection(found: Message) -> str:
+    edges = " ".join(f"{edge:.0f}" for edge in found["box"])
+    track = f" #{found['track']}" if "track" in found else ""
+    zones = f" in {' and '.join(found['zones'])}" if found.get("zones") else ""
+    return f"{found['label']} {found['score']:.2f} [{edges}]{track}{zones}"
 
 
 def print_line(text: str) -> None:

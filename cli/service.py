@@ -27,7 +27,7 @@ def install(arguments: argparse.Namespace) -> int:
         return 0
     for path in installer.install(arguments.config, arguments.root):
         print_line(f"wrote {path}")
-    print('To read the socket, run "sudo usermod --append --groups sightd $USER" and log in again.')
+    print('To read the socket or the history, run "sudo usermod --append --groups sightd $USER" and log in again.')
     return 0
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sightd.cli.arguments import Commands, add_command, bounded
 from sightd.cli.printing import describe_detections, print_line
-from sightd.core.messages import Message, to_json
+from sightd.core.messages import Message, describe_event, to_json
 from sightd.plugins.outputs.subscriber import subscribe
 
 
@@ -49,6 +49,8 @@ def _describe(message: Message) -> str:
     match message["type"]:
         case "detections":
             return "{camera} frame {frame} ({age_ms} ms): ".format_map(message) + describe_detections(message)
+        case "event":
+            return f"{message['camera']}: {describe_event(message)}"
         case "camera":
             return _state(message["camera"], message)
         case "hello":

@@ -41,6 +41,7 @@ class CameraFeed:
         """Frames that were due, but a newer one came before the engine was free."""
         self.damaged = 0
         """Frames that the source flagged."""
+        self.restarts = 0
         self._pace = SOURCES.load(camera.source.name).pace
         self.slots = [create_slot() for _ in range(1 if self._pace == "stills" else _SLOTS)]
         self._on_state, self._on_frame = on_state, on_frame
@@ -102,6 +103,7 @@ class CameraFeed:
                 self._set_state("offline", reason)
             if permanent:
                 return
+            self.restarts += 1
             if self._next_index > first_index and time.monotonic() - started > _LAST_RETRY_SECONDS:
                 delay = _FIRST_RETRY_SECONDS
             await asyncio.sleep(delay)
@@ -114,7 +116,8 @@ class CameraFeed:
             self._worker = worker
             try:
                 quiet = self._failures >= _LOUD_ATTEMPTS
-                worker.send(CaptureJob(self.camera, tuple(self.slots), self._next_index, self._was_frozen, quiet))
+                camera, slots = self.camera.for_capture(), tuple(self.slots)
+                worker.send(CaptureJob(camera, slots, self._next_index, self._was_frozen, quiet))
                 async with lost_if_suspended(worker.pid, self.camera.settings.timeout):
                     await self._follow(worker)
             finally:

@@ -24,6 +24,7 @@ def check_config(path: Path) -> dict[str, Any]:
         **models[0],
         **({"other_models": models[1:]} if models[1:] else {}),
         "cameras": {camera.name: camera.source.name for camera in setup.config.cameras},
+        "pipelines": {camera.name: [stage.name for stage in camera.stages] for camera in setup.config.cameras},
         "outputs": [output.name for output in setup.config.outputs],
     }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from sightd.config.schema import Config, EngineSettings, Plugin
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
-from sightd.core.records import Findings, Frame
+from sightd.core.records import Detection, Frame
 from sightd.daemon.setup import Setup, camera_for
 from sightd.daemon.signals import stop_on_signals
 from sightd.daemon.supervisor import Supervisor
@@ -126,13 +126,13 @@ class _BestFrame:
 
     def __init__(self) -> None:
         self._score = -1.0
-        self._kept: tuple[Frame, Findings] | None = None
+        self._kept: tuple[Frame, Message] | None = None
 
-    def offer(self, frame: Frame, findings: Findings) -> None:
-        score = findings.detections[0].score if findings.detections else 0.0
+    def offer(self, message: Message, frame: Frame) -> None:
+        score = message["detections"][0]["score"] if message["detections"] else 0.0
         # While nothing is seen, the latest is best: a camera's first frames are often dark.
         if score >= self._score:
-            self._score, self._kept = score, (Frame(frame.format, tuple(it.copy() for it in frame.planes)), findings)
+            self._score, self._kept = score, (Frame(frame.format, tuple(it.copy() for it in frame.planes)), message)
 
     def save(self, path: Path) -> Path | None:
         # Only now, so that FFmpeg's import does not delay the first detection.
@@ -140,9 +140,10 @@ class _BestFrame:
         from sightd.imaging.scaler import Scaler
 
         assert self._kept is not None
-        frame, findings = self._kept
+        frame, message = self._kept
+        found = [Detection(it["label"], it["class_id"], it["score"], tuple(it["box"])) for it in message["detections"]]
         try:
-            save_picture(draw_detections(Scaler().scale(frame, frame.format.upright_size), findings.detections), path)
+            save_picture(draw_detections(Scaler().scale(frame, frame.format.upright_size), found), path)
         except SightdError as error:
             log.warning("%s; give --picture a place that can be written", error)
             return None

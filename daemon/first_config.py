@@ -84,7 +84,16 @@ def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
             f"    fps: {fps:g}    # at most this many frames a second are analysed",
             "    threshold: 0.4    # raise it for fewer false alarms, lower it to miss less",
             "    # labels: [person]    # report only these",
+            "    # zones: {porch: [[0.1, 0.5], [0.6, 0.5], [0.6, 1], [0.1, 1]]}    # in fractions of the frame",
+            "    # lines: {gate: [[0.8, 0], [0.8, 1]]}    # crossings are counted",
         ]
+    lines += [
+        "",
+        "outputs:",
+        '  socket:    # for "sightd watch" and your own programs',
+        '  # history:    # keeps events and counts, for "sightd events"',
+        "  # snapshots:    # keeps each event's best picture",
+    ]
     return "\n".join(lines) + "\n"
 
 

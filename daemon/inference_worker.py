@@ -28,7 +28,9 @@ def infer(channel: Channel) -> None:
         detector = detectors[request.model]
         backend = detector.backend
         try:
-            findings = detector.detect(slots.frame(request.slot, request.format), request.threshold, request.labels)
+            frame = slots.frame(request.slot, request.format)
+            decode = detector.infer(frame, crop=request.crop, may_fit=request.may_fit)
+            findings = decode(request.threshold, request.labels)
         except SightdError as error:
             channel.send_error(error)
             continue

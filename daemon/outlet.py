@@ -7,21 +7,32 @@ from collections.abc import Callable, Iterator
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
+from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message
+from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
+from sightd.plugins.host import Host
 from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
 
 
 class Outlet:
-    def __init__(self, plugin: Plugin) -> None:
+    def __init__(self, plugin: Plugin, host: Host) -> None:
         self.plugin, self._name = plugin, plugin.name
         self._is_open = False
         self._failures = 0
         with self._needed_to("load"):
             self._output = OUTPUTS.load(plugin.name)(plugin.options)
         self.wants_status = bool(getattr(self._output, "wants_status", False))
+        self.wants_frames = bool(getattr(self._output, "wants_frames", False))
+        if getattr(self._output, "wants_host", False):
+            self._output.host = host  # type: ignore[attr-defined]
+
+    @property
+    def lost(self) -> int:
+        own = getattr(self._output, "lost", 0)
+        return self._failures + (own if isinstance(own, int) else 0)
 
     def __str__(self) -> str:
         return self._name if type(self._output).__str__ is object.__str__ else str(self._output)
@@ -36,25 +47,32 @@ class Outlet:
             await self._output.start(hello)
 
     def publish(self, message: Message) -> None:
-        """It is offered the next message all the same: a full disk or a broker may recover."""
-        try:
-            self._output.publish(message)
-        except Exception as cause:
-            self._failures += 1
-            # The 1st, 10th, 100th and so on, so that a fault at every frame does not flood the log.
-            if str(self._failures).rstrip("0") == "1":
-                self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
+        self._offer("publish", message)
+
+    def publish_frame(self, message: Message, frame: Frame) -> None:
+        self._offer("publish_frame", message, frame)
 
     async def close(self, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
                 await self._output.close()
+        except TimeoutError:
+            log.warning('the output "%s" had not finished after the %g s that it has to close', self._name, seconds)
         except Exception as cause:
             # After a failed `open`, this would only hide the reason.
             if self._is_open:
-                self._report("did not close", cause, trace=not isinstance(cause, TimeoutError))
+                self._report("did not close", cause, trace=True)
         if self._failures:
             log.error('the output "%s" missed %d message(s) in all', self._name, self._failures)
+
+    def _offer(self, method: str, *content: object) -> None:
+        """After a fault it is offered the next message all the same: a full disk or a broker may recover."""
+        try:
+            getattr(self._output, method)(*content)
+        except Exception as cause:
+            self._failures += 1
+            if is_worth_logging(self._failures):
+                self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
 
     @contextlib.contextmanager
     def _needed_to(self, step: str) -> Iterator[None]:

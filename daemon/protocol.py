@@ -9,7 +9,7 @@ from typing import Self
 
 from sightd.config.schema import EngineSettings
 from sightd.core.errors import SightdError
-from sightd.core.records import FrameFormat
+from sightd.core.records import FrameFormat, Rectangle
 from sightd.models.card import ModelCard
 
 LENGTH = struct.Struct("=I")
@@ -69,6 +69,9 @@ class Analyse:
     format: FrameFormat
     threshold: float
     labels: tuple[str, ...] | None
+    crop: Rectangle | None
+    may_fit: bool
+    """Whether `size: fit` applies. Other programs' pictures come in any shape, and each would be compiled."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The rate that a camera has had lately, and whether it falls behind."""
 
 import itertools
+import statistics
 from collections import deque
 from typing import NamedTuple
 
@@ -12,6 +13,19 @@ _FRAMES_IN_WINDOW = 10
 _BEHIND_FROM, _BEHIND_UNTIL = 0.10, 0.03
 # Frames are also lost while a worker is replaced, but not for so long.
 _LOSSY_SAMPLES = 4
+_DURATIONS_KEPT = 5
+
+
+class UsualDuration:
+    """A median of the latest, so that one stall or one compilation does not count."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._latest: deque[float] = deque(maxlen=_DURATIONS_KEPT)
+
+    def add(self, seconds: float) -> None:
+        self._latest.append(seconds)
+        self.seconds = statistics.median_low(self._latest)
 
 
 class _Sample(NamedTuple):

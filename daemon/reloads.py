@@ -86,7 +86,8 @@ def _read(path: Path) -> Setup:
 
 async def try_new_recordings(old: Config, new: Config) -> None:
     """Unlike a camera, a file that does not play now never will."""
-    cameras = [it for it in new.cameras if it not in old.cameras and SOURCES.load(it.source.name).pace == "recording"]
+    before, now = ([camera.for_capture() for camera in config.cameras] for config in (old, new))
+    cameras = [it for it in now if it not in before and SOURCES.load(it.source.name).pace == "recording"]
     if not cameras:
         return
     try:

@@ -12,7 +12,8 @@ from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
 from sightd.models.card import ModelCard, ModelFiles
 from sightd.models.resolve import resolve_card
-from sightd.plugins.registry import OUTPUTS, SOURCES, blame_source, find_source
+from sightd.plugins.protocols import Output, Stage
+from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES, blame_source, find_source
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Setup:
 
     @property
     def cards(self) -> tuple[ModelCard, ...]:
-        """Each model that a camera uses, once. The top-level one comes first."""
-        cards: list[ModelCard] = []
+        """Each model that is used, once. The top-level one comes first."""
+        cards = [self.card] if self.config.serves_detector else []
         for card in sorted(map(self.card_of, self.config.cameras), key=lambda it: it != self.card):
             if card not in cards:
                 cards.append(card)
@@ -53,7 +54,7 @@ def read_setup(path: Path) -> Setup:
 
 
 def camera_for(source: str) -> Camera:
-    """A camera with default settings, for a source named on the command line."""
+    """A camera with default settings and no stages, for a source named on the command line."""
     installed = _Installed()
     name, address, options_type = installed.find_source(source, Path.cwd())
     try:
@@ -98,5 +99,11 @@ class _Installed:
         with blame_source(source.name):
             SOURCES.load(source.name)(address, source.options)
 
-    def output_options(self, name: str) -> type:
-        return OUTPUTS.load(name).Options
+    def gives_stills(self, source: str) -> bool:
+        return SOURCES.load(source).pace == "stills"
+
+    def stage(self, name: str) -> type[Stage]:
+        return STAGES.load(name)
+
+    def output(self, name: str) -> type[Output]:
+        return OUTPUTS.load(name)

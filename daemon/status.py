@@ -41,7 +41,9 @@ class Status:
         """A camera's model, labels and backend are given where they are not those of `main`."""
         shared = self._describe(main)
         cameras = {
-            lane.name: lane.status | {key: it for key, it in self._describe(lane.card).items() if it != shared[key]}
+            lane.name: lane.status
+            | {key: it for key, it in self._describe(lane.card).items() if it != shared[key]}
+            | lane.analysis.hello_fields
             for lane in self._scheduler.lanes
         }
         return {**shared, "overloaded": self.is_overloaded, "cameras": cameras}
@@ -57,7 +59,7 @@ class Status:
             self.reload_problem and f"the reload failed, so the old configuration runs: {self.reload_problem[:400]}",
             self.is_overloaded and "the board cannot keep up",
             self.models() if self._engine().loaded.is_set() else "the inference worker is being replaced",
-            f"cameras: {', '.join(f'{count} {state}' for state, count in states.items())}",
+            f"cameras: {', '.join(f'{count} {state}' for state, count in states.items()) or 'none'}",
             _rates(lanes, _CAMERAS_IN_LINE),
         )
         line = " ".join(printable("; ".join(part for part in parts if part), " ").split())

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from sightd.core.errors import SightdError
-from sightd.core.messages import Message, detections_message, message
-from sightd.core.records import Findings, Frame
+from sightd.core.messages import Message, message
+from sightd.core.records import Frame
 from sightd.daemon.capture_protocol import Captured
 from sightd.daemon.engine import Engine
+from sightd.daemon.hosting import Hosting
 from sightd.daemon.lane import Lane
 from sightd.daemon.notify import notify
 from sightd.daemon.outlets import Outlets
@@ -21,9 +22,10 @@ from sightd.daemon.roster import Roster
 from sightd.daemon.scheduler import Scheduler
 from sightd.daemon.setup import Setup, read_setup
 from sightd.daemon.signals import HangUps, stop_on_signals_in_time
-from sightd.daemon.slots import SlotMaps
 from sightd.daemon.status import Status
 from sightd.daemon.tasks import Tasks
+from sightd.plugins.pipeline import Outcome
+from sightd.plugins.reports import outcome_message
 
 log = logging.getLogger(__name__)
 
@@ -42,16 +44,24 @@ def run_daemon(path: Path, hang_ups: HangUps) -> None:
 class Supervisor:
     """Inside `async with`, its outputs are open. `observer` sees each analysed frame, valid only during the call."""
 
-    def __init__(self, setup: Setup, observer: Callable[[Frame, Findings], None] | None = None) -> None:
-        self._observer, self._slot_maps = observer, SlotMaps()
+    def __init__(self, setup: Setup, observer: Callable[[Message, Frame], None] | None = None) -> None:
+        self._observer = observer
         self._setup = setup
         self._version = version("sightd")
         self._seq = 0
         self._was_stopped = False
         self._tasks, self._scheduler = Tasks(), Scheduler()
-        self._outlets = Outlets(self._hello)
         self._roster = Roster(self._scheduler, self._tasks, self._publish_state)
         self._status = Status(self._scheduler, lambda: self._engine)
+        host = Hosting(
+            self._scheduler,
+            self._roster,
+            self._status,
+            lambda: self._engine,
+            lambda: self._outlets.losses(),
+            self._tasks.ending.is_set,
+        )
+        self._outlets: Outlets = Outlets(self._hello, host)
         self._reloads = Reloads(self._status, self._prepare, self._change_to)
         self._engine = self._make_engine(setup)
 
@@ -64,7 +74,8 @@ class Supervisor:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._roster.close()
+        self._outlets.publish(*self._roster.close())
+        self._scheduler.requests.close()
         await self._outlets.close(in_a_hurry=self._was_stopped)
 
     def stop(self) -> None:
@@ -96,7 +107,7 @@ class Supervisor:
         await self._reloads.run()
 
     def _make_engine(self, setup: Setup) -> Engine:
-        return Engine(setup, self._scheduler, self._publish_findings, self._status.notify)
+        return Engine(setup, self._scheduler, self._publish_outcome, self._status.notify)
 
     async def _prepare(self, setup: Setup) -> Engine:
         """The running engine if it will do, or else a new one, which loads while the other goes on."""
@@ -117,9 +128,10 @@ class Supervisor:
         try:
             async with self._outlets.changing_to(setup.config.outputs):
                 async with self._scheduler.turn:
-                    self._roster.change_to(setup)
+                    self._outlets.publish(*self._roster.change_to(setup, is_new_engine=engine is not old_engine))
                     self._setup, self._engine = setup, engine
                     engine.adopt(setup)
+                    engine.restarts = old_engine.restarts
                     if engine is not old_engine:
                         old_engine.stop()
                         engine.serve()
@@ -141,24 +153,25 @@ class Supervisor:
         return message("hello", seq=self._seq, time=round(time.time(), 3), version=self._version, **fields)
 
     def _publish_state(self, lane: Lane) -> None:
+        if lane.feed.state != "online" or not lane.detecting:
+            self._outlets.publish(*lane.analysis.interrupt(lane.feed.state if lane.detecting else "paused"))
         self._seq += 1
         self._outlets.publish(
-            message("camera", camera=lane.name, seq=self._seq, time=round(time.time(), 3), **lane.feed.status)
+            message("camera", camera=lane.name, seq=self._seq, time=round(time.time(), 3), **lane.state)
         )
         self._status.notify()
 
-    def _publish_findings(self, lane: Lane, frame: Captured, findings: Findings) -> None:
+    def _publish_outcome(self, lane: Lane, frame: Captured, outcome: Outcome) -> None:
         self._seq += 1
-        self._outlets.publish(
-            detections_message(
-                camera=lane.name,
-                seq=self._seq,
-                frame=lane.count_analysed(frame),
-                time=frame.wall_time,
-                age=time.monotonic() - frame.monotonic_time,
-                size=frame.format.upright_size,
-                findings=findings,
-            )
+        content = outcome_message(
+            outcome,
+            lane.feed.camera.rules,
+            seq=self._seq,
+            frame=lane.number_of(frame),
+            time=frame.wall_time,
+            age=lane.count_analysed(frame, outcome),
         )
+        self._outlets.publish(content, *outcome.events)
+        self._outlets.publish_frame(content, outcome.scene.frame)
         if self._observer:
-            self._observer(self._slot_maps.frame(frame.slot, frame.format), findings)
+            self._observer(content, outcome.scene.frame)

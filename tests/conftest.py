@@ -39,9 +39,11 @@ def homes(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, homes):
-    """No test sees the user's models, cache, socket, proxy or GPU, and none can download from outside."""
+    """No test sees the user's models, cache, history, socket, proxy or GPU, and none can download from outside."""
     home = Path(tempfile.mkdtemp(prefix="", dir=homes))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(home))
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", (home / "no-mirror").as_uri())
     monkeypatch.setenv("SIGHTD_NO_GPU", "1")
@@ -81,7 +83,8 @@ def faulty_gpu(monkeypatch, tmp_path):
     (folder / "sitecustomize.py").write_text(
         "import sys\n"
         "if {'sightd.daemon.inference_worker', 'sightd.daemon.doctor.worker'} & set(sys.orig_argv):\n"
-        f"    sys.path.append({str(ROOT)!r})\n"
+        # First, since deepstack-python installs a package named "tests".
+        f"    sys.path.insert(0, {str(ROOT)!r})\n"
         "    from tests.support.gpu_faults import Faults\n"
         f"    Faults({str(folder)!r}).install()\n"
     )

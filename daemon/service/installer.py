@@ -1,14 +1,16 @@
 """Puts the units in place and takes them away. Under a `root` other than /, no running systemd is told."""
 
+import contextlib
 import logging
 import os
+import pwd
 import subprocess
 from pathlib import Path
 
 from sightd.core.errors import SightdError
 from sightd.core.files import write_atomically
 from sightd.daemon.service.needs import find_needs, under
-from sightd.daemon.service.sandbox import GROUPS, USER, plan_view
+from sightd.daemon.service.sandbox import GROUPS, USER, View, is_lost_at_boot, plan_view
 from sightd.daemon.service.units import SERVICE, SIGNATURE, SOCKET, render_units
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,10 @@ _TARGETS = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 
 def units_for(config: Path, root: Path) -> dict[str, str]:
     """Checks the configuration, and changes nothing."""
+    return _plan(config, root)[0]
+
+
+def _plan(config: Path, root: Path) -> tuple[dict[str, str], View]:
     needs = find_needs(config, root)
     view = plan_view(needs)
     if not view.follows_edits:
@@ -27,17 +33,25 @@ def units_for(config: Path, root: Path) -> dict[str, str]:
             "keep it in a folder of its own, such as /etc/sightd",
             *(needs.config.parent, needs.config.name),
         )
-    return render_units(needs, view)
+    for folder in filter(is_lost_at_boot, view.writable):
+        log.warning(
+            "%s may be gone after a reboot, and the service cannot make it again; "
+            "use a place in /run/sightd or /var/lib/sightd, or list it in /etc/tmpfiles.d",
+            folder,
+        )
+    return render_units(needs, view), view
 
 
 def install(config: Path, root: Path) -> list[Path]:
     """Makes the user, writes and enables the units, and starts the service anew. Returns the files."""
     is_live = _check_root(root)
     previous = _own_units(root)
-    units = units_for(config, root)
+    units, view = _plan(config, root)
     under(root, _UNITS).mkdir(parents=True, exist_ok=True)
     accounts = (f'u {USER} - "sightd object detection"', *(f"g {name} -" for name in GROUPS if name != USER))
     _run("systemd-sysusers", f"--root={root.absolute()}", "--inline", *accounts)
+    for folder in view.writable:
+        _make_folder(under(root, folder.resolve()), root, is_live=is_live)
     if is_live and previous:
         _run("systemctl", "stop", *previous)
     _remove([name for name in previous if name not in units], root)
@@ -58,7 +72,7 @@ def install(config: Path, root: Path) -> list[Path]:
 
 
 def uninstall(root: Path) -> list[Path]:
-    """The user, the configuration, the credentials and the downloads stay. Returns the files that were removed."""
+    """The user, the configuration, credentials, downloads and kept events stay. Returns the removed files."""
     is_live = _check_root(root)
     names = _own_units(root)
     if is_live and names:
@@ -68,6 +82,28 @@ def uninstall(root: Path) -> list[Path]:
     if is_live and names:
         _run("systemctl", "daemon-reload")
     return [under(root, _UNITS / name) for name in names]
+
+
+def _make_folder(folder: Path, root: Path, *, is_live: bool) -> None:
+    """The service cannot make it: all around it is read-only or hidden."""
+    if folder.exists():
+        return
+    umask = os.umask(0o022)
+    try:
+        folder.mkdir(0o750, parents=True)
+    except OSError as cause:
+        raise SightdError(f"cannot make {folder}: {cause.strerror}") from None
+    finally:
+        os.umask(umask)
+    # FAT has no owners but those that it is mounted with.
+    with contextlib.suppress(PermissionError):
+        os.chown(folder, *(pwd.getpwnam(USER)[2:4] if is_live else _account_under(root)))
+
+
+def _account_under(root: Path) -> tuple[int, int]:
+    lines = under(root, Path("/etc/passwd")).read_text(errors="replace").splitlines()
+    _, _, user, group, *_ = next(line for line in lines if line.startswith(f"{USER}:")).split(":")
+    return int(user), int(group)
 
 
 def _check_root(root: Path) -> bool:

@@ -1,7 +1,6 @@
 """What the service needs from this machine: this Python environment, and all that the configuration names."""
 
 import contextlib
-import dataclasses
 import os
 import re
 import site
@@ -18,6 +17,7 @@ from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.daemon.check import check_config
+from sightd.daemon.service.output_files import paths_in, read_files, written_folders
 from sightd.daemon.setup import read_setup
 from sightd.models.resolve import export_metadata, resolve_card
 from sightd.plugins.outputs.socket import SocketOptions
@@ -36,6 +36,8 @@ class Needs:
     environment: Mapping[str, str]
     credentials: tuple[str, ...]
     socket: Path | None
+    written: tuple[Path, ...] = ()
+    """The folders that outputs are told to write in."""
 
 
 def find_needs(config_path: Path, root: Path) -> Needs:
@@ -61,11 +63,13 @@ def find_needs(config_path: Path, root: Path) -> Needs:
             *_model_files(tree, folder),
             *model_folders,
             *_source_files(config),
+            *(file for output in config.outputs for file in read_files(output.options)),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),
         environment=environment,
         credentials=tuple(credentials),
         socket=_socket(config),
+        written=tuple(folder for output in config.outputs for folder in written_folders(output.options)),
     )
 
 
@@ -86,17 +90,23 @@ def _secrets_of_the_service(config: Path, root: Path, credentials: list[str], va
             problem = f"the service reads the credential {excerpt(name)} from {credentials_folder / name}"
             raise ConfigError(f"{config}: {problem}; put the password there, and run this as root")
     is_there = variables and os.path.lexists(environment_file)
-    defined = read_text(environment_file, MAX_YAML_BYTES, ConfigError) if is_there else ""
+    defined = _variables_in(read_text(environment_file, MAX_YAML_BYTES, ConfigError) if is_there else "")
     for name in variables:
-        if not re.search(rf"(?m)^\s*{re.escape(name)}\s*=", defined):
+        if name not in defined:
             raise ConfigError(f"{config}: the service gets {excerpt(name)} from {environment_file}; set it there")
     before = dict(os.environ)
-    os.environ.update(dict.fromkeys(variables, "set by systemd"), CREDENTIALS_DIRECTORY=str(credentials_folder))
+    os.environ.update({name: defined[name] for name in variables}, CREDENTIALS_DIRECTORY=str(credentials_folder))
     try:
         yield
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+def _variables_in(text: str) -> dict[str, str]:
+    """Near enough to systemd's reading for an option such as a URL to be checked."""
+    lines = re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", text.replace("\\\n", "").replace("\0", ""))
+    return {name: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip()) for name, value in lines}
 
 
 def _keys(entry: Entry | None) -> dict[str, Entry]:
@@ -112,8 +122,9 @@ def _secrets(tree: Entry, kind: str) -> Iterator[str]:
     """A secret is an option of a camera or an output, written as `{kind: name}`."""
     for section in ("cameras", "outputs"):
         for owner in _keys(_keys(tree).get(section)).values():
-            for option in _keys(owner).values():
-                if len(_keys(option)) == 1:
+            for key, option in _keys(owner).items():
+                # A webhook's only header may well be called "env".
+                if len(_keys(option)) == 1 and key != "headers":
                     yield from _text(option, kind)
 
 
@@ -154,10 +165,7 @@ def _source_files(config: Config) -> Iterator[Path]:
     for camera in config.cameras:
         if camera.source.name in ("folder", "video"):
             yield Path(camera.address)
-        options = camera.source.options
-        assert dataclasses.is_dataclass(options)
-        values = (getattr(options, field.name) for field in dataclasses.fields(options))
-        yield from (value for value in values if isinstance(value, Path))
+        yield from paths_in(camera.source.options)
 
 
 def _socket(config: Config) -> Path | None:

@@ -16,6 +16,9 @@ GROUPS = (USER, "video", "render")
 # By ProtectHome= and PrivateTmp=.
 _HIDDEN = tuple(map(Path, ("/home", "/root", "/run/user", "/tmp", "/var/tmp")))
 _HOMES = (Path("/home"), Path("/run/user"))
+# systemd makes these for the service.
+_OWN = tuple(map(Path, ("/var/lib/sightd", "/var/cache/sightd", "/run/sightd")))
+_EMPTIED_AT_BOOT = tuple(map(Path, ("/run", "/tmp", "/dev/shm")))
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,53 @@ class View:
     mounts: tuple[Path, ...]
     follows_edits: bool
     """Editors replace a file, and a mount of that one file goes on showing the old one."""
+    writable: tuple[Path, ...] = ()
+    """Some may not exist yet."""
 
 
 def plan_view(needs: Needs) -> View:
-    """Raises `SightdError` for what the service's user could not read."""
+    """Raises `SightdError` for what the service's user could not read or write."""
     folder, target = needs.config.parent, needs.config.resolve()
     is_private = folder in _HIDDEN or folder.parent in _HOMES or not _allows(folder, stat.S_IXOTH)
     named = [path for path in (needs.config, *needs.code, *needs.data) if os.path.exists(path)]
     wanted = [*named, *([] if is_private else [folder])]
-    spellings = {spelling for path in wanted for spelling in (Path(os.path.abspath(path)), path.resolve())}
-    hidden = {path for path in spellings if any(map(path.is_relative_to, _HIDDEN))}
-    mounts = tuple(sorted(path for path in hidden if hidden.isdisjoint(path.parents)))
-    _check_readable(named, mounts)
-    return View(mounts, follows_edits=not {Path(os.path.abspath(needs.config)), target} & set(mounts))
+    written = [path for path in needs.written if not any(map(path.resolve().is_relative_to, _OWN))]
+    writable = _spellings(written)
+    hidden = {path for path in _spellings(wanted) | writable if is_hidden(path)}
+    tops = tuple(sorted(path for path in hidden if hidden.isdisjoint(path.parents)))
+    _check_readable(named, tops)
+    for path in written:
+        _check_writable(path.resolve(), tops)
+    mounts = tuple(path for path in tops if path not in writable)
+    follows_edits = not {Path(os.path.abspath(needs.config)), target} & set(mounts)
+    return View(mounts, follows_edits, tuple(sorted(writable)))
+
+
+def is_hidden(path: Path) -> bool:
+    return any(map(path.is_relative_to, _HIDDEN))
+
+
+def is_lost_at_boot(folder: Path) -> bool:
+    return any(it in folder.parents for it in _EMPTIED_AT_BOOT)
+
+
+def _spellings(paths: Iterable[Path]) -> set[Path]:
+    return {spelling for path in paths for spelling in (Path(os.path.abspath(path)), path.resolve())}
+
+
+def _check_writable(folder: Path, mounts: tuple[Path, ...]) -> None:
+    """One that is missing is made for the service. One that is there is the user's, and stays as it is."""
+    top = next((it for it in mounts if folder.is_relative_to(it)), Path("/"))
+    for step in (it for it in (*reversed(folder.parents), folder) if os.path.exists(it)):
+        if not step.is_dir():
+            raise SightdError(f"an output cannot write in {folder}, as {step} is not a folder")
+        if step != folder and step.is_relative_to(top) and not _allows(step, stat.S_IXOTH):
+            raise SightdError(f'the user "{USER}" cannot reach {folder}; let others enter {step} ("chmod o+x")')
+    if folder.exists() and not _allows(folder, stat.S_IRWXO):
+        raise SightdError(
+            f'the user "{USER}" cannot write in {folder}; give the output a path in a new folder, which is then made '
+            f'for it, or open this one to the group ("groupadd --system --force {USER}", then chgrp and "chmod g+rwx")'
+        )
 
 
 def _check_readable(paths: Iterable[Path], mounts: tuple[Path, ...]) -> None:

@@ -7,7 +7,7 @@ import sightd
 from sightd.config.secret_reader import CREDENTIAL_STORE
 from sightd.core.errors import SightdError, printable
 from sightd.daemon.service.needs import Needs
-from sightd.daemon.service.sandbox import View
+from sightd.daemon.service.sandbox import View, is_hidden
 
 SERVICE, SOCKET = "sightd.service", "sightd.socket"
 SIGNATURE = '# Written by "sightd service install", which replaces it. Make changes with "systemctl edit".\n'
@@ -24,6 +24,7 @@ def render_units(needs: Needs, view: View) -> dict[str, str]:
         *(f"Environment={_quoted(f'{name}={value}', is_path=False)}" for name, value in needs.environment.items()),
         # With the dash, the daemon gets to say which file has gone.
         *(f"BindReadOnlyPaths={_quoted(path, prefix='-')}" for path in view.mounts),
+        *(f"{'BindPaths' if is_hidden(it) else 'ReadWritePaths'}={_quoted(it, prefix='-')}" for it in view.writable),
         *(f"LoadCredential={name}:{CREDENTIAL_STORE / name}" for name in needs.credentials),
     ]
     service = _replace(service, "ExecStart=.*", own)

@@ -123,7 +123,15 @@ def test_a_float_layer_cannot_read_an_int8_blob(tmp_path):
         run(tmp_path, "numpy", np.ones((1, 1, 1)), *layers, weights=int8_array(np.ones(1)) + floats(1, 1, 1))
 
 
-@pytest.mark.parametrize("name", ["mobilenet_int8", "resnet18_int8", "yolov5-lite-s-int8", "yolo11n-person-int8"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mobilenet_int8",
+        pytest.param("resnet18_int8", marks=pytest.mark.rig),
+        "yolov5-lite-s-int8",
+        "yolo11n-person-int8",
+    ],
+)
 def test_each_layer_of_a_whole_model(name, tmp_path):
     """One value that rounds the other way spreads through a network, so each layer is judged on its own input."""
     trained = name.startswith("yolo")

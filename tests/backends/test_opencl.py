@@ -78,6 +78,7 @@ def test_threads_may_share_a_program():
         assert_close(results[number], reference(GRAPH, image))
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("limit", [12, 1])
 def test_work_groups_keep_to_each_kernels_own_limit(limit, monkeypatch):
     # With fast local memory, the usual choice is a kernel that needs its whole group.

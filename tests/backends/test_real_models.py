@@ -12,7 +12,7 @@ from sightd.graph.fusion import fuse
 from sightd.graph.passes import simplify
 from sightd.graph.shapes import with_size
 from tests.support.graphs import write_pair
-from tests.support.needs import all_backends, native, shared
+from tests.support.needs import all_backends, native, shared, with_rigs
 from tests.support.oracle import assert_close, random_image, run_ncnn
 from tests.support.seeding import seeded_pair
 
@@ -40,7 +40,7 @@ def check(ours, theirs, size, backend):
     return {name: values.shape for name, values in found.items()}
 
 
-@pytest.mark.parametrize("backend", all_backends())
+@pytest.mark.parametrize("backend", with_rigs(all_backends(), slow=("numpy", "portable")))
 @pytest.mark.parametrize("size", [(416, 416), (416, 256)])
 def test_yolov3(yolov3, size, backend):
     rows = size[1] // 32

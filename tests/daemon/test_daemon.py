@@ -43,10 +43,15 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
     (folder / "shots/5b.png").write_text("not a picture")
     cameras = {"door": {"source": "clip.mp4", "labels": ["red", "blue"]}, "shots": {"source": "shots"}}
     with running_daemon(folder, toy_model, cameras) as daemon:
-        hello, *messages = daemon.messages()
+        hello, *messages = (it for it in daemon.messages() if it["type"] != "event")
         assert daemon.process.wait(DEADLINE) == 0
 
-    idle = {"state": "connecting", "fps": 0, "wanted_fps": None, "analysed": 0, "dropped": 0, "damaged": 0}
+    idle = {
+        "state": "connecting",
+        "fps": 0,
+        "wanted_fps": None,
+        **dict.fromkeys(("analysed", "skipped", "dropped", "damaged"), 0),
+    }
     assert (hello["cameras"], hello["overloaded"]) == ({"door": idle, "shots": idle}, False)
     assert (hello["v"], hello["type"], hello["model"], hello["labels"]) == (1, "hello", "toy", list(LABELS))
     assert [it["seq"] for it in messages] == list(range(1, len(messages) + 1))

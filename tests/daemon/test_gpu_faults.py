@@ -22,6 +22,8 @@ from sightd.daemon.tasks import Tasks
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon, wait_for
 from tests.support.toy import LABELS, cell_box, scene, seen, write_video
 
+pytestmark = pytest.mark.rig
+
 CAMERAS = {"door": {"source": "clip.mp4", "loop": True}}
 
 
@@ -69,7 +71,7 @@ def test_auto_moves_to_the_cpu_and_says_so(faulty_gpu, folder, toy_model, system
         hello = daemon.hello()
         assert hello["backend"] != "opencl"
         systemd(f"STATUS=toy on {hello['backend']}")
-        assert_all_right(itertools.takewhile(lambda it: it["seq"] < hello["seq"] + 4, daemon.messages()))
+        assert_all_right(itertools.takewhile(lambda it: it.get("seq", 0) < hello["seq"] + 4, daemon.messages()))
     assert (daemon.log.count(words), daemon.log.count("starting another")) == (1, workers_lost)
 
 

@@ -8,7 +8,7 @@ from tests.support.toy import scene, write_video
 
 PICAMERA2 = """
 import pathlib, sys, time
-sys.path.append({root!r})
+sys.path.insert(0, {root!r})
 from tests.support import fake_picamera2
 
 here = pathlib.Path(__file__).parent

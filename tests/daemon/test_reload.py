@@ -19,7 +19,7 @@ from sightd.daemon.outlets import Outlets
 from sightd.daemon.setup import read_setup
 from sightd.plugins.outputs.socket import SocketOptions
 from sightd.plugins.outputs.socket_paths import daemon_socket
-from sightd.plugins.registry import SOURCES
+from sightd.plugins.registry import OUTPUTS, SOURCES
 from tests.support.daemon import DEADLINE, hearing_systemd, is_running, running_daemon, wait_for, write_config
 from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
 
@@ -66,7 +66,7 @@ class Session:
         return [message for message in self.heard if message["type"] == "hello"]
 
     def assert_numbers_rise(self):
-        numbered, frames = [it for it in self.heard if it["type"] != "hello"], defaultdict(list)
+        numbered, frames = [it for it in self.heard if it["type"] in ("detections", "camera")], defaultdict(list)
         assert [it["seq"] for it in numbered] == list(range(numbered[0]["seq"], numbered[-1]["seq"] + 1))
         for message in numbered:
             if message["type"] == "detections":
@@ -174,7 +174,7 @@ def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure(
             writer.close()
 
     async def change():
-        outlets = Outlets(lambda: {"type": "hello"})
+        outlets = Outlets(lambda: {"type": "hello"}, None)
         outlets.open([unnamed])
         await outlets.start()
         with pytest.raises(SightdError, match="later step"):
@@ -192,6 +192,45 @@ def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure(
 
     asyncio.run(change())
     assert not daemon_socket().exists()
+
+
+def test_a_listener_can_move_to_another_address_on_its_port(monkeypatch):
+    """The kernel would refuse 0.0.0.0 beside 127.0.0.1 in this way, but a test stays on loopback."""
+    taken = set()
+
+    class Listener:
+        def __init__(self, url):
+            self.url, self.port = url, None
+
+        def __str__(self):
+            return self.url
+
+        def open(self):
+            if (port := self.url[-4:]) in taken:
+                raise SightdError("Address already in use")
+            taken.add(port)
+            self.port = port
+
+        async def start(self, _):
+            pass
+
+        async def close(self):
+            taken.discard(self.port)
+
+    async def change():
+        outlets = Outlets(dict, None)
+        outlets.open([Plugin("web", "http://127.0.0.1:8480")])
+        await outlets.start()
+        (first,), moved = outlets._serving, Plugin("web", "http://[::]:8480")
+        with pytest.raises(SightdError, match="in use"):
+            async with outlets.changing_to((moved, Plugin("deepstack", "http://127.0.0.1:8480"))):
+                pass
+        assert outlets._serving == [first], "another's failure does not cost it its clients"
+        async with outlets.changing_to((moved,)):
+            return str(outlets)
+
+    monkeypatch.setattr(OUTPUTS, "load", lambda _: Listener)
+    assert asyncio.run(change()) == "http://[::]:8480"
 
 
 def test_a_sources_own_option_keeps_its_name(folder, monkeypatch):

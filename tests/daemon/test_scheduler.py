@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 from sightd.daemon import scheduler as scheduling
 from sightd.daemon.capture_protocol import Captured
@@ -13,6 +14,7 @@ from sightd.daemon.lane import Lane
 from sightd.daemon.rates import RateMeter
 from sightd.daemon.setup import camera_for
 from sightd.imaging.frames import frame_from_rgb
+from sightd.plugins.pipeline import Continuity
 from sightd.plugins.sources import demo
 from tests.support.toy import scene
 
@@ -29,7 +31,7 @@ class Board:
     def add(self, name, cost, source=demo.ADDRESS, **settings):
         camera = camera_for(source)
         camera = replace(camera, name=name, settings=replace(camera.settings, **settings))
-        lane = Lane(camera, None, 0, lambda _: None, lambda: None)
+        lane = Lane(camera, None, 0, Continuity(name, ""), lambda _: None, lambda: None)
         self.scheduler.lanes.append(lane)
         self._costs[lane], self._due[lane] = cost, self.now
         return lane
@@ -128,3 +130,14 @@ def test_a_meter_tells_a_lasting_loss_from_a_restart():
     assert (run(10, 3, 2)[-1], meter.fps) == (True, 3)
     assert all(run(20, 14, 1)), "it does not flap at the edge"
     assert (run(10, 5, 0)[-1], meter.fps) == (False, 5)
+
+
+def test_a_paused_folder_keeps_its_picture_and_a_paused_camera_none(board, tmp_path):
+    Image.fromarray(scene()).save(tmp_path / "a.png")
+    lanes = board.add("folder", 0.1, str(tmp_path)), board.add("door", 0.1)
+    for lane in lanes:
+        lane.switch(on=False)
+    assert not board.run(1)
+    assert ([lane.feed.newest is None for lane in lanes], board.scheduler.has_time_to_spare) == ([False, True], True)
+    lanes[0].switch(on=True)
+    assert set(board.run(1)) == {"folder"}

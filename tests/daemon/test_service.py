@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -20,8 +21,8 @@ ExecStart ExecStopPost Group KillMode LimitCORE ListenStream LockPersonality NoN
 ProtectControlGroups ProtectHome ProtectHostname ProtectKernelLogs ProtectKernelModules ProtectKernelTunables
 ProtectProc ProtectSystem RemoveOnStop Restart RestartPreventExitStatus RestartSec RestrictAddressFamilies
 RestrictNamespaces RestrictRealtime RestrictSUIDSGID RuntimeDirectory RuntimeDirectoryPreserve SocketGroup SocketMode
-SocketUser SupplementaryGroups SyslogIdentifier SystemCallArchitectures SystemCallErrorNumber SystemCallFilter
-TimeoutStartSec TimeoutStopSec Type UMask User WantedBy Wants WatchdogSec
+SocketUser StateDirectory StateDirectoryMode SupplementaryGroups SyslogIdentifier SystemCallArchitectures
+SystemCallErrorNumber SystemCallFilter TimeoutStartSec TimeoutStopSec Type UMask User WantedBy Wants WatchdogSec
 """
 DEMO = "cameras: {door: {source: 'demo:photos'}}\n"
 
@@ -157,6 +158,70 @@ def test_install_makes_the_user_and_uninstall_leaves_it_and_the_users_changes(pl
     assert service("uninstall").count("removed") == 2
     assert [it.name for it in units.rglob("sightd*")] == ["sightd.service.d"]
     assert "no service is installed" in service("uninstall")
+
+
+def test_kept_events_need_nothing_more_in_the_state_folder(service):
+    unit = settings(
+        service("install", "--print", config=DEMO + "outputs: {history:, snapshots: {path: /var/lib/sightd/a}}")
+    )
+    assert (unit["StateDirectory"], unit["StateDirectoryMode"]) == (["sightd"], ["0750"])
+    assert not {"ReadWritePaths", "BindPaths"} & set(unit)
+
+
+def test_folders_elsewhere_are_made_for_the_service_and_opened_to_it(place, service, units):
+    service("install", config=DEMO + "outputs: {history: {path: /srv/no such/h.db}, snapshots: {path: seen}}")
+    unit = settings((units / "sightd.service").read_text())
+    assert unit["ReadWritePaths"] == ['"-/srv/no such"']
+    assert unit["BindPaths"] == [f'"-{place}/my 5%% $x/seen"']
+    for folder in ("/srv/no such", f"{place}/my 5% $x/seen"):
+        made = Path(f"{place}/root{folder}").stat()
+        assert f"sightd:x:{made.st_uid}:{made.st_gid}:" in (place / "root/etc/passwd").read_text()
+        assert made.st_mode & 0o777 == 0o750
+
+
+def test_a_folder_of_the_users_is_written_only_if_they_have_opened_it(place, service):
+    config = DEMO + "outputs: {history: {path: h.db}}"
+    assert f"cannot write in {place}/my 5% $x; give" in service("install", config=config, status=1)
+    assert "s.yaml is not a folder" in service("install", config=config.replace("h.db", "s.yaml/h.db"), status=1)
+    (place / "my 5% $x").chmod(0o777)
+    unit = settings(service("install", "--print", config=config))
+    assert unit["BindPaths"] == [f'"-{place}/my 5%% $x"']
+    assert unit["BindPaths"][0] not in unit.get("BindReadOnlyPaths", [])
+
+
+def test_outputs_get_their_files_folders_and_secrets(place, service):
+    (place / "root/etc/sightd/credentials").mkdir(parents=True)
+    path = place / "root/etc/sightd/environment"
+    (place / "root/etc/sightd/credentials/hook").write_text("hunter2")
+    request = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out ca.pem -subj /CN=ca"
+    subprocess.run([program("openssl"), *request.split()], cwd=place, check=True, capture_output=True)
+    config = f"""{DEMO}
+outputs:
+  jsonl: {{path: /srv/no such/seen.jsonl}}
+  webhook: {{url: {{env: HOOK}}, token: {{credential: hook}}, ca_file: ../ca.pem, headers: {{env: test}}}}
+"""
+    path.write_text("HOOK=hunter2\n")
+    assert "url: expected http" in service("install", "--print", config=config, status=78)
+    path.write_text('# HOOK=1\nHOOK = "https://127.0.0.1:1/hunter2"\n')
+    unit = settings(printed := service("install", "--print", config=config))
+    assert unit["ReadWritePaths"] == ['"-/srv/no such"']
+    assert f'"-{place}/ca.pem"' in unit["BindReadOnlyPaths"]
+    assert unit["LoadCredential"] == ["hook:/etc/sightd/credentials/hook"]
+    assert "hunter2" not in printed
+    (place / "ca.pem").chmod(0o600)
+    assert f"cannot read {place}/ca.pem" in service("install", "--print", config=config, status=1)
+
+
+def test_a_detector_with_no_cameras_gets_its_label_map_and_its_endpoints_folder(place, service, caplog):
+    (place / "map.txt").write_text("0 person\n1 dog\n")
+    config = "outputs: {frigate: {endpoint: 'ipc:///run/sightd/zmq', labelmap: ../map.txt}}"
+    unit = settings(service("install", "--print", config=config))
+    assert f'"-{place}/map.txt"' in unit["BindReadOnlyPaths"]
+    assert not {"ReadWritePaths", "BindPaths", "ListenStream"} & set(unit)
+    assert "after a reboot" not in caplog.text
+    unit = settings(service("install", "--print", config=config.replace("/run/sightd", "/run/no-such")))
+    assert unit["ReadWritePaths"] == ['"-/run/no-such"']
+    assert "/run/no-such may be gone after a reboot" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["sightd.service", "sightd.socket"])

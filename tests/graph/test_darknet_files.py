@@ -8,7 +8,7 @@ from sightd.graph.files import load_graph
 from sightd.models.card import ModelFiles
 from sightd.models.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
-from tests.support.needs import native, shared
+from tests.support.needs import native, shared, with_rigs
 from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 IMAGE = random_image((3, 24, 32))
@@ -44,7 +44,7 @@ def test_trained_models_agree_with_opencv(name):
     assert_close(network.run(image), run_opencv(*files, image))
 
 
-@pytest.mark.parametrize("name", ["yolov4-tiny", "yolov4", "yolov3-spp"])
+@pytest.mark.parametrize("name", with_rigs(["yolov4-tiny", "yolov4", "yolov3-spp"], ["yolov4", "yolov3-spp"]))
 def test_later_networks_agree_with_opencv_and_in_ncnn_once_converted(name, tmp_path):
     cfg, image = shared(f"graphs/{name}.cfg"), abs(random_image((3, 96, 160)))
     files = ModelFiles(cfg, write_darknet_weights(cfg, tmp_path / "net.weights"))

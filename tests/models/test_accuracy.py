@@ -11,7 +11,7 @@ from sightd.imaging.scaler import Scaler
 from sightd.models.catalogue import CATALOGUE
 from sightd.models.inspection import open_subject
 from sightd.models.ratings import RATINGS
-from tests.support.needs import shared
+from tests.support.needs import shared, with_rigs
 from tests.support.oracle import run_ncnn
 
 # mAP@0.5 from ncnn in fp32, with OpenCV's resize.
@@ -23,11 +23,11 @@ WITH_NCNN = {
     "nanodet-plus-m-416": 0.498,
     "yolox-nano": 0.469,
 }
-SLOW = ("fastestdet", "nanodet-plus-m-416", "yolox-nano")
+SLOW = ("starter", "yolov3-tiny", "yolo-fastest-1.1-xl", "fastestdet", "nanodet-plus-m-416", "yolox-nano")
 
 
 def each(models):
-    return pytest.mark.parametrize("model", [pytest.param(it, marks=[pytest.mark.rig] * (it in SLOW)) for it in models])
+    return pytest.mark.parametrize("model", with_rigs(models, SLOW))
 
 
 def rating_of(model):

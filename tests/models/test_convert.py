@@ -39,6 +39,7 @@ def test_ncnns_own_output_layer_finds_the_person_in_a_converted_model(tmp_path):
     assert any(np.allclose(row[2:].clip(0, 1) * 512, best.box, atol=0.1) for row in rows if row[0] == 1)
 
 
+@pytest.mark.rig
 def test_like_gives_the_headline_graph_darknets_weights(tmp_path):
     cfg, param = shared("models/yolov3/yolov3.cfg"), shared("models/yolov3/yolov3.param")
     weights = write_darknet_weights(cfg, tmp_path / "yolov3.weights")

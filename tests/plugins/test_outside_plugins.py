@@ -111,7 +111,8 @@ def test_the_pages_head_decodes_with_its_options(sightd, toy_model):
     toy_model.write_text(toy_model.read_text() + "head: peak\nfirst_channel: 5\n")
     status, log, messages = sightd(FILES["sightd.yaml"].replace("red", "green") + f"model: {toy_model}\n")
     assert status == 0, log
-    assert detections(messages) == [[{"label": "green", "class_id": 1, "score": 1.0, "box": [0, 0, 320, 240]}]] * 3
+    found = {"label": "green", "class_id": 1, "score": 1.0, "box": [0, 0, 320, 240], "track": 1}
+    assert detections(messages) == [[found | {"tentative": True}]] * 3
 
 
 @pytest.mark.rig
@@ -126,7 +127,7 @@ def test_pip_builds_the_same_package_from_the_pages_two_files(installed, tmp_pat
 
 def test_what_the_page_lets_plugins_import_exists():
     rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", PAGE)
-    assert len(rows) == 3
+    assert len(rows) == 4
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) <= set(dir(__import__(module, fromlist=["*"])))
 
@@ -167,6 +168,31 @@ def test_every_fault_of_a_configuration_is_named_at_its_line(sightd, tmp_path):
     outputs = [None, '"path" is missing', 'a plain method "publish"', "offered by the packages rival and sightd"]
     for line, problem in enumerate([*cases.values(), *outputs], 2):
         assert problem is None or re.search(rf"sightd.yaml:{line}: .*{re.escape(problem)}", log), (problem, log)
+
+
+def test_the_pages_stage_makes_events_though_another_raises(sightd, tmp_path, toy_model):
+    add_package(
+        tmp_path / "site",
+        "odd",
+        "[sightd.stages]\nodd = odd:Odd\n",
+        "class Odd(LyingStage):\n def process(self, _): 1 / 0\n",
+    )
+    config = FILES["sightd.yaml"].replace("{lying: on}", "{odd: on, lying: {label: red}}") + f"model: {toy_model}\n"
+    status, log, messages = sightd(config.replace("count: 3", "count: 12, fps: 12"))
+    assert (status, len(detections(messages))) == (0, 12), log
+    lying = [(it["phase"], it.get("reason")) for it in messages if it.get("kind") == "lying"]
+    assert lying == [("start", None)] * 16 + [("end", "ended")] * 16
+    assert log.count("the stage raised ZeroDivisionError: division by zero, at odd.py:3") == 2, "the 1st and the 10th"
+
+
+def test_a_stage_takes_the_place_of_the_one_that_it_replaces(installed, tmp_path):
+    code = "class Odd(LyingStage):\n needs, replaces = (), 'track'\n"
+    add_package(tmp_path / "site", "odd", "[sightd.stages]\nodd = odd:Odd\n", code)
+    (tmp_path / "sightd.yaml").write_text(FILES["sightd.yaml"].replace("{lying: on}", "{lying: on, odd: on}"))
+    done = run_with(installed, tmp_path, [*SIGHTD, "check", "--json", tmp_path / "sightd.yaml"])
+    assert json.loads(done.stdout)["pipelines"] == {
+        "wall": ["filter", "odd", "moved", "lying", "visits", "zones", "lines"]
+    }
 
 
 def test_an_output_that_raises_stops_nothing_else(sightd, with_odd):

@@ -45,9 +45,14 @@ def cross_build(folder: Path, **environment: str) -> Path:
 
 def arm_python(wheel: Path, folder: Path, **environment: str) -> ArmPython:
     """Installs the wheel into `folder`."""
-    made_once(_SYSTEM, _make_system)
     install_for_arm(folder, "--no-deps", wheel)
-    return ArmPython((folder, _libraries(), ROOT), environment)
+    return ArmPython((folder, system_with_libraries(), ROOT), environment)
+
+
+def system_with_libraries() -> Path:
+    """Makes both, and gives the folder of the libraries."""
+    made_once(_SYSTEM, _make_system)
+    return _libraries()
 
 
 def _make_system(root: Path) -> None:

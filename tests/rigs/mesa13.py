@@ -21,9 +21,7 @@ def python_on_mesa13() -> tuple[tuple[str, ...], dict[str, str]]:
     """A command to use as `python`, and its environment. Rusticl is its only platform, and its children have none."""
     if platform.machine() != "x86_64" or not Path(_LIBCLC).is_dir():
         pytest.skip("needs x86-64 and mesa-opencl-icd")
-    if not _SYSTEM.exists():
-        program("mmdebstrap")
-    made_once(_SYSTEM, _make_system)
+    mesa13()
     command = (
         *(program("unshare"), "--mount", *(("--map-root-user",) if os.geteuid() else ())),
         *("sh", "-c", f'mount --bind "$0{_LIBCLC}" {_LIBCLC} && exec "$@"', str(_SYSTEM)),
@@ -36,6 +34,12 @@ def python_on_mesa13() -> tuple[tuple[str, ...], dict[str, str]]:
         "RUSTICL_FEATURES": "fp16",
     }
     return command, environment
+
+
+def mesa13() -> Path:
+    if not _SYSTEM.exists():
+        program("mmdebstrap")
+    return made_once(_SYSTEM, _make_system)
 
 
 def _make_system(root: Path) -> None:

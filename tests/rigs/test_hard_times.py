@@ -123,6 +123,7 @@ def test_a_wall_clock_that_jumps_disturbs_nothing(folder, toy_model, tampering):
             messages += itertools.islice(daemon.messages(), 5)
         assert 0 < daemon.hello()["cameras"]["door"]["fps"] < 15
         assert daemon.workers() == workers
+    messages = [it for it in messages if it["type"] != "event"]
     assert {it["type"] for it in messages} == {"detections"}
     assert all(0 <= it["age_ms"] < 5000 for it in messages)
     assert all(b["seq"] == a["seq"] + 1 and b["frame"] > a["frame"] for a, b in itertools.pairwise(messages))

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import signal
-import socket
 import subprocess
 import threading
 
@@ -13,17 +12,13 @@ import pytest
 
 from tests.support.daemon import running_daemon, wait_for
 from tests.support.needs import program
+from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene, seen
 
 pytestmark = pytest.mark.rig
 
 PASSWORD = "p@ss#1+x"
 VIEWERS = ("auto", "udp")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def publish(url, label, started, stop):

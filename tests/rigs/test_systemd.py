@@ -46,7 +46,7 @@ def guest(system):
 def first_person(guest, socket=""):
     """By a subscriber that connects now."""
     watch = f"{PYTHON} -m sightd watch {socket} --json --type detections --label person"
-    return json.loads(guest.run(f"grep -m 1 '\"score\"' <(timeout 120 {watch})"))
+    return json.loads(guest.run(f"""grep -m 1 '"type":"detections".*"score"' <(timeout 120 {watch})"""))
 
 
 def wait_for_successor(guest, pid):
@@ -55,6 +55,8 @@ def wait_for_successor(guest, pid):
 
 def test_it_starts_confined_and_detects(guest):
     assert guest.run("systemctl is-enabled sightd.service sightd.socket").split() == ["enabled"] * 2
+    # Once a visit is open, `hello` holds a score too.
+    guest.run(f"grep -q '\"visit\"' <(timeout 120 {PYTHON} -m sightd watch --json)")
     assert first_person(guest)["camera"] == "door"
     guest.wait_for("systemctl show -P StatusText sightd | grep -q fps")
     pid = guest.show("MainPID")
@@ -131,6 +133,19 @@ def test_a_bad_configuration_ends_it_for_good_even_with_a_subscriber_knocking(gu
     guest.run(f"sleep 4; kill {watcher}")
     assert (guest.show("ActiveState"), guest.show("ExecMainStatus")) == ("failed", "78")
     assert guest.journal().count("name at least one camera") == 1
+
+
+def test_events_are_kept_and_the_group_can_read_them(guest):
+    guest.write(CONFIG, CAMERAS + "outputs: {socket:, history:, snapshots: {path: seen}}\n")
+    guest.run(INSTALL)
+    # The home's owner, who is not root.
+    guest.run(f"chown 1234 {HOME}")
+    events = f"setpriv --reuid=1234 --regid=1234 --groups=$(id -g sightd) {PYTHON} -m sightd events '{CONFIG}'"
+    guest.wait_for(f"{events} | grep -q 'door  visit  person.*/seen/door/.*jpg'")
+    guest.run("systemctl stop sightd.socket sightd.service")
+    assert "(stopped)" in guest.run(events)
+    assert "join the group" in guest.run(events.replace("$(id -g sightd)", "1234") + " 2>&1", status=1)
+    guest.run(f"rm -r '{FOLDER}/seen'")
 
 
 def test_installing_again_moves_the_socket_and_uninstalling_leaves_only_the_data(guest):

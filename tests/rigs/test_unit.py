@@ -22,7 +22,10 @@ def shipped(_):
 
 
 def installed(folder):
-    (config := folder / "5% of $HOME.yaml").write_text("cameras: {door: {source: 'demo:photos'}}")
+    (config := folder / "5% of $HOME.yaml").write_text(
+        "cameras: {door: {source: 'demo:photos'}}\n"
+        "outputs: {socket:, history: {path: /srv/5% more/h.db}, snapshots: {path: seen}}"
+    )
     config.chmod(0o644)
     return units_for(config, folder)
 

@@ -55,7 +55,7 @@ class Watcher:
         deadline = time.monotonic() + DEADLINE_SECONDS
         while time.monotonic() < deadline:
             for message in self.messages():
-                if message["seq"] >= after and wanted.items() <= message.items():
+                if message.get("seq", -1) >= after and wanted.items() <= message.items():
                     return message
             time.sleep(0.2)
         pytest.fail(f"no {wanted} after {self.messages()[-3:]}\n{self.guest.journal()}")

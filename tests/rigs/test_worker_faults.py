@@ -129,7 +129,7 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
         assert all([box for _, box in seen(it)] == [cell_box(column)] for it in results)
         offline = [it for _, it in witness.about(camera, "camera") if it["state"] == "offline"]
         assert all("capture worker" in it["reason"] or "no frame" in it["reason"] for it in offline)
-    numbers = [it["seq"] for _, it in witness.heard]
+    numbers = [it["seq"] for _, it in witness.heard if it["type"] != "event"]
     assert numbers == list(range(len(numbers)))
     assert "Traceback" not in daemon.log
 

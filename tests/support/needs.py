@@ -47,3 +47,8 @@ def native_backends():
 
 def all_backends():
     return ("numpy", *native_backends())
+
+
+def with_rigs(cases, slow):
+    """Parameters, of which the slow ones are left to `make test-rigs`."""
+    return [pytest.param(it, marks=[pytest.mark.rig] * (it in slow)) for it in cases]

@@ -3,10 +3,24 @@
 import contextlib
 import http.server
 import io
+import itertools
+import secrets
+import socket
 import threading
 import time
 
 from PIL import Image
+
+# Below those that the kernel hands out, so that no other socket takes one before its server starts or restarts.
+_PORTS = range(20_000, 32_000)
+_turns = itertools.count(secrets.randbelow(len(_PORTS)))
+
+
+def free_port():
+    for turn in itertools.islice(_turns, len(_PORTS)):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", _PORTS[turn % len(_PORTS)])) as listener:
+            return listener.getsockname()[1]
+    raise OSError("no port is free")
 
 
 @contextlib.contextmanager

@@ -15,14 +15,14 @@ if "sightd.daemon.inference_worker" in sys.orig_argv:
     from sightd.models.frame_detector import FrameDetector
 
     def delayed(method, name):
-        def run(*arguments):
+        def run(*arguments, **named):
             Path({folder!r}, "in_" + name).touch()
             time.sleep(setting(name))
-            return method(*arguments)
+            return method(*arguments, **named)
         return run
 
     FrameDetector.__init__ = delayed(FrameDetector.__init__, "load_seconds")
-    FrameDetector.detect = delayed(FrameDetector.detect, "frame_seconds")
+    FrameDetector.infer = delayed(FrameDetector.infer, "frame_seconds")
 """
 
 
