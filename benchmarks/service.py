@@ -16,13 +16,20 @@ import numpy as np
 
 import sightd
 from benchmarks.harness.daemon import Daemon, looping, running
+from benchmarks.harness.report import print_heading, print_row
 from sightd.backends.registry import compile_graph, compile_options
+from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.models.inspection import open_subject
 
 LATENCY_FPS = 10
 CAMERAS, CAMERA_FPS = 8, 2
 READERS, NON_READERS = 180, 20
 WARM_UP_FRAMES = 10
+PIPELINES = {
+    "the default pipeline": DEFAULT_STAGES,
+    "without `second_look`": [it for it in DEFAULT_STAGES if it != "second_look"],
+    "no stages": [],
+}
 
 
 def write_720p(video: Path, target: Path) -> Path:
@@ -57,15 +64,17 @@ def ages_ms(daemon: Daemon, frames: int) -> list[float]:
 
 def report_latency(arguments: argparse.Namespace) -> None:
     frames = round(arguments.seconds * LATENCY_FPS)
+    print_heading("720p, capture to subscriber", "median ms", "95th percentile", "all processes, MB")
     with tempfile.TemporaryDirectory() as folder:
-        camera = looping(write_720p(arguments.video, Path(folder, "720p.mp4")))
-        with running(arguments.model, arguments.threads, {"camera": camera}) as daemon:
-            ages, megabytes = ages_ms(daemon, frames), daemon.shared_megabytes()
-    network = network_ms(arguments.model, arguments.threads, frames)
-    for share in (50, 95):
-        whole, own = np.percentile(ages, share), np.percentile(network, share)
-        print(f"720p, p{share}: capture to subscriber {whole:.1f} ms, network {own:.1f} ms, {whole - own:.1f} ms more")
-    print(f"720p: all processes hold {megabytes:.0f} MB", flush=True)
+        video = write_720p(arguments.video, Path(folder, "720p.mp4"))
+        for name, stages in PIPELINES.items():
+            with running(arguments.model, arguments.threads, {"camera": looping(video, pipeline=stages)}) as daemon:
+                print_row([name, *percentiles(ages_ms(daemon, frames)), f"{daemon.shared_megabytes():.0f}"])
+    print_row(["the network alone", *percentiles(network_ms(arguments.model, arguments.threads, frames)), ""])
+
+
+def percentiles(milliseconds: list[float]) -> list[str]:
+    return [f"{it:.1f}" for it in np.percentile(milliseconds, (50, 95))]
 
 
 def results_of_each_reader(daemon: Daemon, seconds: float) -> list[Counter[str]]:
@@ -110,7 +119,7 @@ def main() -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("--model", default="yolo-fastest-1.1-xl")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=30, help="for each of the three measurements")
+    parser.add_argument("--seconds", type=float, default=30, help="for each measurement")
     arguments = parser.parse_args()
     report_latency(arguments)
     report_crowd(arguments)

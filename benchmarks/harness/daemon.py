@@ -32,17 +32,19 @@ def megabytes(pid: int, field: str) -> float:
 
 
 @contextlib.contextmanager
-def running(model: str, threads: int, cameras: Mapping[str, object], *, quiet: bool = False) -> Iterator[Daemon]:
-    """From its `hello` on."""
+def running(
+    model: str, threads: int, cameras: Mapping[str, object], *, quiet: bool = False, **outputs: object
+) -> Iterator[Daemon]:
+    """From its `hello` on. It has a socket beside the other outputs."""
     with tempfile.TemporaryDirectory() as folder:
-        config, socket = Path(folder, "sightd.yaml"), Path(folder, "sightd.sock")
+        config, path = Path(folder, "sightd.yaml"), Path(folder, "sightd.sock")
         settings = {"model": model, "backend": "native", "threads": threads, "cameras": cameras}
-        config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(socket)}}}))
+        config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(path)}, **outputs}}))
         command = sys.executable, "-P", "-m", "sightd", "run", config
         with subprocess.Popen(command, stderr=subprocess.DEVNULL if quiet else None) as process:
             try:
-                next(iter(sightd.subscribe(socket, wait=60)))
-                yield Daemon(process.pid, socket)
+                next(iter(sightd.subscribe(path, wait=60)))
+                yield Daemon(process.pid, path)
             finally:
                 process.terminate()
 

@@ -1,0 +1,54 @@
+"""The time that tracking and rules take for a made-up crowd."""
+
+import time
+
+import numpy as np
+
+from benchmarks.harness.footage import default_pipeline
+from benchmarks.harness.trackers import scene_after
+from sightd.core.records import Detection, Frame, FrameFormat
+from sightd.core.rules import CameraRules, Line, Zone
+
+STAGES = ("filter", "track", "moved", "visits", "zones", "lines")
+RULES = CameraRules(
+    zones={
+        "left": Zone(((0, 0), (0.4, 0), (0.3, 1), (0, 1)), loiter=5),
+        "middle": Zone(((0.3, 0.3), (0.5, 0.2), (0.7, 0.3), (0.7, 0.8), (0.3, 0.8))),
+        "low": Zone(((0, 0.7), (1, 0.7), (1, 1), (0, 1))),
+    },
+    lines={"upright": Line(((0.5, 0), (0.5, 1))), "level": Line(((0, 0.5), (1, 0.5)))},
+)
+WEAK_BOXES = 10
+_SIZE = _WIDTH, _HEIGHT = 1280, 720
+_HALF_BOX = np.array([20, 50])
+_RATE, _FRAMES, _FRAMES_TO_SETTLE = 5, 200, 20
+
+
+def crowd(objects: int) -> list[list[Detection]]:
+    """Two in three walk in circles, and the rest stand. The detector misses one box in twenty, and adds weak ones."""
+    random = np.random.default_rng(0)
+    centres = random.uniform((150, 180), (_WIDTH - 150, _HEIGHT - 180), (objects, 2))
+    phases, radii = random.uniform(0, 2 * np.pi, objects), 120 * (np.arange(objects) % 3 > 0)
+    frames = []
+    for number in range(_FRAMES):
+        angles = phases + 0.6 * number / _RATE
+        places = centres + (radii * [np.cos(angles), np.sin(angles)]).T + random.normal(0, 1, (objects, 2))
+        scored = [(0.8, it) for it in places if random.random() > 0.05]
+        scored += [(0.3, it) for it in random.uniform(_HALF_BOX, _SIZE - _HALF_BOX, (WEAK_BOXES, 2))]
+        corners = [(score, np.concatenate([it - _HALF_BOX, it + _HALF_BOX]).tolist()) for score, it in scored]
+        frames.append([Detection("person", 0, score, tuple(box)) for score, box in corners])
+    return frames
+
+
+def milliseconds(stages: tuple[str, ...], objects: int, rounds: int) -> np.ndarray:
+    """For each frame, the least of its rounds."""
+    layout, random = FrameFormat("yuv420p", *_SIZE), np.random.default_rng(0)
+    frame = Frame(layout, tuple(random.integers(0, 256, shape, np.uint8) for shape in layout.plane_shapes))
+    frames, times = crowd(objects), np.empty((rounds, _FRAMES))
+    for row in times:
+        pipeline = default_pipeline(stages, RULES)
+        for number, detections in enumerate(frames):
+            started = time.thread_time()
+            scene_after(pipeline, number / _RATE, frame, detections)
+            row[number] = 1000 * (time.thread_time() - started)
+    return times.min(axis=0)[_FRAMES_TO_SETTLE:]

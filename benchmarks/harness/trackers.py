@@ -1,0 +1,67 @@
+"""sightd's tracker and its peers, each from the same shots to the boxes that it reports."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from benchmarks.harness.footage import default_pipeline
+from benchmarks.harness.mot import Identified, Shot
+from sightd.core.records import Detection, Findings, Frame
+from sightd.core.rules import CameraRules
+from sightd.plugins.pipeline import Pipeline, drive
+from sightd.plugins.scene import Scene
+
+THRESHOLD = CameraRules().threshold
+_NORFAIR_PATIENCE = 3.0
+"""Seconds, as sightd's default."""
+
+
+def scene_after(pipeline: Pipeline, time: float, frame: Frame, detections: list[Detection]) -> Scene:
+    steps = pipeline.steps(frame, 0, time, time)
+    return drive(steps, lambda look: Findings([it for it in detections if it.score >= look.threshold])).scene
+
+
+def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False) -> Iterator[Identified]:
+    pipeline = default_pipeline(["track"], CameraRules())
+    for shot in shots:
+        sightings = scene_after(pipeline, shot.time, shot.frame, shot.detections).sightings
+        yield [(it.track.id, it.box) for it in sightings if it.track and (it.track.confirmed or not confirmed_only)]
+
+
+def bytetrack(shots: Sequence[Shot]) -> Iterator[Identified]:
+    import supervision
+
+    # Its default match of 0.8 is too strict for these rates.
+    tracker = supervision.ByteTrack(
+        track_activation_threshold=THRESHOLD,
+        minimum_matching_threshold=0.9,
+        frame_rate=round(rate_of(shots)),
+    )
+    for shot in shots:
+        rows = np.array([(*it.box, it.score) for it in shot.detections]).reshape(-1, 5)
+        yield [(it.external_track_id, tuple(it.tlbr)) for it in tracker.update_with_tensors(rows)]
+
+
+def norfair(shots: Sequence[Shot]) -> Iterator[Identified]:
+    import norfair
+
+    frames = round(_NORFAIR_PATIENCE * rate_of(shots))
+    tracker = norfair.Tracker("iou", distance_threshold=0.8, hit_counter_max=frames, initialization_delay=1)
+    for shot in shots:
+        boxes = [norfair.Detection(np.reshape(it.box, (2, 2))) for it in shot.detections if it.score >= THRESHOLD]
+        # It also returns the objects that it only predicts, which would count against it.
+        seen = [it for it in tracker.update(boxes) if any(it.last_detection is box for box in boxes)]
+        yield [(it.id, tuple(it.last_detection.points.ravel())) for it in seen]
+
+
+def rate_of(shots: Sequence[Shot]) -> float:
+    return (len(shots) - 1) / (shots[-1].time - shots[0].time)
+
+
+TRACKERS = {
+    "sightd": sightd,
+    "sightd, confirmed only": partial(sightd, confirmed_only=True),
+    "ByteTrack": bytetrack,
+    "Norfair": norfair,
+}

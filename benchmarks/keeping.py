@@ -1,0 +1,77 @@
+"""What keeping events costs: on the event loop, in the outputs' threads, on the disk, and for a query."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import av
+
+from benchmarks.harness.report import describe_machine, print_heading, print_row
+from sightd.imaging.frames import frame_from_av
+from sightd.imaging.portrait import copy_frame, to_image, to_jpeg
+from sightd.plugins.event_book import EventBook
+from sightd.plugins.outputs.history import HistoryOptions
+from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events
+from sightd.plugins.outputs.keeping.store import Store, row_of
+from sightd.plugins.outputs.snapshots import SnapshotsOptions
+from sightd.plugins.scene import Track
+
+SIZES = ((640, 480), (1920, 1080), (3840, 2160))
+EVENTS = 100_000
+
+
+def least_ms(work: Callable[[], object]) -> str:
+    times = []
+    for _ in range(7):
+        started = time.thread_time()
+        work()
+        times.append(time.thread_time() - started)
+    return f"{1000 * min(times):.2f}"
+
+
+def pictures(video: Path) -> None:
+    side = SnapshotsOptions.longest_side
+    with av.open(video) as container:
+        decoded = next(container.decode(video=0))
+    print_heading("frame", "copy on the loop, ms", "JPEG in the thread, ms", "kB")
+    for width, height in SIZES:
+        frame = frame_from_av(decoded.reformat(width, height, "yuv420p"))
+        develop = partial(lambda copy: to_jpeg(to_image(copy, side)), copy_frame(frame, side))
+        copying = least_ms(partial(copy_frame, frame, side))
+        print_row((f"{width}x{height}", copying, least_ms(develop), len(develop()) // 1000))
+
+
+def history(path: Path) -> None:
+    book, now = EventBook("door", "benchmark"), time.time()
+    for number in range(EVENTS):
+        book.begin_frame(number, number, now - 60 * (EVENTS - number))
+        track = Track(number, "person", 0, 0.8125, (412.25, 96.75, 598.25, 655.75), number, number, confirmed=True)
+        book.note("line", track, line="gate", direction="left")
+    store = Store(path, HistoryOptions.max_days, HistoryOptions.max_megabytes)
+    store.write([row_of(it) for it in book.end_frame([])])
+    store.close()
+    queries = (
+        partial(find_events, path, Selection(), 50),
+        partial(count_events, path, Selection(since=now - 86_400)),
+        partial(count_events, path, Selection()),
+    )
+    print_heading("events", "bytes each", "the last 50, ms", "a day's counts, ms", "all counts, ms")
+    print_row((EVENTS, path.stat().st_size // EVENTS, *map(least_ms, queries)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("video", type=Path, help="its first frame is scaled to each size")
+    arguments = parser.parse_args()
+    print(describe_machine(), end="\n\n")
+    pictures(arguments.video)
+    print()
+    with tempfile.TemporaryDirectory() as folder:
+        history(Path(folder) / "history.db")
+
+
+if __name__ == "__main__":
+    main()
