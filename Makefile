@@ -5,6 +5,8 @@ PINS ?=
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/native/csrc/*)
 WHEEL_MACHINES ?= x86_64 aarch64
+# The tests start hundreds of processes, and each would compile sightd anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-rigs lint wheels env clean
 
@@ -17,7 +19,7 @@ test: env
 
 # A file at a time for each of two processes, in the order that tests/rigs/conftest.py gives. The libraries get one
 # thread, since theirs spin while they wait for a core.
-test-rigs: env
+test-rigs: $(VENV)/installed-rigs
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder \
 	    -m "rig and not gpu" $(PYTEST_FLAGS)
 
@@ -52,6 +54,10 @@ $(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/pip
 $(VENV)/installed-dev: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[dev]" $(foreach pin,$(PINS),"$(pin)")
 	@touch $@ $(VENV)/installed
+
+$(VENV)/installed-rigs: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet --editable ".[rigs]"
+	@touch $@
 
 clean:
 	rm -rf $(VENV) .rigs build dist src/*.egg-info backends/native/*.so
