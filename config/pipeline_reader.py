@@ -30,7 +30,7 @@ class PipelineReader:
     def __init__(self, document: Document, load_stage: Callable[[str], Any], top_level: Entry | None) -> None:
         self._document, self._load = document, load_stage
         unnamed = replace(document.root, value=None, name="pipeline")
-        self._common = self._changed({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level)
+        self._common = self._changed({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level, is_common=True)
 
     def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
         stages: list[Plugin] = []
@@ -52,13 +52,16 @@ class PipelineReader:
     def roles(self, stages: Collection[Plugin]) -> set[str]:
         return {role for it in stages for role in (it.name, getattr(self._load(it.name), "replaces", it.name))}
 
-    def _changed(self, plan: Plan, entry: Entry | None) -> Plan:
+    def _changed(self, plan: Plan, entry: Entry | None, *, is_common: bool = False) -> Plan:
         if entry is None or entry.value is None:
             return plan
         if isinstance(entry.value, dict):
             for name, written in entry.value.items():
                 with self._document.blame(written):
                     plan = self._with_stage(plan, name, written)
+                    # Tuning a default stage for all cameras does not force it on those that cannot use it.
+                    if is_common and name in DEFAULT_STAGES and isinstance(written.value, dict):
+                        plan[name] = replace(plan[name], is_on=None)
             return plan
         if isinstance(entry.value, list):
             return self._listed(entry.value, plan)
@@ -91,7 +94,7 @@ class PipelineReader:
             place = names.index(replaced)
             steps[place] = replaced, replace(plan[replaced], is_on=False)
         else:
-            followers = (_FIRST_TO_MAKE_EVENTS, *getattr(stage, "precedes", ()))
+            followers = (*_usual_followers(name), *getattr(stage, "precedes", ()))
             usual = min((names.index(it) for it in followers if it in plan), default=len(names))
             place = max([usual, *(names.index(it) + 1 for it in getattr(stage, "needs", ()) if it in plan)])
         steps.insert(place, (name, step))
@@ -104,3 +107,7 @@ class PipelineReader:
         if switch is None:
             options = options | self._document.mapping(written)
         return _Step(replace(written, value=options), is_on=switch is not False)
+
+
+def _usual_followers(name: str) -> tuple[str, ...]:
+    return DEFAULT_STAGES[DEFAULT_STAGES.index(name) + 1 :] if name in DEFAULT_STAGES else (_FIRST_TO_MAKE_EVENTS,)

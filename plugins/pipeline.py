@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sightd.core import limits
 from sightd.core.messages import Message
-from sightd.core.records import Findings, Frame, Rectangle, Size
+from sightd.core.records import Box, Findings, Frame, Rectangle, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.event_book import EventBook
 from sightd.plugins.protocols import Stage
@@ -67,7 +67,8 @@ class Pipeline:
         size, book = frame.format.upright_size, self.continuity.events
         ended = self.interrupt("resized", wall_time) if self._size not in (None, size) else []
         self._size = size
-        scene = Scene(frame, time, book, self.continuity.track_ids.__next__, network_size, must_look=self._look_again)
+        new_id = self.continuity.track_ids.__next__
+        scene = Scene(frame, time, book, new_id, network_size, must_look=self._look_again, last_boxes=self._last_boxes)
         for name, stage in self._stages:
             if prepare := getattr(stage, "prepare", None):
                 with self._guarding(name):
@@ -89,7 +90,7 @@ class Pipeline:
         for weak in [it for it in scene.sightings if it.weak]:
             scene.reject(weak, "threshold", self._too_weak(weak))
         scene.sightings.sort(key=lambda it: -it.score)
-        self._look_again = scene.look_again
+        self._look_again, self._last_boxes = scene.look_again, [it.box for it in scene.sightings]
         return Outcome(scene, ended + book.end_frame(scene.tracks), crops, self._findings.invalid_boxes)
 
     def interrupt(self, reason: str, wall_time: float) -> list[Message]:
@@ -119,6 +120,7 @@ class Pipeline:
         floors = (getattr(stage, "least_score", 1.0) for _, stage in self._stages)
         self._least_score = min([self.rules.lowest_threshold, *floors])
         self._size, self._findings, self._look_again = None, Findings([]), True
+        self._last_boxes: list[Box] = []
 
     def _take_looks(self, looks: Looks, crops: list[Rectangle]) -> Generator[Look, Findings | None, None]:
         found: list[Sighting] | None = None

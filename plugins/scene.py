@@ -70,6 +70,8 @@ class Scene:
     """The detector's input. None if the model is a classifier, which cannot place what it finds."""
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
+    last_boxes: list[Box] = field(default_factory=list)
+    """Those that passed every stage at the frame before."""
     look_again: bool = False
     skipped: bool = False
     """The detector does not run, and `sightings` holds what it found when it last did."""

@@ -39,7 +39,7 @@ class MovedStage:
         self._distance, self._rule_for = options.distance, camera.rule_for
         self._has_work = any(rule.must_move for rule in (camera.other_labels, *camera.label_rules.values()))
         self._rests: dict[int, _Rest | None] = {}
-        """None for a track that has moved."""
+        """None for a track that has moved, or that has arrived under a label that need not."""
 
     def process(self, scene: Scene) -> None:
         if not self._has_work:
@@ -48,6 +48,7 @@ class MovedStage:
         self._rests = {track.id: self._rest_of(track, scene) for track in scene.tracks}
         still = {it.id: rest for it in scene.tracks if (rest := self._rests[it.id]) and self._must_move(it.label)}
         scene.tracks = [track for track in scene.tracks if track.id not in still]
+        self._rests |= {track.id: None for track in scene.tracks if track.confirmed}
         for sighting in scene.sightings:
             if sighting.track is None:
                 # A weak one is left for the threshold, which is the plainer reason.

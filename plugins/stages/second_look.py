@@ -5,11 +5,12 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
+from sightd.core import limits
 from sightd.core.overlap import ious, shares
 from sightd.core.records import Box, Rectangle, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.scene import Looks, Scene, Sighting
-from sightd.plugins.stages.cropping.merge import MOST_SIGHTINGS, NEAR, RULE, flaw_of, is_cut, is_large, merge
+from sightd.plugins.stages.cropping.merge import NEAR, RULE, flaw_of, is_cut, is_large, merge
 from sightd.plugins.stages.cropping.planner import CropPlanner
 from sightd.plugins.stages.gating.background import ABSORB_SECONDS
 
@@ -46,6 +47,7 @@ class _Known:
 class SecondLookStage:
     Options = SecondLookOptions
     needs = ("motion",)
+    precedes = ("filter", "track")
 
     def __init__(self, options: SecondLookOptions, camera: CameraRules) -> None:
         self._most_crops = options.crops
@@ -118,7 +120,7 @@ class SecondLookStage:
             for it, share, overlap in zip(large, moving, stayed, strict=True)
             if share > _LEAST_MOVING or (it.label == "person" and overlap > 0.6)
         ]
-        self._explaining = (recent + movers)[-MOST_SIGHTINGS:]
+        self._explaining = (recent + movers)[-limits.MAX_DETECTIONS :]
         explained = shares(scene.motion, [_grown(box) for _, box in self._explaining]).max(axis=1, initial=0)
         return [box for box, share in zip(scene.motion, explained, strict=True) if share < 0.4]
 
@@ -172,7 +174,7 @@ class SecondLookStage:
             for it in added
             if it in matches and (not it.weak or matches[it])
         ]
-        self._known = (seen + unmet)[:MOST_SIGHTINGS]
+        self._known = (seen + unmet)[: limits.MAX_DETECTIONS]
         # The gate must not freeze a picture in which one of them is in doubt.
         scene.look_again |= len(repeats) < len(sought)
 

@@ -2,6 +2,7 @@
 
 import math
 
+from sightd.core import limits
 from sightd.core.overlap import iou
 from sightd.core.records import Box
 from sightd.core.rules import CameraRules
@@ -14,7 +15,6 @@ from sightd.plugins.stages.tracking.parking import remember_places
 from sightd.plugins.stages.tracking.target import Target
 from sightd.plugins.stages.tracking.tracker import RULE, Claims, Tracker
 
-MOST_SIGHTINGS = 100
 _REPEAT_IOU = 0.3
 _LOOKS_AFTER_A_MISS = 2
 
@@ -30,8 +30,10 @@ class TrackStage:
         """What the last real look showed, less the forecasts."""
 
     def process(self, scene: Scene) -> None:
+        is_doubtful = False
         if scene.skipped:
             claims = self._repeat(scene)
+            is_doubtful = not self._remember_new_places(scene, claims)
         else:
             claims = self._tracker.look(scene, [it for it in scene.sightings if not it.weak or self._is_usable(it)])
         self._tracker.forget(scene)
@@ -42,7 +44,7 @@ class TrackStage:
         # Looks that lead to a confirmation are free, however many the options call for.
         is_free = wanted and any(map(is_on_course, targets))
         scene.look_again |= is_free
-        self._budget.ask(scene, wanted=wanted and not is_free)
+        self._budget.ask(scene, wanted=(wanted or is_doubtful) and not is_free)
 
     def _is_usable(self, weak: Sighting) -> bool:
         return weak.score >= self._options.weak_share * self._camera.threshold_for(weak.label)
@@ -59,12 +61,19 @@ class TrackStage:
             elif not target.is_trusted(scene.time):
                 continue
             claims[target] = sighting or target.held_sighting(box)
-        if unknown := [it for it in claims if not it.misses and it.stand.settled and not it.stand.place]:
-            remember_places(unknown, Pixels(scene.frame), scene.time, self._tracker.scenery)
         return claims
 
+    def _remember_new_places(self, scene: Scene, claims: Claims) -> bool:
+        """False if one looks like bare ground: an object that is too faint for the gate may have gone since."""
+        if not (unknown := [it for it in claims if not it.misses and it.stand.settled and not it.stand.place]):
+            return True
+        pixels, scenery = Pixels(scene.frame), self._tracker.scenery
+        filled = [it for it in unknown if not scenery.shows_through(it.stand.box, pixels)]
+        remember_places(filled, pixels, scene.time, scenery)
+        return len(filled) == len(unknown)
+
     def _publish(self, scene: Scene, claims: Claims) -> None:
-        room = MOST_SIGHTINGS - sum(not it.weak for it in scene.sightings)
+        room = limits.MAX_DETECTIONS - sum(not it.weak for it in scene.sightings)
         present = set(scene.sightings)
         scene.tracks = []
         for target in self._tracker.targets:

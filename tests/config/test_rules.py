@@ -66,6 +66,9 @@ def test_a_labels_rule_goes_over_the_one_for_any(load):
         ("pipeline: {filter: on}", "pipeline: [track, visits]", ["filter", "track", "visits"]),
         ("pipeline: {track: on}", "pipeline: [filter, track]", ["filter", "track"]),
         ("pipeline: {track: on}", "pipeline: off", ["track"]),
+        ("pipeline: {second_look: on, motion: on}", "pipeline: [filter, track]", DEFAULT[:4]),
+        ("pipeline: {motion: on, second_look: on, moved: on}", "pipeline: [track]", [*DEFAULT[:2], *DEFAULT[3:5]]),
+        ("pipeline: {motion: off}", "pipeline: {second_look: {crops: 1}}", DEFAULT[2:]),
     ],
 )
 def test_which_stages_run(load, keys, top, expected):
@@ -74,6 +77,8 @@ def test_which_stages_run(load, keys, top, expected):
 
 def test_each_picture_is_analysed_unless_the_gate_is_asked_for(load):
     assert names(load(source="one.jpg")) == DEFAULT[2:]
+    tuned = "pipeline: {motion: {look_every: 5}, second_look: {crops: 1}}"
+    assert names(load(top=tuned, source="one.jpg")) == DEFAULT[2:]
     assert names(load("pipeline: {motion: on}", source="one.jpg"))[0] == "motion"
 
 
@@ -116,6 +121,8 @@ def test_a_cameras_options_go_over_the_top_levels(load, own):
         ("pipeline:\n  motion: maybe", "6: .*expected keys with values"),
         ("pipeline:\n- visits\n- track", '6: .*"visits" needs "track" before it'),
         ("pipeline:\n- track\n- filter", '7: .*"filter" must come before "track"'),
+        ("pipeline: [motion, filter, second_look]", '5: .*"second_look" must come before "filter"'),
+        ("pipeline: [motion, track, second_look]", '5: .*"second_look" must come before "track"'),
         ("pipeline: [track, lines, moved]", '5: .*"moved" must come before "lines"'),
         ("pipeline:\n- track\n- track", "7: .*listed twice"),
         ("pipeline:\n- motion:\n  look_every: 1", "6: .*options indented under it"),

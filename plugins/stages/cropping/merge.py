@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sightd.core import limits
 from sightd.core.overlap import overlaps_among, table
 from sightd.core.records import Box, Rectangle, Size
 from sightd.plugins.scene import Scene, Sighting
 
 RULE = "second_look"
-MOST_SIGHTINGS = 100
 NEAR = 0.25
 """Boxes that overlap by more may show one object."""
 _GOOD_AREA = 36 * 36
@@ -65,7 +65,7 @@ def merge(scene: Scene, network: Size, views: Sequence[Sequence[Sighting]]) -> l
     rivals = (sources != sources[:, None]) & (alike | (overlap > _SAME_BY_ANOTHER_NAME))
 
     scene.sightings, kept = list(sightings), np.zeros(len(sightings), np.bool_)
-    room = MOST_SIGHTINGS
+    room = limits.MAX_DETECTIONS
     for index, sighting in enumerate(sightings):
         if (better := rivals[index] & kept).any():
             other = int(better.argmax())
@@ -73,7 +73,7 @@ def merge(scene: Scene, network: Size, views: Sequence[Sequence[Sighting]]) -> l
             reason = f"{inside[index, other]:.0%} of it lies in a {sightings[other].label} that {where} shows better"
             scene.reject(sighting, RULE, reason)
         elif not room:
-            scene.reject(sighting, RULE, f"the frame already has {MOST_SIGHTINGS} better boxes")
+            scene.reject(sighting, RULE, f"the frame already has {limits.MAX_DETECTIONS} better boxes")
         else:
             kept[index], room = True, room - 1
     return [it for (view, it), stays in zip(entries, kept, strict=True) if view and stays]

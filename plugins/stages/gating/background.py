@@ -17,6 +17,7 @@ class Background:
     def __init__(self, picture: Shorts, time: float) -> None:
         self._mean, self._time = picture.astype(np.float32), time
         self._last_clear = np.full(picture.shape[1:], time)
+        self._moving: Mask | None = None
 
     @property
     def picture(self) -> Shorts:
@@ -26,7 +27,7 @@ class Background:
         """Moving cells are left out, so that a passer-by leaves no trail."""
         weight: np.float32 | Floats
         weight = np.float32(-math.expm1((self._time - time) / _DRIFT_SECONDS))
-        self._time = time
+        self._time, self._moving = time, None
         if moving is None:
             self._last_clear.fill(time)
         else:
@@ -34,7 +35,12 @@ class Background:
             weight = ~moving * weight
             weight[stayed & moving] = 1
             self._last_clear[stayed | ~moving] = time
+            self._moving = moving & ~stayed
         step = picture.astype(np.float32)
         step -= self._mean
         step *= weight
         self._mean += step
+
+    def learn_again(self, picture: Shorts, time: float) -> None:
+        """From a picture that is like the last, so that what differed then differs still."""
+        self.learn(picture, time, self._moving if self._moving is not None and self._moving.any() else None)

@@ -36,10 +36,10 @@ class Change:
 
 
 class Comparer:
-    """`strictness` multiplies the thresholds, and only `watched` cells count."""
+    """`strictness` multiplies the thresholds, and light and noise are measured on the `watched` cells."""
 
     def __init__(self, first: Shorts, watched: Mask, strictness: float) -> None:
-        self._watched, self._strictness = watched, strictness
+        self._strictness = strictness
         cells = np.flatnonzero(watched)
         # By the golden ratio, so that the samples never line up in columns.
         spread = np.sort(np.arange(_SAMPLES) * 0.6180339887 % 1)
@@ -82,7 +82,7 @@ class Comparer:
             over |= (plane > noise + slack) & (plane > local + slack)
             thresholds.append(noise + slack)
         return Change(
-            over.reshape(self._watched.shape) & self._watched,
+            over.reshape(picture.shape[1:]),
             thresholds[0] / LEVEL,
             light / LEVEL,
             _colour_switched(before[1:], before[1:] + moved[1:]),

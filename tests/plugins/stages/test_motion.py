@@ -167,6 +167,17 @@ def test_whoever_stays_joins_the_background_by_the_clock(rate):
     assert max(it.time for it in scenes if not it.skipped) == pytest.approx(4.25, abs=0.3)
 
 
+def test_a_slight_change_joins_the_background_while_frames_are_skipped():
+    still = np.full((360, 640, 3), 110, np.uint8)
+    scenes = watch([still] * 10 + [with_box(still, (300, 200, 315, 240))] * 55)
+    assert [(it.time, bool(it.motion)) for it in scenes if not it.skipped] == [(0, False), (2, True), (12, False)]
+
+
+def test_at_a_low_rate_the_frame_after_motion_is_looked_at_and_says_so():
+    scenes = watch([yard()] * 2 + [with_box(yard(), (90, 40, 120, 70)), yard()], rate=0.5)
+    assert scenes[-1].remarks[0].reason == "the frame before had motion"
+
+
 def test_a_skipped_frame_repeats_who_was_there():
     pipeline = pipeline_of("motion")
     show(pipeline, 0, [found((10, 10, 50, 90))])

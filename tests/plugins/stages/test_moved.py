@@ -89,3 +89,10 @@ def test_what_a_still_box_did_on_a_line_is_not_counted_when_it_moves():
     for box in [WHOLE, (340, 200, 400, 300)] * 3 + [WHOLE, (50, 200, 250, 300)]:
         script.hold(Seen(box), 1)
     assert script.told("kind") == ["visit"]
+
+
+def test_what_has_arrived_under_another_label_stays():
+    script = script_of()
+    for label in ("person", "dog", "person", "dog"):
+        script.hold(at(0.5, label=label), 2)
+    assert script.told("phase", "label") == [("start", "dog"), ("update", "person"), ("update", "dog")]

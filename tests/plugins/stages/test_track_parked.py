@@ -199,3 +199,32 @@ def test_behind_the_gate_it_stays_present_though_the_rare_looks_miss_it():
     assert all([it.track.id for it in scene.sightings] == [1] for scene in scenes)
     assert 0.9 <= np.mean([it.skipped for it in scenes]) < 1
     street.assert_leaves_once()
+
+
+RIGHT_HALF = ((0.5, 0), (1, 0), (1, 1), (0.5, 1))
+
+
+@pytest.mark.parametrize("gate", [{"masks": (RIGHT_HALF,)}, {"min_area": 0.5, "look_every": 2}])
+def test_one_that_drives_off_where_the_gate_does_not_watch_is_followed_and_ends(gate):
+    street = Street(("motion", gate), "track")
+    street.wait(3, [])
+    boxes = [[it.box[0] for it in street.show([(CAR, x)]).sightings] for x in range(0, 190, 10)]
+    assert boxes[-8:] == [[x] for x in range(110, 190, 10)]
+    street.wait(5, [])
+    assert [it["phase"] for it in street.events] == ["start", "end"]
+
+
+def test_one_that_the_gate_cannot_see_go_is_not_kept_by_its_bare_ground():
+    class Blind:
+        def prepare(self, scene):
+            scene.skipped = scene.time > 6 and scene.time % 10 > 0
+
+        def process(self, scene):
+            pass
+
+    street = Street(lambda _: Blind(), "track")
+    street.wait(3, [])
+    for x in range(0, 140, 20):
+        street.show([(CAR, x)])
+    street.wait(8, [])
+    assert [it["phase"] for it in street.events] == ["start", "end"]
