@@ -1,5 +1,6 @@
 """The detector for callers of DeepStack's and CodeProject.AI's HTTP interface."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -69,6 +70,8 @@ class DeepstackOutput:
         return self._desk.lost
 
     def open(self) -> None:
+        # Pillow would log its remarks on callers' pictures. Threads decode them, so no narrower filter is safe.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
         options = self._options
         self._desk = Desk("deepstack", options, self.host)
         self._vision = Vision(self._desk, options.api_key, options.max_detections)

@@ -12,8 +12,8 @@ class Missed:
 
     def note(self, kind: str) -> bool:
         """Whether it is lost. Any other is soon sent anew."""
-        # It lists the open events, and so makes up for a start or an end.
-        self._needs_hello |= kind in ("hello", "event")
+        # It lists each camera's state and open events, and so makes up for a change in either.
+        self._needs_hello |= kind in ("hello", "event", "camera")
         is_lost = kind in ("detections", "event", "camera")
         self._count += is_lost
         return is_lost

@@ -122,19 +122,20 @@ async def until_subscribers(output, count):
         await asyncio.sleep(0.01)
 
 
-def test_a_reader_that_never_reads_costs_bounded_memory_and_gets_the_hello_that_it_missed(path):
+@pytest.mark.parametrize(("news", "counted"), [(HELLO, 0), (message("camera", camera="door", state="offline"), 1)])
+def test_a_reader_that_never_reads_costs_bounded_memory_and_gets_a_hello_for_the_news_it_missed(path, news, counted):
     async def scenario():
         async with serving(path) as output:
             deaf = sightd.subscribe(path)
             await until_subscribers(output, 1)
             for seq in range(5000):
                 output.publish(message("detections", seq=seq, filler="x" * 1000))
-            output.publish(HELLO)
+            output.publish(news)
             (subscriber,) = output._subscribers
             assert subscriber.transport.get_write_buffer_size() < MAX_UNREAD_BYTES + 2000
             assert next(deaf) == HELLO
             *received, gap = await asyncio.to_thread(list, itertools.takewhile(lambda it: it != HELLO, deaf))
-            assert gap == message("gap", missed=5000 - len(received))
+            assert gap == message("gap", missed=5000 + counted - len(received))
 
     asyncio.run(scenario())
 

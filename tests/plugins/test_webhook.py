@@ -251,6 +251,21 @@ def test_https_needs_a_certificate_that_is_trusted_and_names_the_host(down, tmp_
     assert down.events() == [7]
 
 
+@pytest.mark.parametrize(
+    ("choice", "advice"),
+    [
+        ({"kinds": ("zones",)}, 'kinds: .*did you mean "zone"'),
+        ({"kinds": ("visit",), "zones": ("porch",)}, 'zones: "kinds" .* add "zone"'),
+        ({"phases": ("start",), "zones": ("porch",), "lines": ("gate",)}, 'lines: "phases" .* add "instant"'),
+        ({"kinds": ("loiter",), "phases": ("instant",)}, 'kinds: "phases" .* add "start"'),
+    ],
+)
+def test_a_choice_that_nothing_can_match_is_refused_unless_a_plugins_kind_may(choice, advice):
+    with pytest.raises(ValueError, match=advice):
+        WebhookOptions(Secret("http://127.0.0.1:9/"), **choice)
+    assert WebhookOptions(Secret("http://127.0.0.1:9/"), **choice | {"kinds": ("fall",)}).kinds == ("fall",)
+
+
 def test_a_misspelt_name_is_refused_at_its_line(tmp_path):
     (tmp_path / "c.yaml").write_text(
         "cameras: {door: {source: 'demo:photos', labels: [person], zones: {porch: [[0, 0], [1, 0], [1, 1]]}}}\n"

@@ -41,6 +41,7 @@ def test_both_get_what_the_socket_gets_once_through_an_outage_reloads_and_a_stop
             assert "reloaded" in daemon.reload()
             heard += [daemon.expect("event", phase=phase, label="person") for phase in ("end", "start")]
         server.come_up()
+        wait_for(lambda: heard[-1] in server.events())
         daemon.process.send_signal(signal.SIGTERM)
         heard.append(daemon.expect("event", reason="stopped", label="person"))
         assert daemon.process.wait(DEADLINE) == 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import signal
 import socket
@@ -101,6 +102,20 @@ def test_an_event_never_overtakes_the_states_that_it_changed(broker, boards):
         total = int(payload) if topic == TOTAL else total
         told += topic == CROSSINGS
         assert told <= total
+
+
+def test_counts_are_repeated_before_home_assistant_drops_them(broker, boards, monkeypatch):
+    usual = session.REPEAT_SECONDS
+    monkeypatch.setattr(session, "REPEAT_SECONDS", 0.02)
+    watcher = broker.start().watch()
+    boards().add(broker.port)
+    watcher.expect(STATUS, b"online")
+    configs = [json.loads(payload) for topic, payload in watcher.now.items() if topic.endswith("/config")]
+    expiring = [it for it in configs if "expire_after" in it]
+    assert [it.get("device_class") for it in expiring] == ["occupancy", None] * 4
+    assert all(it["expire_after"] > 2 * usual for it in expiring)
+    wait_for(lambda: all(len(watcher.on(it["state_topic"])) > 3 for it in expiring))
+    assert watcher.on(TOTAL) == [b"0"]
 
 
 def test_a_retained_command_does_not_act_again_and_junk_does_nothing(broker, boards):
@@ -353,13 +368,22 @@ def guard(broker, *rights):
     return broker.start(f"password_file {broker.password_file('cam', 'sesame')}", f"acl_file {broker.folder}/acl")
 
 
-def test_the_documented_rights_are_enough(broker, boards):
+@pytest.mark.parametrize("right", ["read #", "write homeassistant/#"])
+def test_a_user_without_rights_for_entities_is_told(broker, boards, right, caplog):
+    guard(broker, "readwrite sightd/#", right)
+    boards().add(broker.guarded_port, username="cam", password=Secret("sesame"))
+    assert "let this user read and write homeassistant/+/sightd-pi/#" in wait_for(lambda: errors(caplog))[0]
+
+
+def test_the_documented_rights_are_enough(broker, boards, caplog):
     watcher = guard(
         broker, "readwrite sightd/pi/#", "readwrite homeassistant/+/sightd-pi/#", "read homeassistant/status"
     ).watch()
-    boards().add(broker.guarded_port, username="cam", password=Secret("sesame"))
+    board = boards().add(broker.guarded_port, username="cam", password=Secret("sesame"))
     watcher.expect(STATUS, b"online")
     assert sum(topic.endswith("/config") for topic in watcher.now) == 16
+    board.stop()
+    assert not errors(caplog)
 
 
 @pytest.mark.parametrize("right", ["readwrite other/#", "write sightd/#"])
@@ -378,6 +402,36 @@ def test_a_port_that_speaks_something_else(boards, caplog, monkeypatch):
         assert "no MQTT answer; check port" in wait_for(lambda: errors(caplog))[0]
 
 
+def occupancy_shown(watcher):
+    """Each state that Home Assistant would go through, with None for unavailable."""
+    now, shown = {}, []
+    for topic, payload, _ in list(watcher.heard):
+        now[topic] = payload
+        is_available = now.get(STATUS) == now.get(f"{BASE}/available") == b"online"
+        shown.append(now[f"{BASE}/count"] != b"0" if is_available else None)
+    return [state for state, _ in itertools.groupby(shown)]
+
+
+def test_a_camera_that_stops_looking_never_says_that_nobody_is_there(broker, tmp_path):
+    Image.fromarray(scene("red")).save(tmp_path / "red.png")
+    model, watcher = write_toy_model(tmp_path), broker.start().watch()
+    outputs = {"mqtt": {"host": "127.0.0.1", "port": broker.port, "node": "pi"}}
+    camera = {"source": "red.png", "loop": True, "fps": 20}
+    with running_daemon(tmp_path, model, {"door": camera}, outputs=outputs) as daemon:
+
+        def switch_off():
+            watcher.say(f"{BASE}/detection/set", "OFF")
+            watcher.expect(f"{BASE}/detection", b"OFF")
+            watcher.say(f"{BASE}/detection/set", "ON")
+
+        for interrupt in (switch_off, daemon.process.terminate):
+            wait_for(lambda: occupancy_shown(watcher)[-1:] == [True])
+            before = len(occupancy_shown(watcher))
+            interrupt()
+            assert wait_for(lambda before=before: occupancy_shown(watcher)[before:])[0] is None
+        watcher.expect(STATUS, b"offline")
+
+
 def test_the_real_daemon_through_a_switch_a_kill_and_a_reload(broker, tmp_path):
     Image.fromarray(scene("red")).save(tmp_path / "red.png")
     model, watcher = write_toy_model(tmp_path), broker.start().watch()
@@ -390,9 +444,10 @@ def test_the_real_daemon_through_a_switch_a_kill_and_a_reload(broker, tmp_path):
         assert watcher.now[TOTAL] == b"0"
         watcher.say(f"{BASE}/detection/set", "OFF")
         watcher.expect(f"{BASE}/detection", b"OFF")
-        assert (watcher.now[f"{BASE}/count"], watcher.now[f"{BASE}/available"]) == (b"0", b"offline")
+        watcher.expect(f"{BASE}/count", b"0")
         watcher.say(f"{BASE}/detection/set", "ON")
         watcher.expect(f"{BASE}/count", b"1")
+        watcher.expect(f"{BASE}/available", b"online")
     watcher.expect(STATUS, b"offline")
     Image.fromarray(scene("red") * 0).save(tmp_path / "red.png")
     with running_daemon(tmp_path, model, {"door": camera}, outputs=outputs) as daemon:

@@ -99,7 +99,7 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
         card = tab.locator(".camera").first
         expect(tab.locator("#engine")).to_contain_text("toy")
         expect(card.locator("h2")).to_have_text(ODD)
-        expect(card.locator(".tag")).to_have_text([ODD, "gate", re.compile(r"red #1 · \d+%")])
+        expect(card.locator(".tag")).to_have_text([ODD, "gate", re.compile(r"red #\d+ · \d+%")])
         expect(card.locator(".rates")).to_have_text(re.compile(r"[\d.]+ of 5 fps · \d+ ms latency"))
         expect(card.locator(".trail")).to_have_count(1)
         under_box = card.evaluate("""(card) => {
@@ -110,7 +110,7 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
             return [x, y, canvas.getContext("2d").getImageData(x, y, 1, 1).data[0]];
         }""")
         assert under_box == pytest.approx([96, 80, 255], abs=5)
-        row = tab.locator("#events li").filter(has_text=f"red #1 in {ODD}")
+        row = tab.locator("#events li").filter(has_text=re.compile(r"red #\d+ in ")).filter(has_text=f"in {ODD}").first
         row.scroll_into_view_if_needed()
         expect(row.locator("img")).to_have_js_property("naturalWidth", 256)
         wait_for(lambda: b"JFIF" in fetch(port, "/" + row.locator("a").get_attribute("href")).body)

@@ -10,6 +10,8 @@ from sightd.plugins.outputs.mqtt.view import PICTURE, View, directions_of
 _Entity = tuple[str, str, str, dict[str, Any]]
 """Its component, its topic below the camera's, its name, and its own settings."""
 
+EXPIRY_SECONDS = 180
+"""A broker that crashes sends no will, and may come back with an "online" that it had saved."""
 _PHASES = ["start", "update", "end"]
 _IS_OCCUPIED = "{{ 'ON' if value | int(0) > 0 else 'OFF' }}"
 
@@ -33,6 +35,7 @@ def configs_of(view: View, node: str, prefix: str, version: str, *, has_picture:
     while_looking = {
         "availability": [{"topic": f"{ROOT}/{node}/status"}, {"topic": f"{base}/available"}],
         "availability_mode": "all",
+        "expire_after": EXPIRY_SECONDS,
     }
     entities = [*_occupancies(view, while_looking), *_lines(view), *_events(view), *_controls(base)]
     if has_picture:

@@ -51,6 +51,11 @@ class Notices:
             wanted |= {f"{self.base}/{view.slug}/{path}": text.encode() for path, text in view.states().items()}
         return wanted
 
+    def expiring(self) -> list[str]:
+        """The states that Home Assistant drops unless they are repeated."""
+        views = self._journal.views.values() if self._options.discovery else ()
+        return [f"{self.base}/{view.slug}/{path}" for view in views for path in view.counts()]
+
     def pictures(self) -> dict[str, bytes]:
         views = self._journal.views.values() if self._options.pictures else ()
         return {f"{self.base}/{view.slug}/{PICTURE}": view.picture for view in views if view.picture}

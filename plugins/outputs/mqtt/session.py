@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS
 from sightd.plugins.outputs.mqtt.faults import BrokerError
 from sightd.plugins.outputs.mqtt.journal import Journal
 from sightd.plugins.outputs.mqtt.link import Heard, Link
@@ -14,6 +15,7 @@ from sightd.plugins.outputs.mqtt.survey import Survey
 
 # After a broker's restart Home Assistant tries every 10 seconds, and would miss events sent before it is back.
 HOLD_SECONDS = 15.0
+REPEAT_SECONDS = EXPIRY_SECONDS / 3
 _COMMANDS = {b"ON": True, b"OFF": False}
 
 
@@ -27,7 +29,7 @@ class Session:
         self._status, self._birth = f"{notices.base}/status", f"{options.discovery_prefix}/status"
         self._told: dict[str, bytes | None] = {}
         self._must_repeat = self._was_declared_dead = self._is_ending = False
-        self._held_until = 0.0
+        self._held_until = self._counts_due = 0.0
 
     def end(self) -> None:
         """`run` returns once all is delivered."""
@@ -44,6 +46,8 @@ class Session:
             await self._take_stock()
             if self._survey.is_outranked:
                 await link.leave()
+            elif self._options.discovery:
+                await self._survey.check_discovery(self._options.discovery_prefix)
             while not self._survey.is_outranked:
                 journal.has_changed, is_last = False, self._is_ending
                 # Chosen before the states are, so that whoever hears an event finds its counts already there.
@@ -56,8 +60,7 @@ class Session:
                     await link.deliver([(self._status, b"offline")], retain=True)
                     await link.leave()
                     return
-                held = self._held_until - time.monotonic()
-                await link.until(self._has_work, held if held > 0 else None)
+                await link.until(self._has_work, self._seconds_until_due())
                 if self._was_declared_dead:
                     await self._take_stock()
             # If it had begun to report, its will now makes the other daemon take stock again.
@@ -68,6 +71,10 @@ class Session:
     def _has_work(self) -> bool:
         return self._journal.has_changed or self._is_ending or self._survey.is_outranked or self._may_send_events()
 
+    def _seconds_until_due(self) -> float:
+        now = time.monotonic()
+        return (min(self._held_until, self._counts_due) if self._held_until > now else self._counts_due) - now
+
     async def _take_stock(self) -> None:
         self._was_declared_dead = False
         self._told = dict.fromkeys(await self._survey.leftovers(self._options.discovery_prefix))
@@ -76,6 +83,9 @@ class Session:
     async def _send_states(self) -> None:
         if self._must_repeat:
             self._must_repeat, self._told = False, dict.fromkeys(self._told)
+        if time.monotonic() >= self._counts_due:
+            self._counts_due = time.monotonic() + REPEAT_SECONDS
+            self._told |= dict.fromkeys(self._notices.expiring())
         # "online" comes last, or a state from before a crash would show for a moment.
         wanted = self._notices.states() | {self._status: b"online"}
         pictures = self._notices.pictures()

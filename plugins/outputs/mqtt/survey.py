@@ -30,12 +30,15 @@ class Survey:
         self._found: dict[str, bytes] | None = None
         self._room = _MOST_BYTES
         self._asked, self._echo = 0, b""
+        self._unheard: str | None = None
 
     def hear(self, message: Heard) -> None:
         if message.is_replay:
             if self._found is not None and (size := len(message.topic) + len(message.payload)) <= self._room:
                 self._found[message.topic] = message.payload
                 self._room -= size
+        elif message.topic == self._unheard:
+            self._unheard = None
         elif message.topic == self._claim:
             theirs, ours = message.payload.partition(b" ")[0], self._journal.run.encode()
             if theirs == ours:
@@ -66,6 +69,20 @@ class Survey:
         self._journal.recall({topic.split("/", 2)[-1]: payload for topic, payload in states.items()})
         # An `about` goes last, so that a clearing that is cut short is taken up again.
         return [*configs, *sorted(states, key=lambda topic: topic.endswith("/about"))]
+
+    async def check_discovery(self, prefix: str) -> None:
+        """MQTT 3.1.1 confirms even what the broker throws away, so only an echo shows that entities get through."""
+        own = f"{ROOT}-{self._notices.node}"
+        advice = f"let this user read and write {prefix}/+/{own}/#, or set discovery: false"
+        self._unheard = probe = f"{prefix}/sensor/{own}/claim"
+        self._link.subscribe([probe])
+        self._link.tell(probe, b"")
+        try:
+            await self._retained([probe])
+        except BrokerError:
+            raise BrokerError(f"it hung up at a topic for Home Assistant; {advice}") from None
+        if self._unheard:
+            log.error("the MQTT broker passes nothing on to Home Assistant; %s", advice)
 
     def _former_nodes(self, fleet: dict[str, bytes]) -> Iterator[str]:
         """The names under which this board reported these cameras before."""

@@ -24,6 +24,7 @@ class View:
         """Rises whenever its entities may have changed."""
         self._model_labels: Sequence[str] = ()
         self._state, self._is_detecting = "connecting", True
+        self._is_stopping = False
         self._present: dict[str, tuple[str | None, str]] = {}
         self._seen: dict[str | None, list[str]] = {}
         self._crossings: Counter[str] = Counter()
@@ -34,7 +35,7 @@ class View:
         self.shape += 1
         self._seen = {zone: [it for it in self._seen.get(zone, ()) if it in model_labels] for zone in self.zones}
         self._crossings = Counter({path: self._crossings[path] for path in self._line_paths()})
-        self._present = {}
+        self._present, self._is_stopping = {}, False
         self.note_state(described)
         for event in described.get("events", ()):
             self.note_event(event)
@@ -47,6 +48,7 @@ class View:
             self._crossings[line_path(event["line"], event["direction"])] += 1
         elif event["phase"] == "end":
             self._present.pop(event["id"], None)
+            self._is_stopping |= event.get("reason") == "stopped"
         elif event["phase"] != "instant" and event["kind"] == ("zone" if "zone" in event else "visit"):
             self._present[event["id"]] = event.get("zone"), event["label"]
             self._learn(event.get("zone"), event["label"])
@@ -74,19 +76,25 @@ class View:
         return named or self.rules.labels or [*usual, *self._seen[zone]]
 
     def states(self) -> dict[str, str]:
-        """By their topics below the camera's."""
-        counts: Counter[tuple[str | None, str | None]] = Counter(self._present.values())
-        counts.update((zone, None) for zone, _ in self._present.values())
-        return {
-            **{
-                count_path(zone, label): str(counts[zone, label])
-                for zone in self.zones
-                for label in (None, *self.labels_in(zone))
-            },
+        """By their topics below the camera's, in the order in which to send them."""
+        states = {
+            **self.counts(),
             **{path: str(self._crossings[path]) for path in self._line_paths()},
             "state": self._state,
             "detection": "ON" if self._is_detecting else "OFF",
-            "available": "online" if self._is_detecting and self._state == "online" else "offline",
+        }
+        # Counts fall to 0 when a camera stops looking, which must not show as an empty porch even for a moment.
+        if self._is_detecting and self._state == "online" and not self._is_stopping:
+            return states | {"available": "online"}
+        return {"available": "offline"} | states
+
+    def counts(self) -> dict[str, str]:
+        present: Counter[tuple[str | None, str | None]] = Counter(self._present.values())
+        present.update((zone, None) for zone, _ in self._present.values())
+        return {
+            count_path(zone, label): str(present[zone, label])
+            for zone in self.zones
+            for label in (None, *self.labels_in(zone))
         }
 
     def _learn(self, zone: str | None, label: str) -> None:

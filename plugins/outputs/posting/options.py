@@ -13,6 +13,7 @@ from sightd.core.files import read_text
 from sightd.core.secret import Secret
 from sightd.plugins.outputs.name_lists import check_lists
 from sightd.plugins.outputs.posting.address import Address
+from sightd.plugins.outputs.posting.reach import check_reach
 
 MOST_HEADERS = 32
 MOST_HEADER_CHARACTERS = 4096
@@ -43,6 +44,7 @@ class WebhookOptions:
         except ValueError as error:
             raise ValueError(f"url: {error}") from None
         check_lists(**{it: getattr(self, it) for it in ("kinds", "phases", "labels", "cameras", "zones", "lines")})
+        check_reach(self.kinds, self.phases, zones=self.zones, lines=self.lines)
         _check_headers(self.headers)
         if self.token and not re.fullmatch(r"[!-~]+", self.token.reveal()):
             raise ValueError('token: expected the token alone, in ASCII with no space; "Bearer" is put before it')
