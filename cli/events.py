@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sightd.cli.arguments import Commands, add_command, bounded
 from sightd.cli.printing import print_line
-from sightd.core.errors import SightdError
+from sightd.core.errors import SightdError, printable
 from sightd.core.messages import Message, to_json
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def register(commands: Commands) -> None:
 
 def events(arguments: argparse.Namespace) -> int:
     from sightd.daemon.kept_events import find_kept
-    from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events
+    from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events, unknown_names
 
     kept = find_kept(arguments.file)
     names = {f"{noun}s": getattr(arguments, f"{noun}s") for noun in _FILTERS}
@@ -65,6 +65,8 @@ def events(arguments: argparse.Namespace) -> int:
             print_line(f"{message['count']:7}  {_subject(message)}" if arguments.counts else _describe(message))
     if not found:
         log.info("no such event is in %s", kept.history)
+        for sentence in unknown_names(kept.history, selection):
+            log.info("%s", printable(sentence))
     return 0
 
 

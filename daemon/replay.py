@@ -15,7 +15,7 @@ from sightd.core.records import Findings, Frame
 from sightd.daemon.analysis import make_pipeline, network_size
 from sightd.daemon.loading import load_detector
 from sightd.daemon.replay_sources import Moment, drawing_paths, moments_of, replayable_cameras
-from sightd.daemon.setup import Setup, read_setup
+from sightd.daemon.setup import Setup, camera_for, read_setup
 from sightd.imaging.drawing import video_writer
 from sightd.imaging.overlay import Overlay
 from sightd.imaging.scaler import Scaler
@@ -58,8 +58,10 @@ class Replay:
 
     def messages(self) -> Generator[Message, None, None]:
         """Those of all cameras, in the order of their times."""
-        setup = read_setup(self.path)
-        cameras = replayable_cameras(setup.config.cameras, self.choices.cameras, self.choices.source)
+        stand_in = None if self.choices.source is None else camera_for(self.choices.source)
+        # A file that is replaced or left out need not be there.
+        setup = read_setup(self.path, needs_files=not (stand_in or self.choices.cameras), stand_in=stand_in)
+        cameras = replayable_cameras(setup.config.cameras, self.choices.cameras, stand_in)
         inputs = [Path(it.address) for it in (*setup.config.cameras, *cameras)]
         drawings = drawing_paths(self.choices.draw, cameras, inputs) if self.choices.draw else {}
         detectors, seq = _load_models(setup, cameras), itertools.count(1)

@@ -11,7 +11,6 @@ from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.names import safe_name
 from sightd.core.records import Frame
 from sightd.daemon.capture_worker import RateLimit
-from sightd.daemon.setup import camera_for
 from sightd.imaging.video import read_video
 from sightd.plugins.sources.folder import FolderSource
 from sightd.plugins.sources.playback import PlaybackOptions
@@ -19,6 +18,7 @@ from sightd.plugins.sources.playback import PlaybackOptions
 log = logging.getLogger(__name__)
 
 _FILE_SOURCES = ("video", "folder")
+_OTHER_VIDEO_SUFFIXES = (".avi", ".gif", ".m4v", ".mkv", ".mov", ".ts", ".webm")
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,13 @@ class Moment:
     time: float
 
 
-def replayable_cameras(cameras: Sequence[Camera], names: Sequence[str], source: str | None) -> list[Camera]:
-    """With `source`, each of them reads that in place of its own."""
+def replayable_cameras(cameras: Sequence[Camera], names: Sequence[str], stand_in: Camera | None) -> list[Camera]:
+    """With a `stand_in`, each of them reads its source in place of their own."""
     known = [camera.name for camera in cameras]
     if unknown := [name for name in names if name not in known]:
         raise SightdError(f"the configuration has no camera {excerpt(unknown[0])}; {suggest(unknown[0], known)}")
     chosen = [camera for camera in cameras if not names or camera.name in names]
-    if source is not None:
-        stand_in = camera_for(source)
+    if stand_in:
         chosen = [replace(camera, source=stand_in.source, address=stand_in.address) for camera in chosen]
     files = [camera for camera in chosen if camera.source.name in _FILE_SOURCES]
     if not files:
@@ -62,6 +61,8 @@ def moments_of(camera: Camera) -> Iterator[Moment]:
 
 def drawing_paths(target: Path, cameras: Sequence[Camera], inputs: Iterable[Path]) -> dict[str, Path]:
     """`target` is an MP4 file, or a folder that gets one for each camera."""
+    if target.suffix.lower() in _OTHER_VIDEO_SUFFIXES and not target.is_dir():
+        raise SightdError(f"--draw writes only MP4; call the file {target.with_suffix('.mp4')}")
     if target.suffix.lower() != ".mp4" or target.is_dir():
         paths = {camera.name: target / f"{safe_name(camera.name)}.mp4" for camera in cameras}
     elif len(cameras) == 1:

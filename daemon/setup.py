@@ -47,8 +47,9 @@ class Setup:
         return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
 
 
-def read_setup(path: Path) -> Setup:
-    installed = _Installed()
+def read_setup(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> Setup:
+    """A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them."""
+    installed = _Installed(needs_files, stand_in)
     config = load_config(path, installed)
     return Setup(config, installed.cards[config.engine.model], installed.cards)
 
@@ -70,7 +71,8 @@ def _without_links(card: ModelCard) -> ModelCard:
 
 
 class _Installed:
-    def __init__(self) -> None:
+    def __init__(self, needs_files: bool = True, stand_in: Camera | None = None) -> None:
+        self._needs_files, self._stand_in = needs_files, stand_in
         self.cards: dict[str, ModelCard] = {}
 
     def backends(self) -> Sequence[str]:
@@ -85,7 +87,7 @@ class _Installed:
         return self.cards[model].labels
 
     def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
-        name, address = find_source(address, folder)
+        name, address = find_source(address, folder, must_exist=self._needs_files)
         return name, address, SOURCES.load(name).Options
 
     def every_sources_options(self) -> Sequence[type]:
@@ -100,7 +102,7 @@ class _Installed:
             SOURCES.load(source.name)(address, source.options)
 
     def gives_stills(self, source: str) -> bool:
-        return SOURCES.load(source).pace == "stills"
+        return SOURCES.load(self._stand_in.source.name if self._stand_in else source).pace == "stills"
 
     def stage(self, name: str) -> type[Stage]:
         return STAGES.load(name)

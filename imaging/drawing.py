@@ -2,6 +2,8 @@
 
 import colorsys
 import contextlib
+import functools
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -26,16 +28,33 @@ class Pen:
         self.image = Image.fromarray(rgb)
         self.draw = ImageDraw.Draw(self.image, "RGBA")
         self.width = max(2, min(self.image.size) // 250)
-        self._font = ImageFont.load_default(6 * self.width + 2)
+        self._font_size = 6 * self.width + 2
+        self._font = ImageFont.load_default(self._font_size)
         self.tag_height = self.draw.textbbox((0, 0), "|g", self._font)[3] + self.width
 
     def tag(self, foot: Sequence[float], text: str, colour: Colour) -> None:
         """Above and to the right of `foot`, as far as the picture allows."""
-        text = f" {printable(text)} "
-        width = self.draw.textlength(text, self._font)
+        text, font = f" {printable(text)} ", self._font
+        if not text.isascii():
+            # Pillow's own font has little more than ASCII.
+            font = _wider_font(self._font_size) or font
+            text = _without_accents(text) if font is self._font else text
+        width = self.draw.textlength(text, font)
         left, top = max(0, min(foot[0], self.image.width - width)), max(0, foot[1] - self.tag_height)
         self.draw.rectangle((left, top, left + width, top + self.tag_height), fill=colour)
-        self.draw.text((left, top), text, fill="black", font=self._font)
+        self.draw.text((left, top), text, fill="black", font=font)
+
+
+@functools.lru_cache(8)
+def _wider_font(size: int) -> ImageFont.FreeTypeFont | None:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", size)
+    except OSError:
+        return None
+
+
+def _without_accents(text: str) -> str:
+    return "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
 
 
 def distinct_colour(number: int) -> Colour:

@@ -58,7 +58,7 @@ class Pipeline:
         self.rules, self._makers, self._on_fault = rules, makers, on_fault
         self.continuity = continuity or Continuity(rules.name, "")
         self._size: Size | None = None
-        self._look_again = True
+        self._look_again, self._last_boxes = True, list[Box]()
         self._restart()
 
     def steps(
@@ -120,7 +120,7 @@ class Pipeline:
         floors = (getattr(stage, "least_score", 1.0) for _, stage in self._stages)
         self._least_score = min([self.rules.lowest_threshold, *floors])
         self._size, self._findings, self._look_again = None, Findings([]), True
-        self._last_boxes: list[Box] = []
+        self._last_boxes = []
 
     def _take_looks(self, looks: Looks, crops: list[Rectangle]) -> Generator[Look, Findings | None, None]:
         found: list[Sighting] | None = None

@@ -9,6 +9,9 @@ from typing import ClassVar
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
+_LONGEST_WAIT = 10.0
+"""Seconds. A longer gap between two frames is left out, as it would pass for a camera that has stalled."""
+
 
 class VideoSource:
     Options: ClassVar[type] = PlaybackOptions
@@ -24,7 +27,7 @@ class VideoSource:
         start = None
         while True:
             length = 0.0
-            for timed in read_video(self._path):
+            for timed in read_video(self._path, _LONGEST_WAIT):
                 now = time.monotonic()
                 # After a stall, play on from here and do not race to catch up.
                 if start is None or now > start + timed.offset + 1:

@@ -63,6 +63,12 @@ def test_filters_apply_to_the_list_and_to_the_counts(events, filters, kinds):
     assert sum(json.loads(it)["count"] for it in events("--json", "--counts", *filters.split())) == len(kinds)
 
 
+def test_a_misspelt_name_gets_a_hint(events, capsys):
+    write_history()
+    assert main(["events", "--kind", "visits", "--camera", "door"]) == 0
+    assert capsys.readouterr().err.splitlines()[1:] == ['sightd: no event has the kind "visits"; did you mean "visit"?']
+
+
 def test_a_configuration_gives_both_paths_though_it_could_not_run_here(events, tmp_path):
     picture = picture_path(tmp_path / "seen", write_history(tmp_path / "kept/h.db"))
     picture.parent.mkdir(parents=True)

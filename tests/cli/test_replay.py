@@ -104,6 +104,38 @@ def test_draw_never_replaces_a_source(replay, tmp_path):
     assert (tmp_path / "clip.mp4").read_bytes() == before
 
 
+def test_draw_refuses_another_kind_of_video(replay, tmp_path):
+    replay({"a": {"source": "clip.mp4"}}, "--draw", tmp_path / "out.avi", status=1)
+    assert "out.mp4" in replay.log
+    assert not (tmp_path / "out.avi").exists()
+
+
+@pytest.mark.parametrize(("name", "last"), [("gap.mp4", 60.1), ("gap.mkv", 60.1), ("gap.ts", 0.3)])
+def test_a_long_gap_is_time_unless_the_formats_clock_may_jump(replay, tmp_path, name, last):
+    write_video(tmp_path / name, [EMPTY] * 14, rate=10, ticks=[*range(12), 610, 611])
+    times = [it["time"] for it in of_type(replay({"a": {"source": name}}, "--json"), "detections")]
+    assert times[-1] == pytest.approx(1 + last)
+
+
+def test_another_source_gets_the_stages_that_suit_it(replay, tmp_path):
+    (tmp_path / "shots").mkdir()
+    for number in range(4):
+        Image.fromarray(EMPTY).save(tmp_path / f"shots/{number}.png")
+    replay({"a": {"source": "clip.mp4"}}, "--source", tmp_path / "shots")
+    assert "4 frames, 0 skipped" in replay.log
+    own = replay({"a": {"source": "clip.mp4"}}, "--json")
+    assert replay({"a": {"source": "shots"}}, "--json", "--source", tmp_path / "clip.mp4") == own
+
+
+def test_a_file_that_is_replaced_or_left_out_need_not_exist(replay, tmp_path):
+    cameras = {"gone": {"source": "gone.mp4", "fps": 1, "loop": True}, "here": {"source": "clip.mp4", "fps": 1}}
+    assert "gone: red #1 arrived" in replay(cameras, "--source", tmp_path / "clip.mp4")
+    assert "here: red #1 arrived" in replay(cameras, "--camera", "here")
+    for flags, status in ((), 78), (("--camera", "gone"), 1):
+        replay(cameras, *flags, status=status)
+        assert "gone.mp4" in replay.log
+
+
 def test_a_live_camera_is_left_out_or_given_a_clip(replay, tmp_path):
     cameras = {"live": {"source": "/dev/video97", "fps": 1}, "file": {"source": "clip.mp4", "fps": 1}}
     assert {it["camera"] for it in replay(cameras, "--json")} == {"file"}

@@ -48,14 +48,18 @@ def seen(message):
     return [(found["label"], found["box"]) for found in message["detections"]]
 
 
-def write_video(path, pictures, rate=25, codec="libx264", pixels="yuv420p", rotation=None, mirrored=False, **options):
+def write_video(
+    path, pictures, rate=25, codec="libx264", pixels="yuv420p", rotation=None, mirrored=False, ticks=None, **options
+):
     with av.open(f"file:{path}", "w", options=options) as container:
         stream = container.add_stream(codec, rate=rate)
         stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.pix_fmt = pixels
         if rotation is not None:
             stream.set_display_rotation(rotation, hflip=mirrored)
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        for number, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts = ticks[number] if ticks else None
+            container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path

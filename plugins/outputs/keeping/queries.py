@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, message
 from sightd.plugins.outputs.keeping.database import COUNTED_BY, error_code, has_schema, read, storable
 from sightd.plugins.outputs.keeping.picture_names import find_picture
 from sightd.plugins.outputs.keeping.places import SERVICE_STATE
 
+_NAMED = ("camera", "kind", "label", "zone", "line")
 _MAY_BE_EMPTY = ("zone", "line", "direction", "reason")
 
 
@@ -53,10 +54,20 @@ def count_events(path: Path, selection: Selection) -> list[Message]:
     return [message("count", **row) for row in rows]
 
 
+def unknown_names(path: Path, selection: Selection) -> list[str]:
+    """A sentence for each name that no event has ever had, as it may be misspelt."""
+    counts, sentences = count_events(path, Selection()), []
+    for column in _NAMED:
+        if known := {it[column] for it in counts if column in it}:
+            unknown = (name for name in getattr(selection, f"{column}s") if storable(name) not in known)
+            sentences += [f"no event has the {column} {excerpt(name)}; {suggest(name, known)}" for name in unknown]
+    return sentences
+
+
 def _condition(selection: Selection) -> tuple[str, list[object]]:
     """Names go in as values, never as SQL."""
     parts, values = ["true"], list[object]()
-    for column in ("camera", "kind", "label", "zone", "line", "id"):
+    for column in (*_NAMED, "id"):
         if names := getattr(selection, f"{column}s"):
             parts.append(f"{column} IN ({', '.join('?' * len(names))})")
             values += map(storable, names)
