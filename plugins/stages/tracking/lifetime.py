@@ -22,10 +22,12 @@ def deserves_confirmation(target: Target, time: float, options: TrackOptions) ->
 def is_on_course(target: Target) -> bool:
     """Whether it is unconfirmed, but will be confirmed if it goes on as it has."""
     is_steady = target.strong_hits > max(1, target.hits / 2) and target.misses < _UNCONFIRMED_MISSES
-    return not target.confirmed and is_steady
+    return not target.confirmed and not target.is_fixture and is_steady
 
 
 def why_unconfirmed(target: Target, options: TrackOptions) -> str:
+    if target.is_fixture:
+        return f"track {target.id} is not confirmed: the same thing has arrived here before, and it has not moved"
     return (
         f"track {target.id} is not confirmed: it has {target.hits} of {options.confirm_frames} frames, "
         f"{target.strong_hits} of {_strong_frames(options)} over the threshold, "

@@ -17,6 +17,7 @@ _TRUST_PER_SECOND_STOOD, _LONGEST_TRUST = 20.0, 86_400.0
 _CLEAR_MARGIN = 0.3
 """Of the way from the threshold to a score of 1."""
 _TRAVELLED_IOU = 0.4
+_ROOTING_SECONDS = 10.0
 _LOOK_SECONDS, _FASTEST_LEARNING = 5.0, 0.3
 
 
@@ -30,6 +31,8 @@ class Target:
         self.misses = 0
         """Looks in a row that did not detect it."""
         self.confirmed = False
+        self.is_fixture = False
+        """It would be confirmed, but the same thing has arrived in this place before."""
         self.has_travelled = self._has_scored_well = False
         self.excused = False
         """It is missed, but its place is unchanged, or is covered by another object or by the dark."""
@@ -51,6 +54,11 @@ class Target:
     def is_credible_at(self, box: Box) -> bool:
         """A shrub that passes for a person neither moves nor scores well."""
         return self._has_scored_well or self._has_travelled_to(box)
+
+    def is_rooted_against(self, box: Box) -> bool:
+        """A shrub's track must not take the box of someone who steps before it, or their arrival would go untold."""
+        is_shrub = self.last_seen - self.first_seen >= _ROOTING_SECONDS and not self.is_credible_at(self.box)
+        return is_shrub and iou(self.box, box) < _TRAVELLED_IOU
 
     def is_trusted(self, time: float) -> bool:
         """Whether less than a box over the threshold can still show that it is there."""

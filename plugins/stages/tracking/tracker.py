@@ -5,6 +5,7 @@ from sightd.core.records import Box, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.scene import Scene, Sighting
 from sightd.plugins.stages.tracking.appearance import Pixels
+from sightd.plugins.stages.tracking.fixtures import Fixtures
 from sightd.plugins.stages.tracking.lifetime import deserves_confirmation, patience_with
 from sightd.plugins.stages.tracking.matching import match
 from sightd.plugins.stages.tracking.motion import Forecast
@@ -35,7 +36,7 @@ class Tracker:
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
         self._options, self._camera = options, camera
         self.targets: list[Target] = []
-        self.scenery = Scenery()
+        self.scenery, self._fixtures = Scenery(), Fixtures()
 
     def look(self, scene: Scene, sightings: list[Sighting]) -> Claims:
         """Takes in a frame that the detector saw. A held sighting among the claims is not yet in the scene."""
@@ -55,7 +56,7 @@ class Tracker:
             learn_looks(list(owners.values()), view.looks[taken], view.clear_shares[taken], time)
         self._start_tracks(scene, view, owners)
 
-        claims = {target: self._count(scene, target, view, index) for index, target in owners.items()}
+        claims = {target: self._count(scene, target, view, index, pixels) for index, target in owners.items()}
         for target, forecast in forecasts.items():
             if box := self._miss(scene, target, forecast, owners, pixels, unchanged=target in unchanged):
                 claims[target] = target.held_sighting(_clipped(box, scene.size))
@@ -126,11 +127,13 @@ class Tracker:
                 owners[index] = Target(scene.new_track_id(), sighting, view.looks[index], scene.time, scene.size)
                 self.targets.append(owners[index])
 
-    def _count(self, scene: Scene, target: Target, view: View, index: int) -> Sighting:
+    def _count(self, scene: Scene, target: Target, view: View, index: int, pixels: Pixels) -> Sighting:
         sighting = view.sightings[index]
         seconds = view.seconds.get(sighting, ())
         target.count([sighting, *seconds], self._camera)
-        target.confirmed = target.confirmed or deserves_confirmation(target, scene.time, self._options)
+        if not target.confirmed and deserves_confirmation(target, scene.time, self._options):
+            target.is_fixture = self._fixtures.has_arrived_before(target, pixels, scene.time, self.scenery)
+            target.confirmed = not target.is_fixture
         for it in seconds:
             if not it.weak:
                 overlap = iou(it.box, sighting.box)
@@ -166,7 +169,7 @@ class Tracker:
 def _may_take(target: Target, sighting: Sighting, pixels: Pixels) -> bool:
     if sighting.weak and not target.is_credible_at(sighting.box):
         return False
-    return not is_passer_by(target, sighting.box, pixels)
+    return not target.is_rooted_against(sighting.box) and not is_passer_by(target, sighting.box, pixels)
 
 
 def _clipped(box: Box, size: Size) -> Box:

@@ -36,7 +36,7 @@ class Street:
     def __init__(self, *stages):
         self.pipeline, self.count, self.events = pipeline_of(*stages or ["track"], "visits"), 0, []
 
-    def show(self, things, light="same", blind_to=(), label="car", ground=STREET):
+    def show(self, things, light="same", blind_to=(), label="car", ground=STREET, score=0.8):
         picture, owners = ground.copy(), np.full(WIDTH, -1)
         for number, (paint, x) in enumerate(things):
             left, right = np.clip([x, x + paint.shape[1]], 0, WIDTH)
@@ -46,7 +46,7 @@ class Street:
         for number, (paint, _) in enumerate(things):
             columns = np.flatnonzero(owners == number)
             if len(columns) > 0.4 * paint.shape[1] and not any(paint is it for it in blind_to):
-                boxes.append(found((columns[0], 70 - len(paint), columns[-1] + 1, 70), label))
+                boxes.append(found((columns[0], 70 - len(paint), columns[-1] + 1, 70), label, score))
         lit = picture // 100 + 4 if light == DARK else LIGHTS[light](picture)
         frame = frame_from_rgb((lit + NOISE[self.count % 7]).astype(np.uint8))
         outcome = show(self.pipeline, self.count / 2, boxes, frame)
@@ -228,3 +228,35 @@ def test_one_that_the_gate_cannot_see_go_is_not_kept_by_its_bare_ground():
         street.show([(CAR, x)])
     street.wait(8, [])
     assert [it["phase"] for it in street.events] == ["start", "end"]
+
+
+def glimpse(street, things, times):
+    """The detector barely finds them, and then for long not at all."""
+    for _ in range(times):
+        street.wait(2, things, score=0.45)
+        street.wait(20, things, blind_to=[paint for paint, _ in things])
+    return [it["phase"] for it in street.events]
+
+
+def test_what_is_only_glimpsed_now_and_then_arrives_once():
+    street = Street()
+    assert glimpse(street, [(CAR, PARKED_X)], 3) == ["start", "end"]
+    assert "has arrived here before" in street.wait(2, [(CAR, PARKED_X)], score=0.45).remarks[0].reason
+
+
+@pytest.mark.parametrize(
+    ("places", "paint", "score"), [([90] * 4, OTHER_CAR, 0.45), ([90] * 4, CAR, 0.8), (range(90, 140, 10), CAR, 0.45)]
+)
+def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_moves(places, paint, score):
+    street = Street()
+    glimpse(street, [(CAR, PARKED_X)], 2)
+    for x in places:
+        street.show([(paint, x)], score=score)
+    assert [it["phase"] for it in street.events] == ["start", "end", "start"]
+
+
+def test_a_lasting_false_track_does_not_swallow_an_arrival():
+    street = Street()
+    street.wait(12, [(CAR, PARKED_X)], score=0.45)
+    street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
+    assert [it["track"] for it in street.events if it["phase"] == "start"] == [1, 2]
