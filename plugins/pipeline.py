@@ -90,7 +90,8 @@ class Pipeline:
         for weak in [it for it in scene.sightings if it.weak]:
             scene.reject(weak, "threshold", self._too_weak(weak))
         scene.sightings.sort(key=lambda it: -it.score)
-        self._look_again, self._last_boxes = scene.look_again, [it.box for it in scene.sightings]
+        held_back = (it.sighting for it in scene.rejected if it.sighting and it.sighting.track)
+        self._look_again, self._last_boxes = scene.look_again, [it.box for it in (*scene.sightings, *held_back)]
         return Outcome(scene, ended + book.end_frame(scene.tracks), crops, self._findings.invalid_boxes)
 
     def interrupt(self, reason: str, wall_time: float) -> list[Message]:

@@ -71,7 +71,7 @@ class Scene:
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
     last_boxes: list[Box] = field(default_factory=list)
-    """Those that passed every stage at the frame before."""
+    """Those that passed every stage at the frame before, or were rejected once they had a track."""
     look_again: bool = False
     skipped: bool = False
     """The detector does not run, and `sightings` holds what it found when it last did."""

@@ -44,8 +44,9 @@ class MovedStage:
     def process(self, scene: Scene) -> None:
         if not self._has_work:
             return
+        guessed = {it.track.id for it in scene.sightings if it.track and it.held and it.box != it.track.box}
         # Tracks of every label are watched, since a label can change.
-        self._rests = {track.id: self._rest_of(track, scene) for track in scene.tracks}
+        self._rests = {it.id: self._rest_of(it, scene, is_guessed=it.id in guessed) for it in scene.tracks}
         still = {it.id: rest for it in scene.tracks if (rest := self._rests[it.id]) and self._must_move(it.label)}
         scene.tracks = [track for track in scene.tracks if track.id not in still]
         self._rests |= {track.id: None for track in scene.tracks if track.confirmed}
@@ -61,11 +62,11 @@ class MovedStage:
     def _must_move(self, label: str) -> bool:
         return self._rule_for(label).must_move
 
-    def _rest_of(self, track: Track, scene: Scene) -> _Rest | None:
+    def _rest_of(self, track: Track, scene: Scene, *, is_guessed: bool) -> _Rest | None:
         if track.id not in self._rests:
             return _Rest(track.box)
         rest = self._rests[track.id]
-        if rest is None or scene.skipped or track.last_seen < scene.time:
+        if rest is None or scene.skipped or is_guessed or track.last_seen < scene.time:
             return rest
         if _is_uncovered(rest.box, track.box):
             rest.box = track.box

@@ -4,13 +4,14 @@ import numpy as np
 
 from sightd.core.records import Box
 from sightd.plugins.stages.tracking.appearance import Pixels
-from sightd.plugins.stages.tracking.patches import read_patch, show_the_same
+from sightd.plugins.stages.tracking.patches import correlate, read_patch, show_the_same
 from sightd.plugins.stages.tracking.scenery import Scenery
 
 _SIDE = 16
 _SAMPLES = np.linspace(0.1, 0.9, 2 * _SIDE)
 _CENTRES = _SAMPLES.reshape(_SIDE, 2).mean(axis=1)
 _FEWEST_CELLS = 3
+_IDENTICAL = 0.95
 
 
 class Place:
@@ -28,6 +29,10 @@ class Place:
             top, bottom = np.searchsorted(y0 + (y1 - y0) * _CENTRES, (part[1], part[3]))
             then, now = then[top:bottom, left:right], now[top:bottom, left:right]
         return min(then.shape) >= _FEWEST_CELLS and show_the_same(then, now)
+
+    def is_identical(self, pixels: Pixels) -> bool:
+        """Strict enough that two figures do not pass for one by the ground that they share."""
+        return correlate(self._patch, read_patch(pixels, self.box, _SAMPLES), _IDENTICAL)
 
     def is_empty(self, pixels: Pixels, scenery: Scenery) -> bool:
         return self.has_background and bool(scenery.shows_through(self.box, pixels))

@@ -16,13 +16,12 @@ _TRUST_AT_REST, _TRUST_IN_MOTION = 2.0, 60.0
 _TRUST_PER_SECOND_STOOD, _LONGEST_TRUST = 20.0, 86_400.0
 _CLEAR_MARGIN = 0.3
 """Of the way from the threshold to a score of 1."""
-_TRAVELLED_IOU = 0.4
-_ROOTING_SECONDS = 10.0
+TRAVELLED_IOU = 0.4
 _LOOK_SECONDS, _FASTEST_LEARNING = 5.0, 0.3
 
 
 class Target:
-    def __init__(self, number: int, first: Sighting, look: Floats, time: float, frame: Size) -> None:
+    def __init__(self, number: int, first: Sighting, look: Floats, time: float, frame: Size, *, came: bool) -> None:
         self.id, self.box, self.score = number, first.box, first.score
         self.first_seen = self.last_seen = self.last_strong = time
         self.last_sign = time
@@ -31,6 +30,8 @@ class Target:
         self.misses = 0
         """Looks in a row that did not detect it."""
         self.confirmed = False
+        self.came = came
+        """Its place was known, and looked otherwise before its first box."""
         self.is_fixture = False
         """It would be confirmed, but the same thing has arrived in this place before."""
         self.has_travelled = self._has_scored_well = False
@@ -54,11 +55,6 @@ class Target:
     def is_credible_at(self, box: Box) -> bool:
         """A shrub that passes for a person neither moves nor scores well."""
         return self._has_scored_well or self._has_travelled_to(box)
-
-    def is_rooted_against(self, box: Box) -> bool:
-        """A shrub's track must not take the box of someone who steps before it, or their arrival would go untold."""
-        is_shrub = self.last_seen - self.first_seen >= _ROOTING_SECONDS and not self.is_credible_at(self.box)
-        return is_shrub and iou(self.box, box) < _TRAVELLED_IOU
 
     def is_trusted(self, time: float) -> bool:
         """Whether less than a box over the threshold can still show that it is there."""
@@ -95,15 +91,19 @@ class Target:
         best, threshold = sightings[0], camera.threshold_for(self.vote.label)
         if best.label == self.vote.label or best.score >= threshold:
             self.score = best.score
-        self._has_scored_well |= self.score >= threshold + _CLEAR_MARGIN * (1 - threshold)
+        self._has_scored_well |= scores_well(self.score, threshold)
 
     def _has_travelled_to(self, box: Box) -> bool:
-        return self.has_travelled or iou(self._first_box, box) < _TRAVELLED_IOU
+        return self.has_travelled or iou(self._first_box, box) < TRAVELLED_IOU
 
     def _detected_seconds(self, time: float, *, strong: bool) -> float:
         seconds = time - self.last_strong if strong and self._was_strong else 0.0
         self._was_strong, self.last_strong = strong, time if strong else self.last_strong
         return seconds
+
+
+def scores_well(score: float, threshold: float) -> bool:
+    return score >= threshold + _CLEAR_MARGIN * (1 - threshold)
 
 
 def learn_looks(targets: list[Target], looks: Floats, clear_shares: Numbers, time: float) -> None:

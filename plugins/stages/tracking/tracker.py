@@ -36,7 +36,8 @@ class Tracker:
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
         self._options, self._camera = options, camera
         self.targets: list[Target] = []
-        self.scenery, self._fixtures = Scenery(), Fixtures()
+        self.scenery = Scenery()
+        self._fixtures = Fixtures(camera, self.scenery)
 
     def look(self, scene: Scene, sightings: list[Sighting]) -> Claims:
         """Takes in a frame that the detector saw. A held sighting among the claims is not yet in the scene."""
@@ -45,16 +46,21 @@ class Tracker:
         self.scenery.watch(pixels, time, places + [it.box for it in sightings])
         if self.scenery.is_new:
             self._change_view(scene, sightings)
+        self._fixtures.forget_gone(pixels, sightings)
         if not sightings and not self.targets:
             return {}
         view = View(sightings, pixels)
         forecasts = {it: it.motion.forecast(time) for it in self.targets}
         owners, unchanged = self._assign(forecasts, view, pixels, time)
+        for index, target in list(owners.items()):
+            if self._fixtures.must_give_way(target, view.sightings[index], pixels):
+                self._end_displaced(scene, owners.pop(index))
+                del forecasts[target]
         for index, target in owners.items():
             target.see(view.sightings[index], forecasts.pop(target), time, pixels)
         if taken := list(owners):
             learn_looks(list(owners.values()), view.looks[taken], view.clear_shares[taken], time)
-        self._start_tracks(scene, view, owners)
+        self._start_tracks(scene, view, owners, pixels)
 
         claims = {target: self._count(scene, target, view, index, pixels) for index, target in owners.items()}
         for target, forecast in forecasts.items():
@@ -116,7 +122,13 @@ class Tracker:
         has_stood = target.confirmed and target.stand.has_settled
         return has_stood and self._options.parked_patience > 0 and target.is_trusted(time)
 
-    def _start_tracks(self, scene: Scene, view: View, owners: _Owners) -> None:
+    def _end_displaced(self, scene: Scene, target: Target) -> None:
+        """Were it left waiting, a real person who was taken for scenery would count twice."""
+        self.targets.remove(target)
+        if target.confirmed:
+            scene.remark(RULE, f"track {target.id} ends: it never moved or scored well, and another is in its place")
+
+    def _start_tracks(self, scene: Scene, view: View, owners: _Owners, pixels: Pixels) -> None:
         for index, sighting in enumerate(view.sightings):
             if sighting.weak or index in owners:
                 continue
@@ -124,7 +136,8 @@ class Tracker:
                 first = view.sightings[outer[0]]
                 view.seconds[first] = [*view.seconds.get(first, ()), sighting, *view.seconds.get(sighting, ())]
             else:
-                owners[index] = Target(scene.new_track_id(), sighting, view.looks[index], scene.time, scene.size)
+                number, came = scene.new_track_id(), self.scenery.shows_through(sighting.box, pixels) is False
+                owners[index] = Target(number, sighting, view.looks[index], scene.time, scene.size, came=came)
                 self.targets.append(owners[index])
 
     def _count(self, scene: Scene, target: Target, view: View, index: int, pixels: Pixels) -> Sighting:
@@ -132,7 +145,7 @@ class Tracker:
         seconds = view.seconds.get(sighting, ())
         target.count([sighting, *seconds], self._camera)
         if not target.confirmed and deserves_confirmation(target, scene.time, self._options):
-            target.is_fixture = self._fixtures.has_arrived_before(target, pixels, scene.time, self.scenery)
+            target.is_fixture = self._fixtures.has_arrived_before(target, pixels, scene.time)
             target.confirmed = not target.is_fixture
         for it in seconds:
             if not it.weak:
@@ -169,7 +182,7 @@ class Tracker:
 def _may_take(target: Target, sighting: Sighting, pixels: Pixels) -> bool:
     if sighting.weak and not target.is_credible_at(sighting.box):
         return False
-    return not target.is_rooted_against(sighting.box) and not is_passer_by(target, sighting.box, pixels)
+    return not is_passer_by(target, sighting.box, pixels)
 
 
 def _clipped(box: Box, size: Size) -> Box:

@@ -4,7 +4,7 @@ import pytest
 
 from sightd.core.rules import LabelRule, Line
 from tests.support.scripted_tracks import HIDDEN, RATES, Script, Seen, at
-from tests.support.stages import found
+from tests.support.stages import found, pipeline_of, show
 
 WHOLE = (200, 200, 400, 300)
 GATE = {"gate": Line(((0.5, 0), (0.5, 1)))}
@@ -96,3 +96,11 @@ def test_what_has_arrived_under_another_label_stays():
     for label in ("person", "dog", "person", "dog"):
         script.hold(at(0.5, label=label), 2)
     assert script.told("phase", "label") == [("start", "dog"), ("update", "person"), ("update", "dog")]
+
+
+def test_the_forecast_after_a_stray_box_is_no_second_sighting():
+    pipeline = pipeline_of("track", "moved", "visits", other_labels=LabelRule(must_move=True))
+    boxes = [[found((x, 200, x + 50, 300))] for x in (100, 100, 100, 100, 128)] + [[]] * 3
+    outcomes = [show(pipeline, step / 4, it) for step, it in enumerate(boxes)]
+    assert not any(it.events for it in outcomes)
+    assert [it.sighting.held for it in outcomes[5].scene.rejected] == [True]

@@ -1,87 +1,11 @@
-"""Things that stand still, in painted scenes with sensor noise."""
+"""Things that stand still."""
 
 import numpy as np
 import pytest
 
-from sightd.imaging.frames import frame_from_rgb
+from sightd.core.rules import LabelRule
 from tests.support.stages import found, pipeline_of, show
-
-WIDTH, HEIGHT, PARKED_X = 240, 96, 90
-NOISE = np.random.default_rng(0).integers(-3, 4, (7, HEIGHT, WIDTH, 1), np.int16)
-
-
-def blocks(seed, width, height, side, tint):
-    levels = np.random.default_rng(seed).uniform(0.2, 1, (height // side, width // side, 1))
-    return (levels.repeat(side, 0).repeat(side, 1) * tint).astype(np.int16)
-
-
-STREET = blocks(1, WIDTH, HEIGHT, 8, (120, 130, 120))
-CAR, OTHER_CAR, VAN = (
-    blocks(2, 60, 30, 10, (230, 60, 60)),
-    blocks(3, 60, 30, 10, (60, 80, 230)),
-    blocks(4, 84, 48, 12, (240,) * 3),
-)
-LIGHTS = {
-    "same": lambda it: it,
-    "dusk": lambda it: it // 4 + 5,
-    "infrared": lambda it: it[..., :1].repeat(3, 2),
-    "inverted": lambda it: 250 - it[..., :1].repeat(3, 2),
-}
-DARK = "dark"
-
-
-class Street:
-    """The detector gives the box of what is in view of each thing, if that is most of it."""
-
-    def __init__(self, *stages):
-        self.pipeline, self.count, self.events = pipeline_of(*stages or ["track"], "visits"), 0, []
-
-    def show(self, things, light="same", blind_to=(), label="car", ground=STREET, score=0.8):
-        picture, owners = ground.copy(), np.full(WIDTH, -1)
-        for number, (paint, x) in enumerate(things):
-            left, right = np.clip([x, x + paint.shape[1]], 0, WIDTH)
-            picture[70 - len(paint) : 70, left:right] = paint[:, left - x : right - x]
-            owners[left:right] = number
-        boxes = []
-        for number, (paint, _) in enumerate(things):
-            columns = np.flatnonzero(owners == number)
-            if len(columns) > 0.4 * paint.shape[1] and not any(paint is it for it in blind_to):
-                boxes.append(found((columns[0], 70 - len(paint), columns[-1] + 1, 70), label, score))
-        lit = picture // 100 + 4 if light == DARK else LIGHTS[light](picture)
-        frame = frame_from_rgb((lit + NOISE[self.count % 7]).astype(np.uint8))
-        outcome = show(self.pipeline, self.count / 2, boxes, frame)
-        self.count += 1
-        self.events += outcome.events
-        return outcome.scene
-
-    def wait(self, seconds, things, **how):
-        return [self.show(things, **how) for _ in range(2 * seconds)][-1]
-
-    def park(self, seconds=30):
-        for x in (-30, 10, 45, 70, 85):
-            self.show([(CAR, x)])
-        self.wait(seconds, [(CAR, PARKED_X)])
-        return self
-
-    def find_parked(self, seconds=30):
-        """The street under the car has never been seen."""
-        self.wait(seconds, [(CAR, PARKED_X)])
-        return self
-
-    def drive_off(self, **how):
-        for x in (94, 105, 125, 155, 195):
-            self.show([(CAR, x)], **how)
-        self.wait(3, [], **how)
-
-    def phases(self, track=1):
-        return [it["phase"] for it in self.events if it["track"] == track and it["phase"] != "update"]
-
-    def assert_leaves_once(self, visits=1, **how):
-        assert self.phases() == ["start"]
-        assert [it.track.id for it in self.wait(1, [(CAR, PARKED_X)], **how).sightings] == [1]
-        self.drive_off(**how)
-        assert self.phases() == ["start", "end"]
-        assert sum(it["phase"] == "start" for it in self.events) == visits
+from tests.support.street import CAR, DARK, HEIGHT, LIGHTS, OTHER_CAR, PARKED_X, VAN, WIDTH, Street, blocks
 
 
 @pytest.mark.parametrize("step", [6, 26])
@@ -214,6 +138,16 @@ def test_one_that_drives_off_where_the_gate_does_not_watch_is_followed_and_ends(
     assert [it["phase"] for it in street.events] == ["start", "end"]
 
 
+def test_one_that_must_move_is_followed_where_the_gate_does_not_watch():
+    street = Street(("motion", {"masks": (RIGHT_HALF,)}), "track", "moved", other_labels=LabelRule(must_move=True))
+    street.wait(3, [])
+    way = range(112, 180, 6)
+    boxes = [[it.box[0] for it in street.show([(CAR, x)]).sightings] for x in way]
+    assert boxes[-4:] == [[x] for x in way[-4:]]
+    street.wait(30, [])
+    assert [it["phase"] for it in street.events] == ["start", "end"]
+
+
 def test_one_that_the_gate_cannot_see_go_is_not_kept_by_its_bare_ground():
     class Blind:
         def prepare(self, scene):
@@ -228,35 +162,3 @@ def test_one_that_the_gate_cannot_see_go_is_not_kept_by_its_bare_ground():
         street.show([(CAR, x)])
     street.wait(8, [])
     assert [it["phase"] for it in street.events] == ["start", "end"]
-
-
-def glimpse(street, things, times):
-    """The detector barely finds them, and then for long not at all."""
-    for _ in range(times):
-        street.wait(2, things, score=0.45)
-        street.wait(20, things, blind_to=[paint for paint, _ in things])
-    return [it["phase"] for it in street.events]
-
-
-def test_what_is_only_glimpsed_now_and_then_arrives_once():
-    street = Street()
-    assert glimpse(street, [(CAR, PARKED_X)], 3) == ["start", "end"]
-    assert "has arrived here before" in street.wait(2, [(CAR, PARKED_X)], score=0.45).remarks[0].reason
-
-
-@pytest.mark.parametrize(
-    ("places", "paint", "score"), [([90] * 4, OTHER_CAR, 0.45), ([90] * 4, CAR, 0.8), (range(90, 140, 10), CAR, 0.45)]
-)
-def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_moves(places, paint, score):
-    street = Street()
-    glimpse(street, [(CAR, PARKED_X)], 2)
-    for x in places:
-        street.show([(paint, x)], score=score)
-    assert [it["phase"] for it in street.events] == ["start", "end", "start"]
-
-
-def test_a_lasting_false_track_does_not_swallow_an_arrival():
-    street = Street()
-    street.wait(12, [(CAR, PARKED_X)], score=0.45)
-    street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
-    assert [it["track"] for it in street.events if it["phase"] == "start"] == [1, 2]

@@ -1,0 +1,89 @@
+"""Scenery that passes for an object, and the visitors who must not be taken for it."""
+
+import pytest
+
+from tests.support.street import CAR, OTHER_CAR, PARKED_X, STREET, Street, blocks
+
+
+def glimpse(street, things, times):
+    """The detector barely finds them, and then for long not at all."""
+    for _ in range(times):
+        street.wait(2, things, score=0.45)
+        street.wait(20, things, blind_to=[paint for paint, _ in things])
+    return [it["phase"] for it in street.events]
+
+
+def test_what_is_only_glimpsed_now_and_then_arrives_once():
+    street = Street()
+    assert glimpse(street, [(CAR, PARKED_X)], 3) == ["start", "end"]
+    assert "has arrived here before" in street.wait(2, [(CAR, PARKED_X)], score=0.45).remarks[0].reason
+
+
+@pytest.mark.parametrize(
+    ("places", "paint", "score"), [([90] * 4, OTHER_CAR, 0.45), ([90] * 4, CAR, 0.8), (range(90, 140, 10), CAR, 0.45)]
+)
+def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_moves(places, paint, score):
+    street = Street()
+    glimpse(street, [(CAR, PARKED_X)], 2)
+    for x in places:
+        street.show([(paint, x)], score=score)
+    assert [it["phase"] for it in street.events] == ["start", "end", "start"]
+
+
+def test_a_lasting_false_track_does_not_swallow_an_arrival():
+    street = Street()
+    street.wait(12, [(CAR, PARKED_X)], score=0.45)
+    street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
+    assert [it["track"] for it in street.events if it["phase"] == "start"] == [1, 2]
+
+
+def starts(street):
+    return [it for it in street.events if it["phase"] == "start"]
+
+
+@pytest.mark.parametrize("seen_empty", [5, 0])
+def test_one_that_scores_poorly_arrives_each_time_it_is_back(seen_empty):
+    street = Street()
+    for gap in (seen_empty, 60, 60):
+        for _ in range(2 * gap):
+            street.show([])
+        street.wait(3, [(CAR, PARKED_X)], score=0.5)
+    assert len(starts(street)) == 3
+
+
+def test_two_figures_are_not_one_by_the_ground_that_they_share():
+    street = Street()
+
+    def figure(seed):
+        paint = STREET[40:70, PARKED_X : PARKED_X + 60].copy()
+        paint[:, 26:34] = blocks(seed, 8, 30, 2, (130,) * 3)
+        return paint
+
+    glimpse(street, [(figure(6), PARKED_X)], 1)
+    street.wait(2, [(figure(7), PARKED_X)], score=0.45)
+    assert len(starts(street)) == 2
+
+
+def test_one_that_came_and_stood_keeps_its_visit_when_it_sets_off_at_once():
+    street = Street()
+    street.wait(5, [])
+    street.wait(12, [(CAR, PARKED_X)], score=0.5)
+    for x in (118, 146, 174):
+        street.show([(CAR, x)], score=0.5)
+    assert len(starts(street)) == 1
+
+
+def test_a_visitor_does_not_inherit_the_time_of_a_fixture():
+    street = Street()
+    glimpse(street, [(CAR, PARKED_X)], 1)
+    street.wait(30, [(CAR, PARKED_X)], score=0.45)
+    arrival = street.count / 2
+    street.wait(2, [(OTHER_CAR, PARKED_X)], score=0.9)
+    assert [it["since"] for it in starts(street)] == [0, arrival]
+
+
+def test_a_visitor_squarely_before_a_lasting_false_track_has_a_visit_of_their_own():
+    street = Street()
+    street.wait(30, [(CAR, PARKED_X)], score=0.45)
+    street.wait(2, [(blocks(5, 60, 30, 10, (230, 60, 60)), PARKED_X)], score=0.9)
+    assert [(it["phase"], it["track"]) for it in street.events] == [("start", 1), ("end", 1), ("start", 2)]
