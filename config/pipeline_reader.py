@@ -34,10 +34,16 @@ class PipelineReader:
 
     def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
         stages: list[Plugin] = []
-        for name, step in self._changed(self._common, entry).items():
-            if step.is_on is False or (step.is_on is None and is_stills and name in _NOT_FOR_STILLS):
-                continue
+        plan = self._changed(self._common, entry)
+        needed = {it for name, step in plan.items() if step.is_on for it in getattr(self._load(name), "needs", ())}
+        unfit = set(_NOT_FOR_STILLS) - needed if is_stills else set()
+        for name, step in plan.items():
             with self._document.blame(step.options):
+                # Also of a stage that does not run here, or the slip would wait for the day that it does.
+                if step.options.value:
+                    self._document.check_keys(step.options, self._load(name).Options)
+                if step.is_on is False or (step.is_on is None and name in unfit):
+                    continue
                 stage = self._load(name)
                 if missing := [it for it in getattr(stage, "needs", ()) if it not in self.roles(stages)]:
                     if step.is_on:
@@ -45,7 +51,6 @@ class PipelineReader:
                     continue
                 if early := [it for it in getattr(stage, "precedes", ()) if it in self.roles(stages)]:
                     self._document.report(step.options, f'the stage "{name}" must come before "{early[0]}"')
-                self._document.check_keys(step.options, stage.Options)
                 stages.append(Plugin(name, self._document.read(step.options, stage.Options)))
         return tuple(stages)
 

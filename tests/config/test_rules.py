@@ -80,6 +80,15 @@ def test_each_picture_is_analysed_unless_the_gate_is_asked_for(load):
     tuned = "pipeline: {motion: {look_every: 5}, second_look: {crops: 1}}"
     assert names(load(top=tuned, source="one.jpg")) == DEFAULT[2:]
     assert names(load("pipeline: {motion: on}", source="one.jpg"))[0] == "motion"
+    assert names(load("pipeline: {second_look: {crops: 1}}", source="one.jpg")) == DEFAULT
+
+
+@pytest.mark.parametrize(
+    ("keys", "source"), [("", "one.jpg"), ("pipeline: off", "clip.mp4"), ("pipeline: {motion: off}", "clip.mp4")]
+)
+def test_a_misspelt_option_is_refused_though_its_stage_does_not_run(load, keys, source):
+    with pytest.raises(ConfigError, match='did you mean "crops"'):
+        load(keys, "pipeline: {second_look: {crop: 1}}", source)
 
 
 @pytest.mark.parametrize("own", ["{motion: {look_every: 9}}", "[{motion: {look_every: 9}}]"])
