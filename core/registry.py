@@ -68,6 +68,10 @@ class Registry(Generic[T]):
     def names(self) -> list[str]:
         return sorted(self._entries)
 
+    def has_outsiders(self) -> bool:
+        """Whether another package offers one."""
+        return any(_package_of(entry) != "sightd" for offers in self._entries.values() for entry in offers)
+
     def load(self, name: str) -> T:
         if name not in self._entries:
             raise self._error(f"unknown {self._noun} {excerpt(name)}; {suggest(name, self._entries)}")

@@ -8,6 +8,7 @@ import json
 import ssl
 import subprocess
 import time
+from importlib.metadata import EntryPoint
 
 import pytest
 from hypothesis import given, settings
@@ -21,6 +22,7 @@ from sightd.plugins.outputs.posting.address import Address
 from sightd.plugins.outputs.posting.options import WebhookOptions
 from sightd.plugins.outputs.posting.selection import Selection
 from sightd.plugins.outputs.webhook import WebhookOutput
+from sightd.plugins.registry import STAGES
 from tests.support.daemon import wait_for
 from tests.support.hooks import Receiver
 from tests.support.keeping import Story, publish, serving, start, track
@@ -258,12 +260,16 @@ def test_https_needs_a_certificate_that_is_trusted_and_names_the_host(down, tmp_
         ({"kinds": ("visit",), "zones": ("porch",)}, 'zones: "kinds" .* add "zone"'),
         ({"phases": ("start",), "zones": ("porch",), "lines": ("gate",)}, 'lines: "phases" .* add "instant"'),
         ({"kinds": ("loiter",), "phases": ("instant",)}, 'kinds: "phases" .* add "start"'),
+        ({"kinds": ("visit", "line"), "phases": ("start",)}, 'kinds: "phases" .* "line" event; add "instant"'),
+        ({"kinds": ("visit", "zone"), "zones": ("porch",)}, 'kinds: "zones" leaves out every "visit"'),
+        ({"kinds": ("arrival",)}, "kinds: unknown .*choose from"),
     ],
 )
-def test_a_choice_that_nothing_can_match_is_refused_unless_a_plugins_kind_may(choice, advice):
+def test_a_choice_that_nothing_can_match_is_refused_unless_a_plugins_kind_may(choice, advice, monkeypatch):
     with pytest.raises(ValueError, match=advice):
         WebhookOptions(Secret("http://127.0.0.1:9/"), **choice)
-    assert WebhookOptions(Secret("http://127.0.0.1:9/"), **choice | {"kinds": ("fall",)}).kinds == ("fall",)
+    monkeypatch.setitem(STAGES._entries, "litter", [EntryPoint("litter", "tidy:Litter", "sightd.stages")])
+    assert WebhookOptions(Secret("http://127.0.0.1:9/"), **choice | {"kinds": ("litter",)}).kinds == ("litter",)
 
 
 def test_a_misspelt_name_is_refused_at_its_line(tmp_path):
