@@ -375,6 +375,16 @@ def test_a_user_without_rights_for_entities_is_told(broker, boards, right, caplo
     assert "let this user read and write homeassistant/+/sightd-pi/#" in wait_for(lambda: errors(caplog))[0]
 
 
+def test_a_user_who_may_only_write_entities_is_told_once_and_goes_on(broker, boards, caplog):
+    guard(broker, "readwrite sightd/#", "write homeassistant/#")
+    board = boards().add(broker.guarded_port, username="cam", password=Secret("sesame"))
+    wait_for(lambda: errors(caplog))
+    board.add(broker.guarded_port, username="cam", password=Secret("sesame")).close_oldest()
+    board.publish(crossings(Story(), 1))
+    assert board.close_oldest().lost == 0
+    assert len(errors(caplog)) == 1
+
+
 def test_the_documented_rights_are_enough(broker, boards, caplog):
     watcher = guard(
         broker, "readwrite sightd/pi/#", "readwrite homeassistant/+/sightd-pi/#", "read homeassistant/status"

@@ -70,6 +70,8 @@ class Journal:
         self.users = 0
         self.follows_outage = False
         """Until events flow again."""
+        self.lacks_rights = False
+        """For discovery, at the last connection."""
         self._has_recalled = False
         self._latest: Message | None = None
 

@@ -81,8 +81,9 @@ class Survey:
             await self._retained([probe])
         except BrokerError:
             raise BrokerError(f"it hung up at a topic for Home Assistant; {advice}") from None
-        if self._unheard:
-            log.error("the MQTT broker passes nothing on to Home Assistant; %s", advice)
+        lacked_rights, self._journal.lacks_rights = self._journal.lacks_rights, bool(self._unheard)
+        if self._unheard and not lacked_rights:
+            log.error("the MQTT broker withholds a topic for Home Assistant, which may miss entities; %s", advice)
 
     def _former_nodes(self, fleet: dict[str, bytes]) -> Iterator[str]:
         """The names under which this board reported these cameras before."""

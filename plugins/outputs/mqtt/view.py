@@ -47,8 +47,9 @@ class View:
         if event["kind"] == "line" and "line" in event and "direction" in event:
             self._crossings[line_path(event["line"], event["direction"])] += 1
         elif event["phase"] == "end":
-            self._present.pop(event["id"], None)
-            self._is_stopping |= event.get("reason") == "stopped"
+            # A plugin may give its own kinds of event any reason.
+            if self._present.pop(event["id"], None) and event.get("reason") == "stopped":
+                self._is_stopping = True
         elif event["phase"] != "instant" and event["kind"] == ("zone" if "zone" in event else "visit"):
             self._present[event["id"]] = event.get("zone"), event["label"]
             self._learn(event.get("zone"), event["label"])

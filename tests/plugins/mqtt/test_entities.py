@@ -112,6 +112,13 @@ def test_a_hello_replaces_what_is_open():
     ]
 
 
+@pytest.mark.parametrize(("kind", "available"), [("visit", "offline"), ("running", "online")])
+def test_only_the_daemons_own_stop_makes_a_camera_unavailable(kind, available):
+    journal, story = started(), Story()
+    tell(journal, story.arrive(0, kind=kind), story.tell(1, lambda: story.book.end(kind, story.live[1], "stopped")))
+    assert journal.views["door"].states()["available"] == available
+
+
 def test_entities_come_as_labels_are_seen_up_to_a_limit():
     journal, story = started(), Story()
     notices = Notices(journal, MqttOptions("broker"), "pi", "board")
