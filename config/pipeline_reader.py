@@ -35,8 +35,7 @@ class PipelineReader:
     def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
         stages: list[Plugin] = []
         plan = self._changed(self._common, entry)
-        needed = {it for name, step in plan.items() if step.is_on for it in getattr(self._load(name), "needs", ())}
-        unfit = set(_NOT_FOR_STILLS) - needed if is_stills else set()
+        unfit = set(_NOT_FOR_STILLS) - self._needed(plan) if is_stills else set()
         for name, step in plan.items():
             with self._document.blame(step.options):
                 # Also of a stage that does not run here, or the slip would wait for the day that it does.
@@ -56,6 +55,14 @@ class PipelineReader:
 
     def roles(self, stages: Collection[Plugin]) -> set[str]:
         return {role for it in stages for role in (it.name, getattr(self._load(it.name), "replaces", it.name))}
+
+    def _needed(self, plan: Plan) -> set[str]:
+        """By the stages that were named, and by those in turn."""
+        needed: set[str] = set()
+        for name, step in reversed(plan.items()):
+            if step.is_on or (step.is_on is None and name in needed):
+                needed.update(getattr(self._load(name), "needs", ()))
+        return needed
 
     def _changed(self, plan: Plan, entry: Entry | None, *, is_common: bool = False) -> Plan:
         if entry is None or entry.value is None:

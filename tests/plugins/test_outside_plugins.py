@@ -195,6 +195,14 @@ def test_a_stage_takes_the_place_of_the_one_that_it_replaces(installed, tmp_path
     }
 
 
+def test_a_stage_on_pictures_gets_what_it_needs_and_what_that_needs(installed, tmp_path):
+    code = "class Odd(LyingStage):\n needs = ('second_look',)\n"
+    add_package(tmp_path / "site", "odd", "[sightd.stages]\nodd = odd:Odd\n", code)
+    (tmp_path / "sightd.yaml").write_text(FILES["sightd.yaml"].replace("{lying: on}", "{odd: on}"))
+    done = run_with(installed, tmp_path, [*SIGHTD, "check", "--json", tmp_path / "sightd.yaml"])
+    assert json.loads(done.stdout)["pipelines"]["wall"][:2] == ["motion", "second_look"]
+
+
 def test_an_output_that_raises_stops_nothing_else(sightd, with_odd):
     body = "def publish(self, message): assert message['type'] == 'hello', 'full'\n async def close(self): 1 / 0"
     status, log, messages = sightd(with_odd("outputs", body))
