@@ -11,6 +11,8 @@ from sightd.plugins.stages.tracking.appearance import Pixels
 # Standard deviations. A flatter patch shows only noise.
 _LEAST_CONTRAST, _LEAST_EDGE_CONTRAST = 1.0, 0.5
 SAME = 0.8
+_MOST_NOISE = 10.0
+"""Levels of grey."""
 
 
 def read_patch(pixels: Pixels, box: Box, steps: Numbers) -> Floats:
@@ -37,6 +39,12 @@ def correlate(one: Floats, other: Floats, least: float = SAME, least_contrast: f
     energies = float(one @ one), float(other @ other)
     is_flat = min(energies) < least_contrast**2 * one.size
     return not is_flat and float(one @ other) >= least * math.sqrt(energies[0] * energies[1])
+
+
+def differ_by_noise(one: Floats, other: Floats) -> bool:
+    """Whether, at the contrast of the dimmer, no cell is further from its twin than a sensor's noise would put it."""
+    dim, bright = sorted((it - it.mean() for it in (one, other)), key=np.std)
+    return bool(np.abs(dim * bright.std() - bright * dim.std()).max() < _MOST_NOISE * bright.std())
 
 
 def _edges(patch: Floats) -> Floats:

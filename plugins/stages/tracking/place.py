@@ -4,7 +4,7 @@ import numpy as np
 
 from sightd.core.records import Box
 from sightd.plugins.stages.tracking.appearance import Pixels
-from sightd.plugins.stages.tracking.patches import correlate, read_patch, show_the_same
+from sightd.plugins.stages.tracking.patches import correlate, differ_by_noise, read_patch, show_the_same
 from sightd.plugins.stages.tracking.scenery import Scenery
 
 _SIDE = 16
@@ -32,7 +32,8 @@ class Place:
 
     def is_identical(self, pixels: Pixels) -> bool:
         """Strict enough that two figures do not pass for one by the ground that they share."""
-        return correlate(self._patch, read_patch(pixels, self.box, _SAMPLES), _IDENTICAL)
+        then, now = self._patch, read_patch(pixels, self.box, _SAMPLES)
+        return correlate(then, now, _IDENTICAL) or (correlate(then, now) and differ_by_noise(then, now))
 
     def is_empty(self, pixels: Pixels, scenery: Scenery) -> bool:
         return self.has_background and bool(scenery.shows_through(self.box, pixels))

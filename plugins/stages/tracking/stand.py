@@ -39,7 +39,7 @@ class Stand:
 
     def see(self, box: Box, time: float, pixels: Pixels, detected_seconds: float) -> None:
         self.whole, self.vacated = iou(box, self.box) >= SAME_PLACE_IOU, False
-        if self.whole or self._is_visible_part(box, pixels):
+        if self.whole or self.is_visible_part(box, pixels):
             self._strays = 0
             self.stay(time, detected_seconds)
             return
@@ -66,6 +66,6 @@ class Stand:
     def holds(self, box: Box) -> bool:
         return shared_area(box, self.box) >= _INSIDE * area(box)
 
-    def _is_visible_part(self, box: Box, pixels: Pixels) -> bool:
+    def is_visible_part(self, box: Box, pixels: Pixels) -> bool:
         """A box also shrinks when something comes in front, but then what is left of it looks as before."""
         return self.place is not None and self.holds(box) and self.place.is_unchanged(pixels, box)

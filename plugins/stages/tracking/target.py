@@ -52,9 +52,13 @@ class Target:
     def held_sighting(self, box: Box) -> Sighting:
         return Sighting(self.vote.label, self.vote.class_id, self.score, box, held=True)
 
-    def is_credible_at(self, box: Box) -> bool:
+    @property
+    def is_credible(self) -> bool:
         """A shrub that passes for a person neither moves nor scores well."""
-        return self._has_scored_well or self._has_travelled_to(box)
+        return self._has_scored_well or self.has_travelled
+
+    def would_travel_to(self, box: Box, pixels: Pixels) -> bool:
+        return iou(self._first_box, box) < TRAVELLED_IOU and not self.stand.is_visible_part(box, pixels)
 
     def is_trusted(self, time: float) -> bool:
         """Whether less than a box over the threshold can still show that it is there."""
@@ -69,7 +73,7 @@ class Target:
         self.excused = self.leaving = False
         self.hits += 1
         self.strong_hits += not sighting.weak
-        self.has_travelled = self._has_travelled_to(sighting.box)
+        self.has_travelled = self.has_travelled or self.would_travel_to(sighting.box, pixels)
         self.motion.correct(forecast, sighting.box, time)
         self.stand.see(sighting.box, time, pixels, self._detected_seconds(time, strong=not sighting.weak))
 
@@ -92,9 +96,6 @@ class Target:
         if best.label == self.vote.label or best.score >= threshold:
             self.score = best.score
         self._has_scored_well |= scores_well(self.score, threshold)
-
-    def _has_travelled_to(self, box: Box) -> bool:
-        return self.has_travelled or iou(self._first_box, box) < TRAVELLED_IOU
 
     def _detected_seconds(self, time: float, *, strong: bool) -> float:
         seconds = time - self.last_strong if strong and self._was_strong else 0.0

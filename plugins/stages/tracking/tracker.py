@@ -46,7 +46,7 @@ class Tracker:
         self.scenery.watch(pixels, time, places + [it.box for it in sightings])
         if self.scenery.is_new:
             self._change_view(scene, sightings)
-        self._fixtures.forget_gone(pixels, sightings)
+        self._fixtures.forget_gone(pixels, sightings, time)
         if not sightings and not self.targets:
             return {}
         view = View(sightings, pixels)
@@ -161,7 +161,7 @@ class Tracker:
         target.excused = unchanged or self._is_hidden(scene, target, owners, pixels)
         if target.excused or target.stand.settled:
             target.motion.rest_in(target.stand.box, scene.time)
-            return target.stand.box if unchanged and target.is_credible_at(target.box) else None
+            return target.stand.box if unchanged and target.is_credible else None
         box = forecast.box
         target.leaving = shared_area(box, (0, 0, *scene.size)) < _SHARE_IN_FRAME * area(box)
         is_fresh = scene.time - target.last_strong < min(_COASTING_SECONDS, self._options.patience)
@@ -180,7 +180,7 @@ class Tracker:
 
 
 def _may_take(target: Target, sighting: Sighting, pixels: Pixels) -> bool:
-    if sighting.weak and not target.is_credible_at(sighting.box):
+    if sighting.weak and not (target.is_credible or target.would_travel_to(sighting.box, pixels)):
         return False
     return not is_passer_by(target, sighting.box, pixels)
 

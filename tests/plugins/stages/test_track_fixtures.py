@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.support.street import CAR, OTHER_CAR, PARKED_X, STREET, Street, blocks
+from tests.support.street import CAR, OTHER_CAR, PARKED_X, STREET, VAN, Street, blocks
 
 
-def glimpse(street, things, times):
+def glimpse(street, things, times, **how):
     """The detector barely finds them, and then for long not at all."""
     for _ in range(times):
-        street.wait(2, things, score=0.45)
-        street.wait(20, things, blind_to=[paint for paint, _ in things])
+        street.wait(2, things, score=0.45, **how)
+        street.wait(20, things, blind_to=[paint for paint, _ in things], **how)
     return [it["phase"] for it in street.events]
 
 
@@ -30,9 +30,12 @@ def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_move
     assert [it["phase"] for it in street.events] == ["start", "end", "start"]
 
 
-def test_a_lasting_false_track_does_not_swallow_an_arrival():
+@pytest.mark.parametrize(("seen_empty", "stood"), [(0, 12), (5, 62)])
+def test_a_lasting_false_track_does_not_swallow_an_arrival(seen_empty, stood):
     street = Street()
-    street.wait(12, [(CAR, PARKED_X)], score=0.45)
+    for _ in range(2 * seen_empty):
+        street.show([])
+    street.wait(stood, [(CAR, PARKED_X)], score=0.45)
     street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
     assert [it["track"] for it in street.events if it["phase"] == "start"] == [1, 2]
 
@@ -51,7 +54,8 @@ def test_one_that_scores_poorly_arrives_each_time_it_is_back(seen_empty):
     assert len(starts(street)) == 3
 
 
-def test_two_figures_are_not_one_by_the_ground_that_they_share():
+@pytest.mark.parametrize("light", ["same", "dusk"])
+def test_two_figures_are_not_one_by_the_ground_that_they_share(light):
     street = Street()
 
     def figure(seed):
@@ -59,8 +63,8 @@ def test_two_figures_are_not_one_by_the_ground_that_they_share():
         paint[:, 26:34] = blocks(seed, 8, 30, 2, (130,) * 3)
         return paint
 
-    glimpse(street, [(figure(6), PARKED_X)], 1)
-    street.wait(2, [(figure(7), PARKED_X)], score=0.45)
+    glimpse(street, [(figure(6), PARKED_X)], 1, light=light)
+    street.wait(2, [(figure(7), PARKED_X)], score=0.45, light=light)
     assert len(starts(street)) == 2
 
 
@@ -87,3 +91,53 @@ def test_a_visitor_squarely_before_a_lasting_false_track_has_a_visit_of_their_ow
     street.wait(30, [(CAR, PARKED_X)], score=0.45)
     street.wait(2, [(blocks(5, 60, 30, 10, (230, 60, 60)), PARKED_X)], score=0.9)
     assert [(it["phase"], it["track"]) for it in street.events] == [("start", 1), ("end", 1), ("start", 2)]
+
+
+@pytest.mark.parametrize(("first", "later"), [("dusk", "dusk"), ("same", "dusk"), ("dusk", "same")])
+def test_the_noise_of_a_dim_picture_does_not_make_a_fixture_arrive_again(first, later):
+    street = Street()
+    glimpse(street, [(CAR, PARKED_X)], 1, light=first)
+    street.wait(3, [(CAR, PARKED_X)], blind_to=[CAR], light=later)
+    assert glimpse(street, [(CAR, PARKED_X)], 5, light=later) == ["start", "end"]
+
+
+def test_a_fixture_is_remembered_while_something_undetected_passes():
+    street = Street()
+    for _ in range(3):
+        glimpse(street, [(CAR, PARKED_X)], 1)
+        street.wait(2, [(CAR, PARKED_X), (VAN, 80)], blind_to=[CAR, VAN])
+        street.wait(3, [(CAR, PARKED_X)], blind_to=[CAR])
+    assert len(starts(street)) == 1
+
+
+@pytest.mark.parametrize("frames", [1, 20])
+@pytest.mark.parametrize("cover", [[], [(VAN, PARKED_X + 22)]], ids=["slip", "van"])
+def test_a_box_on_a_part_of_it_does_not_end_the_visit_of_one_that_scores_poorly(cover, frames):
+    street = Street()
+    street.wait(30, [(CAR, PARKED_X)], score=0.5)
+    part = CAR[:, :22]
+    for _ in range(frames):
+        street.show([(CAR, PARKED_X), (part, PARKED_X), *cover], blind_to=[CAR, VAN], score=0.5)
+    street.wait(30, [(CAR, PARKED_X)], score=0.5)
+    assert [(it["phase"], it["track"]) for it in street.events] == [("start", 1)]
+    # Nor was it a move, after which its track would take a visitor's box.
+    street.wait(2, [(OTHER_CAR, PARKED_X)], score=0.9)
+    assert [it["track"] for it in starts(street)] == [1, 2]
+
+
+def test_a_box_on_a_part_of_a_fixture_is_no_arrival():
+    street = Street()
+    glimpse(street, [(CAR, PARKED_X)], 1)
+    street.wait(5, [(CAR, PARKED_X)], score=0.45)
+    street.wait(2, [(CAR, PARKED_X), (CAR[:, :26], PARKED_X)], blind_to=[CAR], score=0.45)
+    street.wait(5, [(CAR, PARKED_X)], score=0.45)
+    assert len(starts(street)) == 1
+
+
+@pytest.mark.parametrize("step", [3, 8, 15])
+def test_one_that_scores_poorly_and_was_there_from_the_start_keeps_its_visit_as_it_moves_off(step):
+    street = Street()
+    street.wait(30, [(CAR, PARKED_X)], score=0.5)
+    for x in range(PARKED_X, 180, step):
+        street.show([(CAR, x)], score=0.5)
+    assert [(it["phase"], it["track"]) for it in street.events] == [("start", 1)]
