@@ -56,6 +56,10 @@ class Street:
     def wait(self, seconds, things, **how):
         return [self.show(things, **how) for _ in range(2 * seconds)][-1]
 
+    def stand_empty(self, seconds):
+        for _ in range(2 * seconds):
+            self.show([])
+
     def park(self, seconds=30):
         for x in (-30, 10, 45, 70, 85):
             self.show([(CAR, x)])

@@ -13,6 +13,10 @@ def glimpse(street, things, times, **how):
     return [it["phase"] for it in street.events]
 
 
+def starts(street):
+    return [it for it in street.events if it["phase"] == "start"]
+
+
 def test_what_is_only_glimpsed_now_and_then_arrives_once():
     street = Street()
     assert glimpse(street, [(CAR, PARKED_X)], 3) == ["start", "end"]
@@ -33,23 +37,17 @@ def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_move
 @pytest.mark.parametrize(("seen_empty", "stood"), [(0, 12), (5, 62)])
 def test_a_lasting_false_track_does_not_swallow_an_arrival(seen_empty, stood):
     street = Street()
-    for _ in range(2 * seen_empty):
-        street.show([])
+    street.stand_empty(seen_empty)
     street.wait(stood, [(CAR, PARKED_X)], score=0.45)
     street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
-    assert [it["track"] for it in street.events if it["phase"] == "start"] == [1, 2]
-
-
-def starts(street):
-    return [it for it in street.events if it["phase"] == "start"]
+    assert [it["track"] for it in starts(street)] == [1, 2]
 
 
 @pytest.mark.parametrize("seen_empty", [5, 0])
 def test_one_that_scores_poorly_arrives_each_time_it_is_back(seen_empty):
     street = Street()
     for gap in (seen_empty, 60, 60):
-        for _ in range(2 * gap):
-            street.show([])
+        street.stand_empty(gap)
         street.wait(3, [(CAR, PARKED_X)], score=0.5)
     assert len(starts(street)) == 3
 
