@@ -54,11 +54,10 @@ class Street:
         return outcome.scene
 
     def wait(self, seconds, things, **how):
-        return [self.show(things, **how) for _ in range(2 * seconds)][-1]
-
-    def stand_empty(self, seconds):
+        scene = None
         for _ in range(2 * seconds):
-            self.show([])
+            scene = self.show(things, **how)
+        return scene
 
     def park(self, seconds=30):
         for x in (-30, 10, 45, 70, 85):

@@ -37,7 +37,7 @@ def test_another_in_its_place_arrives_and_so_does_it_once_it_scores_well_or_move
 @pytest.mark.parametrize(("seen_empty", "stood"), [(0, 12), (5, 62)])
 def test_a_lasting_false_track_does_not_swallow_an_arrival(seen_empty, stood):
     street = Street()
-    street.stand_empty(seen_empty)
+    street.wait(seen_empty, [])
     street.wait(stood, [(CAR, PARKED_X)], score=0.45)
     street.wait(3, [(CAR, PARKED_X), (blocks(5, 70, 40, 10, (230, 60, 60)), PARKED_X + 20)])
     assert [it["track"] for it in starts(street)] == [1, 2]
@@ -47,7 +47,7 @@ def test_a_lasting_false_track_does_not_swallow_an_arrival(seen_empty, stood):
 def test_one_that_scores_poorly_arrives_each_time_it_is_back(seen_empty):
     street = Street()
     for gap in (seen_empty, 60, 60):
-        street.stand_empty(gap)
+        street.wait(gap, [])
         street.wait(3, [(CAR, PARKED_X)], score=0.5)
     assert len(starts(street)) == 3
 
