@@ -7,12 +7,12 @@ from typing import cast, get_args
 
 import numpy as np
 
-from sightd.backends.auto_gpu import gpu_program, why_not_look
-from sightd.backends.cores import default_threads
+from sightd.backends.native.topology import default_threads
 from sightd.backends.numpy.operators import function_for
 from sightd.backends.opencl.discovery import NO_GPU, choose_device
 from sightd.backends.protocols import Backend, CompileOptions, Precision, Program
-from sightd.backends.trial import GpuBackend, Rival
+from sightd.backends.selection.auto_gpu import gpu_program, why_not_look
+from sightd.backends.selection.benchmark import GpuBackend, Rival
 from sightd.core import limits
 from sightd.core.errors import BackendError, excerpt, suggest
 from sightd.core.registry import Registry

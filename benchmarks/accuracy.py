@@ -5,9 +5,9 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
-from sightd.models.catalogue import CATALOGUE
+from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.catalogue.ratings import RATINGS
 from sightd.models.evaluation.evaluate import evaluate
-from sightd.models.ratings import RATINGS
 
 
 class Accuracy(NamedTuple):

@@ -20,11 +20,11 @@ from sightd.core.messages import Message
 from sightd.core.records import Box, Findings, Frame, Size
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
+from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.models.resolve import resolve_card
-from sightd.plugins.event_book import EventBook
-from sightd.plugins.pipeline import Look, drive
-from sightd.plugins.scene import Scene, Sighting, Track
+from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.runner import Look, drive
+from sightd.plugins.pipeline.scene import Scene, Sighting, Track
 
 RULE_STAGES = ("filter", "moved", "visits", "zones", "lines")
 LINES = {f"x = {x}": Line(((x, 0), (x, 1))) for x in (0.5, 0.2, 0.35, 0.65, 0.8)}

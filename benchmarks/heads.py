@@ -8,12 +8,12 @@ from pathlib import Path
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.graph.shapes import with_size
 from sightd.imaging.frames import frame_from_rgb
+from sightd.imaging.letterbox import place
 from sightd.imaging.pictures import is_picture, read_picture
-from sightd.imaging.placement import place
 from sightd.imaging.tensor import TensorMaker
-from sightd.models.findings import findings_of
+from sightd.models.cards.resolve import open_graph, resolve_card
 from sightd.models.frame_detector import make_head
-from sightd.models.resolve import open_graph, resolve_card
+from sightd.models.postprocess import findings_of
 
 MODELS = ("starter", "yolov3-tiny", "yolo-fastest-1.1-xl", "fastestdet", "nanodet-plus-m-416", "yolox-nano")
 THRESHOLD = 0.4

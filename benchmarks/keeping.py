@@ -11,13 +11,13 @@ import av
 
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.portrait import copy_frame, to_image, to_jpeg
-from sightd.plugins.event_book import EventBook
-from sightd.plugins.outputs.history import HistoryOptions
-from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events
-from sightd.plugins.outputs.keeping.store import Store, row_of
-from sightd.plugins.outputs.snapshots import SnapshotsOptions
-from sightd.plugins.scene import Track
+from sightd.imaging.jpeg import copy_frame, to_image, to_jpeg
+from sightd.plugins.outputs.history.output import HistoryOptions
+from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
+from sightd.plugins.outputs.history.store import Store, row_of
+from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
+from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.scene import Track
 
 SIZES = ((640, 480), (1920, 1080), (3840, 2160))
 EVENTS = 100_000

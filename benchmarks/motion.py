@@ -18,7 +18,7 @@ from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.imaging.scaler import Scaler
 from sightd.models.frame_detector import FrameDetector
-from sightd.plugins.pipeline import Look, drive
+from sightd.plugins.pipeline.runner import Look, drive
 
 SIZES = ((1280, 720), (1920, 1080), (2560, 1440), (3840, 2160))
 MODELS = ("starter", "yolo-fastest-1.1-xl", "nanodet-plus-m-416")

@@ -10,9 +10,9 @@ import av
 import numpy as np
 
 from sightd.core.records import Floats, Frame, FrameFormat, Size
-from sightd.daemon.slots import SlotMaps, create_slot
+from sightd.daemon.ipc.shared_memory import SlotMaps, create_slot
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.placement import Placement, Resize, place
+from sightd.imaging.letterbox import Placement, Resize, place
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.tensor import TensorMaker
 

@@ -22,13 +22,13 @@ from sightd.backends.registry import compile_graph, compile_options
 from sightd.core.records import Size
 from sightd.graph.shapes import with_size
 from sightd.imaging.frames import frame_from_rgb
-from sightd.imaging.placement import place
+from sightd.imaging.letterbox import place
 from sightd.imaging.tensor import TensorMaker
-from sightd.models.card import ModelCard
+from sightd.models.cards.card import ModelCard
+from sightd.models.cards.resolve import open_graph, resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.models.resolve import open_graph, resolve_card
 from sightd.plugins import sources
-from sightd.plugins.outputs.serving.posted_picture import decode_picture
+from sightd.plugins.outputs.deepstack.posted_picture import decode_picture
 from tests.support.servers import free_port
 
 PICTURE = Path(sources.__file__).parent / "samples" / "astronaut.jpg"

@@ -19,7 +19,7 @@ from benchmarks.harness.daemon import Daemon, looping, running
 from benchmarks.harness.report import print_heading, print_row
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
-from sightd.models.inspection import open_subject
+from sightd.models.tools.inspection import open_subject
 
 LATENCY_FPS = 10
 CAMERAS, CAMERA_FPS = 8, 2

@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> int:
-    from sightd.models.inspection import open_subject, time_network
+    from sightd.models.tools.inspection import open_subject, time_network
 
     options = engine_options(arguments)
     subject = open_subject(arguments.model, arguments.size)

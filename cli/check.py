@@ -12,7 +12,7 @@ def register(commands: Commands) -> None:
 
 
 def check(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.check import check_config
+    from sightd.daemon.tools.check import check_config
 
     summary = check_config(arguments.config)
     if arguments.json:

@@ -32,7 +32,7 @@ def _picture_path(text: str) -> Path:
 
 def demo(arguments: argparse.Namespace) -> int:
     from sightd.config.schema import EngineSettings
-    from sightd.daemon.demo import run_demo
+    from sightd.daemon.tools.demo import run_demo
 
     engine = EngineSettings(arguments.model, gpu_tuning=0)
     summary = run_demo(arguments.source, engine, arguments.seconds, arguments.picture)

@@ -32,9 +32,9 @@ def register(commands: Commands) -> None:
 def detect(arguments: argparse.Namespace) -> int:
     """A file that cannot be read is reported, and the others still run."""
     from sightd.imaging.pictures import is_picture, list_pictures
+    from sightd.models.cards.resolve import resolve_card
     from sightd.models.file_detection import FileDetection
     from sightd.models.frame_detector import FrameDetector
-    from sightd.models.resolve import resolve_card
 
     status = 0
     paths: list[Path] = []

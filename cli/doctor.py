@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.doctor.sections import examine, examine_sources
+    from sightd.daemon.tools.doctor.sections import examine, examine_sources
 
     arguments.status = 0
 

@@ -46,8 +46,8 @@ def register(commands: Commands) -> None:
 
 
 def events(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.kept_events import find_kept
-    from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events, unknown_names
+    from sightd.daemon.tools.events import find_kept
+    from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, unknown_names
 
     kept = find_kept(arguments.file)
     names = {f"{noun}s": getattr(arguments, f"{noun}s") for noun in _FILTERS}
@@ -71,7 +71,7 @@ def events(arguments: argparse.Namespace) -> int:
 
 
 def _moment(text: str) -> float:
-    from sightd.plugins.outputs.keeping.moments import parse_moment
+    from sightd.plugins.outputs.history.timeparse import parse_moment
 
     try:
         return parse_moment(text, time.time())

@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
 def frigate(arguments: argparse.Namespace) -> int:
     import yaml
 
-    from sightd.daemon.frigate_settings import advise
+    from sightd.daemon.tools.frigate import advise
 
     advice = advise(arguments.config, arguments.output)
     if arguments.json:

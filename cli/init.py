@@ -16,8 +16,8 @@ def register(commands: Commands) -> None:
 
 
 def init(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.first_config import write_first_config
-    from sightd.models.resolve import STARTER
+    from sightd.daemon.tools.init import write_first_config
+    from sightd.models.cards.resolve import STARTER
 
     written = write_first_config(arguments.config, arguments.source, arguments.fps, overwrite=arguments.force)
     model, best = written.chosen.rating.model, written.best.rating.model

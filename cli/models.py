@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
 
 
 def list_models(arguments: argparse.Namespace) -> int:
-    from sightd.models.listing import list_all
+    from sightd.models.catalogue.listing import list_all
 
     if not arguments.json:
         print(f"{'NAME':21}{'INPUT':9}{'SIZE':>8}{'GFLOP':>7}{'PERSON':>8}{'mAP':>7}  {'LICENCE':33}FILES")
@@ -47,9 +47,9 @@ def list_models(arguments: argparse.Namespace) -> int:
 
 
 def pull(arguments: argparse.Namespace) -> int:
-    from sightd.models.catalogue import find_entry
-    from sightd.models.resolve import STARTER, resolve_card
-    from sightd.models.store import pull as pull_entry
+    from sightd.models.cards.resolve import STARTER, resolve_card
+    from sightd.models.catalogue.cache import pull as pull_entry
+    from sightd.models.catalogue.entries import find_entry
 
     for entry in [None if name == STARTER else find_entry(name) for name in arguments.names]:
         files = pull_entry(entry) if entry else resolve_card(STARTER).files
@@ -59,7 +59,7 @@ def pull(arguments: argparse.Namespace) -> int:
 
 
 def inspect(arguments: argparse.Namespace) -> int:
-    from sightd.models.inspection import describe
+    from sightd.models.tools.inspection import describe
 
     facts = describe(arguments.model, arguments.size)
     if arguments.card:
@@ -91,8 +91,8 @@ def inspect(arguments: argparse.Namespace) -> int:
 
 
 def convert(arguments: argparse.Namespace) -> int:
-    from sightd.models.card import ModelFiles
-    from sightd.models.convert import convert as convert_files
+    from sightd.models.cards.card import ModelFiles
+    from sightd.models.tools.convert import convert as convert_files
 
     source = ModelFiles(arguments.graph, arguments.weights)
     _print_pair(*convert_files(source, arguments.output, like=arguments.like, fp16=arguments.fp16), arguments.json)

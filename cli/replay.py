@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
 
 
 def replay(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.replay import Replay, ReplayChoices
+    from sightd.daemon.tools.replay import Replay, ReplayChoices
 
     run = Replay(arguments.config, ReplayChoices(arguments.camera, arguments.source, arguments.explain, arguments.draw))
     events: Counter[tuple[str, str]] = Counter()

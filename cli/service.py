@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def install(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.service import installer
+    from sightd.daemon.tools.service import installer
 
     if arguments.print:
         units = installer.units_for(arguments.config, arguments.root)
@@ -32,7 +32,7 @@ def install(arguments: argparse.Namespace) -> int:
 
 
 def uninstall(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.service import installer
+    from sightd.daemon.tools.service import installer
 
     for line in [f"removed {path}" for path in installer.uninstall(arguments.root)] or ["no service is installed"]:
         print_line(line)

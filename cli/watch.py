@@ -5,7 +5,7 @@ from pathlib import Path
 from sightd.cli.arguments import Commands, add_command, bounded
 from sightd.cli.printing import describe_detections, print_line
 from sightd.core.messages import Message, describe_event, to_json
-from sightd.plugins.outputs.subscriber import subscribe
+from sightd.plugins.outputs.socket.subscriber import subscribe
 
 
 def register(commands: Commands) -> None:

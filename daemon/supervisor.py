@@ -11,21 +11,21 @@ from typing import Self
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
 from sightd.core.records import Frame
-from sightd.daemon.capture_protocol import Captured
-from sightd.daemon.engine import Engine
-from sightd.daemon.hosting import Hosting
-from sightd.daemon.lane import Lane
-from sightd.daemon.notify import notify
-from sightd.daemon.outlets import Outlets
-from sightd.daemon.reloads import Reloads, try_new_recordings
-from sightd.daemon.roster import Roster
-from sightd.daemon.scheduler import Scheduler
-from sightd.daemon.setup import Setup, read_setup
+from sightd.daemon.cameras.camera import Lane
+from sightd.daemon.cameras.manager import Roster
+from sightd.daemon.cameras.messages import Captured
+from sightd.daemon.configuration import Setup, read_setup
+from sightd.daemon.inference.client import Engine
+from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.metrics.status import Status
+from sightd.daemon.outputs.api import Hosting
+from sightd.daemon.outputs.manager import Outlets
+from sightd.daemon.reload import Reloads, try_new_recordings
 from sightd.daemon.signals import HangUps, stop_on_signals_in_time
-from sightd.daemon.status import Status
+from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
-from sightd.plugins.pipeline import Outcome
-from sightd.plugins.reports import outcome_message
+from sightd.plugins.pipeline.runner import Outcome
+from sightd.plugins.pipeline.serialize import outcome_message
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sightd.imaging.placement import Resize
+from sightd.imaging.letterbox import Resize
 
 Colour = Literal["rgb", "bgr", "grey"]
 

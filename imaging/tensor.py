@@ -3,7 +3,7 @@
 import numpy as np
 
 from sightd.core.records import Bytes, Floats, Frame
-from sightd.imaging.placement import Placement
+from sightd.imaging.letterbox import Placement
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.scaler import Scaler
 

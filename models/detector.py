@@ -11,9 +11,9 @@ from sightd.core.errors import SightdError
 from sightd.core.files import StrPath
 from sightd.core.records import Detection
 from sightd.imaging.frames import frame_from_rgb
+from sightd.models.cards.resolve import STARTER, resolve_card
 from sightd.models.frame_detector import FrameDetector, SizeChoice
 from sightd.models.network import as_array, checked_size
-from sightd.models.resolve import STARTER, resolve_card
 
 log = logging.getLogger(__name__)
 

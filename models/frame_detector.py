@@ -15,12 +15,12 @@ from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import size_step, with_size
 from sightd.imaging.cropping import crop_frame
-from sightd.imaging.placement import fit_size, place
+from sightd.imaging.letterbox import fit_size, place
 from sightd.imaging.tensor import TensorMaker
-from sightd.models.card import ModelCard
-from sightd.models.findings import findings_of
-from sightd.models.resolve import open_graph
-from sightd.models.traits import output_blobs
+from sightd.models.autodetect.features import output_blobs
+from sightd.models.cards.card import ModelCard
+from sightd.models.cards.resolve import open_graph
+from sightd.models.postprocess import findings_of
 from sightd.plugins.protocols import Head
 from sightd.plugins.registry import HEADS
 

@@ -11,7 +11,7 @@ from sightd.core.errors import ModelError
 from sightd.core.messages import Message
 from sightd.core.records import Floats, Frame, Shape, Size
 from sightd.core.rules import CameraRules
-from sightd.plugins.scene import Looks, Scene, Sighting, Track
+from sightd.plugins.pipeline.scene import Looks, Scene, Sighting, Track
 
 __all__ = [
     "Blob",

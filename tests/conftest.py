@@ -72,8 +72,8 @@ def toy_model(tmp_path):
 @pytest.fixture
 def faulty_gpu(monkeypatch, tmp_path):
     """`auto` sees a GPU here and in every worker. It wins the race, as the CPU starts with a handicap."""
-    from sightd.backends import auto_gpu, failover
     from sightd.backends.opencl import discovery
+    from sightd.backends.selection import auto_gpu, failover
     from tests.support.gpu_faults import Faults
     from tests.support.needs import ROOT
 
@@ -82,7 +82,7 @@ def faulty_gpu(monkeypatch, tmp_path):
     (folder := tmp_path / "faults").mkdir()
     (folder / "sitecustomize.py").write_text(
         "import sys\n"
-        "if {'sightd.daemon.inference_worker', 'sightd.daemon.doctor.worker'} & set(sys.orig_argv):\n"
+        "if {'sightd.daemon.inference.worker', 'sightd.daemon.tools.doctor.worker'} & set(sys.orig_argv):\n"
         # First, since deepstack-python installs a package named "tests".
         f"    sys.path.insert(0, {str(ROOT)!r})\n"
         "    from tests.support.gpu_faults import Faults\n"

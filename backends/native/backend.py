@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from sightd.backends.guarded import GuardedProgram
 from sightd.backends.native.library import Kernels, load_kernels
 from sightd.backends.native.lowering import lower
 from sightd.backends.native.program import NativeProgram
-from sightd.backends.planning.halves import suits_halves, with_unfit_weights_marked
+from sightd.backends.planning.fp16 import suits_halves, with_unfit_weights_marked
 from sightd.backends.protocols import CompileOptions, Program
+from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.core.errors import BackendError
 from sightd.graph.fusion import fuse
 from sightd.graph.model import SizedGraph

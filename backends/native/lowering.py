@@ -11,10 +11,10 @@ from sightd.backends.native import packing
 from sightd.backends.native.chains import Chain, chain_step, find_chains
 from sightd.backends.native.conv_job import ConvJob, multiplies_words
 from sightd.backends.native.convolution import convolution_steps
-from sightd.backends.native.nests import Nests
+from sightd.backends.native.loops import Nests
 from sightd.backends.native.sliding import sliding_step
 from sightd.backends.native.steps import FLOAT_BYTES, Plan, Step, Table, Target, divide_up
-from sightd.backends.planning.halves import CONVERT, with_halves
+from sightd.backends.planning.fp16 import CONVERT, with_halves
 from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_homes, reshaping_copy
 from sightd.backends.planning.views import CHANNEL_LAST, Buffer, Order, View, usual_order, with_fastest
 from sightd.core.records import Shape

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sightd.backends.cores import preferred_cpus
 from sightd.backends.native.library import Kernels
 from sightd.backends.native.packing import aligned_bytes
+from sightd.backends.native.topology import preferred_cpus
 from sightd.core.errors import BackendError
 
 

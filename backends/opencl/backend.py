@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from sightd.backends.guarded import GuardedProgram
 from sightd.backends.opencl.cache import DeviceCache, digest
 from sightd.backends.opencl.device import Device
 from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.opencl.lowering import Plan, lower
-from sightd.backends.opencl.selection import select
 from sightd.backends.opencl.sources import kernels_digest
-from sightd.backends.planning.halves import with_unfit_weights_marked
+from sightd.backends.opencl.tuning.selection import select
+from sightd.backends.planning.fp16 import with_unfit_weights_marked
 from sightd.backends.protocols import CompileOptions, ProfiledProgram, Program
+from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.core.errors import BackendError, DeviceError
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
@@ -43,7 +43,7 @@ class OpenclBackend:
 
     def fingerprint(self, graph: SizedGraph, options: CompileOptions) -> str | None:
         """Changes with the kernels that `compile` would choose. None while it would still tune."""
-        from sightd.backends.opencl.tuner import Tuner
+        from sightd.backends.opencl.tuning.tuner import Tuner
 
         device = choose_device(options.gpu)
         tuner, plan = Tuner(device, options.gpu_memory), _first_plan(fuse(graph), device, options)
@@ -75,7 +75,7 @@ def _build(plan: Plan, device: Device, options: CompileOptions) -> ProfiledProgr
     from sightd.backends.opencl.context import context_for
     from sightd.backends.opencl.driver import driver_errors
     from sightd.backends.opencl.program import OpenclProgram
-    from sightd.backends.opencl.tuner import Tuner
+    from sightd.backends.opencl.tuning.tuner import Tuner
 
     with driver_errors(f"preparing {device.name}"):
         context, tuner = context_for(device), Tuner(device, options.gpu_memory)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from sightd.backends.opencl import board
+from sightd.backends.opencl import sysfs
 from sightd.backends.opencl.device import Device
 from sightd.core.errors import BackendError, excerpt
 from sightd.core.registry import describe_fault
@@ -56,7 +56,7 @@ def choose_device(name: str | None) -> Device:
         raise BackendError(f'gpu is "{NO_GPU}", which rules out every OpenCL device', "gpu")
     found = survey()
     if not found.devices:
-        raise BackendError("; ".join(["there is no OpenCL device", *found.left_out, *board.advice()]), "backend")
+        raise BackendError("; ".join(["there is no OpenCL device", *found.left_out, *sysfs.advice()]), "backend")
     if matching := [it for it in found.devices if name is None or _is_named(it, name)]:
         return best_of(matching)
     listed = ", ".join(f"{it.index} for {it.name} ({it.platform})" for it in found.devices)

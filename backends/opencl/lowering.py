@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
-from sightd.backends.opencl import nests, packing
+from sightd.backends.opencl import loops, packing
 from sightd.backends.opencl.job import Job
 from sightd.backends.opencl.launch import Launch
-from sightd.backends.planning.halves import CONVERT, with_halves
+from sightd.backends.planning.fp16 import CONVERT, with_halves
 from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_homes, reshaping_copy
 from sightd.backends.planning.views import CHANNEL_LAST, Order, View
 from sightd.core.records import Shape
@@ -54,7 +54,7 @@ def lower(graph: SizedGraph, *, halves: bool) -> Plan:
     shape = graph.shapes[graph.input]
     entry = View.new((math.prod(shape),), value_bytes=4)
     inputs: dict[Order, Launch] = {
-        order: nests.copy(_placed(View.new(shape, order, value_bytes=4), entry, 0), lowering.source)
+        order: loops.copy(_placed(View.new(shape, order, value_bytes=4), entry, 0), lowering.source)
         for order in ((0, 1, 2), CHANNEL_LAST)
     }
 
@@ -63,7 +63,7 @@ def lower(graph: SizedGraph, *, halves: bool) -> Plan:
     for at, name in enumerate(graph.outputs):
         result = lowering.views[name]
         outputs[name] = _placed(result.another(result.shape, range(len(result.shape))), exit_, sum(lengths[:at]))
-        steps.append(Step(name, show(result.shape[::-1]), nests.copy(result, outputs[name])))
+        steps.append(Step(name, show(result.shape[::-1]), loops.copy(result, outputs[name])))
     return Plan(shape, entry, inputs, tuple(steps), exit_, outputs, bool(half_tensors))
 
 
@@ -87,13 +87,13 @@ class _Lowering:
         elif isinstance(op, Addressing):
             if not (view := addressed(op, inputs[0])):
                 view, as_source = reshaping_copy(inputs[0], self._graph.shapes[node.output])
-                yield nests.copy(inputs[0], as_source)
+                yield loops.copy(inputs[0], as_source)
             self.views[node.output] = view
         elif isinstance(op, ops.Conv | ops.MaxPool):
             for name in node.inputs:
                 if not (view := self.views[name]).pixel_stride:
                     self.views[name] = view.another(view.shape)
-                    yield nests.copy(view, self.views[name])
+                    yield loops.copy(view, self.views[name])
             source, *residual = (self.views[name] for name in node.inputs)
             yield Job(op, source, self.views[node.output], *residual)
         else:
@@ -104,30 +104,30 @@ def _launches(op: ops.Op, inputs: list[View], output: View) -> Iterator[Launch]:
     assert not isinstance(op, ops.Constant | Addressing | ops.Conv | ops.MaxPool | ops.Quantize)
     source = inputs[0]
     if isinstance(op, ops.Activation):
-        yield nests.activate(None if op is CONVERT else op, source, output)
+        yield loops.activate(None if op is CONVERT else op, source, output)
         return
     match op:
         case ops.Math():
-            yield nests.apply(op, source, output)
+            yield loops.apply(op, source, output)
         case ops.Binary():
-            yield nests.binary(op, source, inputs[1], output)
+            yield loops.binary(op, source, inputs[1], output)
         case ops.Reduce():
-            yield from nests.reduce(op, source, output)
+            yield from loops.reduce(op, source, output)
         case ops.Softmax():
-            yield nests.softmax(op, source, output)
+            yield loops.softmax(op, source, output)
         case ops.MatMul():
-            yield nests.matmul(source, inputs[1], output)
+            yield loops.matmul(source, inputs[1], output)
         case ops.Resample():
-            yield nests.resample(op, source, output)
+            yield loops.resample(op, source, output)
         case ops.Take():
-            yield nests.take(op, inputs, output)
+            yield loops.take(op, inputs, output)
         case ops.Upsample():
-            yield nests.upsample(op, source, output)
+            yield loops.upsample(op, source, output)
         case ops.Concat() | ops.Pad():
             for view, place in zip(inputs, parts(op, output, [it.shape for it in inputs]), strict=True):
                 if view != place:
-                    yield nests.copy(view, place)
+                    yield loops.copy(view, place)
             if isinstance(op, ops.Pad):
-                yield from (nests.fill(op.value, border) for border in borders(op, output))
+                yield from (loops.fill(op.value, border) for border in borders(op, output))
         case _:
             assert_never(op)

@@ -11,13 +11,13 @@ import numpy as np
 from sightd.backends.opencl.binding import Binder, Place
 from sightd.backends.opencl.context import Context
 from sightd.backends.opencl.driver import cl, driver_errors
-from sightd.backends.opencl.estimates import bytes_of
 from sightd.backends.opencl.footprint import Footprint
 from sightd.backends.opencl.job import Job, Product
 from sightd.backends.opencl.launch import Launch, types_of
 from sightd.backends.opencl.lowering import Plan
-from sightd.backends.opencl.selection import Layer, Selection
 from sightd.backends.opencl.timing import Stopwatch
+from sightd.backends.opencl.tuning.estimates import bytes_of
+from sightd.backends.opencl.tuning.selection import Layer, Selection
 from sightd.backends.planning.views import Buffer
 from sightd.backends.protocols import LayerTiming
 from sightd.core.errors import DeviceError

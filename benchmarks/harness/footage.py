@@ -11,9 +11,9 @@ from sightd.core.records import Bytes, Frame, FrameFormat
 from sightd.core.rules import CameraRules
 from sightd.imaging.scaler import Scaler
 from sightd.imaging.video import read_video
+from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.models.resolve import resolve_card
-from sightd.plugins.pipeline import Outcome, Pipeline, drive
+from sightd.plugins.pipeline.runner import Outcome, Pipeline, drive
 from sightd.plugins.protocols import Stage
 from sightd.plugins.registry import STAGES
 

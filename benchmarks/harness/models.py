@@ -17,8 +17,8 @@ from sightd.graph.model import SizedGraph
 from sightd.graph.ncnn.writer import write_bin
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import with_size
-from sightd.models.catalogue import CATALOGUE
-from sightd.models.conventions import USUAL_SIZE
+from sightd.models.autodetect.defaults import USUAL_SIZE
+from sightd.models.catalogue.entries import CATALOGUE
 
 TOLERANCE = 1e-4
 

@@ -9,8 +9,8 @@ import numpy as np
 from sightd.backends.registry import compile_options
 from sightd.core.records import Box, Detection, Frame
 from sightd.imaging.video import read_video
+from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.models.resolve import resolve_card
 
 LEAST_IOU = 0.5
 LEAST_SCORE = 0.1

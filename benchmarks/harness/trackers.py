@@ -9,8 +9,8 @@ from benchmarks.harness.footage import default_pipeline
 from benchmarks.harness.mot import Identified, Shot
 from sightd.core.records import Detection, Findings, Frame
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline import Pipeline, drive
-from sightd.plugins.scene import Scene
+from sightd.plugins.pipeline.runner import Pipeline, drive
+from sightd.plugins.pipeline.scene import Scene
 
 THRESHOLD = CameraRules().threshold
 _NORFAIR_PATIENCE = 3.0

@@ -7,6 +7,7 @@ from typing import Any
 from sightd.backends.protocols import CompileOptions
 from sightd.backends.registry import compile_options
 from sightd.core.errors import SightdError
+from sightd.models.cards.resolve import resolve_card
 from sightd.models.evaluation.classifier_truth import ClassifierTruth
 from sightd.models.evaluation.comparison import Comparison
 from sightd.models.evaluation.detector_truth import DetectorTruth
@@ -16,7 +17,6 @@ from sightd.models.evaluation.pictures import pictures_in
 from sightd.models.evaluation.record import Record, check_destination, write_record
 from sightd.models.evaluation.runner import Runner, classifies
 from sightd.models.frame_detector import SizeChoice
-from sightd.models.resolve import resolve_card
 
 
 def evaluate(

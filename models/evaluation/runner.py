@@ -11,9 +11,9 @@ from sightd.core.errors import ModelError, SourceError
 from sightd.core.files import sha256_of
 from sightd.core.records import Detection
 from sightd.imaging.frames import frame_from_rgb
-from sightd.models import store
-from sightd.models.card import ModelCard
-from sightd.models.catalogue import CATALOGUE
+from sightd.models.cards.card import ModelCard
+from sightd.models.catalogue import cache
+from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.evaluation.categories import plain_name
 from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
 from sightd.models.evaluation.pictures import Picture, one_a_line
@@ -32,7 +32,7 @@ class Runner:
         self._card = card
         self._detector = FrameDetector(card, size, backend, options)
         self.is_int8 = self._detector.is_int8
-        graph, weights = card.files or store.obtain(CATALOGUE[card.name])
+        graph, weights = card.files or cache.obtain(CATALOGUE[card.name])
         self.conditions = Conditions(
             model=card.name,
             graph_sha256=sha256_of(graph, ModelError),

@@ -5,10 +5,10 @@ import logging
 from dataclasses import dataclass
 
 from sightd.core.errors import SourceError
-from sightd.plugins.sources.device_faults import DEVICES, describe_fault, why_hidden
-from sightd.plugins.sources.picamera import import_picamera2
-from sightd.plugins.sources.v4l2 import PIXELS
-from sightd.plugins.sources.v4l2_device import Device
+from sightd.plugins.sources.device_errors import DEVICES, describe_fault, why_hidden
+from sightd.plugins.sources.picamera2.source import import_picamera2
+from sightd.plugins.sources.v4l2.device import Device
+from sightd.plugins.sources.v4l2.source import PIXELS
 
 log = logging.getLogger(__name__)
 

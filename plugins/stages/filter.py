@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sightd.core.geometry import Area, anchor_of
 from sightd.core.records import Box, Size
 from sightd.core.rules import CameraRules, LabelRule
-from sightd.plugins.scene import Scene
+from sightd.plugins.pipeline.scene import Scene
 
 _ROUNDING = 1e-9
 

@@ -9,11 +9,11 @@ from annotated_types import Ge, Le
 from sightd.core.geometry import anchor_of
 from sightd.core.records import Size
 from sightd.core.rules import CameraRules
-from sightd.plugins.scene import Scene, Track
+from sightd.plugins.pipeline.scene import Scene, Track
 from sightd.plugins.stages import moved
-from sightd.plugins.stages.places.crossing import SWING, Approach, Tripwire
-from sightd.plugins.stages.places.footing import JITTER, Footing
-from sightd.plugins.stages.places.trail import Trail
+from sightd.plugins.stages.regions.anchor import JITTER, Footing
+from sightd.plugins.stages.regions.crossing import SWING, Approach, Tripwire
+from sightd.plugins.stages.regions.stitching import Trail
 
 _LOST_SECONDS = 1.0
 """An object that has been out of sight for this long will not be seen to go any farther."""

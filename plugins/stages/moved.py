@@ -7,7 +7,7 @@ from annotated_types import Gt, Le
 
 from sightd.core.records import Box, Size
 from sightd.core.rules import CameraRules
-from sightd.plugins.scene import Scene, Track
+from sightd.plugins.pipeline.scene import Scene, Track
 
 RULE = "must_move"
 _LEAST_SIZE = 0.02

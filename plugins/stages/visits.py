@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sightd.core.rules import CameraRules
-from sightd.plugins.scene import Scene
+from sightd.plugins.pipeline.scene import Scene
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from annotated_types import Ge, Le
 from sightd.core.geometry import Area, anchor_of
 from sightd.core.records import Size
 from sightd.core.rules import CameraRules, Seconds, Zone
-from sightd.plugins.event_book import EventBook
-from sightd.plugins.scene import Scene, Sighting, Track
-from sightd.plugins.stages.places.footing import JITTER, Footing
-from sightd.plugins.stages.places.presence import Presence, Stay
+from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.scene import Scene, Sighting, Track
+from sightd.plugins.stages.regions.anchor import JITTER, Footing
+from sightd.plugins.stages.regions.dwell import Presence, Stay
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from sightd.core.records import Detection
     from sightd.models.detector import Detector
     from sightd.models.network import Network, load_network
-    from sightd.plugins.outputs.subscriber import subscribe
+    from sightd.plugins.outputs.socket.subscriber import subscribe
 
 __all__ = ["Detection", "Detector", "Network", "SightdError", "load_network", "subscribe"]
 
@@ -19,7 +19,7 @@ _HOMES = {
     "Network": "sightd.models.network",
     "SightdError": "sightd.core.errors",
     "load_network": "sightd.models.network",
-    "subscribe": "sightd.plugins.outputs.subscriber",
+    "subscribe": "sightd.plugins.outputs.socket.subscriber",
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 import sightd
 from sightd.backends.opencl.job import Variant
 from sightd.backends.opencl.lowering import lower
-from sightd.backends.opencl.variants import variants_for
+from sightd.backends.opencl.tuning.variants import variants_for
 from sightd.backends.registry import prepared
 from sightd.core.errors import DeviceError
 from sightd.graph import ops

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sightd.backends.cores import default_threads, preferred_cpus
+from sightd.backends.native.topology import default_threads, preferred_cpus
 
 PI = [1024] * 4
 RK3588 = [414] * 4 + [1002] * 2 + [1024] * 2

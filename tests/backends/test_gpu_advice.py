@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from sightd.backends.opencl import board
+from sightd.backends.opencl import sysfs
 from tests.support.needs import ROOT
 
 MALI, RUSTICL, NVIDIA = "/usr/lib/libmali.so.1", "libRusticlOpenCL.so.1", "libnvidia-opencl.so.1"
@@ -54,7 +54,7 @@ def tree(tmp_path, monkeypatch):
     ],
 )
 def test_each_board_is_told_what_it_lacks_and_nothing_else(tree, layout, steps):
-    advice = board.advice(tree(**layout))
+    advice = sysfs.advice(tree(**layout))
     assert len(advice) == len(steps), advice
     assert all(map(re.search, steps, advice)), advice
 
@@ -63,7 +63,7 @@ def test_variables_that_are_set_change_the_advice(tree, monkeypatch):
     root = tree(render=["panthor"], libraries=[RUSTICL])
     monkeypatch.setenv("RUSTICL_ENABLE", "llvmpipe,panfrost")
     monkeypatch.setenv("OCL_ICD_VENDORS", "pocl.icd")
-    mesa, vendors = board.advice(root)
+    mesa, vendors = sysfs.advice(root)
     assert "newer Mesa" in mesa
     assert "limits the drivers to pocl.icd" in vendors
 
@@ -92,7 +92,7 @@ def test_a_node_that_cannot_be_opened_is_explained(tree, monkeypatch, mode, in_g
         patch.setattr(os, "stat", owned)
         patch.setattr(os, "getgroups", lambda: [44] * in_group)
         patch.setattr(grp, "getgrall", lambda: [grp.struct_group(("video", "x", 44, []))])
-        advice = board.advice(root)
+        advice = sysfs.advice(root)
     assert step in advice[0]
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import sightd
-from sightd.backends import failover, trial
 from sightd.backends.opencl import discovery
 from sightd.backends.opencl.backend import OpenclBackend
 from sightd.backends.registry import compile_graph, compile_options
-from sightd.backends.self_check import error_of
+from sightd.backends.selection import benchmark, failover
+from sightd.backends.selection.verify import error_of
 from sightd.core.errors import DeviceError
 from tests.support.graphs import Builder
 from tests.support.toy import LABELS, cell_box, scene
@@ -31,14 +31,14 @@ def auto(graph=None, **options):
 @pytest.fixture
 def gpu(faulty_gpu, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "sightd")
-    monkeypatch.setattr(trial, "_MOST_RUNS", 3)
+    monkeypatch.setattr(benchmark, "_MOST_RUNS", 3)
     return faulty_gpu
 
 
 @pytest.fixture
 def races(monkeypatch):
-    races, race = [], trial.Trial._race
-    monkeypatch.setattr(trial.Trial, "_race", lambda *arguments: races.append(arguments[1]) or race(*arguments))
+    races, race = [], benchmark.Trial._race
+    monkeypatch.setattr(benchmark.Trial, "_race", lambda *arguments: races.append(arguments[1]) or race(*arguments))
     return races
 
 
@@ -51,7 +51,7 @@ def test_a_gpu_that_is_right_and_faster_is_taken_and_later_starts_measure_nothin
     assert_right(program := auto(), 1)
     assert (program.backend, program.precision, len(races)) == ("opencl", "fp32", 1)
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "error_of", None)
+        patch.setattr(benchmark, "error_of", None)
         assert (auto().backend, auto(gpu=0).backend, len(races)) == ("opencl", "opencl", 1)
     assert caplog.text.count("using the GPU") == 1
 
@@ -89,7 +89,7 @@ def test_a_cpu_device_is_not_taken_even_by_name(gpu, caplog):
 
 
 def test_a_hopeless_gpu_never_compiles_the_model(gpu, races, caplog, monkeypatch):
-    monkeypatch.setattr(trial, "one_product", tiny)
+    monkeypatch.setattr(benchmark, "one_product", tiny)
     gpu.set("slow_cpu", 0)
     gpu.set("slow_gpu")
     builder = Builder(8, 12, 12)

@@ -13,7 +13,7 @@ import sightd
 from sightd.backends.opencl import binding, context
 from sightd.backends.opencl.backend import OpenclBackend
 from sightd.backends.opencl.driver import cl
-from sightd.backends.opencl.tuner import Tuner
+from sightd.backends.opencl.tuning.tuner import Tuner
 from sightd.backends.registry import compile_options
 from sightd.core.errors import BackendError, DeviceError
 from sightd.graph.shapes import with_size

@@ -9,9 +9,9 @@ import pytest
 from sightd.backends.opencl.device import Device
 from sightd.backends.opencl.launch import shrunk
 from sightd.backends.opencl.lowering import lower
-from sightd.backends.opencl.selection import select
 from sightd.backends.opencl.sources import source_of
-from sightd.backends.opencl.variants import variants_for
+from sightd.backends.opencl.tuning.selection import select
+from sightd.backends.opencl.tuning.variants import variants_for
 from sightd.backends.registry import prepared
 from sightd.core.errors import BackendError
 from sightd.graph.files import load_graph

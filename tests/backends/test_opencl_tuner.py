@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sightd.backends.opencl import cache, context, tuner, variants
+from sightd.backends.opencl import cache, context
 from sightd.backends.opencl.backend import OpenclBackend
 from sightd.backends.opencl.cache import DeviceCache
 from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.job import Variant
 from sightd.backends.opencl.lowering import lower
-from sightd.backends.opencl.workbench import Workbench
+from sightd.backends.opencl.tuning import tuner, variants
+from sightd.backends.opencl.tuning.kernel_bench import Workbench
 from sightd.backends.registry import compile_options, prepared
 from sightd.core.errors import DeviceError
 from tests.support.graphs import Builder

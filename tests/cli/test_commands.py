@@ -168,8 +168,8 @@ def test_a_closed_pipe_ends_the_command_quietly():
     [
         ("cli.main", "numpy"),
         ("daemon.supervisor", "av"),
-        ("daemon.inference_worker", "pydantic"),
-        ("daemon.capture_worker", "pydantic"),
+        ("daemon.inference.worker", "pydantic"),
+        ("daemon.cameras.worker", "pydantic"),
     ],
 )
 def test_each_process_imports_only_what_it_needs(module, absent):

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon import kept_events
-from sightd.plugins.outputs.history import HistoryOptions, HistoryOutput
-from sightd.plugins.outputs.keeping.moments import parse_moment
-from sightd.plugins.outputs.keeping.picture_names import picture_path
+from sightd.daemon.tools import events as kept_events
+from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
+from sightd.plugins.outputs.history.timeparse import parse_moment
+from sightd.plugins.outputs.snapshots.filenames import picture_path
 from tests.support.keeping import Story, publish, serving
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon import first_config
-from sightd.daemon.setup import read_setup
+from sightd.daemon.configuration import read_setup
+from sightd.daemon.tools import init
 from sightd.imaging.pictures import read_picture
 from sightd.plugins.sources.demo import SAMPLES
 from sightd.plugins.sources.discovery import FoundCamera
@@ -104,7 +104,7 @@ def test_with_no_model_named_the_daemon_runs_the_starter(tmp_path_factory):
 def plugged_in(monkeypatch):
     """The cameras that `init` finds, so that no test opens this machine's own."""
     cameras = []
-    monkeypatch.setattr(first_config, "find_cameras", lambda: cameras)
+    monkeypatch.setattr(init, "find_cameras", lambda: cameras)
     return cameras
 
 
@@ -120,7 +120,7 @@ def test_init_with_no_camera_writes_a_file_that_runs(plugged_in, tmp_path, capsy
 
 
 def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(first_config, "time_starter", lambda: (100, "neon"))
+    monkeypatch.setattr(init, "time_starter", lambda: (100, "neon"))
     plugged_in.append(FoundCamera("picamera2:0", "imx708"))
     assert main(["init"]) == 0
     assert read_setup(tmp_path / "sightd.yaml").card.name == "starter"
@@ -140,7 +140,7 @@ def test_init_chooses_a_download_only_when_nothing_here_keeps_the_rate(plugged_i
         assert main(["init", "--force", *flags]) == 0
         return read_setup(tmp_path / "sightd.yaml").card.name, capsys.readouterr().out
 
-    monkeypatch.setattr(first_config, "time_starter", lambda: (20, "neon"))
+    monkeypatch.setattr(init, "time_starter", lambda: (20, "neon"))
     model, report = chosen()
     assert (model, 'write "model: yolox-nano"' in report) == ("starter", True)
     model, report = chosen("--fps", "60")

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from sightd.cli.main import main
-from sightd.daemon import request_timing
-from sightd.daemon.own_address import own_address
+from sightd.daemon.tools import request_timing
+from sightd.daemon.tools.own_address import own_address
 from sightd.plugins.sources import demo
 from tests.support.daemon import write_config
 from tests.support.recorders import TOY_RENAMES

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sightd.core.errors import ConfigError
-from sightd.daemon.setup import read_setup
+from sightd.daemon.configuration import read_setup
 
 GOOD = """\
 model: yolov3-tiny

@@ -4,7 +4,7 @@ import pytest
 
 from sightd.core.errors import ConfigError
 from sightd.core.rules import LabelRule, Line, Zone
-from sightd.daemon.setup import read_setup
+from sightd.daemon.configuration import read_setup
 
 DEFAULT = ["motion", "second_look", "filter", "track", "moved", "visits", "zones", "lines"]
 TRIANGLE = ((0.1, 0.5), (0.6, 0.5), (0.6, 1))

@@ -13,8 +13,9 @@ from sightd.config.document import Document
 from sightd.core.errors import ConfigError
 from sightd.core.log import log_to_stderr
 from sightd.core.secret import Secret
-from sightd.daemon.setup import read_setup
-from sightd.plugins.sources.network import MjpegOptions, MjpegSource, RtspOptions, RtspSource
+from sightd.daemon.configuration import read_setup
+from sightd.plugins.sources.mjpeg import MjpegOptions, MjpegSource
+from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.rtsp import rtsp_camera
 from tests.support.servers import http_server, reply
 

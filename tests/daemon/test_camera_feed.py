@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from sightd.config.schema import Camera, CameraSettings, Plugin
-from sightd.daemon import camera as feeds
 from sightd.daemon.allowance import Allowance
+from sightd.daemon.cameras import capture as feeds
 from sightd.plugins.registry import SOURCES
 from tests.support.daemon import DEADLINE, is_running
 
@@ -186,7 +186,7 @@ def test_a_killed_worker_does_not_wait_out_the_back_off_of_earlier_failures(scri
 def test_a_worker_that_is_stopped_as_it_starts_is_reported_and_ended(scripted):
     def stop_the_worker():
         for pid in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
-            if "capture_worker" in Path(f"/proc/{pid}/cmdline").read_text():
+            if "cameras.worker" in Path(f"/proc/{pid}/cmdline").read_text():
                 os.kill(int(pid), signal.SIGSTOP)
                 stopped.append(pid)
         return stopped
@@ -194,5 +194,5 @@ def test_a_worker_that_is_stopped_as_it_starts_is_reported_and_ended(scripted):
     stopped = []
     rig = scripted("yield from map(picture, ticks())", pace="recording", timeout=0.1)
     rig.run(stop_the_worker, lambda: "suspended" in "".join(rig.states))
-    assert rig.states[-1] == "the capture worker stopped (suspended for 0.1 s)"
+    assert rig.states[-1] == "the camera worker stopped (suspended for 0.1 s)"
     assert not is_running(stopped[0])

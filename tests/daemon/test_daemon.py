@@ -9,7 +9,7 @@ import threading
 import pytest
 from PIL import Image
 
-from sightd.daemon.capture_worker import RateLimit
+from sightd.daemon.cameras.worker import RateLimit
 from tests.support.daemon import DEADLINE, SIGHTD, hearing_systemd, is_running, running_daemon, wait_for
 from tests.support.needs import native, shared
 from tests.support.servers import http_server, jpeg, stream_mjpeg
@@ -112,7 +112,7 @@ def test_the_rate_limit_gives_the_asked_average(source_fps, asked, expected):
     assert expected - 1 <= taken <= expected
 
 
-@pytest.mark.parametrize("kind", ["inference", "capture"])
+@pytest.mark.parametrize("kind", ["inference", "camera"])
 def test_a_killed_worker_is_replaced(folder, toy_model, kind):
     with running_daemon(folder, toy_model, {"door": LOOP}) as daemon:
         frames = [daemon.expect("detections")["frame"]]

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon.doctor import health, probe
+from sightd.daemon.tools.doctor import health, probe
 from tests.support.daemon import SIGHTD
 from tests.support.servers import http_server, jpeg, stream_mjpeg
 from tests.support.toy import scene

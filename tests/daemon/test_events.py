@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from sightd.core.records import Findings
-from sightd.daemon.frame_work import analyse
-from sightd.plugins.pipeline import Look
+from sightd.daemon.cameras.frame_work import analyse
+from sightd.plugins.pipeline.runner import Look
 from tests.support.daemon import DEADLINE, hearing_systemd, running_daemon, wait_for, write_config
 from tests.support.servers import http_server, jpeg, stream_mjpeg
 from tests.support.toy import cell_box, scene, seen, write_video
@@ -50,11 +50,11 @@ def test_a_reload_and_a_stop_end_what_is_open_and_ids_go_on(folder, toy_model):
         write_config(folder, toy_model, {"door": STILL | {"priority": 2}})
         daemon.reload()
         assert daemon.hello()["cameras"]["door"]["events"][0]["id"] == door["events"][0]["id"]
-        camera = daemon.workers("capture")
+        camera = daemon.workers("camera")
         write_config(folder, toy_model, {"door": STILL | {"zones": {"all": [[0, 0], [1, 0], [1, 1], [0, 1]]}}})
         daemon.reload()
         messages += until(daemon, zone="all")
-        assert daemon.workers("capture") == camera
+        assert daemon.workers("camera") == camera
         daemon.process.terminate()
         messages += daemon.messages()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sightd.core.records import Frame, FrameFormat
-from sightd.daemon.freeze_watch import FreezeWatch
+from sightd.daemon.cameras.freeze import FreezeWatch
 from sightd.imaging.frames import frame_from_rgb
 from tests.support.toy import scene
 

@@ -12,13 +12,13 @@ import pytest
 from sightd.cli.main import main
 from sightd.config.schema import EngineSettings
 from sightd.core.errors import DeviceError
-from sightd.daemon import gpu_watch
-from sightd.daemon.doctor import examiner
-from sightd.daemon.doctor.worker import find_devices
-from sightd.daemon.engine import Engine
-from sightd.daemon.scheduler import Scheduler
-from sightd.daemon.setup import read_setup
+from sightd.daemon.configuration import read_setup
+from sightd.daemon.inference import gpu_policy
+from sightd.daemon.inference.client import Engine
+from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.tasks import Tasks
+from sightd.daemon.tools.doctor import probe_process
+from sightd.daemon.tools.doctor.worker import find_devices
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon, wait_for
 from tests.support.toy import LABELS, cell_box, scene, seen, write_video
 
@@ -85,7 +85,7 @@ def test_a_named_backend_gets_new_workers_but_never_the_cpu(faulty_gpu, folder, 
 
 
 def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, toy_model, monkeypatch, capfd, caplog):
-    monkeypatch.setattr(gpu_watch, "_COMPILING_SECONDS", 0.1)
+    monkeypatch.setattr(gpu_policy, "_COMPILING_SECONDS", 0.1)
     faulty_gpu.set("listing_hangs")
 
     async def load():
@@ -102,7 +102,7 @@ def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, 
 
 def test_only_the_first_worker_tunes_and_losses_on_the_cpu_do_not_count(monkeypatch):
     monkeypatch.delenv("SIGHTD_NO_GPU")
-    watch = gpu_watch.GpuWatch(EngineSettings(gpu="mali"))
+    watch = gpu_policy.GpuWatch(EngineSettings(gpu="mali"))
     assert watch.settings.gpu_tuning == 10
     for _ in range(3):
         watch.note_compiling()
@@ -164,10 +164,10 @@ def test_the_doctor_outlives_a_driver_that_crashes(faulty_gpu, capfd, fault, sec
 
 
 def test_the_doctor_outlives_a_driver_that_hangs(faulty_gpu, monkeypatch, capfd):
-    monkeypatch.setattr(examiner, "_ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr(probe_process, "_ANSWER_SECONDS", 0.5)
     faulty_gpu.set("listing_hangs")
     with pytest.raises(DeviceError, match="no answer"):
-        asyncio.run(examiner.Examiner().ask(find_devices))
+        asyncio.run(probe_process.Examiner().ask(find_devices))
 
 
 def test_no_gpu_and_no_cache_are_not_failures(monkeypatch, tmp_path):

@@ -15,10 +15,10 @@ from PIL import Image
 from sightd.cli.main import main
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
-from sightd.daemon.outlets import Outlets
-from sightd.daemon.setup import read_setup
-from sightd.plugins.outputs.socket import SocketOptions
-from sightd.plugins.outputs.socket_paths import daemon_socket
+from sightd.daemon.configuration import read_setup
+from sightd.daemon.outputs.manager import Outlets
+from sightd.plugins.outputs.socket.output import SocketOptions
+from sightd.plugins.outputs.socket.paths import daemon_socket
 from sightd.plugins.registry import OUTPUTS, SOURCES
 from tests.support.daemon import DEADLINE, hearing_systemd, is_running, running_daemon, wait_for, write_config
 from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
@@ -60,7 +60,7 @@ class Session:
     def workers(self):
         """The inference worker and the others, once one that was replaced has gone."""
         wait_for(lambda: len(self.daemon.workers("inference")) == 1)
-        return self.daemon.workers("inference")[0], set(self.daemon.workers("capture"))
+        return self.daemon.workers("inference")[0], set(self.daemon.workers("camera"))
 
     def hellos(self):
         return [message for message in self.heard if message["type"] == "hello"]

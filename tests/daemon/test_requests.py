@@ -10,11 +10,11 @@ import pytest
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Findings
-from sightd.daemon import requests as requesting
-from sightd.daemon.scheduler import Scheduler
-from sightd.daemon.slots import SlotMaps
+from sightd.daemon.inference import requests as requesting
+from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.ipc.shared_memory import SlotMaps
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.host import BusyError
+from sightd.plugins.context import BusyError
 from tests.support.toy import scene
 
 FRAME = frame_from_rgb(scene())

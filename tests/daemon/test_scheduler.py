@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from sightd.daemon import scheduler as scheduling
-from sightd.daemon.capture_protocol import Captured
-from sightd.daemon.lane import Lane
-from sightd.daemon.rates import RateMeter
-from sightd.daemon.setup import camera_for
+from sightd.daemon.cameras.camera import Lane
+from sightd.daemon.cameras.messages import Captured
+from sightd.daemon.configuration import camera_for
+from sightd.daemon.inference import scheduler as scheduling
+from sightd.daemon.metrics.rates import RateMeter
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.pipeline import Continuity
+from sightd.plugins.pipeline.runner import Continuity
 from sightd.plugins.sources import demo
 from tests.support.toy import scene
 

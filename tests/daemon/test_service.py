@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon.service.needs import Needs
-from sightd.daemon.service.sandbox import View
-from sightd.daemon.service.units import render_units
+from sightd.daemon.tools.service.needs import Needs
+from sightd.daemon.tools.service.sandbox import View
+from sightd.daemon.tools.service.units import render_units
 from tests.support.needs import ROOT, program
 
 # Each is in systemd 252's manual. Look a new one up before it is added.

@@ -5,8 +5,8 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
-from sightd.models.card import ModelFiles
-from sightd.models.convert import convert
+from sightd.models.cards.card import ModelFiles
+from sightd.models.tools.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
 from tests.support.needs import native, shared, with_rigs
 from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn

@@ -6,8 +6,8 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
-from sightd.models.card import ModelFiles
-from sightd.models.convert import convert
+from sightd.models.cards.card import ModelFiles
+from sightd.models.tools.convert import convert
 from tests.support.graphs import write_pair, write_param
 from tests.support.needs import shared
 from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sightd.imaging.frames import frame_from_rgb
-from sightd.imaging.placement import fit_size, place
+from sightd.imaging.letterbox import fit_size, place
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.tensor import TensorMaker
 

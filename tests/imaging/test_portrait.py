@@ -8,7 +8,7 @@ from PIL import Image
 
 from sightd.core.records import PIXEL_FORMATS, Frame
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
-from sightd.imaging.portrait import copy_frame, draw_box, to_image, to_jpeg
+from sightd.imaging.jpeg import copy_frame, draw_box, to_image, to_jpeg
 from sightd.imaging.scaler import Scaler
 
 

@@ -8,9 +8,9 @@ from benchmarks.accuracy import accuracy_of
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import read_picture
 from sightd.imaging.scaler import Scaler
-from sightd.models.catalogue import CATALOGUE
-from sightd.models.inspection import open_subject
-from sightd.models.ratings import RATINGS
+from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.catalogue.ratings import RATINGS
+from sightd.models.tools.inspection import open_subject
 from tests.support.needs import shared, with_rigs
 from tests.support.oracle import run_ncnn
 

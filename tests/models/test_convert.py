@@ -8,8 +8,8 @@ from sightd.graph.files import load_graph
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.transplant import transplant_weights
 from sightd.imaging.pictures import read_picture
-from sightd.models.card import ModelFiles
-from sightd.models.convert import convert
+from sightd.models.cards.card import ModelFiles
+from sightd.models.tools.convert import convert
 from tests.support.darknet import CFG, run_opencv, write_darknet_weights
 from tests.support.graphs import LEAKY, Builder, write_pair
 from tests.support.needs import shared

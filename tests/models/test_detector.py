@@ -5,10 +5,10 @@ import sightd
 from sightd.core.errors import ConfigError
 from sightd.graph import ops
 from sightd.imaging.pictures import read_picture
-from sightd.models.card import ModelFiles
-from sightd.models.catalogue import CATALOGUE, YOLOV3_ANCHORS
-from sightd.models.convert import convert
-from sightd.models.resolve import resolve_card
+from sightd.models.cards.card import ModelFiles
+from sightd.models.cards.resolve import resolve_card
+from sightd.models.catalogue.entries import CATALOGUE, YOLOV3_ANCHORS
+from sightd.models.tools.convert import convert
 from tests.support.graphs import Builder, write_pair
 from tests.support.needs import all_backends, native, shared
 from tests.support.toy import cell_box, scene

@@ -11,10 +11,10 @@ import sightd
 from sightd.cli.main import main
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
-from sightd.models.catalogue import CATALOGUE
-from sightd.models.conventions import ULTRALYTICS_INPUT
+from sightd.models.autodetect.defaults import ULTRALYTICS_INPUT
+from sightd.models.cards.resolve import resolve_card
+from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.frame_detector import make_head
-from sightd.models.resolve import resolve_card
 from sightd.plugins.heads.suppression import suppress
 from tests.support.graphs import write_param
 from tests.support.needs import shared

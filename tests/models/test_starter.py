@@ -8,9 +8,9 @@ import sightd
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.pictures import read_picture
-from sightd.models.advice import best_model, estimate_models
-from sightd.models.ratings import RATINGS
-from sightd.models.resolve import resolve_card
+from sightd.models.cards.resolve import resolve_card
+from sightd.models.catalogue.ratings import RATINGS
+from sightd.models.catalogue.recommend import best_model, estimate_models
 from sightd.plugins.sources.demo import SAMPLES
 from tests.support.needs import all_backends, native, shared
 from tests.support.oracle import assert_close, load_in_fp32, run_ncnn

@@ -6,8 +6,8 @@ import pytest
 import sightd
 from sightd.core.errors import DownloadError
 from sightd.graph.files import load_graph
-from sightd.models import store
-from sightd.models.catalogue import CATALOGUE, RemoteFile, is_copy_of
+from sightd.models.catalogue import cache
+from sightd.models.catalogue.entries import CATALOGUE, RemoteFile, is_copy_of
 from tests.support.darknet import CFG, write_darknet_weights
 from tests.support.servers import http_server, reply
 
@@ -62,16 +62,16 @@ def mirrors(tmp_path, monkeypatch):
 
 
 def cached():
-    return sorted(path.name for path in store.cache_folder().rglob("*") if path.is_file())
+    return sorted(path.name for path in cache.cache_folder().rglob("*") if path.is_file())
 
 
 def test_bad_mirrors_are_passed_over_and_the_result_is_cached(mirrors):
     entry = mirrors.entry("gone", "cut", "long", "wrong", "moved")
-    files = store.obtain(entry)
+    files = cache.obtain(entry)
     assert [path.read_bytes() for path in files] == list(mirrors.files.values())
     assert cached() == ["net.cfg", "net.weights"]
     mirrors.requests.clear()
-    assert store.obtain(entry) == files
+    assert cache.obtain(entry) == files
     assert not mirrors.requests
 
 
@@ -79,33 +79,33 @@ def test_when_all_fail_each_reason_and_the_place_are_given_and_nothing_is_left(m
     with pytest.raises(
         DownloadError, match=r"(?s)404.*sent 100 bytes.*more than.*another one.*put it at .*net/net\.cfg"
     ):
-        store.obtain(mirrors.entry("gone", "cut", "long", "wrong"))
+        cache.obtain(mirrors.entry("gone", "cut", "long", "wrong"))
     assert cached() == []
 
 
 def test_a_damaged_cache_is_fetched_again(mirrors):
-    weights = store.obtain(mirrors.entry("good")).weights
+    weights = cache.obtain(mirrors.entry("good")).weights
     weights.write_bytes(weights.read_bytes()[::-1])
-    assert store.obtain(mirrors.entry("good")).weights.read_bytes() == mirrors.files["net.weights"]
+    assert cache.obtain(mirrors.entry("good")).weights.read_bytes() == mirrors.files["net.weights"]
 
 
 def test_the_users_own_mirror_replaces_the_others(mirrors, monkeypatch):
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", f"{mirrors.url}/good/")
-    store.obtain(mirrors.entry("gone"))
+    cache.obtain(mirrors.entry("gone"))
     assert mirrors.requests == ["/good/net/net.cfg", "/good/net/net.weights"]
 
 
 def test_a_converted_model_keeps_only_its_pair(mirrors):
     entry = mirrors.entry("good", converted=True)
-    pair = store.obtain(entry)
+    pair = cache.obtain(entry)
     assert cached() == ["SHA256SUMS", "net.bin", "net.cfg", "net.param"]
     assert load_graph(*pair).yolo.classes == 2
-    assert store.local_files(entry) == store.obtain(entry) == pair
+    assert cache.local_files(entry) == cache.obtain(entry) == pair
     assert len(mirrors.requests) == 2
 
     whole = pair.weights.read_bytes()
     pair.weights.write_bytes(whole[:-1] + b"x")
-    assert store.obtain(entry).weights.read_bytes() == whole
+    assert cache.obtain(entry).weights.read_bytes() == whole
 
 
 def test_pull_does_not_pass_files_that_cannot_load(mirrors, tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def test_pull_does_not_pass_files_that_cannot_load(mirrors, tmp_path, monkeypatc
     (tmp_path / "net/net.cfg").write_text("<html></html>")
     monkeypatch.setenv("SIGHTD_MODEL_PATH", str(tmp_path))
     with pytest.raises(sightd.SightdError, match="web page"):
-        store.pull(mirrors.entry("good"))
+        cache.pull(mirrors.entry("good"))
 
 
 def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monkeypatch, caplog):
@@ -123,14 +123,14 @@ def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monk
     (own / "net.cfg").write_text(CFG.replace("\n", "\r\n"))
     (own / "net.weights").write_bytes(mirrors.files["net.weights"][:-4] + bytes(4))
     entry = mirrors.entry("good", converted=True)
-    assert store.obtain(entry) == (own / "net.cfg", own / "net.weights")
+    assert cache.obtain(entry) == (own / "net.cfg", own / "net.weights")
     assert "net.weights is not the published file" in caplog.text
-    assert store.obtain(entry, always_convert=True).weights == store.cache_folder() / "net/net.bin"
+    assert cache.obtain(entry, always_convert=True).weights == cache.cache_folder() / "net/net.bin"
     assert (len(list(own.iterdir())), mirrors.requests) == (2, [])
 
     (own / "net.weights").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
     with pytest.raises(sightd.SightdError, match="Git LFS pointer"):
-        store.obtain(mirrors.entry("good"))
+        cache.obtain(mirrors.entry("good"))
 
 
 def test_the_pins_are_those_of_the_real_files(shared_models):

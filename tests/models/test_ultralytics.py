@@ -8,9 +8,9 @@ from PIL import Image
 
 import sightd
 from sightd.cli.main import main
-from sightd.daemon.check import check_config
+from sightd.daemon.tools.check import check_config
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.resolve import resolve_card
+from sightd.models.cards.resolve import resolve_card
 from tests.support.graphs import write_param
 
 METADATA = """\

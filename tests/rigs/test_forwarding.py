@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from sightd.plugins.outputs.jsonl import JsonlOptions, JsonlOutput
-from sightd.plugins.outputs.keeping import background
+from sightd.plugins.outputs.common import background
+from sightd.plugins.outputs.jsonl.output import JsonlOptions, JsonlOutput
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
 from tests.support.hooks import Receiver
 from tests.support.keeping import Story, fill, publish, serving, small_disk

@@ -16,11 +16,11 @@ import pytest
 from PIL import Image
 
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.outputs.history import HistoryOptions, HistoryOutput
-from sightd.plugins.outputs.keeping import background
-from sightd.plugins.outputs.keeping.picture_names import find_picture
-from sightd.plugins.outputs.keeping.queries import Selection, count_events, find_events
-from sightd.plugins.outputs.snapshots import SnapshotsOptions, SnapshotsOutput
+from sightd.plugins.outputs.common import background
+from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
+from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
+from sightd.plugins.outputs.snapshots.filenames import find_picture
+from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
 from tests.support.keeping import Story, fill, publish, serving, small_disk
 from tests.support.needs import ROOT, program
@@ -30,8 +30,8 @@ pytestmark = pytest.mark.rig
 WRITER = """
 import itertools, sys, time
 from pathlib import Path
-from sightd.plugins.outputs.history import HistoryOptions, HistoryOutput
-from sightd.plugins.outputs.keeping import background
+from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
+from sightd.plugins.outputs.common import background
 from tests.support.keeping import Story, publish, start
 
 background.REST_SECONDS = 0

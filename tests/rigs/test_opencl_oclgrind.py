@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sightd.backends.opencl.variants import OTHER_TILES, USUAL_TILES
+from sightd.backends.opencl.tuning.variants import OTHER_TILES, USUAL_TILES
 from tests.backends.opencl_suite import FLOAT_CASES
 from tests.rigs.opencl import count, run_suite
 from tests.support.building import run

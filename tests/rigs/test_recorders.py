@@ -131,7 +131,7 @@ def test_callers_are_refused_while_the_worker_stalls_or_is_replaced(tmp_path, to
         zmq_caller(named["frigate"]["endpoint"], zmq.DEALER) as two,
     ):
         wait_for(lambda: len(exchange(caller, PARTS)) == 1)
-        (worker,) = daemon.workers("inference_worker")
+        (worker,) = daemon.workers("inference")
         os.kill(worker, signal.SIGSTOP)
         try:
             two.send_multipart(PARTS)
@@ -144,4 +144,4 @@ def test_callers_are_refused_while_the_worker_stalls_or_is_replaced(tmp_path, to
         assert handshake(caller)["model_loaded"]
         wait_for(lambda: len(exchange(caller, PARTS)) == 1)
         assert class_ids(caller) == [DOG]
-        assert daemon.workers("inference_worker") != [worker]
+        assert daemon.workers("inference") != [worker]

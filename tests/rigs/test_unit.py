@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sightd.daemon.service.installer import units_for
+from sightd.daemon.tools.service.installer import units_for
 from tests.support.building import run
 from tests.support.needs import ROOT, program
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from sightd.core.geometry import polygon_problem
-from sightd.daemon.setup import read_setup
+from sightd.daemon.configuration import read_setup
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
 from tests.support.needs import program
 from tests.support.servers import free_port, http_server
@@ -249,7 +249,7 @@ def test_health_and_the_page_follow_what_is_frozen(tmp_path, browser, expect):
         page.evaluate("""() => new MutationObserver(() => window.wasStill ||= !!document.querySelector(".still"))
             .observe(document.body, { subtree: true, attributeFilter: ["class"] })""")
         for worker, is_blamed in (
-            ("capture", lambda it: it["cameras"]["door"]),
+            ("camera", lambda it: it["cameras"]["door"]),
             ("inference", lambda it: it["engine"]),
         ):
             page.evaluate("window.wasStill = false")

@@ -91,7 +91,7 @@ def worker_of(daemon, name):
         # Beside the one to the supervisor.
         return sum(link.startswith("socket:") for link in links) > 1
 
-    (worker,) = [pid for pid in daemon.workers("capture") if has_a_connection(pid) == (name == "stream")]
+    (worker,) = [pid for pid in daemon.workers("camera") if has_a_connection(pid) == (name == "stream")]
     return worker
 
 

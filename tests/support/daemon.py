@@ -84,7 +84,7 @@ class Daemon:
 
     def workers(self, kind=""):
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
-        return [int(pid) for pid in children if kind in _command_line(pid)]
+        return [int(pid) for pid in children if f"\0sightd.daemon.{kind}" in _command_line(pid)]
 
     def close(self):
         self._connection.close()

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from sightd.plugins.event_book import EventBook
-from sightd.plugins.scene import Track
+from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.scene import Track
 
 
 def track(number=1, label="person", box=(100, 100, 200, 300), score=0.8, seen=0.0):

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sightd.backends.opencl import selection
 from sightd.backends.opencl.discovery import choose_device
-from sightd.backends.opencl.variants import OTHER_TILES, USUAL_TILES, variants_for
+from sightd.backends.opencl.tuning import selection
+from sightd.backends.opencl.tuning.variants import OTHER_TILES, USUAL_TILES, variants_for
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.core.errors import BackendError
 from tests.support.oracle import assert_close, random_image

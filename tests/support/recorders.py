@@ -12,7 +12,7 @@ import zmq
 from PIL import Image
 
 from sightd.core.records import Findings
-from sightd.plugins.host import ServedModel
+from sightd.plugins.context import ServedModel
 from tests.support.daemon import DEADLINE
 
 TOY_RENAMES = {"red": "dog", "green": "person", "blue": "car"}

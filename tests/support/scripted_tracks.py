@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from sightd.plugins.scene import Sighting, Track
+from sightd.plugins.pipeline.scene import Sighting, Track
 from tests.support.stages import BLACK, CLASS_IDS, pipeline_of, show
 
 WIDTH, HEIGHT = BLACK.format.upright_size

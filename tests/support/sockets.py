@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from sightd.core.messages import message
-from sightd.plugins.outputs.socket import SocketOptions, SocketOutput
+from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
 
 HELLO = message(
     "hello",

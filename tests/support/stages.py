@@ -7,7 +7,7 @@ import numpy as np
 from sightd.core.records import Detection, Findings
 from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.pipeline import Pipeline, drive
+from sightd.plugins.pipeline.runner import Pipeline, drive
 from sightd.plugins.registry import STAGES
 
 BLACK = frame_from_rgb(np.zeros((480, 640, 3), np.uint8))

@@ -11,7 +11,7 @@ def setting(name):
 real_time = time.time
 time.time = lambda: real_time() + setting("clock_step")
 
-if "sightd.daemon.inference_worker" in sys.orig_argv:
+if "sightd.daemon.inference.worker" in sys.orig_argv:
     from sightd.models.frame_detector import FrameDetector
 
     def delayed(method, name):

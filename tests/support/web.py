@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from sightd.core.histogram import Histogram
 from sightd.core.messages import message
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.host import CameraVitals, Vitals
+from sightd.plugins.context import CameraVitals, Vitals
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.output import WebOutput
 from tests.support.servers import free_port

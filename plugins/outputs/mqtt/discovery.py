@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from sightd.core.messages import CameraState, to_json
+from sightd.plugins.outputs.mqtt.entities import PICTURE, View, directions_of
 from sightd.plugins.outputs.mqtt.names import ROOT, config_topic, count_path, event_path, line_path
-from sightd.plugins.outputs.mqtt.view import PICTURE, View, directions_of
 
 _Entity = tuple[str, str, str, dict[str, Any]]
 """Its component, its topic below the camera's, its name, and its own settings."""

@@ -10,14 +10,14 @@ from typing import ClassVar
 from sightd.core.messages import Message
 from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.plugins.host import Host
-from sightd.plugins.outputs.mqtt.faults import BrokerError
-from sightd.plugins.outputs.mqtt.journal import Journal
+from sightd.plugins.context import Host
+from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT, board_id, default_node
-from sightd.plugins.outputs.mqtt.notices import Notices
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.pictures import Pictures
+from sightd.plugins.outputs.mqtt.retained import Notices
 from sightd.plugins.outputs.mqtt.session import Session
+from sightd.plugins.outputs.mqtt.state import Journal
 from sightd.plugins.outputs.mqtt.tls import own_context
 
 log = logging.getLogger(__name__)

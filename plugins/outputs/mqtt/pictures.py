@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from sightd.core.messages import Message
 from sightd.core.records import Frame
-from sightd.imaging.portrait import draw_box, to_image, to_jpeg
-from sightd.plugins.outputs.keeping.best_pictures import BestPictures, Shot
-from sightd.plugins.outputs.mqtt.faults import BrokerError
-from sightd.plugins.outputs.mqtt.journal import Journal
+from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
+from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
+from sightd.plugins.outputs.mqtt.errors import BrokerError
+from sightd.plugins.outputs.mqtt.state import Journal
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable
 
+from sightd.plugins.outputs.mqtt.connection import Heard, Link
 from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS
-from sightd.plugins.outputs.mqtt.faults import BrokerError
-from sightd.plugins.outputs.mqtt.journal import Journal
-from sightd.plugins.outputs.mqtt.link import Heard, Link
+from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT
-from sightd.plugins.outputs.mqtt.notices import Notices
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.pictures import Pictures
-from sightd.plugins.outputs.mqtt.survey import Survey
+from sightd.plugins.outputs.mqtt.retained import Notices
+from sightd.plugins.outputs.mqtt.state import Journal
+from sightd.plugins.outputs.mqtt.sync import Survey
 
 # After a broker's restart Home Assistant tries every 10 seconds, and would miss events sent before it is back.
 HOLD_SECONDS = 15.0

@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 
 from sightd.core.histogram import BOUNDS, Histogram
 from sightd.core.messages import CameraState, Message
-from sightd.plugins.host import Vitals
-from sightd.plugins.outputs.keeping.database import storable
+from sightd.plugins.context import Vitals
+from sightd.plugins.outputs.history.database import storable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 EVENT_LABELS = ("camera", "kind", "zone", "line", "direction", "label")

@@ -6,7 +6,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core.secret import Secret
-from sightd.plugins.outputs.http.options import ListenOptions
+from sightd.plugins.outputs.common.http.options import ListenOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from sightd.core.messages import Message
 from sightd.core.records import Frame
-from sightd.plugins.host import Host
-from sightd.plugins.outputs.http.listener import Listener
+from sightd.plugins.context import Host
+from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.web.access import refuse
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.routes import Routes
-from sightd.plugins.outputs.web.watch import Watch
+from sightd.plugins.outputs.web.state import Watch
 
 MOST_CONNECTIONS = 128
 MOST_BODY_BYTES = 4096

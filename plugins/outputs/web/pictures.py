@@ -12,7 +12,7 @@ from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message
 from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.imaging.portrait import copy_frame, to_image, to_jpeg
+from sightd.imaging.jpeg import copy_frame, to_image, to_jpeg
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.streams import Viewer, as_event
 from sightd.plugins.outputs.web.worker import Worker

@@ -10,12 +10,12 @@ from pathlib import Path
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.records import Frame
-from sightd.imaging.portrait import draw_box, to_image, to_jpeg
-from sightd.plugins.host import Host
-from sightd.plugins.outputs.keeping.best_pictures import BestPictures, Shot
-from sightd.plugins.outputs.keeping.picture_names import picture_path
-from sightd.plugins.outputs.keeping.places import HISTORY, SNAPSHOTS, daemon_state
-from sightd.plugins.outputs.keeping.queries import Selection, find_events
+from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
+from sightd.plugins.context import Host
+from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
+from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS, daemon_state
+from sightd.plugins.outputs.history.queries import Selection, find_events
+from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.web.worker import Worker
 
 MOST_EVENTS = 30

@@ -15,13 +15,13 @@ from starlette.routing import Route
 
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, to_json
-from sightd.plugins.host import CameraVitals, Vitals
-from sightd.plugins.outputs.socket_filter import Filter
+from sightd.plugins.context import CameraVitals, Vitals
+from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.web import metrics
 from sightd.plugins.outputs.web.access import Access
 from sightd.plugins.outputs.web.options import WebOptions
+from sightd.plugins.outputs.web.state import Watch
 from sightd.plugins.outputs.web.streams import Stream, Viewer
-from sightd.plugins.outputs.web.watch import Watch
 
 MOST_STREAMS = 32
 PICTURE_SECONDS = 10.0

@@ -8,9 +8,9 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from sightd.core.messages import Message, to_json
-from sightd.plugins.outputs.missed import Missed
-from sightd.plugins.outputs.socket_client import MAX_UNREAD_BYTES
-from sightd.plugins.outputs.socket_filter import Filter
+from sightd.plugins.outputs.common.filter import Filter
+from sightd.plugins.outputs.common.gaps import Missed
+from sightd.plugins.outputs.socket.client import MAX_UNREAD_BYTES
 
 KEEP_ALIVE_SECONDS = 15.0
 

@@ -15,10 +15,10 @@ from pycocotools.cocoeval import COCOeval
 
 import sightd
 from sightd.imaging.pictures import read_picture
+from sightd.models.cards.labels import COCO_LABELS, read_labels
 from sightd.models.evaluation.annotations import TrueBox, read_annotations
 from sightd.models.evaluation.box_scoring import score_boxes
 from sightd.models.evaluation.categories import pair_names
-from sightd.models.labels import COCO_LABELS, read_labels
 from tests.support.daemon import SIGHTD
 from tests.support.needs import native, shared
 

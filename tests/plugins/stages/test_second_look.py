@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sightd.core.records import Findings, Frame, FrameFormat
-from sightd.plugins.pipeline import drive
+from sightd.plugins.pipeline.runner import drive
 from tests.support.stages import found, pipeline_of
 
 

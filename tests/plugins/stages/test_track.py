@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat
 from sightd.core.rules import LabelRule, Line
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.stages.tracking.tracker import MOST_TRACKS
+from sightd.plugins.stages.track.tracker import MOST_TRACKS
 from tests.support.stages import found, pipeline_of, show
 
 RED, BLUE = (200, 40, 40), (40, 60, 200)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sightd.core.secret import Secret
-from sightd.plugins.outputs.mqtt import link, survey
+from sightd.plugins.outputs.mqtt import connection, sync
 from tests.support.daemon import wait_for
 from tests.support.keeping import Story
 from tests.support.mosquitto import make_certificates
@@ -85,7 +85,7 @@ def test_the_documented_rights_are_enough(broker, boards, caplog):
 
 @pytest.mark.parametrize("right", ["readwrite other/#", "write sightd/#"])
 def test_a_user_without_rights_is_told_and_keeps_its_events(broker, boards, right, caplog, monkeypatch):
-    monkeypatch.setattr(survey, "ECHO_SECONDS", 0.1)
+    monkeypatch.setattr(sync, "ECHO_SECONDS", 0.1)
     board = boards().add(guard(broker, right).guarded_port, username="cam", password=Secret("sesame"))
     board.publish(crossings(Story(), 2))
     wait_for(lambda: "let this user read and write sightd/pi/#" in caplog.text)
@@ -93,7 +93,7 @@ def test_a_user_without_rights_is_told_and_keeps_its_events(broker, boards, righ
 
 
 def test_a_port_that_speaks_something_else(boards, caplog, monkeypatch):
-    monkeypatch.setattr(link, "KEEPALIVE_SECONDS", 1)
+    monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
     with http_server(lambda _: None) as url:
         boards().add(int(url.rpartition(":")[2]))
         assert "no MQTT answer; check port" in wait_for(lambda: errors(caplog))[0]

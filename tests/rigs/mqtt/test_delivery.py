@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sightd.plugins.outputs.mqtt import journal, link, output, session, survey
+from sightd.plugins.outputs.mqtt import connection, output, session, state, sync
 from tests.support.daemon import wait_for
 from tests.support.keeping import Story
 from tests.support.mosquitto import Cable
@@ -110,7 +110,7 @@ def test_a_reload_goes_on_holding_the_events_of_an_outage(broker, boards, monkey
 
 
 def test_a_broker_that_is_down_at_the_start_gets_the_newest_events(broker, boards, monkeypatch, caplog):
-    monkeypatch.setattr(journal, "MOST_EVENTS", 100)
+    monkeypatch.setattr(state, "MOST_EVENTS", 100)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
     board = boards().add(broker.guarded_port)
     board.publish(events := crossings(Story(), 130))
@@ -132,7 +132,7 @@ def test_events_that_a_close_leaves_behind_are_counted(broker, boards, monkeypat
 
 
 def test_a_half_open_connection_loses_nothing(broker, boards, monkeypatch):
-    monkeypatch.setattr(link, "KEEPALIVE_SECONDS", 1)
+    monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
     watcher = broker.start().watch()
     with contextlib.closing(Cable(broker.port)) as cable:
@@ -146,7 +146,7 @@ def test_a_half_open_connection_loses_nothing(broker, boards, monkeypatch):
 
 
 def test_the_late_will_of_a_board_that_lost_its_power_does_not_stick(broker, boards, monkeypatch):
-    monkeypatch.setattr(survey, "RIVAL_SECONDS", 0.05)
+    monkeypatch.setattr(sync, "RIVAL_SECONDS", 0.05)
     watcher = broker.start().watch()
     with contextlib.closing(Cable(broker.port)) as cable:
         dead = boards().add(cable.port)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sightd.core.rules import CameraRules
-from sightd.plugins.outputs.mqtt import output, survey
+from sightd.plugins.outputs.mqtt import output, sync
 from tests.support.daemon import wait_for
 from tests.support.keeping import Story
 from tests.support.mqtt_board import DOOR
@@ -60,7 +60,7 @@ def test_a_change_leaves_what_a_fresh_broker_would_have(broker, boards, change, 
 
 
 def test_a_second_daemon_with_the_same_node_waits_and_harms_nothing(broker, boards, monkeypatch, caplog):
-    monkeypatch.setattr(survey, "RIVAL_SECONDS", 30)
+    monkeypatch.setattr(sync, "RIVAL_SECONDS", 30)
     watcher, first = broker.start().watch(), boards().add(broker.port)
     watcher.expect(STATUS, b"online")
     before = broker.retained()
@@ -70,7 +70,7 @@ def test_a_second_daemon_with_the_same_node_waits_and_harms_nothing(broker, boar
         'another sightd is the node "pi" there; give each its own node'
     ]
     assert (broker.retained(), watcher.on(STATUS)) == (before, [b"online"])
-    monkeypatch.setattr(survey, "RIVAL_SECONDS", 0.05)
+    monkeypatch.setattr(sync, "RIVAL_SECONDS", 0.05)
     first.stop()
     watcher.expect("sightd/pi/yard/state", b"online")
 

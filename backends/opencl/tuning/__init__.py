@@ -1,0 +1,1 @@
+"""Lists, ranks and measures the kernel variants that can run a layer."""

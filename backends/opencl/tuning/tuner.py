@@ -1,0 +1,124 @@
+"""Measures variants on the device, for as long as it may, and goes on from there the next time."""
+
+import logging
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from sightd.backends.opencl.cache import DeviceCache, digest
+from sightd.backends.opencl.context import Context
+from sightd.backends.opencl.device import Device
+from sightd.backends.opencl.driver import cl, summary_of
+from sightd.backends.opencl.job import Job, Variant
+from sightd.backends.opencl.sources import kernels_digest
+from sightd.backends.opencl.tuning.estimates import bytes_of, estimated_seconds
+from sightd.backends.opencl.tuning.kernel_bench import Workbench
+from sightd.backends.opencl.tuning.selection import MEGABYTE
+from sightd.backends.opencl.tuning.variants import neighbours_of, variants_for
+
+log = logging.getLogger(__name__)
+
+_FIRST_OF_EACH_KIND, _MOST_OF_EACH_KIND = 2, 8
+# A kind whose first variants take this much longer than the best is given up.
+_PROMISING = 1.3
+_FINALISTS = 2
+
+
+class Tuner:
+    """With `megabytes`, it tries no variant that alone would take that much."""
+
+    def __init__(self, device: Device, megabytes: int | None = None) -> None:
+        self._device, self._cache = device, DeviceCache(device)
+        self._most_bytes = megabytes * MEGABYTE if megabytes else math.inf
+        self._timings: dict[str, dict[Variant, float]] = {}
+
+    def timings_of(self, job: Job) -> dict[Variant, float]:
+        if job.key not in self._timings:
+            rows = self._cache.read_json(_entry(job)) or []
+            self._timings[job.key] = {Variant(*fields): seconds or math.inf for *fields, seconds in rows}
+        return self._timings[job.key]
+
+    def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
+        """One of each shape, those with the most of a frame's time first."""
+        counts = Counter(job.key for job in jobs)
+
+        def share(job: Job) -> float:
+            usual = variants_for(job, self._device, usual=True)[0]
+            return counts[job.key] * estimated_seconds(job, usual, self._device)
+
+        return sorted(filter(self._untried, {job.key: job for job in jobs}.values()), key=share, reverse=True)
+
+    def tune(self, context: Context, jobs: Sequence[Job], seconds: float) -> None:
+        deadline, waiting = time.monotonic() + seconds, self.unfinished(jobs)
+        if not waiting:
+            return
+        if not self._cache.is_writable():
+            log.warning("the GPU's kernels stay untuned, as nothing can be saved in %s", self._cache.folder)
+            return
+        log.info("tuning %d layer(s) on %s, for up to %g s", len(waiting), self._device.name, seconds)
+        try:
+            for job in waiting:
+                if time.monotonic() < deadline:
+                    self._tune(context, job, deadline)
+        except cl.Error as cause:
+            log.warning("tuning has stopped at an error of the driver's: %s", summary_of(cause))
+        if left := self.unfinished(waiting):
+            log.info("%d layer(s) are left to tune at the next start", len(left))
+
+    def _tune(self, context: Context, job: Job, deadline: float) -> None:
+        workbench, timings = Workbench(context, job, self._most_bytes), self.timings_of(job)
+        try:
+            while untried := self._untried(job):
+                timings[untried[0]] = self._measured(workbench, job, untried[0])
+                # One right variant at least, so that a short budget gets there too, start by start.
+                if time.monotonic() >= deadline and min(timings.values()) < math.inf:
+                    break
+        finally:
+            rows = [[*variant, seconds if seconds < math.inf else None] for variant, seconds in timings.items()]
+            self._cache.write_json(_entry(job), rows)
+
+    def _measured(self, workbench: Workbench, job: Job, variant: Variant) -> float:
+        try:
+            return workbench.seconds(variant)
+        except cl.Error:
+            # Once, it may be the device's fault, such as a want of memory.
+            if self._cache.read(mark := f"{digest(_entry(job), variant)}.failed"):
+                return math.inf
+            self._cache.write(mark, b"once")
+            raise
+
+    def _untried(self, job: Job) -> list[Variant]:
+        """Of the first round that has any."""
+        timings = self.timings_of(job)
+        room = self._most_bytes - sum(it.buffer.bytes for it in (job.source, job.output))
+
+        def fitting(*, usual: bool) -> list[Variant]:
+            return [it for it in variants_for(job, self._device, usual=usual) if sum(bytes_of(job, it)) <= room]
+
+        for variants in _rounds(fitting(usual=True)[:1], fitting(usual=False), timings):
+            if untried := [it for it in dict.fromkeys(variants) if it not in timings]:
+                return untried
+        return []
+
+
+def _rounds(usual: list[Variant], ranked: list[Variant], timings: Mapping[Variant, float]) -> Iterator[list[Variant]]:
+    """Each is drawn from the timings of those before. Only the last needs builds that no other layer can use."""
+    kinds = defaultdict(list)
+    for variant in ranked:
+        kinds[variant.winograd, variant.kernel].append(variant)
+
+    # The untuned choice comes first, so that a tuning that is cut short never loses to it.
+    yield (tried := usual + [it for kind in sorted(kinds) for it in kinds[kind][:_FIRST_OF_EACH_KIND]])
+
+    def fastest() -> list[Variant]:
+        return sorted((it for it in dict.fromkeys(tried) if timings[it] < math.inf), key=timings.__getitem__)
+
+    promising = {(it.winograd, it.kernel) for it in fastest() if timings[it] <= _PROMISING * timings[fastest()[0]]}
+    yield (tried := tried + [it for kind in sorted(promising) for it in kinds[kind][:_MOST_OF_EACH_KIND]])
+    yield (tried := tried + [it for best in fastest()[:1] for it in neighbours_of(best)])
+    yield [it._replace(specialised=True) for it in fastest()[:_FINALISTS]]
+
+
+def _entry(job: Job) -> str:
+    return f"{digest(kernels_digest(), Variant._fields, job.key)}.json"

@@ -1,0 +1,96 @@
+"""Decides whether `auto` runs a graph on a GPU, and says why."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from sightd.backends.opencl import sysfs
+from sightd.backends.opencl.discovery import NO_GPU, choose_device, has_pyopencl
+from sightd.backends.protocols import CompileOptions, Program
+from sightd.backends.selection import failover
+from sightd.backends.selection.benchmark import GpuBackend, Rival, Trial, Verdict
+from sightd.backends.selection.verify import MOST_ERROR
+from sightd.core.errors import BackendError, SightdError
+from sightd.core.registry import place_fault
+from sightd.graph.model import SizedGraph
+
+log = logging.getLogger(__name__)
+
+_DRIVER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
+
+
+def why_not_look(gpu: str | None) -> str | None:
+    """None if `auto` looks for a GPU. This loads no driver, which would cost every machine 100 MB."""
+    if gpu == NO_GPU:
+        return f'gpu is "{NO_GPU}"'
+    if os.environ.get("SIGHTD_NO_GPU", "") not in ("", "0"):
+        return "SIGHTD_NO_GPU is set"
+    if gpu is not None:
+        return None
+    if not (any(map(os.environ.get, _DRIVER_VARIABLES)) or sysfs.gpu_nodes()):
+        return "there is no GPU device node, and gpu names no device"
+    return None if has_pyopencl() else "pyopencl is not installed"
+
+
+def gpu_program(
+    graph: SizedGraph, options: CompileOptions, load: Callable[[], GpuBackend], rival: Rival
+) -> Program | None:
+    """None where the CPU should run. No fault of a GPU's keeps a model from loading."""
+    try:
+        device = choose_device(options.gpu)
+    except BackendError as error:
+        return _decline(str(error), logging.WARNING if options.gpu else logging.INFO)
+    if device in failover.abandoned:
+        return None
+    if not device.is_gpu:
+        if options.gpu:
+            return _decline(f'{device.name} is not one; only "backend: opencl" takes it', logging.WARNING)
+        return _decline("; ".join(["OpenCL lists none", *sysfs.advice()]), logging.INFO)
+    try:
+        program = _winner(Trial(load(), device, rival), graph, options)
+    except Exception as cause:
+        problem = cause if isinstance(cause, SightdError) else place_fault(cause)
+        return _decline(f"{device.name} failed its trial: {problem}", logging.WARNING)
+    return program and failover.FailoverProgram(program, device, lambda: rival.compile(graph))
+
+
+def _winner(trial: Trial, graph: SizedGraph, options: CompileOptions) -> Program | None:
+    name = trial.device.name
+    if reasons := list(dict.fromkeys(trial.gpu.refusals(graph, options))):
+        return _decline(f"{name} cannot run this model: {'; '.join(reasons[:3])}", logging.INFO)
+    if probe := trial.hopeless(graph, options):
+        return _decline(f"on a test layer, {name} takes {_times(probe, trial.rival)}", logging.INFO)
+
+    verdict, program = trial.judge(graph, options)
+    if (verdict.outcome, verdict.precision, options.precision) == ("wrong", "fp16", "auto"):
+        _say_once(logging.INFO, f"trying fp32 on {name}, as {_miss(verdict)}")
+        verdict, program = trial.judge(graph, replace(options, precision="fp32"))
+    if verdict.outcome == "wrong":
+        return _decline(f"{name} fails the self-check: {_miss(verdict)}", logging.WARNING)
+    frame = "a {}x{} frame in {} takes {}".format(*graph.size, verdict.precision, _times(verdict, trial.rival))
+    if program is None:
+        return _decline(f"on {name}, {frame}", logging.INFO)
+    _say_once(logging.INFO, f"using the GPU {name}, where {frame}")
+    return program
+
+
+def _times(verdict: Verdict, rival: Rival) -> str:
+    return f"{1000 * verdict.gpu_seconds:.1f} ms against {1000 * verdict.cpu_seconds:.1f} ms on {rival.name}"
+
+
+def _miss(verdict: Verdict) -> str:
+    most = MOST_ERROR[verdict.precision]
+    return f"its {verdict.precision} results are {verdict.error:.1e} from the numpy backend's, over {most:.0e}"
+
+
+def _decline(reason: str, level: int) -> Program | None:
+    _say_once(level, f"not using a GPU: {reason}")
+    return None
+
+
+@functools.lru_cache(256)
+def _say_once(level: int, text: str) -> None:
+    """With "size: fit", each new size is decided anew."""
+    log.log(level, "%s", text)

@@ -1,0 +1,1 @@
+"""Each camera's worker process, and the supervisor's control of it."""

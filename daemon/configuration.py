@@ -1,0 +1,111 @@
+"""Reads a configuration, handing the loader what is installed here."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sightd.backends.registry import backend_names
+from sightd.config.loader import load_config
+from sightd.config.schema import Camera, CameraSettings, Config, Plugin
+from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
+from sightd.models.cards.card import ModelCard, ModelFiles
+from sightd.models.cards.resolve import resolve_card
+from sightd.plugins.protocols import Output, Stage
+from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES, blame_source, find_source
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    card: ModelCard
+    """The top-level model, which no camera need use."""
+    named_cards: Mapping[str, ModelCard] = field(default_factory=dict)
+    """By what the configuration calls them."""
+
+    @property
+    def cards(self) -> tuple[ModelCard, ...]:
+        """Each model that is used, once. The top-level one comes first."""
+        cards = [self.card] if self.config.serves_detector else []
+        for card in sorted(map(self.card_of, self.config.cameras), key=lambda it: it != self.card):
+            if card not in cards:
+                cards.append(card)
+        return tuple(cards)
+
+    def card_of(self, camera: Camera) -> ModelCard:
+        return self.card if camera.settings.model is None else self.named_cards[camera.settings.model]
+
+    def blame_model(self, error: SightdError, card: ModelCard) -> SightdError:
+        """A model that cannot load is bad configuration, unless trying again might fetch it or find the GPU well."""
+        if isinstance(error, DownloadError | DeviceError) or not self.config.places:
+            return error
+        places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
+        named_at = places["model"]
+        if card != self.card:
+            named_at = next(it.model_place for it in self.config.cameras if self.card_of(it) == card)
+        return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
+
+
+def read_setup(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> Setup:
+    """A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them."""
+    installed = _Installed(needs_files, stand_in)
+    config = load_config(path, installed)
+    return Setup(config, installed.cards[config.engine.model], installed.cards)
+
+
+def camera_for(source: str) -> Camera:
+    """A camera with default settings and no stages, for a source named on the command line."""
+    installed = _Installed()
+    name, address, options_type = installed.find_source(source, Path.cwd())
+    try:
+        plugin = Plugin(name, options_type())
+    except TypeError:
+        raise SourceError(f'the source "{name}" needs options, which only a configuration can give') from None
+    installed.check_source(plugin, address)
+    return Camera("camera", CameraSettings(source), plugin, address, source_place="")
+
+
+def _without_links(card: ModelCard) -> ModelCard:
+    return replace(card, files=card.files and ModelFiles(*(Path(os.path.realpath(path)) for path in card.files)))
+
+
+class _Installed:
+    def __init__(self, needs_files: bool = True, stand_in: Camera | None = None) -> None:
+        self._needs_files, self._stand_in = needs_files, stand_in
+        self.cards: dict[str, ModelCard] = {}
+
+    def backends(self) -> Sequence[str]:
+        return backend_names()
+
+    def model_labels(self, model: str, folder: Path) -> Sequence[str]:
+        if model not in self.cards:
+            card = resolve_card(model, folder)
+            # Two paths to one model must not load it twice.
+            same = (known for known in self.cards.values() if _without_links(known) == _without_links(card))
+            self.cards[model] = next(same, card)
+        return self.cards[model].labels
+
+    def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
+        name, address = find_source(address, folder, must_exist=self._needs_files)
+        return name, address, SOURCES.load(name).Options
+
+    def every_sources_options(self) -> Sequence[type]:
+        types = []
+        for name in SOURCES.names():
+            with contextlib.suppress(SightdError):
+                types.append(SOURCES.load(name).Options)
+        return types
+
+    def check_source(self, source: Plugin, address: str) -> None:
+        with blame_source(source.name):
+            SOURCES.load(source.name)(address, source.options)
+
+    def gives_stills(self, source: str) -> bool:
+        return SOURCES.load(self._stand_in.source.name if self._stand_in else source).pace == "stills"
+
+    def stage(self, name: str) -> type[Stage]:
+        return STAGES.load(name)
+
+    def output(self, name: str) -> type[Output]:
+        return OUTPUTS.load(name)

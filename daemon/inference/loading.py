@@ -1,0 +1,13 @@
+"""Loads the configured model. The supervisor does not import this, and so stays free of FFmpeg."""
+
+from sightd.backends.registry import compile_options
+from sightd.config.schema import EngineSettings
+from sightd.models.cards.card import ModelCard
+from sightd.models.frame_detector import FrameDetector
+
+
+def load_detector(card: ModelCard, engine: EngineSettings) -> FrameDetector:
+    options = compile_options(
+        engine.threads, engine.precision, gpu=engine.gpu, gpu_memory=engine.gpu_memory, gpu_tuning=engine.gpu_tuning
+    )
+    return FrameDetector(card, engine.size, engine.backend, options)

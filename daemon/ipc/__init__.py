@@ -1,0 +1,1 @@
+"""Worker processes, and the sockets and shared memory that connect them to the supervisor."""

@@ -1,0 +1,89 @@
+"""A worker's life: its channel to the supervisor, and its end."""
+
+import ctypes
+import logging
+import pickle
+import select
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from sightd.core.errors import SightdError
+from sightd.core.log import log_to_stderr
+from sightd.core.registry import describe_fault
+from sightd.daemon.ipc.messages import LENGTH, Crashed, Failed, pack
+
+log = logging.getLogger(__name__)
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Channel:
+    """Ends the worker when the supervisor has gone, so that a camera's own `ConnectionError` is not taken for that."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._poll = select.poll()
+        self._poll.register(connection, select.POLLIN)
+
+    def send(self, content: object) -> None:
+        try:
+            self._connection.sendall(pack(content))
+        except ConnectionError:
+            _leave()
+
+    def send_error(self, error: SightdError) -> None:
+        # A plugin's own subclass may not survive pickling.
+        self.send(Failed(error if type(error).__module__.startswith("sightd.") else SightdError(str(error))))
+
+    def has_message(self) -> bool:
+        return bool(self._poll.poll(0))
+
+    def receive(self) -> object:
+        (length,) = LENGTH.unpack(self._read(LENGTH.size))
+        return pickle.loads(self._read(length))
+
+    def _read(self, length: int) -> bytes:
+        data = b""
+        while len(data) < length:
+            try:
+                more = self._connection.recv(length - len(data))
+            except ConnectionError:
+                more = b""
+            if not more:
+                _leave()
+            data += more
+        return data
+
+
+def serve(work: Callable[[Channel], None]) -> None:
+    """Runs `work` on the channel that the first argument names. The others are the supervisor's import path."""
+    # So that every plugin that the supervisor found is found here too.
+    sys.path += [folder for folder in sys.argv[2:] if folder not in sys.path]
+    # A worker stuck in a driver would not notice that a killed supervisor's socket has closed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # An exception, so that cameras are closed and partial downloads removed.
+    signal.signal(signal.SIGTERM, _leave)
+    log_to_stderr()
+    channel = Channel(socket.socket(fileno=int(sys.argv[1])))
+    try:
+        try:
+            work(channel)
+        except SightdError as error:
+            channel.send_error(error)
+        except MemoryError:
+            raise
+        except Exception as cause:
+            log.exception("a worker raised an exception")
+            channel.send(Crashed(describe_fault(cause)))
+        # Leaving first could reset the socket under the last message, before the supervisor has read it.
+        while True:
+            channel.receive()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _leave(*_: object) -> NoReturn:
+    sys.exit(0)

@@ -1,0 +1,1 @@
+"""Rates, health and status reports."""

@@ -1,0 +1,100 @@
+"""Takes requests to reload one at a time, and says how each went."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from sightd.config.schema import Config
+from sightd.core.errors import SightdError
+from sightd.core.registry import describe_fault
+from sightd.core.secret import without_logins
+from sightd.daemon.configuration import Setup, read_setup
+from sightd.daemon.inference.client import Engine
+from sightd.daemon.ipc.messages import Failed
+from sightd.daemon.ipc.process import WorkerLostError, spawn
+from sightd.daemon.metrics.status import Status
+from sightd.daemon.systemd import notify
+from sightd.plugins.registry import SOURCES
+
+log = logging.getLogger(__name__)
+
+_OPENING_SECONDS = 60.0
+
+
+class Reloads:
+    """`prepare` changes nothing and may be cancelled. `change_to` changes all, or raises and changes nothing."""
+
+    def __init__(
+        self,
+        status: Status,
+        prepare: Callable[[Setup], Awaitable[Engine]],
+        change_to: Callable[[Setup, Engine], Awaitable[None]],
+    ) -> None:
+        self._status, self._prepare, self._change_to = status, prepare, change_to
+        self._path = Path()
+        self._asked = asyncio.Event()
+        self._loading: asyncio.Timeout | None = None
+
+    def ask(self, path: Path) -> None:
+        """A model that an earlier request is still loading is given up: it may be what this one corrects."""
+        self._path = path
+        self._asked.set()
+        if self._loading and not self._loading.expired():
+            self._loading.reschedule(0)
+
+    async def run(self) -> None:
+        while True:
+            await self._asked.wait()
+            notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            while self._asked.is_set():
+                self._asked.clear()
+                await self._reload()
+            self._status.notify("READY=1")
+
+    async def _reload(self) -> None:
+        try:
+            # In a thread, so that results go out meanwhile.
+            setup = await asyncio.to_thread(_read, self._path)
+            if not self._asked.is_set() and (engine := await self._prepare_unless_asked_again(setup)):
+                await self._change_to(setup, engine)
+                self._status.reload_problem = None
+        except SightdError as error:
+            log.error("the reload failed, so the old configuration runs:\n%s", error)
+            self._status.reload_problem = without_logins(str(error))
+
+    async def _prepare_unless_asked_again(self, setup: Setup) -> Engine | None:
+        try:
+            async with asyncio.timeout(None) as self._loading:
+                return await self._prepare(setup)
+        except TimeoutError:
+            return None
+        finally:
+            self._loading = None
+
+
+def _read(path: Path) -> Setup:
+    """Reading runs plugins' code, whose faults must not end a daemon that works."""
+    try:
+        return read_setup(path)
+    except SightdError:
+        raise
+    except Exception as cause:
+        raise SightdError(f"reading {path} raised {describe_fault(cause)}") from None
+
+
+async def try_new_recordings(old: Config, new: Config) -> None:
+    """Unlike a camera, a file that does not play now never will."""
+    before, now = ([camera.for_capture() for camera in config.cameras] for config in (old, new))
+    cameras = [it for it in now if it not in before and SOURCES.load(it.source.name).pace == "recording"]
+    if not cameras:
+        return
+    try:
+        async with spawn("sightd.daemon.video_check", [], blas_threads=1) as worker:
+            worker.send(cameras)
+            report = await worker.receive(_OPENING_SECONDS)
+    except (TimeoutError, WorkerLostError) as cause:
+        raise SightdError(f"the new video files could not be tried ({str(cause) or 'it took too long'})") from None
+    if isinstance(report, Failed):
+        raise report.error

@@ -1,0 +1,132 @@
+"""The report. Each section is a dict with its name under `section`, and `ok` false if something failed."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from sightd.backends.opencl import sysfs
+from sightd.backends.opencl.device import Device
+from sightd.backends.opencl.discovery import Survey, best_of
+from sightd.backends.protocols import Precision
+from sightd.backends.registry import GPU_BACKEND, backend_names, compile_options
+from sightd.backends.selection.auto_gpu import why_not_look
+from sightd.core.errors import DeviceError, SightdError
+from sightd.core.files import cache_root
+from sightd.daemon.tools.doctor.health import board_health
+from sightd.daemon.tools.doctor.probe import cameras_to_probe, probe
+from sightd.daemon.tools.doctor.probe_process import Examiner
+from sightd.daemon.tools.doctor.worker import check_backend, find_devices
+from sightd.plugins.sources.discovery import survey_cameras
+
+Section = dict[str, Any]
+
+
+def examine(show: Callable[[Section], None]) -> None:
+    """Shows each section as soon as it is known."""
+
+    async def run() -> None:
+        async with contextlib.aclosing(Examiner()) as examiner:
+            devices, section = await _opencl(examiner)
+            show(section)
+            show(_cache())
+            show(await _backends(examiner, devices))
+            show(await _cameras(examiner))
+            show(board_health())
+
+    asyncio.run(run())
+
+
+def examine_sources(subjects: Sequence[str], show: Callable[[Section], None]) -> None:
+    for camera in cameras_to_probe(subjects):
+        show(asyncio.run(probe(camera)))
+
+
+async def _cameras(examiner: Examiner) -> Section:
+    try:
+        (found, problems), failure = await examiner.ask(survey_cameras), None
+    except SightdError as error:
+        found, problems, failure = [], [], f"listing the cameras failed: {error}"
+    cameras = [{"source": it.address, "description": it.description} for it in found]
+    return {"section": "cameras", "ok": failure is None, "failure": failure, "cameras": cameras, "warnings": problems}
+
+
+async def _opencl(examiner: Examiner) -> tuple[list[Device], Section]:
+    found, failure, advice = Survey(), None, []
+    try:
+        found = await examiner.ask(find_devices)
+    except DeviceError as error:
+        failure = f"listing the devices failed: {error}"
+        advice = ["to find the driver at fault, set OCL_ICD_VENDORS to each file in /etc/OpenCL/vendors in turn"]
+    except SightdError as error:
+        advice = [str(error)]
+    best = best_of(found.devices) if found.devices else None
+    has_gpu = best is not None and best.is_gpu
+    why_not = why_not_look(None) if has_gpu else "OpenCL lists no GPU"
+    return found.devices, {
+        "section": "opencl",
+        "ok": failure is None,
+        "failure": failure,
+        "devices": [_device_facts(device) for device in found.devices],
+        "left_out": found.left_out,
+        "chosen": best and best.index,
+        "auto_considers": why_not is None,
+        "auto_reason": why_not,
+        "advice": advice if has_gpu or failure else advice + sysfs.advice(),
+    }
+
+
+def _device_facts(device: Device) -> dict[str, Any]:
+    return {
+        "number": device.index,
+        "name": device.name,
+        "platform": device.platform,
+        "driver": device.driver,
+        "type": "gpu" if device.is_gpu else "cpu",
+        "fp16": device.has_halves,
+        "compute_units": device.compute_units,
+        "memory_bytes": device.memory_bytes,
+        "shares_memory": device.shares_memory,
+        "max_buffer_bytes": device.max_buffer_bytes,
+        "max_work_group": device.max_group,
+        "local_bytes": device.local_bytes,
+    }
+
+
+def _cache() -> Section:
+    """Without a cache every start is slower, but nothing fails."""
+    folder, problem = cache_root() / "opencl", None
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as cause:
+        problem = cause.strerror or str(cause)
+    return {"section": "cache", "ok": True, "path": str(folder.parent), "writable": not problem, "reason": problem}
+
+
+async def _backends(examiner: Examiner, devices: list[Device]) -> Section:
+    subjects: list[tuple[str, int | None]]
+    subjects = [(name, None) for name in backend_names() if name not in ("auto", "numpy", GPU_BACKEND)]
+    subjects += [(GPU_BACKEND, device.index) for device in devices]
+    checks = []
+    for name, device in subjects:
+        checks.append(await _check(examiner, name, device, "fp32"))
+        # A CPU may lack an instruction set, but a device that is listed has no such excuse.
+        if device is not None and checks[-1]["result"] == "unavailable":
+            checks[-1]["result"] = "failed"
+        # Most have no fp16, which is not worth a line each.
+        if checks[-1]["result"] == "passed":
+            in_halves = await _check(examiner, name, device, "fp16")
+            checks += [in_halves] if in_halves["result"] != "unavailable" else []
+    return {"section": "backends", "ok": all(it["result"] != "failed" for it in checks), "checks": checks}
+
+
+async def _check(examiner: Examiner, name: str, device: int | None, precision: Precision) -> dict[str, Any]:
+    try:
+        outcome = await examiner.ask(partial(check_backend, name, compile_options(precision=precision, gpu=device)))
+    except SightdError as error:
+        outcome = {"result": "failed", "reason": str(error)}
+    return {"backend": name, "device": device, "precision": precision, **outcome}

@@ -1,0 +1,43 @@
+"""The process that calls drivers for the doctor, and the functions that it is asked to run."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from sightd.backends.opencl.discovery import Survey, survey
+from sightd.backends.protocols import CompileOptions
+from sightd.backends.registry import compile_graph, prepared, refusals_of
+from sightd.backends.selection.verify import MOST_ERROR, error_of, precision_of, sample_input, small_detector
+from sightd.core.errors import SightdError
+from sightd.daemon.ipc.channel import Channel, serve
+
+
+def find_devices() -> Survey:
+    found = survey()
+    return Survey([replace(device, handle=None) for device in found.devices], found.left_out)
+
+
+def check_backend(name: str, options: CompileOptions) -> dict[str, Any]:
+    graph = prepared(small_detector())
+    if reasons := refusals_of(name, graph, options):
+        return {"result": "unavailable", "reason": "; ".join(reasons)}
+    program, image = compile_graph(graph, name, options), sample_input(graph)
+    error = error_of(program.run(image), graph, image)
+    if error <= (most := MOST_ERROR[precision_of(program)]):
+        return {"result": "passed", "error": error}
+    problem = f"are {error:.1e} from numpy's, over {most:.0e}" if math.isfinite(error) else "are not finite"
+    return {"result": "failed", "reason": f"its results {problem}"}
+
+
+def answer(channel: Channel) -> None:
+    while True:
+        question = channel.receive()
+        assert callable(question)
+        try:
+            channel.send(question())
+        except SightdError as error:
+            channel.send_error(error)
+
+
+if __name__ == "__main__":
+    serve(answer)

@@ -1,0 +1,81 @@
+"""Finds the history and the pictures for `sightd events`."""
+
+import logging
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from sightd.config.tree import Entry, read_tree
+from sightd.core.errors import ConfigError, SightdError
+from sightd.plugins.outputs.common.paths import HISTORY, SERVICE_STATE, SNAPSHOTS, user_state
+
+log = logging.getLogger(__name__)
+
+
+class Kept(NamedTuple):
+    history: Path
+    pictures: Path
+
+
+def find_kept(named: Path | None) -> Kept:
+    """`named` is a configuration or a history. Of the first only two paths are read, so that no secret is needed."""
+    if named is None:
+        state = _state_in_use()
+        return Kept(state / HISTORY, state / SNAPSHOTS)
+    if os.path.isdir(named):
+        named /= HISTORY
+    if not _is_configuration(named):
+        return Kept(named, named.absolute().parent / SNAPSHOTS)
+    outputs = _keys(_keys(read_tree(named)).get("outputs"))
+    if "history" not in outputs:
+        raise SightdError(f'{named} keeps no history; add "history:" under "outputs:"')
+    history, pictures = (_path(named, outputs.get(name)) for name in ("history", "snapshots"))
+    history = history or _state_in_use() / HISTORY
+    if pictures is None:
+        states = [history.parent] if history.parent in _states() else _states()
+        pictures = max((it / SNAPSHOTS for it in states), key=_last_written)
+    return Kept(history, pictures)
+
+
+def _is_configuration(path: Path) -> bool:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return True
+    try:
+        return "cameras" in _keys(read_tree(path))
+    except ConfigError:
+        return False
+
+
+def _states() -> list[Path]:
+    return [user_state(), SERVICE_STATE]
+
+
+def _state_in_use() -> Path:
+    used = [it for it in _states() if os.path.exists(it / HISTORY)]
+    if len(used) > 1:
+        other, newest = sorted(used, key=lambda it: max(_last_written(it / f"{HISTORY}{end}") for end in ("", "-wal")))
+        log.info("reading %s, which is newer than %s", newest / HISTORY, other / HISTORY)
+        return newest
+    if used:
+        return used[0]
+    if os.path.isdir(SERVICE_STATE) and not os.access(SERVICE_STATE, os.X_OK):
+        return SERVICE_STATE
+    places = " or ".join(map(str, _states()))
+    raise SightdError(f'there is no history in {places}; name the configuration, which needs the output "history"')
+
+
+def _last_written(path: Path) -> float:
+    return os.path.getmtime(path) if os.path.exists(path) else -1.0
+
+
+def _keys(entry: Entry | None) -> dict[str, Entry]:
+    return entry.value if entry and isinstance(entry.value, dict) else {}
+
+
+def _path(config: Path, output: Entry | None) -> Path | None:
+    entry = _keys(output).get("path")
+    if entry is None or entry.value is None:
+        return None
+    if not isinstance(entry.value, str):
+        raise ConfigError(f"{config}:{entry.line}: {entry.name}: expected a path")
+    return config.absolute().parent / os.path.expanduser(entry.value)

@@ -1,0 +1,128 @@
+"""The part of Frigate's configuration that makes it use this daemon as its detector."""
+
+import math
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sightd.core.errors import ConfigError
+from sightd.daemon.configuration import Setup, read_setup
+from sightd.daemon.tools.own_address import own_address
+from sightd.daemon.tools.request_timing import Timing, time_requests
+from sightd.plugins.outputs.common.detector.options import ServingOptions
+from sightd.plugins.outputs.common.http.options import as_address
+from sightd.plugins.outputs.frigate.endpoint import IpcEndpoint, parse_endpoint
+
+if TYPE_CHECKING:
+    # Each needs an extra that a user of the other may lack.
+    from sightd.plugins.outputs.deepstack.output import DeepstackOptions
+    from sightd.plugins.outputs.frigate.output import FrigateOptions
+
+# A board slows when it is hot or when Frigate decodes beside it, and a network adds its own delays.
+_SLOWDOWN, _MARGIN_MS = 2, 200
+# Frigate's cameras wait so long for a result, and its watchdog restarts a detector after 10 s.
+_CAMERA_WAIT_MS, _LONGEST_TIMEOUT_MS = 5000, 9000
+_FRIGATE_ROWS = 20
+_KEY_STAND_IN = "YOUR_API_KEY"
+
+
+def advise(path: Path, output: str | None = None) -> dict[str, Any]:
+    setup = read_setup(path)
+    configured: dict[str, Any] = {it.name: it.options for it in setup.config.outputs}
+    name = output or ("deepstack" if "deepstack" in configured and "frigate" not in configured else "frigate")
+    if name not in configured:
+        wanted = f'the output "{output}"' if output else 'the output "frigate" (from Frigate 0.17 on) or "deepstack"'
+        raise ConfigError(f'{path}: Frigate needs {wanted}; add it, as in "outputs: {{socket: {{}}, {name}: {{}}}}"')
+    options, timing = configured[name], time_requests(setup)
+    notes: list[str] = []
+    warnings = [*options.vocabulary(setup.card.labels).gaps(name), *_slowness(timing, options, name)]
+    timeout_ms = min(_timeout_ms(timing), _LONGEST_TIMEOUT_MS)
+    if name == "frigate":
+        detector, pixels = _zmq_detector(options, timeout_ms, notes), options.input_pixel_format
+    else:
+        detector, pixels = _http_detector(options, timeout_ms, notes), "rgb"
+        if options.max_detections > _FRIGATE_ROWS:
+            warnings.append(
+                f"more than {_FRIGATE_ROWS} detections restart Frigate; remove outputs.{name}.max_detections"
+            )
+        known = {label for _, label in options.known_labels}
+        if "truck" in known and "car" not in known:
+            warnings.append('Frigate looks a DeepStack "truck" up as "car", so the label map needs that label too')
+    return {
+        "output": name,
+        "inference_ms": round(1000 * timing.inference, 1),
+        "wait_ms": round(1000 * timing.wait, 1),
+        "timeout_ms": timeout_ms,
+        "warnings": warnings,
+        "notes": notes,
+        "settings": {"detectors": {"sightd": detector}, "model": _model(setup, timing, options, pixels)},
+    }
+
+
+def _timeout_ms(timing: Timing) -> int:
+    return _MARGIN_MS + math.ceil(_SLOWDOWN * 1000 * (timing.inference + timing.wait))
+
+
+def _slowness(timing: Timing, options: ServingOptions, name: str) -> list[str]:
+    warnings = []
+    if _timeout_ms(timing) > _CAMERA_WAIT_MS:
+        warnings.append(
+            f"a picture needs a timeout of {_timeout_ms(timing) / 1000:.1f} s, but Frigate's cameras wait only "
+            f"{_CAMERA_WAIT_MS // 1000} s; use a faster model, a smaller size or fewer cameras"
+        )
+    if timing.wait > options.max_wait:
+        needed = math.ceil(_SLOWDOWN * timing.wait)
+        warnings.append(f"pictures may be refused while the cameras are busy; set outputs.{name}.max_wait to {needed}")
+    return warnings
+
+
+def _zmq_detector(options: "FrigateOptions", timeout_ms: int, notes: list[str]) -> dict[str, Any]:
+    endpoint = parse_endpoint(options.endpoint)
+    if isinstance(endpoint, IpcEndpoint):
+        address = str(endpoint)
+        notes.append(f"for Frigate in a container, mount the folder {endpoint.path.parent} there at the same path")
+    else:
+        opening = f'outputs.frigate to {{endpoint: "tcp://*:{endpoint.port}", allow_unauthenticated: true}}'
+        address = f"tcp://{_reachable(endpoint.address, opening, notes)}:{endpoint.port}"
+        if address.startswith("tcp://["):
+            notes.append("Frigate's ZMQ socket does not connect over IPv6, so listen on an IPv4 address")
+    return {"type": "zmq", "endpoint": address, "request_timeout_ms": timeout_ms}
+
+
+def _http_detector(options: "DeepstackOptions", timeout_ms: int, notes: list[str]) -> dict[str, Any]:
+    address = as_address(options.host)
+    assert address is not None
+    host = _reachable(address, "outputs.deepstack.host to 0.0.0.0 with an api_key", notes)
+    url = f"http://{host}:{options.port}/v1/vision/detection"
+    detector = {"type": "deepstack", "api_url": url, "api_timeout": timeout_ms / 1000}
+    if options.api_key:
+        detector["api_key"] = _KEY_STAND_IN
+        notes.append(f"put the key of outputs.deepstack.api_key in place of {_KEY_STAND_IN}")
+    return detector
+
+
+def _reachable(address: IPv4Address | IPv6Address, opening: str, notes: list[str]) -> str:
+    if address.is_unspecified:
+        return own_address()
+    if address.is_loopback:
+        notes.append(
+            f"Frigate in a container reaches {address} only with network_mode: host; "
+            f"otherwise set {opening}, and run this again"
+        )
+    return str(address) if address.version == 4 else f"[{address}]"
+
+
+def _model(setup: Setup, timing: Timing, options: ServingOptions, pixels: str) -> dict[str, Any]:
+    # Frigate stretches a square crop to this size, which only a model that is used to stretching can take.
+    width, height = timing.size if setup.card.preprocessing.resize == "stretch" else (max(timing.size),) * 2
+    model: dict[str, Any] = {
+        # Frigate needs a name for its handshake, and no file.
+        "path": "/config/sightd",
+        "width": width,
+        "height": height,
+        "input_tensor": "nhwc",
+        "input_pixel_format": pixels,
+    }
+    if options.labelmap:
+        model["labelmap"] = dict(options.known_labels)
+    return model

@@ -1,0 +1,53 @@
+"""How long another program's picture takes on this machine, measured now."""
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from sightd.core.errors import SightdError
+from sightd.core.records import Size
+from sightd.daemon.configuration import Setup
+from sightd.daemon.inference.loading import load_detector
+from sightd.imaging.frames import frame_from_rgb
+from sightd.models.cards.card import ModelCard
+
+_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 15, 3.0
+_THRESHOLD = 0.4
+
+
+@dataclass(frozen=True)
+class Timing:
+    size: Size
+    inference: float
+    wait: float
+    """In seconds, while every camera has a frame for the engine."""
+
+
+def time_requests(setup: Setup) -> Timing:
+    measured = [_measure(setup, card) for card in setup.cards]
+    size, inference = measured[0]
+    wait = 0.0
+    for camera in setup.config.cameras:
+        _, frame = measured[setup.cards.index(setup.card_of(camera))]
+        # Between two pictures a camera is owed its priority times a picture's time, which it takes in whole frames.
+        wait += frame * math.ceil(camera.settings.priority * (inference / frame))
+    return Timing(size, inference, wait)
+
+
+def _measure(setup: Setup, card: ModelCard) -> tuple[Size, float]:
+    try:
+        detector = load_detector(card, setup.config.engine)
+    except SightdError as error:
+        raise setup.blame_model(error, card) from None
+    width, height = detector.size
+    frame = frame_from_rgb(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
+    detector.detect(frame, _THRESHOLD)
+    times: list[float] = []
+    while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS):
+        started = time.perf_counter()
+        detector.detect(frame, _THRESHOLD)
+        times.append(time.perf_counter() - started)
+    return detector.size, statistics.median(times)

@@ -1,0 +1,175 @@
+"""What the service needs from this machine: this Python environment, and all that the configuration names."""
+
+import contextlib
+import os
+import re
+import site
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import sightd
+from sightd.config.schema import Config
+from sightd.config.secret_reader import CREDENTIAL_STORE
+from sightd.config.tree import Entry, read_tree
+from sightd.core.errors import ConfigError, excerpt
+from sightd.core.files import read_text
+from sightd.core.limits import MAX_YAML_BYTES
+from sightd.daemon.configuration import read_setup
+from sightd.daemon.tools.check import check_config
+from sightd.daemon.tools.service.output_files import paths_in, read_files, written_folders
+from sightd.models.cards.resolve import export_metadata, resolve_card
+from sightd.plugins.outputs.socket.output import SocketOptions
+from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET
+
+ENVIRONMENT_FILE = Path("/etc/sightd/environment")
+
+
+@dataclass(frozen=True)
+class Needs:
+    python: Path
+    config: Path
+    code: tuple[Path, ...]
+    data: tuple[Path, ...]
+    """The files and folders that the configuration names."""
+    environment: Mapping[str, str]
+    credentials: tuple[str, ...]
+    socket: Path | None
+    written: tuple[Path, ...] = ()
+    """The folders that outputs are told to write in."""
+
+
+def find_needs(config_path: Path, root: Path) -> Needs:
+    """Raises `ConfigError` for a configuration that the service could not run."""
+    config_path = config_path.absolute()
+    tree, folder = read_tree(config_path), config_path.parent
+    credentials, variables = (sorted(set(_secrets(tree, kind))) for kind in ("credential", "env"))
+    with _secrets_of_the_service(config_path, root, credentials, variables):
+        check_config(config_path)
+        config = read_setup(config_path).config
+    model_folders = _folders_in("SIGHTD_MODEL_PATH")
+    own_packages = [Path(it) for it in sys.path if it == site.getusersitepackages()]
+    searched = {"PYTHONPATH": [*_folders_in("PYTHONPATH"), *own_packages], "SIGHTD_MODEL_PATH": model_folders}
+    environment = {name: ":".join(map(str, folders)) for name, folders in searched.items() if folders}
+    if _mentions_home(tree):
+        # So that it means for the service what it meant for the check.
+        environment["HOME"] = os.path.expanduser("~")
+    return Needs(
+        python=Path(sys.executable),
+        config=config_path,
+        code=(*_code(), *searched["PYTHONPATH"]),
+        data=(
+            *_model_files(tree, folder),
+            *model_folders,
+            *_source_files(config),
+            *(file for output in config.outputs for file in read_files(output.options)),
+            *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
+        ),
+        environment=environment,
+        credentials=tuple(credentials),
+        socket=_socket(config),
+        written=tuple(folder for output in config.outputs for folder in written_folders(output.options)),
+    )
+
+
+def under(root: Path, path: Path) -> Path:
+    return root / path.relative_to("/")
+
+
+@contextlib.contextmanager
+def _secrets_of_the_service(config: Path, root: Path, credentials: list[str], variables: list[str]) -> Iterator[None]:
+    """The service does not get this shell's variables, so the check must not pass on the strength of them."""
+    credentials_folder, environment_file = under(root, CREDENTIAL_STORE), under(root, ENVIRONMENT_FILE)
+    for name in credentials:
+        if not re.fullmatch(r"\w[\w.@-]*", name, re.ASCII):
+            raise ConfigError(
+                f"{config}: the credential {excerpt(name)} needs a name of letters, digits, _, -, @ and ."
+            )
+        if not os.path.isfile(credentials_folder / name):
+            problem = f"the service reads the credential {excerpt(name)} from {credentials_folder / name}"
+            raise ConfigError(f"{config}: {problem}; put the password there, and run this as root")
+    is_there = variables and os.path.lexists(environment_file)
+    defined = _variables_in(read_text(environment_file, MAX_YAML_BYTES, ConfigError) if is_there else "")
+    for name in variables:
+        if name not in defined:
+            raise ConfigError(f"{config}: the service gets {excerpt(name)} from {environment_file}; set it there")
+    before = dict(os.environ)
+    os.environ.update({name: defined[name] for name in variables}, CREDENTIALS_DIRECTORY=str(credentials_folder))
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _variables_in(text: str) -> dict[str, str]:
+    """Near enough to systemd's reading for an option such as a URL to be checked."""
+    lines = re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", text.replace("\\\n", "").replace("\0", ""))
+    return {name: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip()) for name, value in lines}
+
+
+def _keys(entry: Entry | None) -> dict[str, Entry]:
+    return entry.value if entry and isinstance(entry.value, dict) else {}
+
+
+def _text(entry: Entry | None, key: str) -> Iterator[str]:
+    if (found := _keys(entry).get(key)) and isinstance(found.value, str):
+        yield found.value
+
+
+def _secrets(tree: Entry, kind: str) -> Iterator[str]:
+    """A secret is an option of a camera or an output, written as `{kind: name}`."""
+    for section in ("cameras", "outputs"):
+        for owner in _keys(_keys(tree).get(section)).values():
+            for key, option in _keys(owner).items():
+                # A webhook's only header may well be called "env".
+                if len(_keys(option)) == 1 and key != "headers":
+                    yield from _text(option, kind)
+
+
+def _mentions_home(entry: Entry) -> bool:
+    if isinstance(entry.value, str):
+        return entry.value.startswith("~/")
+    return any(map(_mentions_home, _keys(entry).values()))
+
+
+def _folders_in(variable: str) -> list[Path]:
+    return [Path(os.path.expanduser(part)).absolute() for part in os.environ.get(variable, "").split(":") if part]
+
+
+def _code() -> Iterator[Path]:
+    yield from map(Path, (sys.prefix, sys.base_prefix, sys.executable))
+    # An editable install adds a folder by a .pth file, and sightd's own then links on to the checkout's folders.
+    for folder in site.getsitepackages():
+        for listing in Path(folder).glob("*.pth"):
+            yield from (Path(line) for line in listing.read_text(errors="replace").splitlines() if line in sys.path[1:])
+    package = Path(sightd.__file__).parent
+    yield package
+    yield from (it for it in package.iterdir() if it.is_symlink())
+
+
+def _model_files(tree: Entry, folder: Path) -> Iterator[Path]:
+    owners = (tree, *_keys(_keys(tree).get("cameras")).values())
+    for written in {model for owner in owners for model in _text(owner, "model")}:
+        yield from resolve_card(written, folder).files or ()
+        named = folder / os.path.expanduser(written)
+        yield named
+        if metadata := export_metadata(named):
+            yield metadata
+        elif named.suffix.lower() in (".yaml", ".yml"):
+            yield from (named.parent / labels for labels in _text(read_tree(named), "labels"))
+
+
+def _source_files(config: Config) -> Iterator[Path]:
+    for camera in config.cameras:
+        if camera.source.name in ("folder", "video"):
+            yield Path(camera.address)
+        yield from paths_in(camera.source.options)
+
+
+def _socket(config: Config) -> Path | None:
+    for output in config.outputs:
+        if isinstance(output.options, SocketOptions):
+            return Path(os.path.abspath(output.options.path or SERVICE_SOCKET))
+    return None

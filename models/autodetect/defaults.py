@@ -1,0 +1,130 @@
+"""What each kind of model usually wants, where no file says: its pictures, its size and its head's options."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from sightd.core.errors import ModelError
+from sightd.core.records import Size
+from sightd.graph.model import YoloScale
+from sightd.imaging.preprocessing import Preprocessing
+from sightd.models.autodetect.features import Traits
+from sightd.models.cards.labels import COCO_LABELS, VOC_LABELS
+from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, Anchors
+from sightd.plugins.heads.checks import listed
+from sightd.plugins.heads.tables import coarsest_first, grid_shape
+from sightd.plugins.heads.yolov5 import is_decoded
+
+USUAL_SIZE = (416, 416)
+
+ULTRALYTICS_INPUT = Preprocessing(resize="letterbox", pad=114)
+YOLOX_INPUT = Preprocessing("bgr", scale=(1,), resize="letterbox-topleft", pad=114)
+NANODET_INPUT = Preprocessing("bgr", (103.53, 116.28, 123.675), (0.017429, 0.017507, 0.017125), "letterbox", 0)
+FASTESTDET_INPUT = Preprocessing("bgr")
+_MOBILENET_SSD_INPUT = Preprocessing("bgr", (127.5,), (0.007843,))
+_CAFFE_INPUT = Preprocessing("bgr", (104, 117, 123), (1,))
+_TORCHVISION_INPUT = Preprocessing("rgb", (123.675, 116.28, 103.53), (0.017125, 0.017507, 0.017429))
+_CAFFE_CROP = (227, 227)
+
+
+@dataclass(frozen=True)
+class Convention:
+    title: str
+    preprocessing: Preprocessing = Preprocessing()  # noqa: RUF009
+    options: Mapping[str, object] = field(default_factory=dict)
+    """Those of the head's options that the graph shows."""
+    size: Size = USUAL_SIZE
+    anchors: Mapping[int, tuple[str, Anchors]] | None = None
+    """Whose anchors are usual for each number of outputs, where the head needs some and the graph has none."""
+    labels: tuple[str, tuple[str, ...]] = ("COCO", COCO_LABELS)
+    """The data set that it is usually trained on."""
+
+
+def _yolov3(traits: Traits) -> Convention:
+    graph, blobs = traits.graph, coarsest_first(traits.blobs)
+    preprocessing = Preprocessing(resize="letterbox" if graph.letterbox else "stretch")
+    stated = {scale.tensor: scale for scale in graph.yolo.scales} if graph.yolo else {}
+    if not graph.yolo or any(blob.name not in stated or len(blob.shape) != 3 for blob in blobs):
+        usual = {3: ("YOLOv3", YOLOV3_ANCHORS), 2: ("YOLOv3-tiny", YOLOV3_TINY_ANCHORS)}
+        return Convention("YOLOv3", preprocessing, anchors=usual)
+
+    anchors, reaches, new_coords = [], [], graph.yolo.new_coords
+    for blob in blobs:
+        scale, stride = stated[blob.name], graph.size[0] / grid_shape(blob)[0]
+        folded = _folded_scale_x_y(scale, stride, squashed=bool(traits.sigmoid_widths))
+        factor = stride * folded / scale.stride if scale.stride else 1
+        anchors.append(tuple(round(side * factor, 4) for pair in scale.anchors for side in pair))
+        reaches.append(scale.scale_x_y * folded)
+        new_coords |= folded == 2
+    scale_x_y = tuple(reaches[:1] if len(set(reaches)) == 1 else reaches)
+    options = {"anchors": tuple(anchors), "scale_x_y": scale_x_y, "new_coords": new_coords}
+    return Convention("YOLOv3", preprocessing, options)
+
+
+def _folded_scale_x_y(scale: YoloScale, stride: float, *, squashed: bool) -> float:
+    """darknet2ncnn multiplies scale_x_y into the stride. It is 2 only with new_coords, whose grids are sigmoids."""
+    if not scale.stride or math.isclose(scale.stride, stride, rel_tol=1e-4):
+        return 1
+    ratio = round(scale.stride / 2.0 ** round(math.log2(stride)), 4)
+    return ratio if 1 < ratio < 2 or (ratio == 2 and squashed) else 1
+
+
+def _yolov5(traits: Traits) -> Convention:
+    if not is_decoded(traits.blobs):
+        options = {"logits": not traits.sigmoid_widths}
+        return Convention("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: ("YOLOv5", YOLOV3_ANCHORS)})
+    if not traits.decodes_boxes:
+        raise ModelError(
+            f"the YOLOv5 head takes one matrix only if the graph has decoded it, and {listed(traits.blobs)} is raw; "
+            'state another "head", or as "outputs" the blob of each stride',
+            "head",
+        )
+    return Convention("YOLOv5", ULTRALYTICS_INPUT)
+
+
+def _yolov8(traits: Traits) -> Convention:
+    return Convention("YOLOv8", ULTRALYTICS_INPUT, {"decoded": traits.decodes_boxes})
+
+
+def _yolox(traits: Traits) -> Convention:
+    options = {"decoded": traits.decodes_boxes, "logits": not traits.sigmoid_widths}
+    # YOLOX starts by folding each 2x2 pixels into channels. YOLOv6 does not, and wants other pictures.
+    is_yolox = traits.stem_channels == 4 * traits.graph.channels
+    return Convention("YOLOX", YOLOX_INPUT if is_yolox else ULTRALYTICS_INPUT, options)
+
+
+def _nanodet(traits: Traits) -> Convention:
+    options: dict[str, object] = {"logits": not traits.sigmoid_widths}
+    if len(traits.tail_widths) == len(traits.sigmoid_widths) == 1:
+        bins, spare = divmod(max(traits.tail_widths) - max(traits.sigmoid_widths), 4)
+        if bins > 1 and not spare:
+            options["bins"] = bins
+    return Convention("NanoDet", NANODET_INPUT, options)
+
+
+def _fastestdet(traits: Traits) -> Convention:
+    return Convention("FastestDet", FASTESTDET_INPUT, size=(352, 352))
+
+
+def _ssd(traits: Traits) -> Convention:
+    ssd = traits.graph.ssd
+    options = {"variances": tuple(ssd.variances), "classes_first": ssd.classes is None} if ssd else {}
+    return Convention("SSD", _MOBILENET_SSD_INPUT, options, (300, 300), labels=("Pascal VOC", VOC_LABELS))
+
+
+def _classifier(traits: Traits) -> Convention:
+    preprocessing = _CAFFE_INPUT if traits.graph.declared_size == _CAFFE_CROP else _TORCHVISION_INPUT
+    options = {"logits": not (traits.has_softmax or traits.sigmoid_widths)}
+    return Convention("classifier", preprocessing, options, (224, 224), labels=("", ()))
+
+
+CONVENTIONS: dict[str, Callable[[Traits], Convention]] = {
+    "classifier": _classifier,
+    "fastestdet": _fastestdet,
+    "nanodet": _nanodet,
+    "ssd": _ssd,
+    "yolov3": _yolov3,
+    "yolov5": _yolov5,
+    "yolov8": _yolov8,
+    "yolox": _yolox,
+}

@@ -1,0 +1,1 @@
+"""Model cards: all that must be known about a model besides its graph."""

@@ -1,0 +1,80 @@
+"""From what a user calls a model to its card and its graph."""
+
+import os
+import re
+from pathlib import Path
+
+from sightd.core.errors import ModelError, excerpt, suggest
+from sightd.core.files import StrPath, as_path, read_text
+from sightd.core.limits import MAX_YAML_BYTES
+from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
+from sightd.graph.model import Graph
+from sightd.models.autodetect.complete import Stated, complete_card
+from sightd.models.cards.card import ModelCard, ModelFiles
+from sightd.models.catalogue import cache
+from sightd.models.catalogue.entries import CATALOGUE
+
+STARTER = "starter"
+STARTER_CARD = Path(__file__).parents[1] / "starter" / "starter.yaml"
+_EXPORT_METADATA = "metadata.yaml"
+
+
+def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
+    """The files of a model that is named by its .param or .cfg."""
+    path = folder / os.path.expanduser(model)
+    return ModelFiles(path, weights_beside(path)) if path.suffix.lower() in WEIGHTS_SUFFIXES else None
+
+
+def export_metadata(path: Path) -> Path | None:
+    """An Ultralytics export may be named by its folder, its graph or its metadata."""
+    if os.path.isdir(path):
+        metadata = path / _EXPORT_METADATA
+    elif path.suffix.lower() == ".param" or path.name == _EXPORT_METADATA:
+        metadata = path.with_name(_EXPORT_METADATA)
+        # A card of that name, or another tool's file, is no export.
+        if not os.path.isfile(metadata) or not re.search(r"\bimgsz\b", read_text(metadata, MAX_YAML_BYTES, ModelError)):
+            return None
+    else:
+        return None
+    return metadata if os.path.lexists(metadata) else None
+
+
+def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
+    """The starter, a catalogue name, or a card, graph or Ultralytics export from `folder` on. Nothing is downloaded."""
+    as_path(model, "the model")
+    written = os.fspath(model)
+    if written in CATALOGUE:
+        return CATALOGUE[written].card
+    path = STARTER_CARD if written == STARTER else folder / os.path.expanduser(written)
+    files = bare_files(written, folder)
+    if metadata := export_metadata(path):
+        # Imported here, so that a worker loads neither PyYAML nor pydantic.
+        from sightd.models.cards.ultralytics import read_export
+
+        return read_export(metadata, files.graph if files else None)
+    if files:
+        return complete_card(files, load_graph(files.graph, None), files.graph.stem, Stated())
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from sightd.models.cards.reader import read_card
+
+        return read_card(path)
+    if path.suffix.lower() in WEIGHTS_SUFFIXES.values():
+        raise ModelError(f"{path} names weights; name the .param or .cfg that stands beside them")
+    if written and os.path.isdir(path) and ("/" in written or any(path.glob("*.param"))):
+        raise ModelError(
+            f"{path} is a folder, but no Ultralytics export, as it has no {_EXPORT_METADATA}; name a card or a graph"
+        )
+    if "/" in written or os.path.exists(path):
+        raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param, a darknet .cfg or an Ultralytics folder")
+    raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")
+
+
+def obtain_files(card: ModelCard) -> ModelFiles:
+    """For a catalogue model this may mean a download."""
+    return card.files or cache.obtain(CATALOGUE[card.name])
+
+
+def open_graph(card: ModelCard) -> Graph:
+    """With its weights, which for a catalogue model may mean a download."""
+    graph = load_graph(*obtain_files(card))
+    return graph.with_outputs(card.outputs) if card.outputs else graph

@@ -1,0 +1,210 @@
+"""The models that can be named. Every file is pinned by its length and its SHA-256."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sightd.core.errors import ModelError, excerpt, suggest
+from sightd.core.files import sha256_of
+from sightd.graph.model import Graph
+from sightd.imaging.preprocessing import Preprocessing
+from sightd.models.autodetect.defaults import FASTESTDET_INPUT, NANODET_INPUT, YOLOX_INPUT
+from sightd.models.cards.card import ModelCard
+from sightd.models.cards.labels import COCO_LABELS
+from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS
+from sightd.plugins.heads.fastestdet import FastestdetOptions
+from sightd.plugins.heads.nanodet import NanodetOptions
+from sightd.plugins.heads.yolov3 import Yolov3Options
+from sightd.plugins.heads.yolox import YoloxOptions
+
+log = logging.getLogger(__name__)
+
+_FASTEST_ANCHORS = ((115, 73, 119, 199, 242, 238), (12, 18, 37, 49, 52, 132))
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str
+    length: int
+    sha256: str
+    mirrors: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CatalogueEntry:
+    card: ModelCard
+    graph: RemoteFile
+    weights: RemoteFile
+    licence: str
+    converted: bool = False
+    """Whether the cache keeps an ncnn pair made from the two files."""
+
+
+def _card(name: str, side: int, anchors: tuple[tuple[int, ...], ...]) -> ModelCard:
+    return ModelCard(name=name, size=(side, side), labels=COCO_LABELS, head_options=Yolov3Options(anchors))
+
+
+def _in_git(repository: str, commit: str, path: str, length: int, sha256: str) -> RemoteFile:
+    mirrors = (
+        f"https://raw.githubusercontent.com/{repository}/{commit}/{path}",
+        f"https://github.com/{repository}/raw/{commit}/{path}",
+    )
+    return RemoteFile(path.rpartition("/")[2], length, sha256, mirrors)
+
+
+def _darknet_cfg(name: str, length: int, sha256: str) -> RemoteFile:
+    return _in_git("pjreddie/darknet", "f6afaabcdf85f77e7aff2ec55c020c0e297c77f9", f"cfg/{name}", length, sha256)
+
+
+def _fastest(name: str, length: int, sha256: str) -> RemoteFile:
+    commit = "96a2900d163196c396e73f3fdab04ca4dd9a2f70"
+    return _in_git("dog-qiuqiu/Yolo-Fastest", commit, f"sample/ncnn/model/{name}", length, sha256)
+
+
+def _ncnn_entry(
+    name: str,
+    side: int,
+    preprocessing: Preprocessing,
+    head: tuple[str, object],
+    licence: str,
+    *,
+    origin: tuple[str, str, str],
+    param: tuple[int, str],
+    weights: tuple[int, str],
+) -> CatalogueEntry:
+    """`origin` is a repository, a commit, and the pair's path less its suffix. Here the pair takes the model's name."""
+    repository, commit, stem = origin
+    graph_file, weights_file = (
+        replace(_in_git(repository, commit, stem + suffix, *pin), name=name + suffix)
+        for suffix, pin in ((".param", param), (".bin", weights))
+    )
+    card = replace(_card(name, side, ()), preprocessing=preprocessing, head=head[0], head_options=head[1])
+    return CatalogueEntry(card, graph_file, weights_file, licence)
+
+
+_YOLO_LICENCE = "YOLO License v2 (public domain)"
+# The maker's licence, and that of the repository that converted it.
+_CONVERTED_LICENCE = "Apache-2.0 AND BSD-3-Clause"
+_ENTRIES = (
+    CatalogueEntry(
+        _card("yolov3", 416, YOLOV3_ANCHORS),
+        _darknet_cfg("yolov3.cfg", 8342, "22489ea38575dfa36c67a90048e8759576416a79d32dc11e15d2217777b9a953"),
+        RemoteFile(
+            "yolov3.weights",
+            248_007_048,
+            "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
+            (
+                "https://github.com/hank-ai/darknet/releases/download/v2.0/yolov3.weights",
+                "https://github.com/AlexeyAB/darknet/releases/download/yolov4/yolov3.weights",
+                "https://pjreddie.com/media/files/yolov3.weights",
+            ),
+        ),
+        _YOLO_LICENCE,
+        converted=True,
+    ),
+    CatalogueEntry(
+        _card("yolov3-tiny", 416, YOLOV3_TINY_ANCHORS),
+        _darknet_cfg("yolov3-tiny.cfg", 1915, "84eb7a675ef87c906019ff5a6e0effe275d175adb75100dcb47f0727917dc2c7"),
+        RemoteFile(
+            "yolov3-tiny.weights",
+            35_434_956,
+            "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
+            (
+                "https://github.com/AlexeyAB/darknet/releases/download/yolov4/yolov3-tiny.weights",
+                "https://huggingface.co/ggml-org/models/resolve/main/yolo/yolov3-tiny.weights",
+                "https://pjreddie.com/media/files/yolov3-tiny.weights",
+            ),
+        ),
+        _YOLO_LICENCE,
+    ),
+    CatalogueEntry(
+        _card("yolo-fastest-1.1", 320, _FASTEST_ANCHORS),
+        _fastest(
+            "yolo-fastest-1.1.param",
+            17_909,
+            "3924d5c7e1945ae3b86e958f7335b730828659be9bc6355784823974a92793c9",
+        ),
+        _fastest(
+            "yolo-fastest-1.1.bin",
+            666_952,
+            "ffc755fd530847c96926d3e675c5c1bf63b392e2c034773acd89921447edbc5b",
+        ),
+        _YOLO_LICENCE,
+    ),
+    CatalogueEntry(
+        _card("yolo-fastest-1.1-xl", 320, _FASTEST_ANCHORS),
+        _fastest(
+            "yolo-fastest-1.1-xl.param",
+            18_003,
+            "f8f08ade6474c2a91699242973bef359616df52053d55b01b94eea42fbb8410e",
+        ),
+        _fastest(
+            "yolo-fastest-1.1-xl.bin",
+            1_798_728,
+            "4be232ae9b45a9ce5f8afa002a84c2b061a3e5e5049ecf98fb6d3bad57da6a8c",
+        ),
+        _YOLO_LICENCE,
+    ),
+    _ncnn_entry(
+        "fastestdet",
+        352,
+        FASTESTDET_INPUT,
+        ("fastestdet", FastestdetOptions()),
+        "BSD-3-Clause",
+        origin=("dog-qiuqiu/FastestDet", "50473cd155cb088aa4a99e64ff6a4b3c24fa07e1", "example/ncnn/FastestDet"),
+        param=(13_815, "bfbc58d7e6c1ffef642d818fbc1b4fe17bb18f25c5942f3d12a54aa4b163bd9e"),
+        weights=(489_260, "ba0d5da71d9f0179f45c785fb7c04651f651f2a9eafd4e0abe57571bfb1a7e0c"),
+    ),
+    _ncnn_entry(
+        "nanodet-plus-m-416",
+        416,
+        NANODET_INPUT,
+        ("nanodet", NanodetOptions()),
+        _CONVERTED_LICENCE,
+        origin=(
+            "Qengineering/NanoDetPlus-ncnn-Raspberry-Pi-4",
+            "25654004a310a7bdc3217e071005fa45b3367627",
+            "nanodet-plus-m_416",
+        ),
+        param=(23_123, "d79e18ecd8595081bb29fdf0c790a47fcea96fbf58598350569a92e71e915b72"),
+        weights=(2_397_184, "f7555ca6cb9650ee41e2f0a53fdf46b6e187a2a09792208d8c3eec033b6ac615"),
+    ),
+    _ncnn_entry(
+        "yolox-nano",
+        416,
+        YOLOX_INPUT,
+        ("yolox", YoloxOptions()),
+        _CONVERTED_LICENCE,
+        origin=("Qengineering/YoloX-ncnn-Raspberry-Pi-4", "3b1b307278d766f882ab85dfb01b78d954322eeb", "yoloxN"),
+        param=(22_073, "ee80b3cb89579aedae8ade8b61eacef366b502296acee2dad082174747f25c59"),
+        weights=(1_825_280, "5baf60130ef0accb6d1bf3cc4457e9d2b66d86f234e152d070931d6d9274fb30"),
+    ),
+)
+CATALOGUE = {entry.card.name: entry for entry in _ENTRIES}
+
+
+def find_entry(name: str) -> CatalogueEntry:
+    if name not in CATALOGUE:
+        raise ModelError(f"the catalogue has no model {excerpt(name)}; {suggest(name, CATALOGUE)}")
+    return CATALOGUE[name]
+
+
+def is_copy_of(path: Path, remote: RemoteFile) -> bool:
+    return path.stat().st_size == remote.length and sha256_of(path, ModelError) == remote.sha256
+
+
+def warn_of_untrained_anchors(graph: Graph, weights: Path) -> None:
+    """darknet's yolov3-tiny.cfg does not match its own published weights, and finds far less with them."""
+    scales = graph.yolo.scales if graph.yolo else ()
+    anchors = tuple(tuple(side for pair in scale.anchors for side in pair) for scale in scales)
+    if (
+        anchors != YOLOV3_TINY_ANCHORS
+        and os.path.isfile(weights)
+        and is_copy_of(weights, CATALOGUE["yolov3-tiny"].weights)
+    ):
+        log.warning(
+            "%s holds the published yolov3-tiny weights, which need mask = 1,2,3 in the second [yolo] "
+            'section; the model name "yolov3-tiny" has this right',
+            weights,
+        )

@@ -1,0 +1,33 @@
+"""The models that can be named, and where their files are."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sightd.models.cards.card import ModelCard, ModelFiles
+from sightd.models.cards.resolve import STARTER, resolve_card
+from sightd.models.catalogue.cache import local_files
+from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.catalogue.ratings import RATINGS
+
+
+def list_all() -> Iterator[dict[str, Any]]:
+    starter = resolve_card(STARTER)
+    yield _row(starter, sum(path.stat().st_size for path in starter.files or ()), "Apache-2.0", starter.files)
+    for entry in CATALOGUE.values():
+        yield _row(entry.card, entry.graph.length + entry.weights.length, entry.licence, local_files(entry))
+
+
+def _row(card: ModelCard, length: int, licence: str, files: ModelFiles | None) -> dict[str, Any]:
+    folder = files and str(files.weights.parent)
+    rating = next(it for it in RATINGS if it.model == card.name)
+    return {
+        "name": card.name,
+        "size": card.size,
+        "bytes": length,
+        "licence": licence,
+        "folder": folder,
+        "gigaflop": rating.gigaflop,
+        "person_ap": rating.person_ap,
+        "map": rating.mean_ap,
+        "measured": rating.measured,
+    }

@@ -1,0 +1,54 @@
+"""Which model suits this machine: the starter is timed, and the others follow from their operation counts."""
+
+from dataclasses import dataclass
+
+from sightd.backends.registry import compile_options
+from sightd.models.cards.resolve import STARTER
+from sightd.models.catalogue.cache import local_files
+from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.catalogue.ratings import RATINGS, Rating
+from sightd.models.tools.inspection import open_subject, time_network
+
+# Decoding, resizing and the rest of the machine need the other part.
+ENGINE_SHARE = 0.7
+_TIMED_FRAMES = 7
+
+
+@dataclass(frozen=True)
+class Estimate:
+    rating: Rating
+    frame_ms: float
+    is_here: bool
+    """Whether it runs with no download."""
+
+    @property
+    def fps(self) -> float:
+        """The rate that it should keep, over all cameras."""
+        return ENGINE_SHARE * 1000 / self.frame_ms
+
+
+def time_starter() -> tuple[float, str]:
+    """A frame's milliseconds, and the backend."""
+    timing = time_network(open_subject(STARTER, None), "auto", compile_options(), _TIMED_FRAMES)
+    return timing["median_ms"], timing["backend"]
+
+
+def estimate_models(starter_ms: float) -> list[Estimate]:
+    starter = next(rating for rating in RATINGS if rating.model == STARTER)
+    return [
+        Estimate(it, starter_ms * it.slowness * it.gigaflop / starter.gigaflop, _is_here(it.model)) for it in RATINGS
+    ]
+
+
+def _is_here(model: str) -> bool:
+    return model == STARTER or local_files(CATALOGUE[model]) is not None
+
+
+def best_model(estimates: list[Estimate], fps: float) -> Estimate:
+    """The most accurate one that keeps the rate, or else the fastest."""
+    return next((it for it in estimates if it.fps >= fps), max(estimates, key=lambda it: it.fps))
+
+
+def choose_model(estimates: list[Estimate], fps: float) -> Estimate:
+    """A board may have no network, so a download is chosen only when nothing here keeps the rate."""
+    return next((it for it in estimates if it.is_here and it.fps >= fps), best_model(estimates, fps))

@@ -1,0 +1,34 @@
+"""From a head's candidates to detections in the picture's pixels."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from sightd.core.records import Detection, Findings
+from sightd.imaging.letterbox import Placement
+from sightd.models.cards.card import ModelCard
+from sightd.plugins.heads.suppression import suppress
+from sightd.plugins.protocols import Candidates
+
+# Messages round to this, and must never show a box with no width.
+_THINNEST_BOX = 0.02
+
+
+def findings_of(
+    candidates: Candidates,
+    placement: Placement,
+    card: ModelCard,
+    labels: Collection[str] | None = None,
+    origin: tuple[int, int] = (0, 0),
+) -> Findings:
+    """With `labels`, only those are kept. `origin` is where the picture lies in a larger one."""
+    if not len(candidates.scores):
+        return Findings([], candidates.invalid)
+    boxes = placement.to_picture(candidates.boxes) + np.array(origin * 2, np.float32)
+    wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
+    if labels is not None:
+        wanted &= np.array([label in labels for label in card.labels])[candidates.class_ids]
+    kept = np.array(suppress(candidates, np.flatnonzero(wanted), card.nms_iou), np.intp)
+    rows = zip(candidates.class_ids[kept].tolist(), candidates.scores[kept].tolist(), boxes[kept].tolist(), strict=True)
+    detections = [Detection(card.labels[class_id], class_id, score, tuple(box)) for class_id, score, box in rows]
+    return Findings(detections, candidates.invalid)

@@ -1,0 +1,152 @@
+"""Describes and times a model, which need not be a detector and need not have weights."""
+
+import logging
+import os
+import statistics
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sightd.backends.protocols import CompileOptions, LayerTiming, Profiled, Program
+from sightd.backends.registry import compile_graph, compile_options, prepared, refusals_by_backend
+from sightd.core.errors import BackendError, SightdError
+from sightd.core.records import Size
+from sightd.graph.files import load_graph, weights_beside
+from sightd.graph.fixed_size import takes_one_size
+from sightd.graph.model import SizedGraph
+from sightd.graph.seed import with_seeded_weights
+from sightd.graph.shapes import size_step, with_size
+from sightd.models.autodetect.defaults import USUAL_SIZE
+from sightd.models.cards.card import ModelCard, ModelFiles
+from sightd.models.cards.resolve import bare_files, export_metadata, resolve_card
+from sightd.models.cards.writer import card_text
+from sightd.models.catalogue import cache
+from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.frame_detector import check_size, make_head
+
+log = logging.getLogger(__name__)
+
+_WARM_UP_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Subject:
+    graph: SizedGraph
+    graph_path: Path
+    weights_path: Path | None
+
+    def runnable(self) -> SizedGraph:
+        """With seeded weights where it has none."""
+        return self.graph if self.weights_path else with_size(with_seeded_weights(self.graph), self.graph.size)
+
+
+def open_subject(model: str, size: Size | None) -> Subject:
+    """Weights are checked if they are here, but never downloaded."""
+    files = bare_files(model)
+    return _open(model, None if files and not export_metadata(files.graph) else resolve_card(model), size)
+
+
+def _open(model: str, card: ModelCard | None, size: Size | None) -> Subject:
+    files = card.files or cache.local_files(CATALOGUE[card.name]) if card else bare_files(model)
+    if files:
+        graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
+    else:
+        graph_path, weights_path = cache.obtain_file(CATALOGUE[model], CATALOGUE[model].graph), None
+    graph = load_graph(graph_path, weights_path)
+    if card and card.outputs:
+        graph = graph.with_outputs(card.outputs)
+    size = size or (card.size if card else graph.declared_size)
+    if size is None:
+        log.warning("%s states no input size; assuming %dx%d", graph_path.name, *USUAL_SIZE)
+    return Subject(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
+
+
+def describe(model: str, size: Size | None) -> dict[str, Any]:
+    """A bare graph that no head decodes is described all the same, with the reason in place of a card."""
+    card, text, problem = None, None, None
+    try:
+        card = resolve_card(model)
+    except SightdError as error:
+        if not bare_files(model):
+            raise
+        problem = str(error)
+    subject = _open(model, card, size)
+    graph, simple = subject.graph, prepared(subject.runnable())
+    if card:
+        check_size(card, graph, size)
+        make_head(card, graph)
+        weights = subject.weights_path or weights_beside(subject.graph_path)
+        text = card_text(replace(card, size=graph.size), ModelFiles(subject.graph_path, weights))
+    return {
+        "graph": str(subject.graph_path),
+        "weights": subject.weights_path and str(subject.weights_path),
+        "size": graph.size,
+        "size_step": size_step(graph),
+        "parameters": graph.parameter_count(),
+        "operations": graph.operation_count(),
+        "layers": dict(Counter(type(node.op).__name__ for node in simple.nodes).most_common()),
+        "outputs": {name: graph.shapes[name] for name in graph.outputs},
+        "fixed_size": bool(card and card.fixed_size) or takes_one_size(graph, card.size if card else graph.size),
+        "backends": refusals_by_backend(simple, compile_options()),
+        "head": card and card.head,
+        "card": text,
+        "card_problem": problem,
+    }
+
+
+def time_network(
+    subject: Subject, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
+) -> dict[str, Any]:
+    graph = subject.runnable()
+    if subject.weights_path is None:
+        log.info("%s has no weights here, so they are seeded", subject.graph_path.name)
+    started = time.perf_counter()
+    program = compile_graph(graph, backend, options)
+    if layers and not isinstance(program, Profiled):
+        raise BackendError(f'the {program.backend} backend cannot time its layers; use the backend "native"')
+    load_seconds = time.perf_counter() - started
+
+    random = np.random.default_rng(0)
+    seconds = []
+    for _ in range(_WARM_UP_RUNS + runs):
+        image = random.random(graph.shapes[graph.input], dtype=np.float32)
+        started = time.perf_counter()
+        program.run(image)
+        seconds.append(time.perf_counter() - started)
+    del seconds[:_WARM_UP_RUNS]
+    timings = program.time_layers(image, runs) if layers and isinstance(program, Profiled) else []
+    return {
+        **({"layers": [_layer_row(timing) for timing in timings]} if layers else {}),
+        "graph": str(subject.graph_path),
+        "seeded": subject.weights_path is None,
+        "size": graph.size,
+        "backend": program.backend,
+        **_device_facts(program),
+        "precision": program.precision if isinstance(program, Profiled) else "fp32",
+        "threads": options.threads,
+        "runs": runs,
+        "load_ms": round(1000 * load_seconds, 1),
+        "median_ms": round(1000 * statistics.median(seconds), 3),
+        "min_ms": round(1000 * min(seconds), 3),
+        "max_ms": round(1000 * max(seconds), 3),
+    }
+
+
+def _device_facts(program: Program) -> dict[str, Any]:
+    name = getattr(program, "device_name", None)
+    return {"device": name, "device_bytes": getattr(program, "device_bytes", 0)} if name else {}
+
+
+def _layer_row(timing: LayerTiming) -> dict[str, Any]:
+    return {
+        "layer": timing.layer,
+        "kernel": timing.kernel,
+        "shape": timing.shape,
+        "ms": round(1000 * timing.seconds, 4),
+        "peak_share": round(timing.peak_share, 3),
+        "weight_bytes": timing.weight_bytes,
+    }

@@ -1,0 +1,1 @@
+"""The `deepstack` output: DeepStack's HTTP detection API."""

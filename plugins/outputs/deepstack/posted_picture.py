@@ -1,0 +1,94 @@
+"""Decodes a picture that a caller posted, no larger than the network can use."""
+
+import io
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from sightd.core.errors import SourceError
+from sightd.core.records import Box, Frame, Rectangle, Size
+from sightd.imaging.frames import check_picture_size, frame_from_rgb
+from sightd.imaging.letterbox import fit_size, place
+
+MOST_JPEG_PIXELS = 36_000_000
+MOST_OTHER_PIXELS = 4096 * 4096
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+# EXIF's orientations, by what sets them upright: a flip of x, a flip of y, and then a swap of the two.
+_FLIPS_X, _FLIPS_Y, _SWAPS = (2, 3, 7, 8), (3, 4, 6, 7), (5, 6, 7, 8)
+
+
+@dataclass(frozen=True)
+class PostedPicture:
+    frame: Frame
+    """Upright, and as the network takes it unless it was posted smaller."""
+    size: Size
+    orientation: int
+
+    def posted_box(self, box: Box) -> Rectangle:
+        """In the pixels as they are stored, since callers draw on them without reading EXIF, as DeepStack does."""
+        across, down = self.frame.format.upright_size
+        left, top, right, bottom = box[0] / across, box[1] / down, box[2] / across, box[3] / down
+        if self.orientation in _SWAPS:
+            left, top, right, bottom = top, left, bottom, right
+        if self.orientation in _FLIPS_X:
+            left, right = 1 - right, 1 - left
+        if self.orientation in _FLIPS_Y:
+            top, bottom = 1 - bottom, 1 - top
+        (x0, x1), (y0, y1) = _span(left, right, self.size[0]), _span(top, bottom, self.size[1])
+        return x0, y0, x1, y1
+
+
+def _span(start: float, end: float, side: int) -> tuple[int, int]:
+    first = min(max(round(start * side), 0), side - 1)
+    return first, min(max(round(end * side), first + 1), side)
+
+
+def decode_picture(data: bytes, network: Size, *, letterbox: bool = False) -> PostedPicture:
+    try:
+        return _decode(Image.open(io.BytesIO(data), formats=_FORMATS), network, letterbox)
+    except UnidentifiedImageError:
+        raise SourceError(f"the image is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
+    except Image.DecompressionBombError:
+        raise SourceError(f"the image has more than the limit of {MOST_JPEG_PIXELS:,} pixels") from None
+    except _DAMAGE as cause:
+        raise SourceError(f"the image is damaged or cut short: {cause}") from None
+
+
+def _decode(image: Image.Image, network: Size, letterbox: bool) -> PostedPicture:
+    width, height = image.size
+    most = MOST_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MOST_OTHER_PIXELS
+    if width * height > most:
+        raise SourceError(f"the image is {width}x{height}; the limit for {image.format} is {most:,} pixels")
+    check_picture_size(width, height)
+    # By the network's long side either way, since EXIF may yet turn the picture.
+    side = max(network)
+    needed = fit_size(image.size, side, (1, 1)) if letterbox else (side, side)
+    # A JPEG decodes at a half, a quarter or an eighth of its size in less time.
+    drafted = image.draft("RGB", needed)
+    image.load()
+    orientation = _orientation(image)
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit grey at 255.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    # Scaled here, as the event loop copies the frame, and the engine has other work.
+    canvas = (network[1], network[0]) if orientation in _SWAPS else network
+    placed = place((width, height), canvas, "letterbox" if letterbox else "stretch")
+    size = min(placed.width, width), min(placed.height, height)
+    image = image.resize(size, Image.Resampling.BILINEAR, drafted[1] if drafted else None, reducing_gap=1.0)
+    rgb = np.asarray(image)[:: -1 if orientation in _FLIPS_Y else 1, :: -1 if orientation in _FLIPS_X else 1]
+    upright = np.ascontiguousarray(rgb.swapaxes(0, 1) if orientation in _SWAPS else rgb)
+    return PostedPicture(frame_from_rgb(upright), (width, height), orientation)
+
+
+def _orientation(image: Image.Image) -> int:
+    """Cameras write faulty EXIF beside pixels that are sound."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DAMAGE:
+        return 1

@@ -1,0 +1,1 @@
+"""The `frigate` output: Frigate's ZMQ detector protocol."""

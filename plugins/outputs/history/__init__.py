@@ -1,0 +1,1 @@
+"""The `history` output: events in an SQLite file, and queries on it."""

@@ -1,0 +1,1 @@
+"""The `jsonl` output: messages appended to a file."""

@@ -1,1 +1,0 @@
-"""What the outputs `snapshots` and `history` are made of, and how to read what they keep."""

@@ -1,0 +1,1 @@
+"""The `snapshots` output: each event's best picture as a JPEG file."""

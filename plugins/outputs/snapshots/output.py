@@ -1,0 +1,73 @@
+"""Saves each event's best picture as a JPEG file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from annotated_types import Ge, Le
+
+from sightd.core.messages import Message
+from sightd.core.records import Frame
+from sightd.plugins.outputs.common.background import Background
+from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
+from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder, daemon_state
+from sightd.plugins.outputs.common.retention import Days, Megabytes
+from sightd.plugins.outputs.snapshots.filenames import picture_path
+from sightd.plugins.outputs.snapshots.store import Album
+from sightd.plugins.outputs.snapshots.writer import Darkroom
+
+REWRITE_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class SnapshotsOptions:
+    path: Path | None = None
+    max_days: Days = 14
+    max_megabytes: Megabytes = 500
+    longest_side: Annotated[int, Ge(64), Le(4096)] = 1280
+    draw_box: bool = True
+
+
+class SnapshotsOutput:
+    Options: ClassVar[type] = SnapshotsOptions
+    wants_frames: ClassVar[bool] = True
+
+    def __init__(self, options: SnapshotsOptions) -> None:
+        self.path = options.path or daemon_state() / SNAPSHOTS
+        album = Album(self.path, options.max_days, options.max_megabytes)
+        self._best = BestPictures(options.longest_side, REWRITE_SECONDS)
+        self._darkroom = Darkroom(album, options.longest_side, draws_box=options.draw_box)
+        self._background = Background("snapshots", self._darkroom.work, self._darkroom.finish)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def lost(self) -> int:
+        return self._darkroom.losses.count
+
+    def open(self) -> None:
+        claim_folder(self.path, "snapshots")
+
+    async def start(self, hello: Callable[[], Message]) -> None:
+        for camera in hello()["cameras"].values():
+            for event in camera.get("events", []):
+                self.publish(event)
+        self._background.start()
+
+    def publish(self, message: Message) -> None:
+        if message["type"] == "event":
+            self._save(self._best.note(message))
+
+    def publish_frame(self, message: Message, frame: Frame) -> None:
+        self._save(self._best.see(message, frame))
+
+    async def close(self) -> None:
+        self._save(self._best.drain())
+        await self._background.stop()
+
+    def _save(self, shots: list[Shot]) -> None:
+        for shot in shots:
+            self._darkroom.add(picture_path(self.path, shot.event), shot)
+            self._background.wake()

@@ -1,0 +1,1 @@
+"""The `webhook` output: events posted to a URL."""

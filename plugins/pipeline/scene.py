@@ -1,0 +1,97 @@
+"""One frame on its way through a camera's stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sightd.core.records import Box, Frame, Rectangle, Size
+
+if TYPE_CHECKING:
+    from sightd.plugins.pipeline.events import EventBook
+
+
+@dataclass(frozen=True)
+class Track:
+    """One object over time, as of this frame. Times are on the scene's clock."""
+
+    id: int
+    label: str
+    class_id: int
+    score: float
+    """The latest that reached the threshold."""
+    box: Box
+    """Where it was last seen."""
+    first_seen: float
+    last_seen: float
+    """The scene's own time, unless the object is hidden or missed just now."""
+    confirmed: bool
+
+
+@dataclass(eq=False)
+class Sighting:
+    """A box in this frame. One that is still `weak` after the last stage is rejected."""
+
+    label: str
+    class_id: int
+    score: float
+    box: Box
+    weak: bool = False
+    """Its score is under its label's threshold."""
+    held: bool = False
+    """The tracker vouches for it, and `score` is the track's."""
+    track: Track | None = None
+    zones: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A decision and its numbers, for `sightd replay --explain`."""
+
+    rule: str
+    reason: str
+    sighting: Sighting | None = None
+
+
+Looks = Generator[Rectangle, list[Sighting] | None, None]
+"""Yields a part of the frame and is sent what the detector finds there, or None if the engine has no time."""
+
+
+@dataclass(eq=False)
+class Scene:
+    frame: Frame
+    """Valid only until the last stage returns."""
+    time: float
+    """Seconds on a clock that never steps back."""
+    events: EventBook
+    new_track_id: Callable[[], int]
+    network_size: Size | None = None
+    """The detector's input. None if the model is a classifier, which cannot place what it finds."""
+    must_look: bool = False
+    """A stage set `look_again` at the frame before, so this one is not to be skipped."""
+    last_boxes: list[Box] = field(default_factory=list)
+    """Those that passed every stage at the frame before, or were rejected once they had a track."""
+    look_again: bool = False
+    skipped: bool = False
+    """The detector does not run, and `sightings` holds what it found when it last did."""
+    motion: list[Box] = field(default_factory=list)
+    new_view: bool = False
+    """The whole view has changed since the last look, so a step between the two is not a movement. Set by `track`."""
+    sightings: list[Sighting] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
+    """Every live track, hidden and unconfirmed ones too. The events of one that is left out end."""
+    rejected: list[Remark] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+
+    @property
+    def size(self) -> Size:
+        return self.frame.format.upright_size
+
+    def reject(self, sighting: Sighting, rule: str, reason: str) -> None:
+        """Takes it out of `sightings`. A loop over that list may go on."""
+        self.sightings = [other for other in self.sightings if other is not sighting]
+        self.rejected.append(Remark(rule, reason, sighting))
+
+    def remark(self, rule: str, reason: str, sighting: Sighting | None = None) -> None:
+        self.remarks.append(Remark(rule, reason, sighting))

@@ -1,0 +1,1 @@
+"""What the `rtsp` and `mjpeg` sources share."""

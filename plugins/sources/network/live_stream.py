@@ -1,0 +1,147 @@
+"""Turns a live stream's packets into offers, and holds back the frames that lost data has damaged."""
+
+import functools
+import logging
+import resource
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+
+from sightd.core.records import Frame
+from sightd.imaging.frames import frame_from_av
+from sightd.imaging.video import decodable_stream, ffmpeg_remarks
+from sightd.plugins.protocols import Offer
+from sightd.plugins.sources.network.lag import LagMeter
+
+log = logging.getLogger(__name__)
+
+# Some encoders send no key frames, and renew the picture strip by strip.
+_FRAMES_TO_HEAL = 300
+_MOST_LAG_SECONDS = 2.0
+_END_OF_JPEG, _START_OF_SCAN = b"\xff\xd9", b"\xff\xda"
+_DAMAGED = Offer(None)
+
+
+class LiveStream:
+    """One connection. Nothing is offered before its first sound frame, so that junk does not pass for video."""
+
+    def __init__(self, container: InputContainer, server: str, *, skip_damaged: bool) -> None:
+        self._server, self._skip_damaged = server, skip_damaged
+        self._stream = decodable_stream(container, server)
+        # A camera's frames are one slice each, so more threads would only take memory.
+        self._stream.codec_context.thread_count = 1
+        self._packets = _read(container.demux(self._stream), has_clock=container.format.name == "rtsp")
+        self._has_played = self._has_warned = self._has_lagged = False
+
+    def offers(self) -> Iterator[Offer]:
+        is_jpeg = self._stream.codec_context.name == "mjpeg"
+        for offer in self._jpegs() if is_jpeg else self._dependent_frames():
+            if offer.make is None and self._has_played and not self._has_lagged:
+                self._warn_once()
+            self._has_played = self._has_played or offer.make is not None
+            if self._has_played:
+                yield offer
+
+    def _dependent_frames(self) -> Iterator[Offer]:
+        """Each must be decoded for the next one's sake, and passes its damage on until a key frame."""
+        # The H.264 decoder waits for a whole picture by itself. Others may start from a grey one.
+        tainted = 0 if self._stream.codec_context.name == "h264" else _FRAMES_TO_HEAL
+        loss_is_past, skipping = True, 0
+        for packet, after_loss, lag in self._packets:
+            # Reading without decoding catches up fast, and then decoding goes on from a key frame.
+            if lag > _MOST_LAG_SECONDS:
+                self._warn_of_lag()
+                skipping = tainted = _FRAMES_TO_HEAL
+            if skipping and not (packet.is_keyframe and lag < _MOST_LAG_SECONDS / 2):
+                skipping -= 1
+                yield _DAMAGED
+                continue
+            skipping = 0
+            # The parser reads ahead, so the loss may lie behind this packet, and a key frame here mends nothing.
+            loss_is_past = not after_loss and (loss_is_past or packet.is_keyframe)
+            pictures = _decode(packet)
+            if after_loss or pictures is None:
+                tainted = _FRAMES_TO_HEAL
+                if self._has_played or after_loss:
+                    self._warn_once()
+            if pictures is None:
+                yield _DAMAGED
+            for picture in pictures or ():
+                if picture.is_corrupt:
+                    tainted = _FRAMES_TO_HEAL
+                elif picture.key_frame and loss_is_past:
+                    tainted = 0
+                yield _DAMAGED if tainted and self._skip_damaged else Offer(functools.partial(frame_from_av, picture))
+                tainted = max(tainted - 1, 0)
+
+    def _jpegs(self) -> Iterator[Offer]:
+        marks_ends = False
+        for packet, *_ in self._packets:
+            data = bytes(packet)
+            if not data:
+                continue
+            # Some cameras never write the end marker. From any other, a JPEG without it was cut short.
+            is_whole = data.rfind(_END_OF_JPEG) > data.rfind(_START_OF_SCAN)
+            marks_ends = marks_ends or is_whole
+            if marks_ends and not is_whole and self._skip_damaged:
+                yield _DAMAGED
+            elif self._has_played:
+                yield Offer(functools.partial(self._decode_jpeg, packet))
+            elif pictures := _decode(packet):
+                yield Offer(functools.partial(frame_from_av, pictures[0]))
+
+    def _decode_jpeg(self, packet: "av.Packet[av.VideoStream]") -> Frame | None:
+        if pictures := _decode(packet):
+            return frame_from_av(pictures[0])
+        self._warn_once()
+        return None
+
+    def _warn_once(self) -> None:
+        if self._skip_damaged and not self._has_warned:
+            self._has_warned = True
+            log.warning('%s sends damaged frames, which are left out ("skip_damaged"); check its network', self._server)
+
+    def _warn_of_lag(self) -> None:
+        if not self._has_lagged:
+            self._has_lagged = True
+            log.warning(
+                "the video of %s is over %g s behind, so frames are left out; if that recurs, use a smaller stream",
+                *(self._server, _MOST_LAG_SECONDS),
+            )
+
+
+class _Arrival(NamedTuple):
+    packet: "av.Packet[av.VideoStream]"
+    after_loss: bool
+    """Whether data was lost on the way to it. Of a wholly lost frame the decoder says nothing."""
+    lag: float
+
+
+def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) -> Iterator[_Arrival]:
+    meter = LagMeter()
+    while True:
+        asked, waits = time.monotonic(), _waits_so_far()
+        with ffmpeg_remarks() as remarks:
+            packet = next(packets, None)
+        if packet is None:
+            return
+        lag = 0.0
+        if has_clock and packet.pts is not None and packet.time_base:
+            stamp = float(packet.pts * packet.time_base)
+            lag = meter.lag(stamp, asked=asked, got=time.monotonic(), had_to_wait=_waits_so_far() > waits)
+        yield _Arrival(packet, packet.is_corrupt or any("RTP: missed" in remark for remark in remarks), lag)
+
+
+def _waits_so_far() -> int:
+    """Unlike the time that a read takes, this does not grow when other processes have the CPU."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+def _decode(packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
+    try:
+        return packet.decode()
+    except av.FFmpegError:
+        return None

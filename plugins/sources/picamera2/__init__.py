@@ -1,0 +1,1 @@
+"""The `picamera2` source: Raspberry Pi cameras."""

@@ -1,0 +1,1 @@
+"""The `v4l2` source: USB and other Video4Linux cameras."""

@@ -1,0 +1,1 @@
+"""The `motion` stage: skips the detector while nothing changes."""

@@ -1,0 +1,64 @@
+"""Whether a new track carries on where a lost one left off. Lines are often drawn at a post, where tracks break."""
+
+import math
+
+from sightd.core.records import Box
+from sightd.plugins.pipeline.scene import Track
+
+_LONGEST_BREAK_SECONDS = 2.0
+_HEADING_SECONDS = 0.5
+_LEAST_SPEED = 0.2
+"""In the object's sizes a second. A slower one has no heading."""
+_SIZE_RATIO = 1.5
+_LEAST_COSINE = 0.7
+
+
+class Trail:
+    """A track as it began, as it was a moment before its last sighting, and as it is."""
+
+    __slots__ = ("_earlier", "_recent", "first", "last")
+
+    def __init__(self, track: Track) -> None:
+        self.first = self._earlier = self._recent = self.last = track
+
+    def extend(self, track: Track) -> None:
+        if track.last_seen - self._recent.last_seen >= _HEADING_SECONDS:
+            self._earlier, self._recent = self._recent, track
+        self.last = track
+
+    def gap_to(self, new: "Trail") -> float:
+        """From where this one should have got to, in its own sizes. It is infinite if `new` is another object."""
+        pause, span = new.first.last_seen - self.last.last_seen, self.last.last_seen - self._earlier.last_seen
+        size = _size(self.last.box)
+        if not (
+            0 < pause <= _LONGEST_BREAK_SECONDS
+            and span > 0
+            and self.last.confirmed
+            and self.last.label == new.last.label
+            and size / _SIZE_RATIO < _size(new.last.box) < size * _SIZE_RATIO
+        ):
+            return math.inf
+        velocity = (_centre(self.last.box) - _centre(self._earlier.box)) / span / size
+        jump = (_centre(new.first.box) - _centre(self.last.box)) / size
+        onward = _centre(new.last.box) - _centre(new.first.box)
+        gap = abs(jump - velocity * pause)
+        if (
+            abs(velocity) >= _LEAST_SPEED
+            and _dot(velocity, jump) > _LEAST_COSINE * abs(velocity) * abs(jump)
+            and _dot(velocity, onward) >= 0
+            and gap <= 1
+        ):
+            return gap
+        return math.inf
+
+
+def _size(box: Box) -> float:
+    return max(box[2] - box[0], box[3] - box[1])
+
+
+def _centre(box: Box) -> complex:
+    return complex(box[0] + box[2], box[1] + box[3]) / 2
+
+
+def _dot(a: complex, b: complex) -> float:
+    return a.real * b.real + a.imag * b.imag

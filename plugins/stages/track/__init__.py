@@ -1,0 +1,1 @@
+"""The `track` stage: gives each object an id."""

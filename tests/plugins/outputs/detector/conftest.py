@@ -1,0 +1,18 @@
+import pytest
+
+from sightd.backends.registry import compile_options
+from sightd.models.cards.resolve import resolve_card
+from sightd.models.frame_detector import FrameDetector
+from tests.support.recorders import FakeHost
+from tests.support.toy import LABELS, write_toy_model
+
+
+@pytest.fixture(scope="module")
+def toy_detector(tmp_path_factory):
+    card = resolve_card(str(write_toy_model(tmp_path_factory.mktemp("toy"))))
+    return FrameDetector(card, None, "numpy", compile_options(1))
+
+
+@pytest.fixture
+def host(toy_detector):
+    return FakeHost(LABELS, toy_detector.detect)

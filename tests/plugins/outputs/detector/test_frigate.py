@@ -1,0 +1,220 @@
+import contextlib
+import json
+import os
+import socket
+import stat
+
+import numpy as np
+import pytest
+import zmq
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from sightd.core.errors import SightdError
+from sightd.core.records import Detection
+from sightd.plugins.context import BusyError, ServedModel
+from sightd.plugins.outputs.common.detector import service
+from sightd.plugins.outputs.frigate import router
+from sightd.plugins.outputs.frigate.output import FrigateOptions, FrigateOutput
+from tests.support.daemon import DEADLINE, wait_for
+from tests.support.recorders import (
+    DOG,
+    TOY_RENAMES,
+    exchange,
+    handshake,
+    hosted,
+    refusal_in,
+    rows_in,
+    tensor_parts,
+    zmq_caller,
+)
+from tests.support.servers import free_port
+from tests.support.toy import scene
+
+PICTURE = scene("red", column=1, row=2)[None]
+PARTS = tensor_parts(PICTURE)
+READY = {"model_available": True, "model_loaded": True}
+
+
+def serving(host, endpoint=None, **options):
+    endpoint = endpoint or f"tcp://127.0.0.1:{free_port()}"
+    return hosted(FrigateOutput(FrigateOptions(endpoint=endpoint, rename=TOY_RENAMES, **options)), host, start=False)
+
+
+@pytest.fixture
+def caller(host):
+    with serving(host) as output, zmq_caller(str(output)) as connected:
+        yield connected
+
+
+@pytest.fixture(params=["tcp", "ipc"])
+def endpoint(request):
+    """The path of `tmp_path` may be too long for a socket."""
+    return f"tcp://127.0.0.1:{free_port()}" if request.param == "tcp" else f"ipc://{os.environ['XDG_RUNTIME_DIR']}/f"
+
+
+def assert_finds_the_dog(reply):
+    ((class_id, score, *box),) = rows_in(reply)
+    assert (class_id, box) == (DOG, [0.5, 0.25, 0.75, 0.5])
+    assert score > 0.9
+
+
+def test_every_layout_type_and_scale(caller):
+    for axes in ((0, 1, 2, 3), (0, 3, 1, 2), (1, 2, 0, 3), (1, 2, 3, 0)):
+        for values in (PICTURE, PICTURE.astype(np.float32), PICTURE.astype(np.float32) / 255):
+            assert_finds_the_dog(exchange(caller, tensor_parts(values.transpose(axes))))
+
+
+@pytest.mark.parametrize("pixels", ["bgr", "yuv"])
+def test_other_pixel_formats(host, pixels):
+    red_or_black = np.where(PICTURE[..., :1], np.uint8([81, 90, 240]), np.uint8([16, 128, 128]))
+    with serving(host, input_pixel_format=pixels) as output, zmq_caller(str(output)) as caller:
+        assert_finds_the_dog(exchange(caller, tensor_parts(PICTURE[..., ::-1] if pixels == "bgr" else red_or_black)))
+
+
+def test_the_best_twenty_are_sent_in_order(host, caller):
+    host.find = lambda *_: [Detection("green", 1, 0.5 + it / 100, (it, 0, it + 1, 8)) for it in range(30)]
+    assert rows_in(exchange(caller, PARTS))[:, 1] == pytest.approx([0.79 - it / 100 for it in range(20)])
+
+
+def test_the_handshake_succeeds_while_the_model_loads_and_uploads_do_not(host, caller):
+    def loading(*_):
+        raise BusyError("the model is loading")
+
+    host.find = loading
+    assert handshake(caller) == READY
+    assert refusal_in(exchange(caller, PARTS)) == "the model is loading"
+    (reply,) = exchange(caller, [b'{"model_data": true, "model_name": "m.onnx"}', b"weights"])
+    assert json.loads(reply).items() >= {"model_saved": False, "model_loaded": False}.items()
+
+
+def test_a_new_models_gaps_are_logged_once(host, caller, caplog):
+    host.model = ServedModel("other", ("red", "green", "blue", "fox", "cat"), (128, 128))
+    host.find = lambda *_: [Detection("fox", 3, 0.9, (0, 0, 8, 8)), Detection("cat", 4, 0.8, (0, 0, 8, 8))]
+    for _ in range(2):
+        assert rows_in(exchange(caller, PARTS))[:, 0].tolist() == [16]
+    assert caplog.text.count('has no "fox"') == 1
+
+
+def test_junk_is_refused_with_its_cause(host):
+    def header(shape, dtype="uint8"):
+        return json.dumps({"shape": shape, "dtype": dtype}).encode()
+
+    cases = [
+        ([b""], "not a JSON object"),
+        ([b"[" * 4000, b""], "not a JSON object"),
+        ([b'{"a": "%b"}' % (b"a" * 5000), b""], "4,096 bytes"),
+        (PARTS[:1], "not as 1 part"),
+        ([*PARTS, b"more"], "not as 3 part"),
+        ([PARTS[0], PARTS[1][1:]], "takes 98,304 bytes, but 98,303 came"),
+        ([header([1, -2, -2, 3]), bytes(12)], '"shape"'),
+        ([header([1, 2, 2, 3], "object"), bytes(96)], '"dtype"'),
+        ([header([2, 2, 2, 3]), bytes(24)], "not one picture"),
+        ([header([1, 3000, 3000, 3]), b""], "limit is 4,194,304 pixels"),
+        (tensor_parts(np.full((1, 2, 2, 3), np.nan, np.float32)), "from nan"),
+        (tensor_parts(np.full((1, 2, 2, 3), -1, np.float32)), "from -1"),
+    ]
+    with serving(host) as output, zmq_caller(str(output)) as caller:
+        for parts, cause in cases:
+            assert cause in refusal_in(exchange(caller, parts))
+        assert_finds_the_dog(exchange(caller, PARTS))
+        assert output.lost == len(cases)
+
+
+JSON = st.recursive(st.none() | st.integers(-1, 4) | st.floats() | st.sampled_from(["uint8", "float32"]), st.lists)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.fixed_dictionaries({"shape": JSON, "dtype": JSON}).map(json.dumps).map(str.encode) | st.binary(), st.binary())
+def test_any_header_gets_a_reply_that_frigate_can_read(caller, header, data):
+    assert refusal_in(exchange(caller, [header, data]))
+
+
+def test_overload_is_refused_while_the_rest_wait(host):
+    host.is_stalled = True
+    with serving(host) as output, zmq_caller(str(output), zmq.DEALER) as caller:
+        for _ in range(20):
+            caller.send_multipart(PARTS)
+        assert ["16 pictures are waiting" in refusal_in(caller.recv_multipart()) for _ in range(4)] == [True] * 4
+        host.is_stalled = False
+        for _ in range(16):
+            assert_finds_the_dog(caller.recv_multipart())
+
+
+def test_a_stalled_engine_is_not_waited_for_without_end(host, monkeypatch):
+    monkeypatch.setattr(service, "LONGEST_INFERENCE_SECONDS", 0.01)
+    host.is_stalled = True
+    with serving(host, max_wait=0.01) as output, zmq_caller(str(output)) as caller:
+        assert "no result in 0.02 s" in refusal_in(exchange(caller, PARTS))
+
+
+def test_a_caller_that_times_out_gives_up_its_place_and_no_other(host, endpoint):
+    host.is_stalled = True
+    with serving(host, endpoint), zmq_caller(endpoint) as patient:
+        patient.send_multipart(PARTS)
+        for _ in range(3):
+            with zmq_caller(endpoint) as hasty:
+                assert handshake(hasty) == READY
+                hasty.send_multipart(PARTS)
+                wait_for(lambda: host.waiting == 2)
+            wait_for(lambda: host.waiting == 1)
+        host.is_stalled = False
+        assert_finds_the_dog(patient.recv_multipart())
+
+
+def test_connections_beyond_the_limit_are_closed(host, endpoint, monkeypatch):
+    monkeypatch.setattr(router, "MOST_CONNECTIONS", 1)
+    is_tcp = endpoint.startswith("tcp")
+    with serving(host, endpoint) as output:
+        with zmq_caller(endpoint) as first, socket.socket(socket.AF_INET if is_tcp else socket.AF_UNIX) as second:
+            assert handshake(first) == READY
+            second.settimeout(4)  # Less than ZMQ gives a silent connection.
+            second.connect(("127.0.0.1", int(endpoint.rpartition(":")[2])) if is_tcp else endpoint[6:])
+            while second.recv(100):
+                pass
+            assert (handshake(first), output.lost) == (READY, 1)
+        with zmq_caller(endpoint, zmq.DEALER) as later:
+            wait_for(lambda: later.send(b"{}") or later.poll(100))
+
+
+def test_a_part_beyond_the_limit_ends_only_its_connection(host, monkeypatch):
+    monkeypatch.setitem(router._OPTIONS, zmq.MAXMSGSIZE, len(PARTS[1]))
+    with serving(host) as output, zmq_caller(str(output)) as caller, zmq_caller(str(output)) as greedy:
+        with greedy.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+            greedy.send_multipart([PARTS[0], PARTS[1] + b"!"])
+            assert monitor.poll(1000 * DEADLINE)
+            greedy.disable_monitor()
+        assert_finds_the_dog(exchange(caller, PARTS))
+
+
+def test_a_place_in_use_is_refused_and_is_free_after_closing(host, endpoint):
+    for _ in range(2):
+        with serving(host, endpoint), zmq_caller(endpoint) as caller:
+            with pytest.raises(SightdError, match=r"(in use|already listens).*set outputs\.frigate\.endpoint"):
+                contextlib.ExitStack().enter_context(serving(host, endpoint))
+            assert handshake(caller) == READY
+
+
+def test_an_ipc_file_is_replaced_only_if_it_is_a_stale_socket(host):
+    path = f"{os.environ['XDG_RUNTIME_DIR']}/f"
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(path)
+    with serving(host, f"ipc://{path}"), zmq_caller(f"ipc://{path}") as caller:
+        assert (handshake(caller), stat.S_IMODE(os.stat(path).st_mode)) == (READY, 0o660)
+    os.mknod(path)
+    with pytest.raises(SightdError, match="is not a socket"):
+        contextlib.ExitStack().enter_context(serving(host, f"ipc://{path}"))
+    assert os.path.isfile(path)
+
+
+def test_only_loopback_needs_no_waiver():
+    assert FrigateOptions().endpoint == "tcp://127.0.0.1:5555"
+    for local, shown in (("tcp://localhost:1", "tcp://127.0.0.1:1"), ("tcp://[::1]:1", "tcp://[::1]:1")):
+        assert str(FrigateOutput(FrigateOptions(endpoint=local))) == shown
+    for exposed in ("tcp://*:1", "tcp://0.0.0.0:1", "tcp://[::]:1"):
+        with pytest.raises(ValueError, match=r"endpoint: .*allow_unauthenticated"):
+            FrigateOptions(endpoint=exposed)
+        assert FrigateOptions(endpoint=exposed, allow_unauthenticated=True).endpoint == exposed
+    for junk in ("5555", "tcp://127.0.0.1", "tcp://127.0.0.1:0", "tcp://eth0:1", "ipc://here", "udp://127.0.0.1:1"):
+        with pytest.raises(ValueError, match="endpoint: expected"):
+            FrigateOptions(endpoint=junk)

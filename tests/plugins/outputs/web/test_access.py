@@ -1,0 +1,71 @@
+from urllib.parse import urlencode
+
+import pytest
+
+from sightd.core.errors import ConfigError
+from sightd.core.secret import Secret
+from sightd.daemon.configuration import read_setup
+from tests.support.daemon import write_config
+from tests.support.web import in_loop, serving
+
+TOKEN = "open +sésame"
+ADDRESSES = [
+    "/",
+    "/healthz",
+    "/metrics",
+    "/messages",
+    "/picture.jpg?camera=door",
+    "/page/live",
+    "/page/events",
+    "/page/events/1.jpg",
+]
+
+
+@in_loop
+async def test_with_a_token_nothing_is_open_but_the_form():
+    async with serving(token=Secret(TOKEN)) as site:
+        for address in ADDRESSES:
+            for headers in ({}, {"Authorization": "Bearer é"}, {"Cookie": f"sightd-{site.port}=é"}):
+                assert (await site.get(address, **headers)).status == 401
+        assert b"<form" in (await site.get("/")).body
+        assert (await site.get("/page/style.css")).status == 200
+        assert (await site.get("/healthz", Authorization=f"bearer {TOKEN}".encode())).status == 200
+        assert (await site.get(f"/healthz?{urlencode({'token': TOKEN})}")).status == 200
+
+
+@pytest.mark.parametrize("by_form", [False, True])
+@in_loop
+async def test_signing_in_gives_a_cookie_that_is_not_the_token(by_form):
+    async def sign_in(token):
+        query = urlencode({"token": token})
+        return await (site.get("/", "POST", query) if by_form else site.get(f"/?{query}"))
+
+    async with serving(token=Secret(TOKEN)) as site:
+        wrong, right = await sign_in(TOKEN[:-1]), await sign_in(TOKEN)
+        assert (wrong.status, wrong.headers["set-cookie"], b" hidden" in wrong.body) == (401, None, False)
+        assert (right.status, right.headers["location"]) == (303, "./")
+        cookie, *attributes = right.headers["set-cookie"].split("; ")
+        assert {"HttpOnly", "SameSite=lax"} <= set(attributes)
+        assert "open" not in cookie
+        assert (await site.get("/metrics", Cookie=cookie)).status == 200
+
+
+@in_loop
+async def test_every_answer_carries_the_policy_and_only_the_pages_files_are_served():
+    async with serving() as site:
+        for address in ("/", "/page/main.js", "/page/../output.py", "/page/..%2Foutput.py", "/page/..", "/metrics/"):
+            answer = await site.get(address)
+            assert answer.status == (200 if address in ("/", "/page/main.js") else 404)
+            assert "default-src 'none'" in answer.headers["content-security-policy"]
+            assert answer.headers["x-content-type-options"] == "nosniff"
+
+
+def test_the_configuration_needs_nothing_on_loopback_and_a_token_elsewhere(tmp_path, toy_model):
+    def read(web):
+        write_config(tmp_path, toy_model, {"door": {"source": "demo:photos"}}, outputs={"web": web})
+        return read_setup(tmp_path / "sightd.yaml").config.outputs[0].options
+
+    assert read(None).url == "http://127.0.0.1:8480"
+    assert read({"host": "0.0.0.0", "token": "abc"}).token.reveal() == "abc"
+    with pytest.raises(ConfigError, match=r"outputs\.web\.host: .*set token"):
+        read({"host": "0.0.0.0"})

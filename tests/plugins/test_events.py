@@ -1,0 +1,135 @@
+import gc
+import random
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sightd.core.messages import to_json
+from sightd.core.rules import LabelRule, Line, Zone
+from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.scene import Track
+from sightd.plugins.stages.regions.anchor import Footing
+from tests.support.scripted_tracks import HIDDEN, Script, at
+
+PERSON = Track(1, "person", 0, 0.6, (1, 2, 3, 4), 10, 10, True)
+RULES = {
+    "zones": {
+        "yard": Zone(((0, 0.3), (0.6, 0.3), (0.6, 1), (0, 1)), loiter=1),
+        "step": Zone(((0.5, 0.4), (0.8, 0.5), (0.5, 0.8)), labels=("person",), anchor="centre", loiter=0),
+    },
+    "lines": {"gate": Line(((0.5, 0), (0.5, 1))), "kerb": Line(((0.2, 0.7), (0.8, 0.5)), labels=("dog",))},
+    "label_rules": {"car": LabelRule(must_move=True)},
+}
+
+
+def script_of():
+    return Script("moved", "visits", "zones", "lines", **RULES)
+
+
+def book_with(*tracks, camera="door", run="run"):
+    book = EventBook(camera, run)
+    book.begin_frame(7, 10, 1000)
+    for track in tracks:
+        book.start("visit", track, since=9.5)
+    return book
+
+
+def test_an_event_starts_once_and_ends_once_with_its_best_score():
+    book = book_with(PERSON, PERSON)
+    (start,) = book.end_frame([PERSON])
+    assert book.still_open() == [start]
+    book.begin_frame(8, 12, 5)
+    for _ in range(2):
+        book.end("visit", replace(PERSON, score=np.float32(0.75), last_seen=11.5), "left")
+    (end,) = book.end_frame([PERSON])
+    changes = {"phase": "end", "frame": 8, "time": 5, "score": 0.75, "count": 0, "duration": 2, "reason": "left"}
+    assert end == start | changes
+    assert start["since"] == 999.5
+    assert '"score":0.75' in to_json(end)
+
+
+def test_a_new_label_gives_both_counts():
+    other = replace(PERSON, id=2)
+    book = book_with(PERSON, other)
+    update = book.end_frame([replace(PERSON, label="dog"), other])[-1]
+    fields = "phase", "label", "count", "was", "previous_count"
+    assert [update[it] for it in fields] == ["update", "dog", 1, ["person"], 1]
+
+
+def test_ids_repeat_only_for_the_same_camera_and_run():
+    pairs = [("a", "1"), ("a", "1"), ("a", "2"), ("b", "1")]
+    ids = [book_with(PERSON, camera=camera, run=run).still_open()[0]["id"] for camera, run in pairs]
+    assert ids[0] == ids[1]
+    assert len(set(ids)) == 3
+
+
+def test_a_frame_that_is_abandoned_still_gives_its_start_before_the_end():
+    assert [it["phase"] for it in book_with(PERSON).end_all("offline", 1001)] == ["start", "end"]
+
+
+def play_randomly(script, rng, frames):
+    objects, next_id = {}, 1
+    for _ in range(frames):
+        if rng.random() < 0.02:
+            script.events += script.pipeline.interrupt("offline", script.time)
+            objects = {}
+        if rng.random() < 0.25:
+            objects[next_id], next_id = {"x": rng.random(), "y": rng.random(), "confirmed": False}, next_id + 1
+        objects = {number: it for number, it in objects.items() if rng.random() > 0.04}
+        for it in objects.values():
+            it |= {
+                "x": it["x"] + rng.gauss(0, 0.08),
+                "y": it["y"] + rng.gauss(0, 0.08),
+                "height": rng.uniform(0.1, 0.3),
+            }
+            it["confirmed"] |= rng.random() < 0.3
+            if rng.random() < 0.15:
+                it["label"] = rng.choice(["person", "dog", "car"])
+        script.fps = rng.choice([0.5, 2, 5, 30, float("inf")])
+        script.frame({number: HIDDEN if rng.random() < 0.2 else at(**it) for number, it in objects.items()})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_start_has_one_end_and_the_counts_add_up(seed):
+    script = script_of()
+    play_randomly(script, random.Random(seed), 300)
+    script.events += script.pipeline.interrupt("stopped", script.time)
+
+    ids, running, told, crossings = set(), {}, {}, Counter()
+    for event in script.events:
+        group = event["kind"], event.get("zone"), event["label"]
+        assert (event["id"] not in ids) == (event["phase"] in ("start", "instant"))
+        assert event["since"] <= event["time"]
+        ids.add(event["id"])
+        if event["phase"] == "instant":
+            crossings[way := (event["line"], event["direction"], event["label"])] += 1
+            assert event["count"] == crossings[way]
+            continue
+        if event["phase"] == "update":
+            told[running.pop(event["id"])] = event["previous_count"]
+        if event["phase"] == "end":
+            assert running.pop(event["id"]) == group
+            assert 0 <= event["duration"] <= event["time"] - event["since"] + 0.002
+        else:
+            running[event["id"]] = group
+        told[group] = event["count"]
+        assert Counter(told) == Counter(running.values())
+    assert not running
+    assert set(script.told("kind")) == {"visit", "zone", "loiter", "line"}
+    assert set(script.told("reason")) >= {"left", "gone", "offline"}
+
+
+def test_nothing_is_kept_of_tracks_that_have_gone():
+    def kept():
+        return sum(type(it) in (Track, Footing) for it in gc.get_objects())
+
+    gc.collect()
+    script, before = script_of(), kept()
+    script.fps = 2
+    for number in range(20):
+        script.hold({2 * number: at(0.3), 2 * number + 1: at(0.5, label="car")}, 1)
+    assert kept() > before
+    script.hold({}, 11)
+    assert kept() == before
