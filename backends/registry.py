@@ -12,7 +12,7 @@ from sightd.backends.numpy.operators import function_for
 from sightd.backends.opencl.discovery import NO_GPU, choose_device
 from sightd.backends.protocols import Backend, CompileOptions, Precision, Program
 from sightd.backends.selection.auto_gpu import gpu_program, why_not_look
-from sightd.backends.selection.benchmark import GpuBackend, Rival
+from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend
 from sightd.core import limits
 from sightd.core.errors import BackendError, excerpt, suggest
 from sightd.core.registry import Registry
@@ -90,7 +90,7 @@ def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Prog
 def _on_gpu(graph: SizedGraph, options: CompileOptions) -> Program | None:
     # A CPU without fp16 can still be raced, and take over.
     on_cpu = replace(options, precision="auto") if options.precision == "fp16" else options
-    rival = Rival(_cpu_name(), lambda it: _on_first_of(_CPU_ORDER, it, on_cpu))
+    rival = CpuBaseline(_cpu_name(), lambda it: _on_first_of(_CPU_ORDER, it, on_cpu))
     return gpu_program(graph, options, lambda: cast(GpuBackend, _BACKENDS.load(GPU_BACKEND)()), rival)
 
 

@@ -17,7 +17,7 @@ from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.backends.registry import compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.messages import Message
-from sightd.core.records import Box, Findings, Frame, Size
+from sightd.core.records import Box, DetectionResult, Frame, Size
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.models.cards.resolve import resolve_card
@@ -76,11 +76,11 @@ def truth_through_stage(truth: Truth, size: Size, rate: float) -> Counts:
     return counts
 
 
-def remembering(detector: FrameDetector, frame: Frame) -> Callable[[Look], Findings]:
+def remembering(detector: FrameDetector, frame: Frame) -> Callable[[Look], DetectionResult]:
     """So that the pipelines of several rates share their inferences."""
-    known: dict[Look, Findings] = {}
+    known: dict[Look, DetectionResult] = {}
 
-    def detect(look: Look) -> Findings:
+    def detect(look: Look) -> DetectionResult:
         if look not in known:
             known[look] = detector.detect(frame, look.threshold, look.labels, crop=look.crop)
         return known[look]

@@ -12,7 +12,7 @@ from benchmarks.harness.report import print_heading, print_row
 from tests.rigs.arm64 import arm_python, cross_build, install_for_arm, programs_needed
 from tests.support.building import require_programs
 
-MOST_CHANGE = 0.005
+MAX_CHANGE = 0.005
 
 
 def write_sample(coco: Path, count: int, path: Path) -> int:
@@ -54,8 +54,8 @@ def main() -> None:
             single, half = (future.result() for future in futures)
             print_row([model, str(pictures), f"{single:.4f}", f"{half:.4f}", f"{half - single:+.4f}"])
             changes.append(abs(half - single))
-    if max(changes) > MOST_CHANGE:
-        sys.exit(f"fp16 moved mAP@0.5 by more than {MOST_CHANGE}")
+    if max(changes) > MAX_CHANGE:
+        sys.exit(f"fp16 moved mAP@0.5 by more than {MAX_CHANGE}")
 
 
 if __name__ == "__main__":

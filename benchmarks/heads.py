@@ -13,7 +13,7 @@ from sightd.imaging.pictures import is_picture, read_picture
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.cards.resolve import open_graph, resolve_card
 from sightd.models.frame_detector import make_head
-from sightd.models.postprocess import findings_of
+from sightd.models.postprocess import postprocess
 
 MODELS = ("starter", "yolov3-tiny", "yolo-fastest-1.1-xl", "fastestdet", "nanodet-plus-m-416", "yolox-nano")
 THRESHOLD = 0.4
@@ -38,7 +38,7 @@ def measure(model: str, pictures: list[Path], rounds: int) -> tuple[str, dict[fl
             for _ in range(rounds if threshold else 1):
                 outputs = program.run(image)
                 started = time.thread_time()
-                findings_of(head.decode(outputs, threshold), placement, card)
+                postprocess(head.decode(outputs, threshold), placement, card)
                 seconds.append(time.thread_time() - started)
             results.append(1000 * min(seconds))
     return card.head, times

@@ -13,7 +13,7 @@ from benchmarks.harness.footage import default_pipeline, load_detector, shots_of
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.messages import Message
-from sightd.core.records import PIXEL_FORMATS, Bytes, Findings, Frame
+from sightd.core.records import PIXEL_FORMATS, Bytes, DetectionResult, Frame
 from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.imaging.scaler import Scaler
@@ -31,7 +31,7 @@ def gate_milliseconds(frames: list[Frame]) -> float:
     pipeline, seconds = default_pipeline(["motion"], CameraRules()), []
     for number in range(100):
         started = time.thread_time()
-        drive(pipeline.steps(frames[number % len(frames)], number, number / 10, 0), lambda look: Findings([]))
+        drive(pipeline.steps(frames[number % len(frames)], number, number / 10, 0), lambda look: DetectionResult([]))
         seconds.append(time.thread_time() - started)
     return 1000 * statistics.median(seconds)
 
@@ -80,7 +80,7 @@ def through_h264(frames: Iterator[Frame], rate: int, quality: int) -> Iterator[F
 def skipped_share(frames: Iterator[Frame], rate: float) -> float:
     pipeline = default_pipeline(["motion"], CameraRules())
     steps = (pipeline.steps(frame, number, number / rate, 0) for number, frame in enumerate(frames))
-    return statistics.mean(drive(it, lambda look: Findings([])).scene.skipped for it in steps)
+    return statistics.mean(drive(it, lambda look: DetectionResult([])).scene.skipped for it in steps)
 
 
 def print_skips(picture: Frame) -> None:
@@ -103,7 +103,7 @@ def visits_with_and_without(detector: FrameDetector, video: Path, every: int) ->
     for number, offset, frame in shots_of(video, every):
         decode = detector.infer(frame)
 
-        def detect(look: Look, frame: Frame = frame, decode=decode) -> Findings:
+        def detect(look: Look, frame: Frame = frame, decode=decode) -> DetectionResult:
             return (detector.infer(frame, crop=look.crop) if look.crop else decode)(look.threshold, look.labels)
 
         for pipeline, log in zip((gated, ungated), events, strict=True):

@@ -19,7 +19,7 @@ from benchmarks.harness.daemon import Daemon, looping, running
 from benchmarks.harness.report import print_heading, print_row
 from sightd.backends.registry import compile_graph, compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
-from sightd.models.tools.inspection import open_subject
+from sightd.models.tools.inspection import open_model
 
 LATENCY_FPS = 10
 CAMERAS, CAMERA_FPS = 8, 2
@@ -44,7 +44,7 @@ def write_720p(video: Path, target: Path) -> Path:
 
 def network_ms(model: str, threads: int, frames: int) -> list[float]:
     """With no preprocessing or head, and at the camera's pace, as the threads sleep between frames there too."""
-    graph = open_subject(model, None).runnable()
+    graph = open_model(model, None).runnable()
     program, times = compile_graph(graph, "native", compile_options(threads)), []
     image = np.random.default_rng(0).random(graph.shapes[graph.input], dtype=np.float32)
     for _ in range(WARM_UP_FRAMES + frames):

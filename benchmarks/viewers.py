@@ -24,7 +24,7 @@ from tests.support.servers import free_port
 
 SIZES = ((640, 480), (1920, 1080))
 VIEWERS = 5
-LEAST_RATIO = 0.85
+MIN_RATIO = 0.85
 SOURCE_FPS = 60
 
 
@@ -115,7 +115,7 @@ def main() -> None:
             faults.append(f"{name}: the source is the limit, not the engine; choose a slower model")
         if not min(pictures):
             faults.append(f"{name}: a viewer got no pictures")
-        if ratio.median <= LEAST_RATIO:
+        if ratio.median <= MIN_RATIO:
             faults.append(f"{name}: the viewers slow detection by {1 - ratio.median:.0%}")
     print(f"\nOther programs used {load.share():.0%} of the CPUs.")
     sys.exit("\n".join(faults) or None)

@@ -20,10 +20,10 @@ def register(commands: Commands) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> int:
-    from sightd.models.tools.inspection import open_subject, time_network
+    from sightd.models.tools.inspection import open_model, time_network
 
     options = engine_options(arguments)
-    subject = open_subject(arguments.model, arguments.size)
+    subject = open_model(arguments.model, arguments.size)
     result = time_network(subject, arguments.backend, options, arguments.runs, layers=arguments.layers)
     if arguments.json:
         print(to_json(result))

@@ -46,10 +46,10 @@ def register(commands: Commands) -> None:
 
 
 def events(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.tools.events import find_kept
+    from sightd.daemon.tools.events import find_history
     from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, unknown_names
 
-    kept = find_kept(arguments.file)
+    kept = find_history(arguments.file)
     names = {f"{noun}s": getattr(arguments, f"{noun}s") for noun in _FILTERS}
     selection = Selection(**names, since=arguments.since, until=arguments.until)
     if arguments.counts:

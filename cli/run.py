@@ -10,11 +10,11 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.signals import HangUps
+    from sightd.daemon.signals import SighupHandler
 
     # Before the slow imports, during which a reload would otherwise end the daemon.
-    hang_ups = HangUps()
+    sighup = SighupHandler()
     from sightd.daemon.supervisor import run_daemon
 
-    run_daemon(arguments.config, hang_ups)
+    run_daemon(arguments.config, sighup)
     return 0

@@ -20,7 +20,7 @@ from sightd.core.secret import Secret, Url
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-_MOST_PROBLEMS = 50
+_MAX_PROBLEMS = 50
 
 
 class Document:
@@ -41,7 +41,7 @@ class Document:
         text = f"{self.place(entry)}: {problem}"
         if (entry.line, text) not in self._problems:
             self._problems.append((entry.line, text))
-        if len(self._problems) >= _MOST_PROBLEMS:
+        if len(self._problems) >= _MAX_PROBLEMS:
             self.raise_problems()
 
     @contextlib.contextmanager

@@ -10,7 +10,7 @@ from sightd.core.rules import Point, Polygon, Segment
 
 SHAPE_TYPES: tuple[Any, ...] = (Polygon, Segment, tuple[Polygon, ...])
 
-_MOST_POLYGONS = 32
+_MAX_POLYGONS = 32
 _FORM = "points in fractions of the frame, as in [[0.1, 0.5], [0.6, 0.5], [0.6, 1]]"
 
 
@@ -28,8 +28,8 @@ def read_shape(entry: Entry, kind: Any) -> object:
         return points
     # A list may be given as its only item.
     polygons = entry.value if isinstance(entry.value, list) and _depth(entry) != 2 else [entry]
-    if len(polygons) > _MOST_POLYGONS:
-        raise ShapeError(entry, f"{len(polygons)} areas are more than the limit of {_MOST_POLYGONS}")
+    if len(polygons) > _MAX_POLYGONS:
+        raise ShapeError(entry, f"{len(polygons)} areas are more than the limit of {_MAX_POLYGONS}")
     return tuple(read_shape(polygon, Polygon) for polygon in polygons)
 
 

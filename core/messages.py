@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from sightd.core.records import Box, Findings, Size
+    from sightd.core.records import Box, DetectionResult, Size
 
 VERSION = 1
 
@@ -39,7 +39,7 @@ def detections_message(
     time: float,
     age: float,
     size: Size,
-    findings: Findings,
+    findings: DetectionResult,
 ) -> Message:
     return message(
         "detections",

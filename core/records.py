@@ -89,7 +89,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Findings:
+class DetectionResult:
     detections: list[Detection]
     invalid_boxes: int = 0
     """How many boxes were dropped because their numbers were not finite, or their area was zero."""

@@ -17,7 +17,7 @@ from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES, blame_source, find
 
 
 @dataclass(frozen=True)
-class Setup:
+class ResolvedConfig:
     config: Config
     card: ModelCard
     """The top-level model, which no camera need use."""
@@ -47,11 +47,11 @@ class Setup:
         return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
 
 
-def read_setup(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> Setup:
+def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> ResolvedConfig:
     """A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them."""
     installed = _Installed(needs_files, stand_in)
     config = load_config(path, installed)
-    return Setup(config, installed.cards[config.engine.model], installed.cards)
+    return ResolvedConfig(config, installed.cards[config.engine.model], installed.cards)
 
 
 def camera_for(source: str) -> Camera:

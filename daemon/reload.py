@@ -10,8 +10,8 @@ from sightd.config.schema import Config
 from sightd.core.errors import SightdError
 from sightd.core.registry import describe_fault
 from sightd.core.secret import without_logins
-from sightd.daemon.configuration import Setup, read_setup
-from sightd.daemon.inference.client import Engine
+from sightd.daemon.configuration import ResolvedConfig, resolve_config
+from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.ipc.messages import Failed
 from sightd.daemon.ipc.process import WorkerLostError, spawn
 from sightd.daemon.metrics.status import Status
@@ -29,8 +29,8 @@ class Reloads:
     def __init__(
         self,
         status: Status,
-        prepare: Callable[[Setup], Awaitable[Engine]],
-        change_to: Callable[[Setup, Engine], Awaitable[None]],
+        prepare: Callable[[ResolvedConfig], Awaitable[InferenceClient]],
+        change_to: Callable[[ResolvedConfig, InferenceClient], Awaitable[None]],
     ) -> None:
         self._status, self._prepare, self._change_to = status, prepare, change_to
         self._path = Path()
@@ -64,7 +64,7 @@ class Reloads:
             log.error("the reload failed, so the old configuration runs:\n%s", error)
             self._status.reload_problem = without_logins(str(error))
 
-    async def _prepare_unless_asked_again(self, setup: Setup) -> Engine | None:
+    async def _prepare_unless_asked_again(self, setup: ResolvedConfig) -> InferenceClient | None:
         try:
             async with asyncio.timeout(None) as self._loading:
                 return await self._prepare(setup)
@@ -74,10 +74,10 @@ class Reloads:
             self._loading = None
 
 
-def _read(path: Path) -> Setup:
+def _read(path: Path) -> ResolvedConfig:
     """Reading runs plugins' code, whose faults must not end a daemon that works."""
     try:
-        return read_setup(path)
+        return resolve_config(path)
     except SightdError:
         raise
     except Exception as cause:

@@ -15,7 +15,7 @@ _LAST_SECOND, _LAST_WORD_SECONDS = 1.7, 0.1
 _SECOND_LOOK_SECONDS = 1.0
 
 
-class HangUps:
+class SighupHandler:
     """SIGHUP asks for a reload, unless it comes because the terminal has gone. From now on, none is missed."""
 
     def __init__(self) -> None:

@@ -12,16 +12,16 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
 from sightd.core.records import Frame
 from sightd.daemon.cameras.camera import Lane
-from sightd.daemon.cameras.manager import Roster
+from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.configuration import Setup, read_setup
-from sightd.daemon.inference.client import Engine
+from sightd.daemon.configuration import ResolvedConfig, resolve_config
+from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.metrics.status import Status
-from sightd.daemon.outputs.api import Hosting
-from sightd.daemon.outputs.manager import Outlets
+from sightd.daemon.outputs.api import SupervisorApi
+from sightd.daemon.outputs.manager import OutputManager
 from sightd.daemon.reload import Reloads, try_new_recordings
-from sightd.daemon.signals import HangUps, stop_on_signals_in_time
+from sightd.daemon.signals import SighupHandler, stop_on_signals_in_time
 from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
 from sightd.plugins.pipeline.runner import Outcome
@@ -30,30 +30,30 @@ from sightd.plugins.pipeline.serialize import outcome_message
 log = logging.getLogger(__name__)
 
 
-def run_daemon(path: Path, hang_ups: HangUps) -> None:
-    async def run(setup: Setup) -> None:
+def run_daemon(path: Path, sighup: SighupHandler) -> None:
+    async def run(setup: ResolvedConfig) -> None:
         supervisor = Supervisor(setup)
         stop_on_signals_in_time(supervisor.stop)
-        hang_ups.connect(lambda: supervisor.reload(path), supervisor.stop)
+        sighup.connect(lambda: supervisor.reload(path), supervisor.stop)
         async with supervisor:
             await supervisor.serve()
 
-    asyncio.run(run(read_setup(path)))
+    asyncio.run(run(resolve_config(path)))
 
 
 class Supervisor:
     """Inside `async with`, its outputs are open. `observer` sees each analysed frame, valid only during the call."""
 
-    def __init__(self, setup: Setup, observer: Callable[[Message, Frame], None] | None = None) -> None:
+    def __init__(self, setup: ResolvedConfig, observer: Callable[[Message, Frame], None] | None = None) -> None:
         self._observer = observer
         self._setup = setup
         self._version = version("sightd")
         self._seq = 0
         self._was_stopped = False
         self._tasks, self._scheduler = Tasks(), Scheduler()
-        self._roster = Roster(self._scheduler, self._tasks, self._publish_state)
+        self._roster = CameraManager(self._scheduler, self._tasks, self._publish_state)
         self._status = Status(self._scheduler, lambda: self._engine)
-        host = Hosting(
+        host = SupervisorApi(
             self._scheduler,
             self._roster,
             self._status,
@@ -61,7 +61,7 @@ class Supervisor:
             lambda: self._outlets.losses(),
             self._tasks.ending.is_set,
         )
-        self._outlets: Outlets = Outlets(self._hello, host)
+        self._outlets: OutputManager = OutputManager(self._hello, host)
         self._reloads = Reloads(self._status, self._prepare, self._change_to)
         self._engine = self._make_engine(setup)
 
@@ -106,10 +106,10 @@ class Supervisor:
         self._tasks.start(self._status.keep_reporting(self._outlets.publish))
         await self._reloads.run()
 
-    def _make_engine(self, setup: Setup) -> Engine:
-        return Engine(setup, self._scheduler, self._publish_outcome, self._status.notify)
+    def _make_engine(self, setup: ResolvedConfig) -> InferenceClient:
+        return InferenceClient(setup, self._scheduler, self._publish_outcome, self._status.notify)
 
-    async def _prepare(self, setup: Setup) -> Engine:
+    async def _prepare(self, setup: ResolvedConfig) -> InferenceClient:
         """The running engine if it will do, or else a new one, which loads while the other goes on."""
         await try_new_recordings(self._setup.config, setup.config)
         if self._engine.can_run(setup):
@@ -123,7 +123,7 @@ class Supervisor:
             raise
         return engine
 
-    async def _change_to(self, setup: Setup, engine: Engine) -> None:
+    async def _change_to(self, setup: ResolvedConfig, engine: InferenceClient) -> None:
         old_setup, old_engine = self._setup, self._engine
         try:
             async with self._outlets.changing_to(setup.config.outputs):

@@ -7,7 +7,7 @@ import socket
 import time
 
 _PINGS_PER_PERIOD = 4
-_LONGEST_INTERVAL = 1.0
+_MAX_INTERVAL = 1.0
 
 
 def notify(*lines: str) -> None:
@@ -30,7 +30,7 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._period = _watchdog_period()
-        self.interval = min((self._period or math.inf) / _PINGS_PER_PERIOD, _LONGEST_INTERVAL)
+        self.interval = min((self._period or math.inf) / _PINGS_PER_PERIOD, _MAX_INTERVAL)
         """How often an engine with no frames must show that it still answers."""
         self._last_ping = -math.inf
 

@@ -11,7 +11,7 @@ from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
 from sightd.graph.strides import cell_sizes, size_step
 
-_MOST_TRIES = 8
+_MAX_TRIES = 8
 # More than the strides of a usual graph round away.
 _CHANGE = 64
 
@@ -25,7 +25,7 @@ def takes_one_size(graph: Graph, size: Size) -> bool:
 
 def fixed_size(graph: Graph) -> Size | None:
     """For a graph that states no size, but whose reshapes have their sides written in."""
-    for width, height in islice(dict.fromkeys(_candidates(graph)), _MOST_TRIES):
+    for width, height in islice(dict.fromkeys(_candidates(graph)), _MAX_TRIES):
         if _fits(graph, (width, height)):
             return None if _fits(graph, (2 * width, 2 * height)) else (width, height)
     return None

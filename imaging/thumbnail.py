@@ -12,7 +12,7 @@ from sightd.imaging.frames import is_yuv
 
 Shorts = NDArray[np.int16]
 
-MOST_CELLS = 128 * 72
+MAX_CELLS = 128 * 72
 THUMBNAIL_GAIN = 4
 
 
@@ -21,7 +21,7 @@ def thumbnail(frame: Frame) -> Shorts:
     layout = frame.format
     # Read as stored, since walking down the columns of a large frame misses the cache at every pixel.
     channels = channels_of(Frame(replace(layout, quarter_turns=0, mirrored=False), frame.planes))
-    side = 2 * math.ceil(math.sqrt(layout.width * layout.height / MOST_CELLS) / 2)
+    side = 2 * math.ceil(math.sqrt(layout.width * layout.height / MAX_CELLS) / 2)
     width, height = min(side, layout.width), min(side, layout.height)
     columns, rows = layout.width // width, layout.height // height
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _USUAL_RATE = 25
 # A longer gap between two frames is taken for a break in the file's clock. Formats such as MPEG-TS have them often.
-_LONGEST_GAP, _LONGEST_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
+_MAX_GAP, _MAX_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
 # FFmpeg would show any text file as a video of its letters.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 # Before 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise. From 19 the argument is gone.
@@ -95,7 +95,7 @@ def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
             _warn_once(f"{name}: skipping data that does not decode ({cause.strerror})")
 
 
-def read_video(path: Path, longest_gap: float = _LONGEST_GAP) -> Iterator[TimedFrame]:
+def read_video(path: Path, longest_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
     open_file(path, SourceError).close()
     count, offset, previous = 0, 0.0, None
     try:
@@ -105,7 +105,7 @@ def read_video(path: Path, longest_gap: float = _LONGEST_GAP) -> Iterator[TimedF
             interval = 1 / float(stream.guessed_rate or _USUAL_RATE)
             stated = _stated_end(container, stream)
             if container.format.flags & cast(int, Flags.ts_discont.value):
-                longest_gap = min(longest_gap, _LONGEST_GAP_IF_DISCONTINUOUS)
+                longest_gap = min(longest_gap, _MAX_GAP_IF_DISCONTINUOUS)
             for decoded in decode(container, str(path)):
                 gap = decoded.time - previous if decoded.time is not None and previous is not None else 0
                 offset += (gap if 0 < gap <= longest_gap else interval) if count else 0

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from sightd.core.messages import Message, detections_message
-from sightd.core.records import Findings, Frame
+from sightd.core.records import DetectionResult, Frame
 from sightd.imaging.drawing import draw_detections, save_picture, video_writer
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import is_picture, read_picture
@@ -49,7 +49,7 @@ class FileDetection:
                     append(draw_detections(rgb, findings.detections), timed.offset)
                 yield message
 
-    def _detect(self, frame: Frame, path: Path, index: int) -> tuple[Findings, Message]:
+    def _detect(self, frame: Frame, path: Path, index: int) -> tuple[DetectionResult, Message]:
         wall, started = time.time(), time.monotonic()
         findings = self._detector.detect(frame, self._threshold)
         return findings, detections_message(

@@ -9,7 +9,7 @@ from typing import Literal
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import GPU_BACKEND, compile_graph
 from sightd.core.errors import ModelError
-from sightd.core.records import Findings, Frame, Rectangle, Size
+from sightd.core.records import DetectionResult, Frame, Rectangle, Size
 from sightd.graph.composites.sliding import conv_in
 from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
@@ -20,13 +20,13 @@ from sightd.imaging.tensor import TensorMaker
 from sightd.models.autodetect.features import output_blobs
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import open_graph
-from sightd.models.postprocess import findings_of
+from sightd.models.postprocess import postprocess
 from sightd.plugins.protocols import Head
 from sightd.plugins.registry import HEADS
 
 SizeChoice = Size | Literal["fit"] | None
 """A size, the shape of each frame, or the model's own size."""
-Decode = Callable[[float, Collection[str] | None], Findings]
+Decode = Callable[[float, Collection[str] | None], DetectionResult]
 """What one run of the network found, at a threshold and among some labels."""
 
 _SIZES_KEPT = 8
@@ -73,7 +73,7 @@ class FrameDetector:
         *,
         nms_iou: float | None = None,
         crop: Rectangle | None = None,
-    ) -> Findings:
+    ) -> DetectionResult:
         return self.infer(frame, nms_iou=nms_iou, crop=crop)(threshold, labels)
 
     def infer(
@@ -94,7 +94,7 @@ class FrameDetector:
             outputs = program.run(maker.make(frame))
             self.backend = program.backend
         card = replace(self.card, nms_iou=nms_iou) if nms_iou else self.card
-        return lambda least, labels: findings_of(
+        return lambda least, labels: postprocess(
             head.decode(outputs, least), maker.placement, card, labels, (left, top)
         )
 

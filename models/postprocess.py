@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from sightd.core.records import Detection, Findings
+from sightd.core.records import Detection, DetectionResult
 from sightd.imaging.letterbox import Placement
 from sightd.models.cards.card import ModelCard
 from sightd.plugins.heads.suppression import suppress
@@ -14,16 +14,16 @@ from sightd.plugins.protocols import Candidates
 _THINNEST_BOX = 0.02
 
 
-def findings_of(
+def postprocess(
     candidates: Candidates,
     placement: Placement,
     card: ModelCard,
     labels: Collection[str] | None = None,
     origin: tuple[int, int] = (0, 0),
-) -> Findings:
+) -> DetectionResult:
     """With `labels`, only those are kept. `origin` is where the picture lies in a larger one."""
     if not len(candidates.scores):
-        return Findings([], candidates.invalid)
+        return DetectionResult([], candidates.invalid)
     boxes = placement.to_picture(candidates.boxes) + np.array(origin * 2, np.float32)
     wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
     if labels is not None:
@@ -31,4 +31,4 @@ def findings_of(
     kept = np.array(suppress(candidates, np.flatnonzero(wanted), card.nms_iou), np.intp)
     rows = zip(candidates.class_ids[kept].tolist(), candidates.scores[kept].tolist(), boxes[kept].tolist(), strict=True)
     detections = [Detection(card.labels[class_id], class_id, score, tuple(box)) for class_id, score, box in rows]
-    return Findings(detections, candidates.invalid)
+    return DetectionResult(detections, candidates.invalid)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from sightd.core.errors import SightdError
 from sightd.core.histogram import Histogram
 from sightd.core.messages import CameraState
-from sightd.core.records import Findings, Frame, Size
+from sightd.core.records import DetectionResult, Frame, Size
 from sightd.core.rules import CameraRules
 
 RequestOutcome = Literal["answered", "refused", "failed"]
@@ -18,7 +18,7 @@ class BusyError(SightdError):
 
 
 @dataclass(frozen=True)
-class ServedModel:
+class ModelInfo:
     name: str
     labels: tuple[str, ...]
     size: Size
@@ -26,7 +26,7 @@ class ServedModel:
 
 
 @dataclass(frozen=True)
-class CameraVitals:
+class CameraStats:
     """The counts start from 0 when a reload opens the camera again."""
 
     state: CameraState
@@ -46,11 +46,11 @@ class CameraVitals:
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Stats:
     engine_problem: str | None
     engine_restarts: int
     overloaded: bool
-    cameras: Mapping[str, CameraVitals]
+    cameras: Mapping[str, CameraStats]
     requests: Mapping[str, int]
     """Other programs' pictures, by outcome."""
     request_latency: Histogram
@@ -58,17 +58,17 @@ class Vitals:
     """For each output, the messages that it raised on or counted in its own `lost`."""
 
 
-class Host(Protocol):
+class DaemonApi(Protocol):
     """An output whose class sets `wants_host` gets this as its `host` before `open`, which runs on the event loop.
 
     One that sets `serves_detector` too may call `detect`, and keeps the daemon running with no camera.
     """
 
     @property
-    def model(self) -> ServedModel:
+    def model(self) -> ModelInfo:
         """The top-level one, which `detect` uses. A reload may change it."""
 
-    async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> Findings:
+    async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> DetectionResult:
         """Raises `BusyError` at once if its turn would not come in `max_wait` seconds, and then if it has not.
 
         Any other `SightdError` says why this picture cannot be analysed. Cancelling gives up its place.
@@ -83,7 +83,7 @@ class Host(Protocol):
     def camera_rules(self, name: str) -> CameraRules | None:
         """Those in force now, or None for an unknown name."""
 
-    def vitals(self) -> Vitals: ...
+    def vitals(self) -> Stats: ...
 
     def options_of(self, output: str) -> Any | None:
         """None unless the configuration names it."""

@@ -19,7 +19,7 @@ _STRETCH = 1.28
 _TURN = math.radians(9)
 _NIGHT_SHARE = 0.15
 _FILL = 0.5
-_LEAST_VISIBLE_SHARE, _LEAST_SIDE = 0.18, 2.5 / SIZE
+_MIN_VISIBLE_SHARE, _MIN_SIDE = 0.18, 2.5 / SIZE
 # A piece of this size counts, however large the whole object is.
 _ENOUGH_AREA = (56 / SIZE) ** 2
 
@@ -106,8 +106,8 @@ def _place_boxes(pictures: Pictures, layout: Layout, low: Tensor, high: Tensor) 
         torch.minimum(middle + sides / 2, high[:, :, None]),
     )
     width, height = (second - first).unbind(-1)
-    enough = (_LEAST_VISIBLE_SHARE * sides[..., 0] * sides[..., 1]).clamp(max=_ENOUGH_AREA)
-    visible = (torch.minimum(width, height) > _LEAST_SIDE) & (width * height > enough)
+    enough = (_MIN_VISIBLE_SHARE * sides[..., 0] * sides[..., 1]).clamp(max=_ENOUGH_AREA)
+    visible = (torch.minimum(width, height) > _MIN_SIDE) & (width * height > enough)
     categories = torch.where(visible, pictures.categories[layout.picture], -1)
     return torch.cat([first, second], -1).flatten(1, 2), categories.flatten(1)
 

@@ -9,7 +9,7 @@ import sightd
 from sightd.cli.arguments import size_or_fit
 from sightd.models.evaluation.annotations import TrueBox
 from sightd.models.evaluation.box_scoring import ClassScore, score_boxes
-from sightd.models.evaluation.method import LEAST_SCORE
+from sightd.models.evaluation.method import MIN_SCORE
 from training.data import Dataset, add_data_arguments, dataset_from
 
 USUAL_THRESHOLD = 0.4
@@ -25,7 +25,7 @@ class Accuracy(NamedTuple):
 
 
 def evaluate(detector: sightd.Detector, dataset: Dataset, *, grey: bool = False) -> dict[str, Accuracy]:
-    """`detector` should have the threshold `LEAST_SCORE`. Labels with no box in the data are left out."""
+    """`detector` should have the threshold `MIN_SCORE`. Labels with no box in the data are left out."""
     labels, truths, results = list(dataset.labels), [], []
     if lacking := [label for label in labels if label not in detector.labels]:
         raise SystemExit(
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("--grey", action="store_true", help="take the colour out of the pictures")
     arguments = parser.parse_args()
     try:
-        detector = sightd.Detector(arguments.model, threshold=LEAST_SCORE, size=arguments.size)
+        detector = sightd.Detector(arguments.model, threshold=MIN_SCORE, size=arguments.size)
         accuracies = evaluate(detector, dataset_from(arguments), grey=arguments.grey)
     except sightd.SightdError as error:
         raise SystemExit(str(error)) from None

@@ -16,8 +16,8 @@ from training.network import ANCHORS, BOX_FIELDS, MIDDLE_CHANNELS, SIZE, STRIDES
 
 TERMS = ("box", "objectness", "class", "map")
 _BOX_WEIGHT, _CLASS_WEIGHT = 4.0, 1.5
-_MOST_OBJECTS = 64
-_MOST_MATCHES = 8
+_MAX_OBJECTS = 64
+_MAX_MATCHES = 8
 _ANCHOR_RATIO = 4.0
 _MAP_STRIDE = 16
 
@@ -85,7 +85,7 @@ class Objective(nn.Module):
     def _largest_objects(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Boxes (image, object, 1, 4) and labels (image, object, 1), with -1 where there is none."""
         labels = self.label_of_category[batch.categories]
-        chosen = torch.where(labels >= 0, _area(batch.boxes[..., :2], batch.boxes[..., 2:]), -1).topk(_MOST_OBJECTS)[1]
+        chosen = torch.where(labels >= 0, _area(batch.boxes[..., :2], batch.boxes[..., 2:]), -1).topk(_MAX_OBJECTS)[1]
         return batch.boxes.gather(1, chosen[..., None].expand(-1, -1, 4))[:, :, None], labels.gather(1, chosen)[
             ..., None
         ]
@@ -95,7 +95,7 @@ def _best_few(overlap: Tensor, score: Tensor, eligible: Tensor) -> Tensor:
     """An object gets more matches the better its candidates cover it, and always one."""
     merit = torch.where(eligible, 3 * (overlap + 0.01).log() + 0.3 * (score + 1e-4).log(), -math.inf)
     rank = (merit[..., None, :] > merit[..., None]).sum(-1)
-    return eligible & (rank < (0.6 * (overlap * eligible).sum(-1, keepdim=True)).clamp(1, _MOST_MATCHES))
+    return eligible & (rank < (0.6 * (overlap * eligible).sum(-1, keepdim=True)).clamp(1, _MAX_MATCHES))
 
 
 def _area(first: Tensor, second: Tensor) -> Tensor:

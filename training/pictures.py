@@ -11,7 +11,7 @@ from torch import Tensor
 
 from training.data import Dataset, Example
 
-MOST_BOXES = 40
+MAX_BOXES = 40
 _BACKGROUND_WEIGHT = 0.6
 _RARITY_POWER = 0.35
 
@@ -30,7 +30,7 @@ class Pictures(NamedTuple):
 def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures:
     count = len(dataset.examples)
     pixels = torch.empty((count, 3, side, side), dtype=torch.uint8, device=device)
-    boxes, categories = np.zeros((count, MOST_BOXES, 4), np.float32), np.full((count, MOST_BOXES), -1)
+    boxes, categories = np.zeros((count, MAX_BOXES, 4), np.float32), np.full((count, MAX_BOXES), -1)
 
     def load(index: int, example: Example) -> None:
         image = Image.fromarray(example.read())
@@ -38,7 +38,7 @@ def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures
         pixels[index] = torch.from_numpy(square).permute(2, 0, 1)
         single = [box for box in example.boxes if not box.is_crowd]
         labelled_first = sorted(single, key=lambda box: dataset.label_of_category[box.category] < 0)
-        for slot, box in enumerate(labelled_first[:MOST_BOXES]):
+        for slot, box in enumerate(labelled_first[:MAX_BOXES]):
             boxes[index, slot], categories[index, slot] = np.divide(box.corners, image.size * 2), box.category
 
     with ThreadPoolExecutor() as threads:

@@ -13,14 +13,14 @@ from sightd.graph.memory import ALIGNMENT
 from sightd.graph.model import Node, SizedGraph
 
 # Weights are read again for every few rows.
-_MOST_WEIGHTS = 64 << 10
+_MAX_WEIGHTS = 64 << 10
 # Neighbouring bands both compute the rows that their windows share.
-_MOST_REPEATED = 0.12
+_MAX_REPEATED = 0.12
 # The rows under one window must fit a cache for a chain to gain anything.
-_MOST_WINDOW_ROW_VALUES = 1 << 18
+_MAX_WINDOW_ROW_VALUES = 1 << 18
 _CHUNK_BYTES = 96 << 10
-_LEAST_CHUNK_PIXELS = 60
-_FEWEST_BAND_ROWS = 3
+_MIN_CHUNK_PIXELS = 60
+_MIN_BAND_ROWS = 3
 
 
 class Chain(NamedTuple):
@@ -39,7 +39,7 @@ def _is_small_pointwise(node: Node[ops.Op]) -> bool:
         isinstance(op, ops.Conv)
         and op.window == ops.Window((1, 1))
         and op.groups == 1
-        and op.weights.size <= _MOST_WEIGHTS
+        and op.weights.size <= _MAX_WEIGHTS
         and not is_depthwise(op)
     )
 
@@ -51,15 +51,15 @@ def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iter
     for node in graph.nodes:
         if not isinstance(op := node.op, ops.Conv) or not is_depthwise(op):
             continue
-        if (rows := graph.shapes[node.output][1]) < _FEWEST_BAND_ROWS * threads:
+        if (rows := graph.shapes[node.output][1]) < _MIN_BAND_ROWS * threads:
             continue
         before, after = (
             it if it and uses[link] == 1 and it.output not in taken and _is_small_pointwise(it) else None
             for link, it in ((node.inputs[0], writers.get(node.inputs[0])), (node.output, readers.get(node.output)))
         )
         channels, _, width = graph.shapes[node.inputs[0]]
-        is_long = channels * width * op.window.extent[0] > _MOST_WINDOW_ROW_VALUES
-        if is_long or _repeated_share(op.window, rows, threads) > _MOST_REPEATED:
+        is_long = channels * width * op.window.extent[0] > _MAX_WINDOW_ROW_VALUES
+        if is_long or _repeated_share(op.window, rows, threads) > _MAX_REPEATED:
             before = None
         # Whole floats would have to become words between the two.
         if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in words:
@@ -96,10 +96,10 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         after = replace(after, input=middle.output)
     target, window, (_, rows, width) = middle.target, middle.op.window, middle.output.shape
     spread_row, filtered_row = _row_bytes(before) if before else 0, _row_bytes(middle) if after else 0
-    at_once = max(_CHUNK_BYTES // (spread_row * window.stride[0] + filtered_row), divide_up(_LEAST_CHUNK_PIXELS, width))
+    at_once = max(_CHUNK_BYTES // (spread_row * window.stride[0] + filtered_row), divide_up(_MIN_CHUNK_PIXELS, width))
     bands = min(target.tiles_for(sum(job.multiplications for job in (before, middle, after) if job)), rows)
     while bands > target.threads and (
-        rows < bands * at_once or (before and _repeated_share(window, rows, bands) > _MOST_REPEATED / 2)
+        rows < bands * at_once or (before and _repeated_share(window, rows, bands) > _MAX_REPEATED / 2)
     ):
         bands -= target.threads
     at_once = min(at_once, divide_up(rows, bands))

@@ -17,7 +17,7 @@ from sightd.backends.native.winograd import Schedule, Winograd, forms_for
 # Prefetching hides about half of that.
 _FROM_MEMORY = 12.0
 _FROM_SHARED_CACHE = 3.0
-_MOST_TRANSFORMED_BYTES = 128 << 20
+_MAX_TRANSFORMED_BYTES = 128 << 20
 _PRIVATE_CACHE_BYTES = 256 << 10
 _SHARED_CACHE_BYTES = 1536 << 10
 # For each value that a transform reads or writes at its positions: its sums, loads and stores.
@@ -65,7 +65,7 @@ def winograd_cost(plan: Winograd) -> float:
 
 def _fits_memory(plan: Winograd) -> bool:
     transformed = plan.patches * plan.form.span**2 * plan.job.op.in_channels * plan.job.target.table.value_bytes
-    return plan.schedule == "local" or transformed <= _MOST_TRANSFORMED_BYTES
+    return plan.schedule == "local" or transformed <= _MAX_TRANSFORMED_BYTES
 
 
 def best_winograd(job: ConvJob) -> Winograd | None:

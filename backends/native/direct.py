@@ -12,9 +12,9 @@ from sightd.graph import ops
 
 # What a tile reads again for each panel should stay in a core's share of the second-level cache.
 _BLOCK_BYTES = 192 << 10
-_MOST_BLOCK_PIXELS = 384
+_MAX_BLOCK_PIXELS = 384
 # Each weight that comes from memory should meet this many pixels.
-_LEAST_BLOCK_PIXELS = 84
+_MIN_BLOCK_PIXELS = 84
 # Below this many input channels, a tap is too short to pay for its pointers.
 _FEW_CHANNELS = 8
 
@@ -54,7 +54,7 @@ def gemm_step(job: ConvJob) -> Step:
     inputs, outputs, taps = job.input.shape[0] // op.groups, op.out_channels // op.groups, math.prod(window.kernel)
     weight_bytes = op.groups * taps * inputs * round_up(outputs, table.lanes) * table.value_bytes
     fresh_bytes = table.value_bytes * inputs * min(taps, math.prod(window.stride))
-    block_pixels = min(max(_BLOCK_BYTES // fresh_bytes, _LEAST_BLOCK_PIXELS), _MOST_BLOCK_PIXELS)
+    block_pixels = min(max(_BLOCK_BYTES // fresh_bytes, _MIN_BLOCK_PIXELS), _MAX_BLOCK_PIXELS)
     pixel_blocks, column_blocks = cut(
         rows=job.pixels,
         row_blocks=divide_up(job.pixels, block_pixels),

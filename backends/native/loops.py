@@ -29,9 +29,9 @@ _AXES = 6
 # Moving a value costs about as much as this many multiplications.
 _COST_PER_VALUE = 8
 # Threads share out rows, so these must not grow to be few.
-_LONGEST_ROW = 4096
+_MAX_ROW = 4096
 # Finding a plane takes divisions, which fewer rows would not pay for.
-_FEWEST_ROWS = 8
+_MIN_ROWS = 8
 
 
 class _Loop(NamedTuple):
@@ -51,12 +51,12 @@ def _loops(views: Sequence[View], row_axis: int | None = None) -> list[_Loop]:
         joined = [outer.pop(0) if outer and outer[0].strides[0] == 1 else _Loop(1, (0,) * len(views))]
     for loop in outer:
         size, strides = joined[-1]
-        may_join = len(joined) > 1 or (row_axis is None and size * loop.size <= _LONGEST_ROW)
+        may_join = len(joined) > 1 or (row_axis is None and size * loop.size <= _MAX_ROW)
         if may_join and loop.strides == tuple(size * stride for stride in strides):
             joined[-1] = _Loop(size * loop.size, strides)
         else:
             joined.append(loop)
-    if long := next((at for at, loop in enumerate(joined) if at and loop.size >= _FEWEST_ROWS), None):
+    if long := next((at for at, loop in enumerate(joined) if at and loop.size >= _MIN_ROWS), None):
         joined.insert(1, joined.pop(long))
     return joined[::-1]
 

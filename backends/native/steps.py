@@ -11,7 +11,7 @@ FLOAT_BYTES = 4
 POINTER_BYTES = 8
 _TILES_PER_THREAD = 4
 # Handing out a tile costs about as much as this many multiplications.
-_LEAST_TILE_WORK = 60_000
+_MIN_TILE_WORK = 60_000
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Target:
 
     def tiles_for(self, work: int) -> int:
         """How many tiles to cut `work` multiplications into: the same number for each thread."""
-        if self.threads == 1 or work < _LEAST_TILE_WORK:
+        if self.threads == 1 or work < _MIN_TILE_WORK:
             return 1
-        return self.threads * min(_TILES_PER_THREAD, divide_up(work, 8 * _LEAST_TILE_WORK * self.threads))
+        return self.threads * min(_TILES_PER_THREAD, divide_up(work, 8 * _MIN_TILE_WORK * self.threads))
 
 
 Fields = Mapping[str, "int | float | str | tuple[int, ...] | View | Constant | Fields"]

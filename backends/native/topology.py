@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 # Little cores have at most about 0.6 of a big one's capacity. Boost and binning part like cores by far less.
-_LEAST_TIER_RATIO = 1.4
+_MIN_TIER_RATIO = 1.4
 
 
 def default_threads(root: Path = Path("/")) -> int:
@@ -31,7 +31,7 @@ def _big_cpus(allowed: set[int], root: Path) -> set[int]:
         return allowed
     steps = [(upper / lower, upper) for lower, upper in itertools.pairwise(sorted(capacities.values()))]
     ratio, least_big = max(steps, default=(1, 0))
-    if ratio < _LEAST_TIER_RATIO:
+    if ratio < _MIN_TIER_RATIO:
         return allowed
     return {cpu for cpu in allowed if capacities[cpu] >= least_big} or allowed
 

@@ -19,7 +19,7 @@ from sightd.graph.ops import Weights
 
 _POINTS = {1: (1.0,), 2: (math.sqrt(0.5), math.sqrt(2)), 3: (0.5, 1.0, 2.0)}
 # Beyond this many points, the transforms magnify the rounding of fp16 too much.
-_MOST_HALF_POINTS = 6
+_MAX_HALF_POINTS = 6
 
 Schedule = Literal["local", "shared", "live"]
 """Local: each tile transforms a few patches, and runs through all the transformed weights.
@@ -27,7 +27,7 @@ Shared: the input is transformed first, and tiles share out the weights.
 Live: as shared, but weights are stored plain, and each block of them is transformed when it is used."""
 
 _LOCAL_BYTES = 256 << 10
-_MOST_PATCHES = {"local": 24, "shared": 60, "live": 100}
+_MAX_PATCHES = {"local": 24, "shared": 60, "live": 100}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def forms_for(job: ConvJob) -> Iterator[Form]:
     op, window = job.op, job.op.window
     if op.groups == 1 and window.dilation == (1, 1) and not op.quantization:
         for form in FORMS:
-            precise = form.points <= _MOST_HALF_POINTS or not job.target.table.is_half
+            precise = form.points <= _MAX_HALF_POINTS or not job.target.table.is_half
             if precise and (window.kernel, window.stride) == ((form.taps,) * 2, (form.stride,) * 2):
                 yield form
 
@@ -96,7 +96,7 @@ class Winograd:
     @property
     def patch_blocks(self) -> int:
         """On one thread."""
-        most, table = _MOST_PATCHES[self.schedule], self.job.target.table
+        most, table = _MAX_PATCHES[self.schedule], self.job.target.table
         if self.schedule == "local":
             fitting = _LOCAL_BYTES // (self.form.span**2 * self.job.op.in_channels * table.value_bytes)
             most = max(2, min(most, fitting) // table.tile_rows) * table.tile_rows

@@ -12,7 +12,7 @@ from sightd.backends.opencl.launch import Launch, Triple, shrunk
 from sightd.backends.opencl.sources import sizes_argument
 from sightd.backends.planning.views import Buffer, View
 
-MOST_GROUPS = 65_535
+MAX_GROUPS = 65_535
 """Along one axis of a launch, on VideoCore and NVIDIA."""
 
 Place = tuple[cl.Buffer, int]
@@ -64,4 +64,4 @@ class Binder:
 
 def _pieces(groups: int, side: int) -> list[tuple[int, int]]:
     """Each one's first work-item and length."""
-    return [(first * side, min(MOST_GROUPS, groups - first) * side) for first in range(0, groups, MOST_GROUPS)]
+    return [(first * side, min(MAX_GROUPS, groups - first) * side) for first in range(0, groups, MAX_GROUPS)]

@@ -12,8 +12,8 @@ from sightd.core.errors import SightdError
 from sightd.core.files import cache_root, open_file, remove_abandoned_writes, write_atomically
 
 FORMAT_VERSION = 1
-MOST_BYTES = 256 << 20
-_MOST_ENTRY_BYTES = 32 << 20
+MAX_BYTES = 256 << 20
+_MAX_ENTRY_BYTES = 32 << 20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -32,7 +32,7 @@ class DeviceCache:
     def read(self, name: str) -> bytes | None:
         try:
             with open_file(self.folder / name, SightdError) as file:
-                checksum, content = file.read(_CHECKSUM_BYTES), file.read(_MOST_ENTRY_BYTES)
+                checksum, content = file.read(_CHECKSUM_BYTES), file.read(_MAX_ENTRY_BYTES)
         except (SightdError, OSError):
             return None
         # A driver may crash on a damaged binary, so it must never see one.
@@ -60,7 +60,7 @@ class DeviceCache:
         with contextlib.suppress(OSError):
             remove_abandoned_writes(self.folder)
             files = {path: path.stat() for path in self.folder.parent.glob("*/*.bin")}
-            excess = sum(status.st_size for status in files.values()) - MOST_BYTES
+            excess = sum(status.st_size for status in files.values()) - MAX_BYTES
             for path in sorted(files, key=lambda it: files[it].st_mtime):
                 if excess <= 0:
                     break

@@ -12,7 +12,7 @@ from sightd.core.registry import describe_fault
 
 NO_GPU = "none"
 """The name that matches no device."""
-_LEAST_VERSION = (1, 2)
+_MIN_VERSION = (1, 2)
 
 
 @dataclass
@@ -106,7 +106,7 @@ def _flaw(handle: Any) -> str | None:
     # OpenCL 1.0 cannot be asked for the version of its language.
     language = "1.0" if handle.version.startswith("OpenCL 1.0") else handle.opencl_c_version
     version = re.search(r"(\d+)\.(\d+)", language)
-    if version and (int(version[1]), int(version[2])) < _LEAST_VERSION:
+    if version and (int(version[1]), int(version[2])) < _MIN_VERSION:
         return f"has OpenCL C {version[0]}, and 1.2 is needed"
     return None
 

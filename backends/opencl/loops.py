@@ -16,7 +16,7 @@ from sightd.graph.output_shapes import with_side
 _AXES = 6
 _GROUP_ITEMS = 128
 # One work-item walks a whole axis, so a longer one is reduced in two rounds.
-_LONGEST_FOLD = 64
+_MAX_FOLD = 64
 
 # The others have OpenCL's own names.
 _MATH: dict[ops.MathFunction, str] = {
@@ -133,7 +133,7 @@ def binary(op: ops.Binary, first: View, second: View, output: View) -> Launch:
 def reduce(op: ops.Reduce, source: View, output: View) -> Iterator[Launch]:
     depth, stride, function = source.shape[op.axis], source.strides[op.axis], _BINARY[op.function]
     parts = max(it for it in range(1, math.isqrt(depth) + 1) if depth % it == 0)
-    if depth > _LONGEST_FOLD and parts > 1:
+    if depth > _MAX_FOLD and parts > 1:
         partial = source.another(with_side(source.shape, op.axis, parts), source.order)
         yield _nest("fold", partial, [source], function, depth=depth // parts, along=(0, parts * stride, 0))
         yield from reduce(op, partial, output)

@@ -10,7 +10,7 @@ from sightd.backends.opencl.launch import Launch, types_of
 from sightd.backends.planning.views import View
 
 # Old Mesa has no timers, and reports a nanosecond for everything.
-_LEAST_NANOSECONDS = 50
+_MIN_NANOSECONDS = 50
 _PEAK_ITEMS_PER_UNIT = 2048
 _PEAK_MULTIPLIES_PER_TURN = 256
 _PEAK_SECONDS = 0.002
@@ -26,7 +26,7 @@ class Stopwatch:
         events = [[cl.enqueue_nd_range_kernel(self.queue, *call) for call in calls] for calls in groups]
         self.queue.finish()
         spans = [sum(event.profile.end - event.profile.start for event in group) for group in events]
-        if max(spans) >= _LEAST_NANOSECONDS:
+        if max(spans) >= _MIN_NANOSECONDS:
             return [span / 1e9 for span in spans]
         return [self._by_the_clock(calls) for calls in groups]
 

@@ -12,7 +12,7 @@ CONVERT = ops.Leaky(1.0)
 """Changes no value, but unlike an Identity it is computed, so its result can have another type."""
 _HALF = np.finfo(np.float16)
 # A large mean pool adds terms of one sign, which soon become too small to change a half.
-_MOST_HALF_TAPS = 121
+_MAX_HALF_TAPS = 121
 _SIMPLE_FUNCTIONS = ("add", "mul", "max", "min", "sub", "prelu")
 
 
@@ -35,7 +35,7 @@ def with_unfit_weights_marked(graph: SizedGraph) -> SizedGraph:
 
 def _is_safe_in_halves(node: Node[ops.Op]) -> bool:
     """Long sums, quotients and exponents are not."""
-    if isinstance(node.op, ops.Conv) and math.prod(node.op.window.kernel) > _MOST_HALF_TAPS:
+    if isinstance(node.op, ops.Conv) and math.prod(node.op.window.kernel) > _MAX_HALF_TAPS:
         return False
     if isinstance(node.op, ops.Binary):
         return node.op.function in _SIMPLE_FUNCTIONS

@@ -10,8 +10,8 @@ from sightd.backends.opencl import sysfs
 from sightd.backends.opencl.discovery import NO_GPU, choose_device, has_pyopencl
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.selection import failover
-from sightd.backends.selection.benchmark import GpuBackend, Rival, Trial, Verdict
-from sightd.backends.selection.verify import MOST_ERROR
+from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend, Trial, Verdict
+from sightd.backends.selection.verify import MAX_ERROR
 from sightd.core.errors import BackendError, SightdError
 from sightd.core.registry import place_fault
 from sightd.graph.model import SizedGraph
@@ -35,7 +35,7 @@ def why_not_look(gpu: str | None) -> str | None:
 
 
 def gpu_program(
-    graph: SizedGraph, options: CompileOptions, load: Callable[[], GpuBackend], rival: Rival
+    graph: SizedGraph, options: CompileOptions, load: Callable[[], GpuBackend], rival: CpuBaseline
 ) -> Program | None:
     """None where the CPU should run. No fault of a GPU's keeps a model from loading."""
     try:
@@ -76,12 +76,12 @@ def _winner(trial: Trial, graph: SizedGraph, options: CompileOptions) -> Program
     return program
 
 
-def _times(verdict: Verdict, rival: Rival) -> str:
+def _times(verdict: Verdict, rival: CpuBaseline) -> str:
     return f"{1000 * verdict.gpu_seconds:.1f} ms against {1000 * verdict.cpu_seconds:.1f} ms on {rival.name}"
 
 
 def _miss(verdict: Verdict) -> str:
-    most = MOST_ERROR[verdict.precision]
+    most = MAX_ERROR[verdict.precision]
     return f"its {verdict.precision} results are {verdict.error:.1e} from the numpy backend's, over {most:.0e}"
 
 

@@ -11,15 +11,15 @@ from typing import Literal, Protocol
 from sightd.backends.opencl.cache import DeviceCache, digest
 from sightd.backends.opencl.device import Device
 from sightd.backends.protocols import Backend, CompileOptions, Program
-from sightd.backends.selection.verify import MOST_ERROR, error_of, one_product, precision_of, sample_input
+from sightd.backends.selection.verify import MAX_ERROR, error_of, one_product, precision_of, sample_input
 from sightd.graph.checksum import checksum
 from sightd.graph.model import SizedGraph
 
-_MOST_RUNS = 9
+_MAX_RUNS = 9
 _SECONDS_OF_RUNS = 1.0
 # Tuning gains a few times at best. Below the least time, it is the launch that was measured and not the arithmetic.
 _HOPELESS_FACTOR = 10
-_HOPELESS_LEAST_SECONDS = 0.02
+_HOPELESS_MIN_SECONDS = 0.02
 
 
 class GpuBackend(Backend, Protocol):
@@ -27,7 +27,7 @@ class GpuBackend(Backend, Protocol):
 
 
 @dataclass(frozen=True)
-class Rival:
+class CpuBaseline:
     """The CPU backend that would run otherwise."""
 
     name: str
@@ -47,7 +47,7 @@ class Verdict:
 class Trial:
     gpu: GpuBackend
     device: Device
-    rival: Rival
+    rival: CpuBaseline
 
     def hopeless(self, graph: SizedGraph, options: CompileOptions) -> Verdict | None:
         """Races one small layer, as a weak GPU's driver can take minutes over a whole model's kernels."""
@@ -56,7 +56,7 @@ class Trial:
             return None
         options = replace(options, gpu_memory=None, gpu_tuning=0)
         verdict, _ = self._remembered(probe, options, lambda: (self._race(probe, options)[0], None))
-        is_hopeless = verdict.gpu_seconds > max(_HOPELESS_FACTOR * verdict.cpu_seconds, _HOPELESS_LEAST_SECONDS)
+        is_hopeless = verdict.gpu_seconds > max(_HOPELESS_FACTOR * verdict.cpu_seconds, _HOPELESS_MIN_SECONDS)
         return verdict if is_hopeless else None
 
     def judge(self, graph: SizedGraph, options: CompileOptions) -> tuple[Verdict, Program | None]:
@@ -78,7 +78,7 @@ class Trial:
             # Another input than the race's, so that a result left over from that cannot pass.
             image = 1 - sample_input(graph)
             error = error_of(program.run(image), graph, image)
-            is_right = error <= MOST_ERROR[precision_of(program)]
+            is_right = error <= MAX_ERROR[precision_of(program)]
             verdict = replace(verdict, outcome="faster" if is_right else "wrong", error=error)
         return verdict, program
 
@@ -104,7 +104,7 @@ def _frame_seconds(program: Program, graph: SizedGraph) -> float:
     """With the transfers. The first run does not count, as drivers finish compiling in it."""
     image, seconds = sample_input(graph), list[float]()
     program.run(image)
-    while len(seconds) < _MOST_RUNS and sum(seconds) < _SECONDS_OF_RUNS:
+    while len(seconds) < _MAX_RUNS and sum(seconds) < _SECONDS_OF_RUNS:
         started = time.perf_counter()
         program.run(image)
         seconds.append(time.perf_counter() - started)

@@ -14,7 +14,7 @@ from sightd.core.records import Floats
 log = logging.getLogger(__name__)
 
 # Not in a row, or a GPU that fails every other frame would be kept for ever.
-_MOST_FAILURES = 3
+_MAX_FAILURES = 3
 _FRAMES_REMEMBERED = 1000
 
 abandoned: set[Device] = set()
@@ -29,7 +29,7 @@ class FailoverProgram:
         self._gpu: Program | None = program
         self._cpu: Program | None = None
         self._frame = 0
-        self._failed_frames: deque[int] = deque(maxlen=_MOST_FAILURES)
+        self._failed_frames: deque[int] = deque(maxlen=_MAX_FAILURES)
         self._lock = threading.Lock()
         self._mirror(program)
 
@@ -69,7 +69,7 @@ class FailoverProgram:
     def _note_failure(self, problem: str) -> None:
         failed = self._failed_frames
         failed.append(self._frame)
-        if len(failed) < _MOST_FAILURES or self._frame - failed[0] >= _FRAMES_REMEMBERED:
+        if len(failed) < _MAX_FAILURES or self._frame - failed[0] >= _FRAMES_REMEMBERED:
             log.warning("%s; running the frame again", problem)
             return
         abandoned.add(self._device)

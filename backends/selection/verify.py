@@ -16,7 +16,7 @@ from sightd.graph.shapes import with_size
 from sightd.graph.symbolic import AnyOp
 
 # A half rounds by up to 5e-4, which a hundred layers raise about tenfold. A wrong kernel is off by 0.1 or more.
-MOST_ERROR = {"fp32": 1e-4, "fp16": 2e-2}
+MAX_ERROR = {"fp32": 1e-4, "fp16": 2e-2}
 
 
 def sample_input(graph: SizedGraph) -> Floats:

@@ -7,7 +7,7 @@ from benchmarks.harness.comparison import Comparison
 
 # Mid tones on no background, since a page's theme need not be the one that the browser reports.
 TEXT, OURS, THEIRS = "#787f89", "#2f81f7", "#9aa1aa"
-COLUMNS, PANEL_WIDTH, LABEL_WIDTH, LONGEST_BAR, LINE, BAR_HEIGHT = 2, 370, 88, 200, 18, 11
+COLUMNS, PANEL_WIDTH, LABEL_WIDTH, MAX_BAR, LINE, BAR_HEIGHT = 2, 370, 88, 200, 18, 11
 
 
 def chart_svg(comparisons: Sequence[Comparison], caption: str) -> str:
@@ -30,7 +30,7 @@ def _panel(comparison: Comparison, left: int, top: int) -> Iterator[str]:
     yield _text(left, top, comparison.title, 'font-weight="600"')
     slowest = max(it.median_ms for it in comparison.engines.values())
     for line, (engine, figures) in enumerate(comparison.engines.items(), 1):
-        x, y, length = left + LABEL_WIDTH, top + line * LINE, round(LONGEST_BAR * figures.median_ms / slowest)
+        x, y, length = left + LABEL_WIDTH, top + line * LINE, round(MAX_BAR * figures.median_ms / slowest)
         colour = OURS if engine == "sightd" else THEIRS
         yield _text(left, y, engine)
         yield f'<rect x="{x}" y="{y - BAR_HEIGHT + 1}" width="{length}" height="{BAR_HEIGHT}" rx="2" fill="{colour}"/>'

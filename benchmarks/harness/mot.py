@@ -12,8 +12,8 @@ from sightd.imaging.video import read_video
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
 
-LEAST_IOU = 0.5
-LEAST_SCORE = 0.1
+MIN_IOU = 0.5
+MIN_SCORE = 0.1
 
 Identified = list[tuple[int, Box]]
 """The objects of one frame."""
@@ -46,7 +46,7 @@ def read_shots(video: Path, model: str, steps: Sequence[int] = (1,), threads: in
     shots = {}
     for number, timed in enumerate(read_video(video)):
         if any(number % step == 0 for step in steps):
-            people = detector.detect(timed.frame, LEAST_SCORE, ("person",)).detections
+            people = detector.detect(timed.frame, MIN_SCORE, ("person",)).detections
             shots[number] = Shot(timed.offset, timed.frame, people, truth.get(number, {}))
     return shots
 
@@ -58,7 +58,7 @@ def idf1(truths: Iterable[dict[int, Box]], tracked: Iterable[Identified]) -> flo
     for truth, found in zip(truths, tracked, strict=True):
         # Its own iou_matrix calls a function that NumPy 2 has removed.
         ious = motmetrics.distances.boxiou(_corner_and_size([*truth.items()])[:, None], _corner_and_size(found)[None])
-        distances = np.where(ious >= LEAST_IOU, 1 - ious, np.nan)
+        distances = np.where(ious >= MIN_IOU, 1 - ious, np.nan)
         accumulator.update(list(truth), [it for it, _ in found], distances)
     return float(motmetrics.metrics.create().compute(accumulator, metrics=["idf1"])["idf1"].iloc[0])
 

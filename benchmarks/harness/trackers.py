@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness.footage import default_pipeline
 from benchmarks.harness.mot import Identified, Shot
-from sightd.core.records import Detection, Findings, Frame
+from sightd.core.records import Detection, DetectionResult, Frame
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.runner import Pipeline, drive
 from sightd.plugins.pipeline.scene import Scene
@@ -19,7 +19,7 @@ _NORFAIR_PATIENCE = 3.0
 
 def scene_after(pipeline: Pipeline, time: float, frame: Frame, detections: list[Detection]) -> Scene:
     steps = pipeline.steps(frame, 0, time, time)
-    return drive(steps, lambda look: Findings([it for it in detections if it.score >= look.threshold])).scene
+    return drive(steps, lambda look: DetectionResult([it for it in detections if it.score >= look.threshold])).scene
 
 
 def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False) -> Iterator[Identified]:

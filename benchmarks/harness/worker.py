@@ -14,10 +14,10 @@ from benchmarks.harness.job import CannotRunError, Job, Outputs
 from benchmarks.harness.runners import ENGINES
 
 TURN_SECONDS = 0.4
-LEAST_FRAMES = 2
+MIN_FRAMES = 2
 IMAGES_IN_A_TURN = 3
 QUIET_SECONDS = 0.02
-LONGEST_SPIN_SECONDS = 3
+MAX_SPIN_SECONDS = 3
 
 
 class Worker:
@@ -43,7 +43,7 @@ class Worker:
         images = itertools.cycle([self._job.image(number * IMAGES_IN_A_TURN + it) for it in range(IMAGES_IN_A_TURN)])
         self._run(next(images))
         seconds: list[float] = []
-        while len(seconds) < LEAST_FRAMES or sum(seconds) < TURN_SECONDS:
+        while len(seconds) < MIN_FRAMES or sum(seconds) < TURN_SECONDS:
             image, started = next(images), time.perf_counter()
             self._run(image)
             seconds.append(time.perf_counter() - started)
@@ -72,7 +72,7 @@ def _cpu_seconds_asleep(seconds: float) -> float:
 
 def _wait_until_quiet() -> None:
     """Threads that still spin after a frame would slow the engine whose turn is next."""
-    deadline = time.monotonic() + LONGEST_SPIN_SECONDS
+    deadline = time.monotonic() + MAX_SPIN_SECONDS
     while _cpu_seconds_asleep(QUIET_SECONDS) > QUIET_SECONDS / 20:
         if time.monotonic() > deadline:
             raise CannotRunError("its threads never rest, which would slow the other engines")

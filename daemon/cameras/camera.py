@@ -11,7 +11,7 @@ from sightd.core.messages import Message
 from sightd.daemon.cameras.analysis import Analysis
 from sightd.daemon.cameras.capture import CameraFeed
 from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.metrics.rates import RateMeter, UsualDuration
+from sightd.daemon.metrics.rates import RateMeter, RollingMedian
 from sightd.models.cards.card import ModelCard
 from sightd.plugins.pipeline.runner import Continuity, Outcome
 from sightd.plugins.registry import SOURCES
@@ -48,7 +48,7 @@ class Lane:
         """What it has had of the engine, divided by its priority."""
         self.next_frame = self._first_frame = first_frame
         self._late = 0
-        self._duration = UsualDuration()
+        self._duration = RollingMedian()
 
     @property
     def settings(self) -> CameraSettings:
@@ -124,7 +124,7 @@ class Lane:
         """The ends of the events that the change cuts short. What one model found must not stand for another."""
         ends = []
         if card != self.card:
-            self._duration = UsualDuration()
+            self._duration = RollingMedian()
         if is_new_engine or card != self.card or not self.analysis.suits(camera):
             ends, self.analysis = self.analysis.interrupt("reloaded"), Analysis(camera, self.continuity)
         self.feed.camera, self.card = camera, card

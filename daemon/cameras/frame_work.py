@@ -4,14 +4,14 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
-from sightd.core.records import Findings, FrameFormat, Size
+from sightd.core.records import DetectionResult, FrameFormat, Size
 from sightd.daemon.cameras.camera import Lane
 from sightd.daemon.cameras.messages import Captured
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.models.cards.card import ModelCard
 from sightd.plugins.pipeline.runner import Look, Outcome
 
-Infer = Callable[[ModelCard, int, FrameFormat, Look], Awaitable[Findings]]
+Infer = Callable[[ModelCard, int, FrameFormat, Look], Awaitable[DetectionResult]]
 
 
 async def analyse(

@@ -1,4 +1,4 @@
-"""Notices a camera that goes on sending one and the same picture. A live sensor's noise makes each differ."""
+"""RetainedTopics a camera that goes on sending one and the same picture. A live sensor's noise makes each differ."""
 
 import zlib
 from typing import Literal
@@ -17,7 +17,7 @@ _BLANK_LEVELS = 8
 _CHROMA_BYTES = {"yuyv422": slice(1, None, 2), "uyvy422": slice(0, None, 2)}
 
 
-class FreezeWatch:
+class FreezeDetector:
     """A camera that `was_frozen` is doubtful until its picture moves, so that reopening alone does not clear it."""
 
     def __init__(self, seconds: float, *, was_frozen: bool) -> None:

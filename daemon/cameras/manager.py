@@ -10,14 +10,14 @@ from sightd.config.schema import Camera
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
 from sightd.daemon.cameras.camera import Lane
-from sightd.daemon.configuration import Setup
+from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.tasks import Task, Tasks
 from sightd.models.cards.card import ModelCard
 from sightd.plugins.pipeline.runner import Continuity
 
 
-class Roster:
+class CameraManager:
     def __init__(self, scheduler: Scheduler, tasks: Tasks, on_state: Callable[[Lane], None]) -> None:
         self._scheduler, self._tasks, self._on_state = scheduler, tasks, on_state
         self._running: dict[Lane, Task] = {}
@@ -34,7 +34,7 @@ class Roster:
             self._switches[camera] = on
             self._tasks.start(self._apply_switches())
 
-    def change_to(self, setup: Setup, *, is_new_engine: bool = False) -> list[Message]:
+    def change_to(self, setup: ResolvedConfig, *, is_new_engine: bool = False) -> list[Message]:
         """Between two frames only. A new camera's worker starts at once, but opens nothing until `open_cameras`.
 
         Returns the ends of the events that the change cuts short.
@@ -76,7 +76,7 @@ class Roster:
             for lane in self._running:
                 lane.switch(on=self._switches[lane.name])
 
-    def _lanes_for(self, setup: Setup) -> list[Lane]:
+    def _lanes_for(self, setup: ResolvedConfig) -> list[Lane]:
         present, lanes = {lane.name: lane for lane in self._running}, []
         with contextlib.ExitStack() as undo:
             for camera in setup.config.cameras:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Frame
-from sightd.daemon.cameras.freeze import FreezeWatch
+from sightd.daemon.cameras.freeze import FreezeDetector
 from sightd.daemon.cameras.messages import (
     Blank,
     Captured,
@@ -51,7 +51,7 @@ def capture(channel: Channel) -> None:
     camera, free = job.camera, list(job.free_slots)
     source = SOURCES.load(camera.source.name)(camera.address, camera.source.options)
     limit, slots = RateLimit(camera.settings.fps), SlotMaps()
-    watch = FreezeWatch(camera.settings.frozen_after if source.pace == "camera" else 0, was_frozen=job.was_frozen)
+    watch = FreezeDetector(camera.settings.frozen_after if source.pace == "camera" else 0, was_frozen=job.was_frozen)
     channel.send(Started())
 
     with contextlib.closing(source.frames()) as frames:

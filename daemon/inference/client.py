@@ -10,16 +10,16 @@ from functools import partial
 
 from sightd.backends.registry import GPU_BACKEND
 from sightd.core.errors import BackendError, DeviceError, SightdError
-from sightd.core.records import Findings, FrameFormat
+from sightd.core.records import DetectionResult, FrameFormat
 from sightd.daemon.cameras.analysis import network_size
 from sightd.daemon.cameras.camera import Lane
 from sightd.daemon.cameras.frame_work import Infer, analyse
 from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.configuration import Setup
-from sightd.daemon.inference.gpu_policy import GpuWatch
+from sightd.daemon.configuration import ResolvedConfig
+from sightd.daemon.inference.gpu_policy import GpuPolicy
 from sightd.daemon.inference.requests import Request
 from sightd.daemon.inference.scheduler import Scheduler
-from sightd.daemon.inference.timeouts import Job, Patience
+from sightd.daemon.inference.timeouts import AdaptiveTimeout, Job
 from sightd.daemon.ipc.descriptors import SlotSender
 from sightd.daemon.ipc.messages import Analyse, Failed, Fetched, FileStamp, InferenceJob, Loaded, Ping
 from sightd.daemon.ipc.process import Worker, WorkerCrashedError, WorkerLostError, spawn
@@ -30,26 +30,28 @@ from sightd.plugins.pipeline.runner import Look, Outcome
 
 log = logging.getLogger(__name__)
 
-_MOST_FAILURES_IN_A_ROW = 5
+_MAX_FAILURES_IN_A_ROW = 5
 _QUIET_SECONDS = 4.0
 
 Publish = Callable[[Lane, Captured, Outcome], None]
 
 
-class Engine:
+class InferenceClient:
     """Loads its models after `start`, and analyses frames after `serve`."""
 
-    def __init__(self, setup: Setup, scheduler: Scheduler, publish: Publish, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, setup: ResolvedConfig, scheduler: Scheduler, publish: Publish, on_change: Callable[[], None]
+    ) -> None:
         self.cards = setup.cards
         self.loaded = asyncio.Event()
         """Clear while there is no worker with the models."""
         self.setup, self._scheduler, self._publish, self._on_change = setup, scheduler, publish, on_change
         self.restarts = 0
         self._serving = asyncio.Event()
-        self._gpu, self._watchdog = GpuWatch(setup.config.engine), Watchdog()
+        self._gpu, self._watchdog = GpuPolicy(setup.config.engine), Watchdog()
         self._backends: dict[int, str] = {}
         self._stamps: dict[int, tuple[FileStamp, ...]] = {}
-        self._patience = Patience()
+        self._patience = AdaptiveTimeout()
         self._last_answer = 0.0
         self._owes_a_frame = False
 
@@ -83,7 +85,7 @@ class Engine:
     def stop(self) -> None:
         self._task.cancel()
 
-    def can_run(self, setup: Setup) -> bool:
+    def can_run(self, setup: ResolvedConfig) -> bool:
         """Whether it has the same models, from files that have not changed, and the same settings."""
         return (
             replace(setup.config.engine, model="") == replace(self.setup.config.engine, model="")
@@ -92,7 +94,7 @@ class Engine:
             and all(stamp == FileStamp.of(stamp.path) for stamps in self._stamps.values() for stamp in stamps)
         )
 
-    def adopt(self, setup: Setup) -> None:
+    def adopt(self, setup: ResolvedConfig) -> None:
         """Between two frames only. The cameras may be others now, whose slots take the old ones' numbers."""
         self.setup = setup
         self._slots.forget()
@@ -110,7 +112,7 @@ class Engine:
             except WorkerLostError as cause:
                 problem, advice = f"the inference worker stopped ({cause})", "; is there enough memory for the model?"
             self._patience.failures += 1
-            if (failures := self._patience.failures) >= _MOST_FAILURES_IN_A_ROW:
+            if (failures := self._patience.failures) >= _MAX_FAILURES_IN_A_ROW:
                 raise SightdError(f"{problem}, {failures} times in a row{advice}")
             log.error("%s; starting another", problem)
             self.restarts += 1
@@ -208,7 +210,7 @@ class Engine:
         look: Look,
         *,
         may_fit: bool = True,
-    ) -> Findings:
+    ) -> DetectionResult:
         """Raises `SightdError` for a frame that cannot be analysed."""
         model = self.cards.index(card)
         job = (model, layout.upright_size if may_fit else None)
@@ -229,7 +231,7 @@ class Engine:
         self._note_answer()
         if isinstance(report, Failed):
             raise report.error
-        assert isinstance(report, Findings)
+        assert isinstance(report, DetectionResult)
         return report
 
     def _note_answer(self) -> None:

@@ -16,7 +16,7 @@ _COMPILING_SECONDS = 300.0
 _LOSS_REMEMBERED_SECONDS = 3600.0
 
 
-class GpuWatch:
+class GpuPolicy:
     def __init__(self, settings: EngineSettings) -> None:
         self.settings = settings
         """For the next worker."""

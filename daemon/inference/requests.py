@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from sightd.core import limits
 from sightd.core.histogram import Histogram
-from sightd.core.records import Findings, Frame
+from sightd.core.records import DetectionResult, Frame
 from sightd.daemon.ipc.shared_memory import SlotMaps, create_slot
-from sightd.daemon.metrics.rates import UsualDuration
+from sightd.daemon.metrics.rates import RollingMedian
 from sightd.plugins.context import BusyError
 
 
@@ -20,20 +20,20 @@ from sightd.plugins.context import BusyError
 class Request:
     frame: Frame
     threshold: float
-    answer: asyncio.Future[Findings]
+    answer: asyncio.Future[DetectionResult]
 
 
 class Requests:
     def __init__(self, on_request: Callable[[], None]) -> None:
         self.waiting: deque[Request] = deque()
         self.engine_time = 0.0
-        self.duration = UsualDuration()
+        self.duration = RollingMedian()
         self.latency = Histogram()
         self._on_request = on_request
         self._slot: int | None = None
         self._slot_maps = SlotMaps()
 
-    async def ask(self, frame: Frame, threshold: float, max_wait: float, *, share: float) -> Findings:
+    async def ask(self, frame: Frame, threshold: float, max_wait: float, *, share: float) -> DetectionResult:
         """`share` is how much of the engine's time the cameras leave."""
         loop, started = asyncio.get_running_loop(), time.monotonic()
         if (ahead := len(self.waiting)) >= limits.MAX_REQUESTS or ahead * self.duration.seconds / share > max_wait:
@@ -66,10 +66,10 @@ class Requests:
             self.engine_time += self.duration.seconds
             self.settle(request, BusyError("the detector stopped, and is being replaced"))
 
-    def settle(self, request: Request, result: Findings | Exception) -> None:
+    def settle(self, request: Request, result: DetectionResult | Exception) -> None:
         if request.answer.done():
             return
-        if isinstance(result, Findings):
+        if isinstance(result, DetectionResult):
             request.answer.set_result(result)
         else:
             request.answer.set_exception(result)

@@ -10,7 +10,7 @@ from sightd.daemon.cameras.camera import Lane
 from sightd.daemon.cameras.messages import Captured
 from sightd.daemon.inference.requests import Request, Requests
 
-_LEAST_MAX_AGE = 2.0
+_MIN_MAX_AGE = 2.0
 _COSTS_OF_SLACK = 2
 
 
@@ -79,7 +79,7 @@ class Scheduler:
         if lane.is_stills:
             return math.inf
         # A camera that lost a frame is first in line, so its next one waits for one inference, which this outlasts.
-        return lane.settings.max_age or max(_LEAST_MAX_AGE, *(_COSTS_OF_SLACK * it.cost for it in self.lanes))
+        return lane.settings.max_age or max(_MIN_MAX_AGE, *(_COSTS_OF_SLACK * it.cost for it in self.lanes))
 
 
 def _age(frame: Captured) -> float:

@@ -7,11 +7,11 @@ Job = tuple[int, Size | None]
 
 # Nobody knows yet how slow this board is, and a new input size must be compiled.
 _FIRST_FRAME_SECONDS = 120.0
-_LEAST_SECONDS = 10.0
+_MIN_SECONDS = 10.0
 _SLOWEST_FACTOR = 10
 
 
-class Patience:
+class AdaptiveTimeout:
     def __init__(self) -> None:
         self.failures = 0
         """Workers lost in a row."""
@@ -39,4 +39,4 @@ class Patience:
 
     def _after(self, slowest: float) -> float:
         """More after each failure, in case it is the board that has become slow."""
-        return max(_LEAST_SECONDS, _SLOWEST_FACTOR * slowest) * (1 + self.failures)
+        return max(_MIN_SECONDS, _SLOWEST_FACTOR * slowest) * (1 + self.failures)

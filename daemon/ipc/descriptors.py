@@ -8,7 +8,7 @@ from sightd.core.records import Frame, FrameFormat
 from sightd.daemon.ipc.shared_memory import SlotMaps
 
 _FORGET = b"forget"
-_LONGEST_NOTE = 16
+_MAX_NOTE = 16
 
 
 class SlotSender:
@@ -46,7 +46,7 @@ class SlotReceiver:
 
     def catch_up(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            while (received := socket.recv_fds(self._pipe, _LONGEST_NOTE, 1))[0]:
+            while (received := socket.recv_fds(self._pipe, _MAX_NOTE, 1))[0]:
                 note, descriptors, *_ = received
                 if note == _FORGET:
                     self._maps = SlotMaps()

@@ -62,7 +62,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Analyse:
-    """Answered by `Findings` or `Failed`."""
+    """Answered by `DetectionResult` or `Failed`."""
 
     model: int
     slot: int

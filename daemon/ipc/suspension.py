@@ -1,4 +1,4 @@
-"""Notices a worker that a signal has stopped, also while it starts or has no frame deadline."""
+"""RetainedTopics a worker that a signal has stopped, also while it starts or has no frame deadline."""
 
 import asyncio
 import contextlib

@@ -3,15 +3,15 @@
 import time
 
 from sightd.daemon.cameras.camera import Lane
-from sightd.plugins.context import CameraVitals
+from sightd.plugins.context import CameraStats
 
 _TURNS_OF_SLACK = 3
 
 
-def camera_vitals(lane: Lane, round_seconds: float) -> CameraVitals:
+def camera_vitals(lane: Lane, round_seconds: float) -> CameraStats:
     """`round_seconds` is how long the engine takes for one frame of each camera."""
     feed = lane.feed
-    return CameraVitals(
+    return CameraStats(
         state=feed.state,
         detecting=lane.detecting,
         problem=_problem(lane, round_seconds),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 SAMPLE_SECONDS = 1.0
 
-_FEWEST_SAMPLES, _MOST_SAMPLES = 10, 600
+_MIN_SAMPLES, _MAX_SAMPLES = 10, 600
 _FRAMES_IN_WINDOW = 10
 # Apart, so that a board at its limit does not flap.
 _BEHIND_FROM, _BEHIND_UNTIL = 0.10, 0.03
@@ -16,7 +16,7 @@ _LOSSY_SAMPLES = 4
 _DURATIONS_KEPT = 5
 
 
-class UsualDuration:
+class RollingMedian:
     """A median of the latest, so that one stall or one compilation does not count."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class RateMeter:
         self.fps = 0.0
         self.is_behind = False
         samples = round(_FRAMES_IN_WINDOW / wanted_fps) if wanted_fps else 0
-        self._samples: deque[_Sample] = deque(maxlen=1 + min(max(samples, _FEWEST_SAMPLES), _MOST_SAMPLES))
+        self._samples: deque[_Sample] = deque(maxlen=1 + min(max(samples, _MIN_SAMPLES), _MAX_SAMPLES))
 
     def sample(self, now: float, analysed: int, lost: int) -> None:
         """Takes the counts since the start, every `SAMPLE_SECONDS`."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from sightd.core.errors import printable
 from sightd.core.messages import Message, message
 from sightd.daemon.cameras.camera import Lane
-from sightd.daemon.inference.client import Engine
+from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.metrics import rates
 from sightd.daemon.systemd import notify
@@ -23,11 +23,11 @@ _SAMPLES_PER_NOTIFICATION = 3
 _SECONDS_BETWEEN_WARNINGS = 3600.0
 _CAMERAS_IN_LINE = 8
 # systemd ignores a notification of more than 4096 bytes, and with it the READY=1 that it may hold.
-_LONGEST_LINE = 1000
+_MAX_LINE = 1000
 
 
 class Status:
-    def __init__(self, scheduler: Scheduler, engine: Callable[[], Engine]) -> None:
+    def __init__(self, scheduler: Scheduler, engine: Callable[[], InferenceClient]) -> None:
         self.reload_problem: str | None = None
         self._scheduler, self._engine = scheduler, engine
         self._last_warning = -math.inf
@@ -63,7 +63,7 @@ class Status:
             _rates(lanes, _CAMERAS_IN_LINE),
         )
         line = " ".join(printable("; ".join(part for part in parts if part), " ").split())
-        notify(*before, f"STATUS={line[:_LONGEST_LINE]}")
+        notify(*before, f"STATUS={line[:_MAX_LINE]}")
 
     async def keep_reporting(self, publish: Callable[[Message], None]) -> None:
         for count in itertools.count(1):

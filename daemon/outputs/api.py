@@ -4,34 +4,34 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from sightd.core.records import Findings, Frame
+from sightd.core.records import DetectionResult, Frame
 from sightd.core.rules import CameraRules
-from sightd.daemon.cameras.manager import Roster
-from sightd.daemon.inference.client import Engine
+from sightd.daemon.cameras.manager import CameraManager
+from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.metrics.health import camera_vitals
 from sightd.daemon.metrics.status import Status
-from sightd.plugins.context import BusyError, RequestOutcome, ServedModel, Vitals
+from sightd.plugins.context import BusyError, ModelInfo, RequestOutcome, Stats
 
 
 @dataclass(frozen=True)
-class Hosting:
+class SupervisorApi:
     scheduler: Scheduler
-    roster: Roster
+    roster: CameraManager
     status: Status
-    engine: Callable[[], Engine]
+    engine: Callable[[], InferenceClient]
     losses: Callable[[], dict[str, int]]
     is_stopping: Callable[[], bool]
     _outcomes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RequestOutcome), 0))
 
     @property
-    def model(self) -> ServedModel:
+    def model(self) -> ModelInfo:
         setup = self.engine().setup
         card, size = setup.card, setup.config.engine.size
         letterboxes = card.preprocessing.resize != "stretch"
-        return ServedModel(card.name, card.labels, size if isinstance(size, tuple) else card.size, letterboxes)
+        return ModelInfo(card.name, card.labels, size if isinstance(size, tuple) else card.size, letterboxes)
 
-    async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> Findings:
+    async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> DetectionResult:
         engine, requests = self.engine(), self.scheduler.requests
         if not engine.loaded.is_set() or engine.setup.card not in engine.cards:
             raise BusyError("the detector is busy: the model is loading")
@@ -48,10 +48,10 @@ class Hosting:
     def camera_rules(self, name: str) -> CameraRules | None:
         return next((lane.feed.camera.rules for lane in self.scheduler.lanes if lane.name == name), None)
 
-    def vitals(self) -> Vitals:
+    def vitals(self) -> Stats:
         engine, lanes, requests = self.engine(), self.scheduler.lanes, self.scheduler.requests
         round_seconds = sum(lane.cost for lane in lanes) + requests.duration.seconds
-        return Vitals(
+        return Stats(
             engine_problem=engine.problem(round_seconds),
             engine_restarts=engine.restarts,
             overloaded=self.status.is_overloaded,

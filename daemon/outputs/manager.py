@@ -11,8 +11,8 @@ from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.records import Frame
-from sightd.daemon.outputs.runner import Outlet
-from sightd.plugins.context import Host
+from sightd.daemon.outputs.runner import OutputRunner
+from sightd.plugins.context import DaemonApi
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ _CLOSE_SECONDS = 5.0
 _HURRIED_CLOSE_SECONDS = 0.8
 
 
-class Outlets:
-    def __init__(self, hello: Callable[[], Message], host: Host) -> None:
+class OutputManager:
+    def __init__(self, hello: Callable[[], Message], host: DaemonApi) -> None:
         self._hello, self._host = hello, host
-        self._serving: list[Outlet] = []
-        self._unclosed: list[Outlet] = []
+        self._serving: list[OutputRunner] = []
+        self._unclosed: list[OutputRunner] = []
 
     def __str__(self) -> str:
         return ", ".join(map(str, self._serving))
@@ -34,7 +34,7 @@ class Outlets:
 
     def open(self, plugins: Iterable[Plugin]) -> None:
         for plugin in plugins:
-            self._unclosed.append(outlet := Outlet(plugin, self._host))
+            self._unclosed.append(outlet := OutputRunner(plugin, self._host))
             outlet.open()
 
     async def start(self) -> None:
@@ -64,7 +64,7 @@ class Outlets:
             # Last come those that cost a running output its place, so that another's failure spares it.
             for blocked in [it for it in plugins if it not in before and not await self._add_beside(it)]:
                 await self._close(it for it in self._serving if it.plugin.name == blocked.name)
-                await self._add(Outlet(blocked, self._host))
+                await self._add(OutputRunner(blocked, self._host))
             yield
         except SightdError:
             await self._restore(before)
@@ -73,7 +73,7 @@ class Outlets:
 
     async def _add_beside(self, plugin: Plugin) -> bool:
         """False if its predecessor is in the way."""
-        outlet = Outlet(plugin, self._host)
+        outlet = OutputRunner(plugin, self._host)
         try:
             await self._add(outlet)
         except SightdError:
@@ -83,7 +83,7 @@ class Outlets:
             return False
         return True
 
-    async def _add(self, outlet: Outlet) -> None:
+    async def _add(self, outlet: OutputRunner) -> None:
         self._unclosed.append(outlet)
         try:
             outlet.open()
@@ -98,18 +98,18 @@ class Outlets:
         for plugin in plugins:
             if all(outlet.plugin != plugin for outlet in self._serving):
                 try:
-                    await self._add(Outlet(plugin, self._host))
+                    await self._add(OutputRunner(plugin, self._host))
                 except SightdError as error:
                     log.error('the output "%s" stays closed until the next reload: %s', plugin.name, error)
 
-    async def _close(self, outlets: Iterable[Outlet], seconds: float = _CLOSE_SECONDS) -> None:
+    async def _close(self, outlets: Iterable[OutputRunner], seconds: float = _CLOSE_SECONDS) -> None:
         closing = list(outlets)
         self._serving = [outlet for outlet in self._serving if outlet not in closing]
         self._unclosed = [outlet for outlet in self._unclosed if outlet not in closing]
         await asyncio.gather(*(outlet.close(seconds) for outlet in closing))
 
 
-def _place_of(outlet: Outlet) -> tuple[str, str]:
+def _place_of(outlet: OutputRunner) -> tuple[str, str]:
     """The same however a path is spelt, and for a port on any address."""
     port = re.fullmatch(r"\w+://.*:(\d+)/?", place := str(outlet))
     return outlet.plugin.name, port[1] if port else os.path.realpath(place)

@@ -11,14 +11,14 @@ from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message
 from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
 
 
-class Outlet:
-    def __init__(self, plugin: Plugin, host: Host) -> None:
+class OutputRunner:
+    def __init__(self, plugin: Plugin, host: DaemonApi) -> None:
         self.plugin, self._name = plugin, plugin.name
         self._is_open = False
         self._failures = 0

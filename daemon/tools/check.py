@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sightd.core.errors import SightdError
-from sightd.daemon.configuration import Setup, read_setup
+from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.video_check import check_recordings
 from sightd.graph.files import load_graph
@@ -17,7 +17,7 @@ from sightd.models.catalogue.entries import CATALOGUE
 
 def check_config(path: Path) -> dict[str, Any]:
     """A summary. A backend is None when its model has yet to be downloaded."""
-    setup = read_setup(path)
+    setup = resolve_config(path)
     check_recordings(setup.config.cameras)
     models = [{"model": card.name, "backend": _check_model(setup, card)} for card in setup.cards]
     return {
@@ -29,7 +29,7 @@ def check_config(path: Path) -> dict[str, Any]:
     }
 
 
-def _check_model(setup: Setup, card: ModelCard) -> str | None:
+def _check_model(setup: ResolvedConfig, card: ModelCard) -> str | None:
     engine = setup.config.engine
     try:
         if card.files or cache.local_files(CATALOGUE[card.name]):

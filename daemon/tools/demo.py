@@ -13,7 +13,7 @@ from sightd.config.schema import Config, EngineSettings, Plugin
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
 from sightd.core.records import Detection, Frame
-from sightd.daemon.configuration import Setup, camera_for
+from sightd.daemon.configuration import ResolvedConfig, camera_for
 from sightd.daemon.signals import stop_on_signals
 from sightd.daemon.supervisor import Supervisor
 from sightd.models.cards.resolve import resolve_card
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _USUAL_PICTURE = "sightd-demo.jpg"
 # A socket's path is short, so a deep temporary folder will not do.
-_LONGEST_TEMPORARY_FOLDER = 70
+_MAX_TEMPORARY_FOLDER = 70
 
 
 @dataclass
@@ -50,11 +50,11 @@ def run_demo(source: str | None, engine: EngineSettings, seconds: float, picture
     """Ends with the source, `seconds` after its first frame, when it fails, or on a signal."""
     camera, card, best = camera_for(BUILT_IN if source is None else source), resolve_card(engine.model), _BestFrame()
     picture = _away_from_input(picture, Path(camera.address))
-    parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMPORARY_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="sightd-", dir=parent) as folder:
         socket = Path(folder, "sightd.sock")
         config = Config(engine, {}, (camera,), (Plugin("socket", SocketOptions(socket)),))
-        summary = asyncio.run(_watch(Supervisor(Setup(config, card), best.offer), socket, seconds))
+        summary = asyncio.run(_watch(Supervisor(ResolvedConfig(config, card), best.offer), socket, seconds))
     if summary.ages_ms:
         summary.picture = best.save(picture)
     elif summary.failure:

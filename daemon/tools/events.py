@@ -12,20 +12,20 @@ from sightd.plugins.outputs.common.paths import HISTORY, SERVICE_STATE, SNAPSHOT
 log = logging.getLogger(__name__)
 
 
-class Kept(NamedTuple):
+class HistoryPaths(NamedTuple):
     history: Path
     pictures: Path
 
 
-def find_kept(named: Path | None) -> Kept:
+def find_history(named: Path | None) -> HistoryPaths:
     """`named` is a configuration or a history. Of the first only two paths are read, so that no secret is needed."""
     if named is None:
         state = _state_in_use()
-        return Kept(state / HISTORY, state / SNAPSHOTS)
+        return HistoryPaths(state / HISTORY, state / SNAPSHOTS)
     if os.path.isdir(named):
         named /= HISTORY
     if not _is_configuration(named):
-        return Kept(named, named.absolute().parent / SNAPSHOTS)
+        return HistoryPaths(named, named.absolute().parent / SNAPSHOTS)
     outputs = _keys(_keys(read_tree(named)).get("outputs"))
     if "history" not in outputs:
         raise SightdError(f'{named} keeps no history; add "history:" under "outputs:"')
@@ -34,7 +34,7 @@ def find_kept(named: Path | None) -> Kept:
     if pictures is None:
         states = [history.parent] if history.parent in _states() else _states()
         pictures = max((it / SNAPSHOTS for it in states), key=_last_written)
-    return Kept(history, pictures)
+    return HistoryPaths(history, pictures)
 
 
 def _is_configuration(path: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sightd.core.errors import ConfigError
-from sightd.daemon.configuration import Setup, read_setup
+from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.tools.own_address import own_address
 from sightd.daemon.tools.request_timing import Timing, time_requests
 from sightd.plugins.outputs.common.detector.options import ServingOptions
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 # A board slows when it is hot or when Frigate decodes beside it, and a network adds its own delays.
 _SLOWDOWN, _MARGIN_MS = 2, 200
 # Frigate's cameras wait so long for a result, and its watchdog restarts a detector after 10 s.
-_CAMERA_WAIT_MS, _LONGEST_TIMEOUT_MS = 5000, 9000
+_CAMERA_WAIT_MS, _MAX_TIMEOUT_MS = 5000, 9000
 _FRIGATE_ROWS = 20
 _KEY_STAND_IN = "YOUR_API_KEY"
 
 
 def advise(path: Path, output: str | None = None) -> dict[str, Any]:
-    setup = read_setup(path)
+    setup = resolve_config(path)
     configured: dict[str, Any] = {it.name: it.options for it in setup.config.outputs}
     name = output or ("deepstack" if "deepstack" in configured and "frigate" not in configured else "frigate")
     if name not in configured:
@@ -36,7 +36,7 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
     options, timing = configured[name], time_requests(setup)
     notes: list[str] = []
     warnings = [*options.vocabulary(setup.card.labels).gaps(name), *_slowness(timing, options, name)]
-    timeout_ms = min(_timeout_ms(timing), _LONGEST_TIMEOUT_MS)
+    timeout_ms = min(_timeout_ms(timing), _MAX_TIMEOUT_MS)
     if name == "frigate":
         detector, pixels = _zmq_detector(options, timeout_ms, notes), options.input_pixel_format
     else:
@@ -112,7 +112,7 @@ def _reachable(address: IPv4Address | IPv6Address, opening: str, notes: list[str
     return str(address) if address.version == 4 else f"[{address}]"
 
 
-def _model(setup: Setup, timing: Timing, options: ServingOptions, pixels: str) -> dict[str, Any]:
+def _model(setup: ResolvedConfig, timing: Timing, options: ServingOptions, pixels: str) -> dict[str, Any]:
     # Frigate stretches a square crop to this size, which only a model that is used to stretching can take.
     width, height = timing.size if setup.card.preprocessing.resize == "stretch" else (max(timing.size),) * 2
     model: dict[str, Any] = {

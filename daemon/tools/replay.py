@@ -11,9 +11,9 @@ from pathlib import Path
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
-from sightd.core.records import Findings, Frame
+from sightd.core.records import DetectionResult, Frame
 from sightd.daemon.cameras.analysis import make_pipeline, network_size
-from sightd.daemon.configuration import Setup, camera_for, read_setup
+from sightd.daemon.configuration import ResolvedConfig, camera_for, resolve_config
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.tools.replay_sources import Moment, drawing_paths, moments_of, replayable_cameras
 from sightd.imaging.drawing import video_writer
@@ -22,7 +22,7 @@ from sightd.imaging.scaler import Scaler
 from sightd.models.cards.card import ModelCard
 from sightd.models.frame_detector import FrameDetector
 from sightd.plugins.pipeline.runner import Continuity, Look, Outcome, drive
-from sightd.plugins.pipeline.scene import Remark, Sighting
+from sightd.plugins.pipeline.scene import DebugNote, Sighting
 from sightd.plugins.pipeline.serialize import explanation_fields, outcome_message
 from sightd.plugins.registry import STAGES
 
@@ -60,7 +60,7 @@ class Replay:
         """Those of all cameras, in the order of their times."""
         stand_in = None if self.choices.source is None else camera_for(self.choices.source)
         # A file that is replaced or left out need not be there.
-        setup = read_setup(self.path, needs_files=not (stand_in or self.choices.cameras), stand_in=stand_in)
+        setup = resolve_config(self.path, needs_files=not (stand_in or self.choices.cameras), stand_in=stand_in)
         cameras = replayable_cameras(setup.config.cameras, self.choices.cameras, stand_in)
         inputs = [Path(it.address) for it in (*setup.config.cameras, *cameras)]
         drawings = drawing_paths(self.choices.draw, cameras, inputs) if self.choices.draw else {}
@@ -75,7 +75,7 @@ class Replay:
                 yield content | {"seq": next(seq)} if "seq" in content else content
 
 
-def _load_models(setup: Setup, cameras: Sequence[Camera]) -> Mapping[str, FrameDetector]:
+def _load_models(setup: ResolvedConfig, cameras: Sequence[Camera]) -> Mapping[str, FrameDetector]:
     cards: list[ModelCard] = []
     loaded: list[FrameDetector] = []
     for card in map(setup.card_of, cameras):
@@ -89,11 +89,13 @@ def _load_models(setup: Setup, cameras: Sequence[Camera]) -> Mapping[str, FrameD
 
 
 class _Player:
-    def __init__(self, setup: Setup, camera: Camera, detector: FrameDetector, tally: Tally, *, explain: bool) -> None:
+    def __init__(
+        self, setup: ResolvedConfig, camera: Camera, detector: FrameDetector, tally: Tally, *, explain: bool
+    ) -> None:
         self._engine, self._camera, self._detector = setup.config.engine, camera, detector
         self._tally, self._explain = tally, explain
         self._pipeline = make_pipeline(camera, Continuity(camera.name, run="replay"), self._stop_at_fault)
-        self._left_out: list[Remark] = []
+        self._left_out: list[DebugNote] = []
 
     def play(self, drawing: Path | None) -> Generator[Message, None, None]:
         """A file that fails takes its camera offline, and the others go on."""
@@ -134,7 +136,7 @@ class _Player:
             content |= explanation_fields(outcome)
         return [content, *outcome.events]
 
-    def _detect(self, frame: Frame, look: Look) -> Findings:
+    def _detect(self, frame: Frame, look: Look) -> DetectionResult:
         decode = self._detector.infer(frame, crop=look.crop)
         findings = decode(look.threshold, look.labels)
         # Decoded apart, so that explaining changes no result.

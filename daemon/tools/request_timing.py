@@ -9,12 +9,12 @@ import numpy as np
 
 from sightd.core.errors import SightdError
 from sightd.core.records import Size
-from sightd.daemon.configuration import Setup
+from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.loading import load_detector
 from sightd.imaging.frames import frame_from_rgb
 from sightd.models.cards.card import ModelCard
 
-_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 15, 3.0
+_MIN_RUNS, _MAX_RUNS, _ENOUGH_SECONDS = 3, 15, 3.0
 _THRESHOLD = 0.4
 
 
@@ -26,7 +26,7 @@ class Timing:
     """In seconds, while every camera has a frame for the engine."""
 
 
-def time_requests(setup: Setup) -> Timing:
+def time_requests(setup: ResolvedConfig) -> Timing:
     measured = [_measure(setup, card) for card in setup.cards]
     size, inference = measured[0]
     wait = 0.0
@@ -37,7 +37,7 @@ def time_requests(setup: Setup) -> Timing:
     return Timing(size, inference, wait)
 
 
-def _measure(setup: Setup, card: ModelCard) -> tuple[Size, float]:
+def _measure(setup: ResolvedConfig, card: ModelCard) -> tuple[Size, float]:
     try:
         detector = load_detector(card, setup.config.engine)
     except SightdError as error:
@@ -46,7 +46,7 @@ def _measure(setup: Setup, card: ModelCard) -> tuple[Size, float]:
     frame = frame_from_rgb(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
     detector.detect(frame, _THRESHOLD)
     times: list[float] = []
-    while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS):
+    while len(times) < _MIN_RUNS or (len(times) < _MAX_RUNS and sum(times) < _ENOUGH_SECONDS):
         started = time.perf_counter()
         detector.detect(frame, _THRESHOLD)
         times.append(time.perf_counter() - started)

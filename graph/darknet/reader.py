@@ -18,7 +18,7 @@ from sightd.graph.weights_file import WeightsFile
 
 _INPUT = "data"
 _BATCH_NORM_EPSILON = 1e-5
-_LARGEST_SCALE_X_Y = 4
+_MAX_SCALE_X_Y = 4
 _ACTIVATIONS: dict[str, ops.Activation | None] = {
     "linear": None,
     "leaky": ops.Leaky(0.1),
@@ -216,8 +216,8 @@ class _Builder:
         new_coords = bool(section.integer("new_coords", 0, 0, 1))
         if self.scales and new_coords != self.new_coords:
             raise section.error("must have the same new_coords as the first [yolo]", "new_coords")
-        if not 0 < (scale_x_y := section.number("scale_x_y", 1)) <= _LARGEST_SCALE_X_Y:
-            raise section.error(f"scale_x_y={scale_x_y} must be above 0 and at most {_LARGEST_SCALE_X_Y}", "scale_x_y")
+        if not 0 < (scale_x_y := section.number("scale_x_y", 1)) <= _MAX_SCALE_X_Y:
+            raise section.error(f"scale_x_y={scale_x_y} must be above 0 and at most {_MAX_SCALE_X_Y}", "scale_x_y")
         if self._channels[previous] != len(mask) * (5 + classes):
             raise section.error(
                 f"{len(mask)} anchors and {classes} classes need filters={len(mask) * (5 + classes)} "

@@ -10,15 +10,15 @@ from sightd.graph.symbolic import AnyOp
 from sightd.graph.weights_file import WeightsFile
 
 _USUAL_VARIANCES = 0.1, 0.1, 0.2, 0.2
-_MOST_PRIOR_VALUES = 32
+_MAX_PRIOR_VALUES = 32
 
 
 def prior_box(layer: Layer, _: WeightsFile) -> AnyOp:
     sizes, larger, ratios = (tuple(map(float, layer.array(key))) for key in (0, 1, 2))
     if not sizes or min(sizes + larger + ratios) <= 0 or len(larger) not in (0, len(sizes)):
         raise layer.error("needs sizes and ratios above 0, and a larger size for each size or for none")
-    if max(len(sizes), len(ratios)) > _MOST_PRIOR_VALUES:
-        raise layer.error(f"has more than the limit of {_MOST_PRIOR_VALUES} sizes or ratios")
+    if max(len(sizes), len(ratios)) > _MAX_PRIOR_VALUES:
+        raise layer.error(f"has more than the limit of {_MAX_PRIOR_VALUES} sizes or ratios")
     width, height = (None if layer.number(key, 0) == UNSET else layer.count(key, "picture size") for key in (9, 10))
     across, down = (None if (step := layer.real(key, UNSET)) == UNSET else step for key in (11, 12))
     if 0 in (across, down):

@@ -16,7 +16,7 @@ from sightd.graph.symbolic import AnyOp, Composite
 from sightd.graph.weights_file import WeightsFile
 
 YOLO_OUTPUT, _SSD_OUTPUT = _DECODERS = "Yolov3DetectionOutput", "DetectionOutput"
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 # In a feature mask, the bits that turn off fp16 arithmetic and fp16 storage.
 _FP16_FEATURES = 0b11
 
@@ -84,7 +84,7 @@ def _check_supported(layers: list[Layer], path: Path) -> None:
         except UnsupportedError as form:
             missing.setdefault(f"{layer.kind} {form}", layer)
     if missing:
-        lines = [f"{layer.place}: unsupported layer: {what}" for what, layer in list(missing.items())[:_MOST_LISTED]]
+        lines = [f"{layer.place}: unsupported layer: {what}" for what, layer in list(missing.items())[:_MAX_LISTED]]
         raise ModelError("\n".join([*lines, f"sightd runs {', '.join(sorted([*LAYER_TYPES, *_DECODERS]))}"]))
 
 

@@ -13,8 +13,8 @@ from sightd.core.records import Size
 from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.defaults import CONVENTIONS, USUAL_SIZE, Convention
-from sightd.models.autodetect.features import Traits, traits_of
+from sightd.models.autodetect.defaults import CONVENTIONS, USUAL_SIZE, HeadDefaults
+from sightd.models.autodetect.features import GraphFeatures, traits_of
 from sightd.models.autodetect.head import recognise_head
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.labels import read_labels
@@ -29,7 +29,7 @@ _BACKGROUND_NAMES = ("background", "???")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stated:
+class CardFields:
     """What a card says. The mappings hold only the keys that it has."""
 
     size: Size | None = None
@@ -45,12 +45,12 @@ def find_head(files: ModelFiles, graph: Graph, size: Size | None, *, has_anchors
     return _recognise(files, _traits(graph, size), has_anchors)
 
 
-def complete_card(files: ModelFiles, graph: Graph, name: str, stated: Stated) -> ModelCard:
+def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields) -> ModelCard:
     assumed: list[str] = []
     traits = _traits(graph, stated.size)
     head = stated.head or _recognise(files, traits, "anchors" in stated.head_options)
     # Of a plugin's head nothing is known, so it gets darknet's pictures.
-    darknet = Convention(head, Preprocessing(resize="letterbox" if graph.letterbox else "stretch"))
+    darknet = HeadDefaults(head, Preprocessing(resize="letterbox" if graph.letterbox else "stretch"))
     usual = CONVENTIONS[head](traits) if head in CONVENTIONS else darknet
     if not (stated.size or graph.declared_size):
         with contextlib.suppress(ModelError):
@@ -106,7 +106,7 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: Stated) ->
     )
 
 
-def _traits(graph: Graph, size: Size | None) -> Traits:
+def _traits(graph: Graph, size: Size | None) -> GraphFeatures:
     try:
         return traits_of(with_size(graph, size or graph.declared_size or USUAL_SIZE))
     except ModelError as error:
@@ -115,7 +115,7 @@ def _traits(graph: Graph, size: Size | None) -> Traits:
         raise ModelError(f'{error}; the graph states no size, so it needs a card that states "size"', "size") from None
 
 
-def _recognise(files: ModelFiles, traits: Traits, has_anchors: bool) -> str:
+def _recognise(files: ModelFiles, traits: GraphFeatures, has_anchors: bool) -> str:
     try:
         return recognise_head(traits, has_anchors=has_anchors)
     except ModelError as error:
@@ -123,7 +123,7 @@ def _recognise(files: ModelFiles, traits: Traits, has_anchors: bool) -> str:
 
 
 def _preprocessing(
-    graph: Graph, stated: Mapping[str, Any] | None, usual: Convention, plain: Preprocessing, assumed: list[str]
+    graph: Graph, stated: Mapping[str, Any] | None, usual: HeadDefaults, plain: Preprocessing, assumed: list[str]
 ) -> Preprocessing:
     """A card may leave `plain` unsaid without a warning."""
     result = usual.preprocessing
@@ -145,7 +145,7 @@ def _numbers(values: tuple[float, ...]) -> str:
     return f"{values[0]:g}" if len(values) == 1 else f"[{', '.join(f'{value:g}' for value in values)}]"
 
 
-def _usual_anchors(files: ModelFiles, traits: Traits, usual: Convention) -> tuple[str, object]:
+def _usual_anchors(files: ModelFiles, traits: GraphFeatures, usual: HeadDefaults) -> tuple[str, object]:
     choices, count = usual.anchors or {}, len(traits.blobs)
     if count not in choices:
         expected = " and ".join(f"{whose} has {outputs}" for outputs, (whose, _) in choices.items())
@@ -163,7 +163,7 @@ def _labels_beside(files: ModelFiles, head: str) -> Path | None:
     return next(filter(os.path.exists, names), None)
 
 
-def _usual_labels(files: ModelFiles, classes: int, usual: Convention, assumed: list[str]) -> tuple[str, ...]:
+def _usual_labels(files: ModelFiles, classes: int, usual: HeadDefaults, assumed: list[str]) -> tuple[str, ...]:
     data_set, labels = usual.labels
     if classes == len(labels):
         assumed.append(f"{data_set}'s {classes} labels")

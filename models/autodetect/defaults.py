@@ -8,7 +8,7 @@ from sightd.core.errors import ModelError
 from sightd.core.records import Size
 from sightd.graph.model import YoloScale
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.features import Traits
+from sightd.models.autodetect.features import GraphFeatures
 from sightd.models.cards.labels import COCO_LABELS, VOC_LABELS
 from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, Anchors
 from sightd.plugins.heads.checks import listed
@@ -28,7 +28,7 @@ _CAFFE_CROP = (227, 227)
 
 
 @dataclass(frozen=True)
-class Convention:
+class HeadDefaults:
     title: str
     preprocessing: Preprocessing = Preprocessing()  # noqa: RUF009
     options: Mapping[str, object] = field(default_factory=dict)
@@ -40,13 +40,13 @@ class Convention:
     """The data set that it is usually trained on."""
 
 
-def _yolov3(traits: Traits) -> Convention:
+def _yolov3(traits: GraphFeatures) -> HeadDefaults:
     graph, blobs = traits.graph, coarsest_first(traits.blobs)
     preprocessing = Preprocessing(resize="letterbox" if graph.letterbox else "stretch")
     stated = {scale.tensor: scale for scale in graph.yolo.scales} if graph.yolo else {}
     if not graph.yolo or any(blob.name not in stated or len(blob.shape) != 3 for blob in blobs):
         usual = {3: ("YOLOv3", YOLOV3_ANCHORS), 2: ("YOLOv3-tiny", YOLOV3_TINY_ANCHORS)}
-        return Convention("YOLOv3", preprocessing, anchors=usual)
+        return HeadDefaults("YOLOv3", preprocessing, anchors=usual)
 
     anchors, reaches, new_coords = [], [], graph.yolo.new_coords
     for blob in blobs:
@@ -58,7 +58,7 @@ def _yolov3(traits: Traits) -> Convention:
         new_coords |= folded == 2
     scale_x_y = tuple(reaches[:1] if len(set(reaches)) == 1 else reaches)
     options = {"anchors": tuple(anchors), "scale_x_y": scale_x_y, "new_coords": new_coords}
-    return Convention("YOLOv3", preprocessing, options)
+    return HeadDefaults("YOLOv3", preprocessing, options)
 
 
 def _folded_scale_x_y(scale: YoloScale, stride: float, *, squashed: bool) -> float:
@@ -69,56 +69,56 @@ def _folded_scale_x_y(scale: YoloScale, stride: float, *, squashed: bool) -> flo
     return ratio if 1 < ratio < 2 or (ratio == 2 and squashed) else 1
 
 
-def _yolov5(traits: Traits) -> Convention:
+def _yolov5(traits: GraphFeatures) -> HeadDefaults:
     if not is_decoded(traits.blobs):
         options = {"logits": not traits.sigmoid_widths}
-        return Convention("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: ("YOLOv5", YOLOV3_ANCHORS)})
+        return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: ("YOLOv5", YOLOV3_ANCHORS)})
     if not traits.decodes_boxes:
         raise ModelError(
             f"the YOLOv5 head takes one matrix only if the graph has decoded it, and {listed(traits.blobs)} is raw; "
             'state another "head", or as "outputs" the blob of each stride',
             "head",
         )
-    return Convention("YOLOv5", ULTRALYTICS_INPUT)
+    return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT)
 
 
-def _yolov8(traits: Traits) -> Convention:
-    return Convention("YOLOv8", ULTRALYTICS_INPUT, {"decoded": traits.decodes_boxes})
+def _yolov8(traits: GraphFeatures) -> HeadDefaults:
+    return HeadDefaults("YOLOv8", ULTRALYTICS_INPUT, {"decoded": traits.decodes_boxes})
 
 
-def _yolox(traits: Traits) -> Convention:
+def _yolox(traits: GraphFeatures) -> HeadDefaults:
     options = {"decoded": traits.decodes_boxes, "logits": not traits.sigmoid_widths}
     # YOLOX starts by folding each 2x2 pixels into channels. YOLOv6 does not, and wants other pictures.
     is_yolox = traits.stem_channels == 4 * traits.graph.channels
-    return Convention("YOLOX", YOLOX_INPUT if is_yolox else ULTRALYTICS_INPUT, options)
+    return HeadDefaults("YOLOX", YOLOX_INPUT if is_yolox else ULTRALYTICS_INPUT, options)
 
 
-def _nanodet(traits: Traits) -> Convention:
+def _nanodet(traits: GraphFeatures) -> HeadDefaults:
     options: dict[str, object] = {"logits": not traits.sigmoid_widths}
     if len(traits.tail_widths) == len(traits.sigmoid_widths) == 1:
         bins, spare = divmod(max(traits.tail_widths) - max(traits.sigmoid_widths), 4)
         if bins > 1 and not spare:
             options["bins"] = bins
-    return Convention("NanoDet", NANODET_INPUT, options)
+    return HeadDefaults("NanoDet", NANODET_INPUT, options)
 
 
-def _fastestdet(traits: Traits) -> Convention:
-    return Convention("FastestDet", FASTESTDET_INPUT, size=(352, 352))
+def _fastestdet(traits: GraphFeatures) -> HeadDefaults:
+    return HeadDefaults("FastestDet", FASTESTDET_INPUT, size=(352, 352))
 
 
-def _ssd(traits: Traits) -> Convention:
+def _ssd(traits: GraphFeatures) -> HeadDefaults:
     ssd = traits.graph.ssd
     options = {"variances": tuple(ssd.variances), "classes_first": ssd.classes is None} if ssd else {}
-    return Convention("SSD", _MOBILENET_SSD_INPUT, options, (300, 300), labels=("Pascal VOC", VOC_LABELS))
+    return HeadDefaults("SSD", _MOBILENET_SSD_INPUT, options, (300, 300), labels=("Pascal VOC", VOC_LABELS))
 
 
-def _classifier(traits: Traits) -> Convention:
+def _classifier(traits: GraphFeatures) -> HeadDefaults:
     preprocessing = _CAFFE_INPUT if traits.graph.declared_size == _CAFFE_CROP else _TORCHVISION_INPUT
     options = {"logits": not (traits.has_softmax or traits.sigmoid_widths)}
-    return Convention("classifier", preprocessing, options, (224, 224), labels=("", ()))
+    return HeadDefaults("classifier", preprocessing, options, (224, 224), labels=("", ()))
 
 
-CONVENTIONS: dict[str, Callable[[Traits], Convention]] = {
+CONVENTIONS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
     "classifier": _classifier,
     "fastestdet": _fastestdet,
     "nanodet": _nanodet,

@@ -9,7 +9,7 @@ from sightd.plugins.protocols import Blob
 
 
 @dataclass(frozen=True)
-class Traits:
+class GraphFeatures:
     """The tail is the last convolution on each path to an output, and all that follows it."""
 
     graph: SizedGraph
@@ -30,7 +30,7 @@ def output_blobs(graph: SizedGraph) -> list[Blob]:
     return [Blob(name, graph.shapes[name], graph.channel_axis(name)) for name in graph.outputs]
 
 
-def traits_of(graph: SizedGraph) -> Traits:
+def traits_of(graph: SizedGraph) -> GraphFeatures:
     convolutions = {node.output: op for node, op in graph.convolutions()}
     tail, wanted = [], set(graph.outputs)
     for node in reversed(graph.nodes):
@@ -39,7 +39,7 @@ def traits_of(graph: SizedGraph) -> Traits:
             wanted.update(() if node.output in convolutions else node.inputs)
     constants = [graph.shapes[node.output] for node in tail if isinstance(node.op, ops.Constant)]
     is_matrix = [len(graph.shapes[name]) for name in graph.outputs] == [2]
-    return Traits(
+    return GraphFeatures(
         graph=graph,
         blobs=output_blobs(graph),
         stem_channels=next((op.in_channels for op in convolutions.values()), graph.channels),

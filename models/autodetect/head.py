@@ -1,7 +1,7 @@
 """Tells from a graph's traits which head decodes it."""
 
 from sightd.core.errors import ModelError
-from sightd.models.autodetect.features import Traits
+from sightd.models.autodetect.features import GraphFeatures
 from sightd.plugins.heads.checks import listed
 from sightd.plugins.heads.classifier import is_one_vector
 from sightd.plugins.heads.nanodet import stride_pairs
@@ -14,7 +14,7 @@ _YOLOV8_BOX_FIELDS = 64
 _USUAL_ANCHORS_A_CELL = 3
 
 
-def recognise_head(traits: Traits, *, has_anchors: bool) -> str:
+def recognise_head(traits: GraphFeatures, *, has_anchors: bool) -> str:
     """`has_anchors` is whether a card states some, which only two heads take."""
     graph, blobs = traits.graph, traits.blobs
     if graph.yolo and {scale.tensor for scale in graph.yolo.scales} >= set(graph.outputs):
@@ -28,7 +28,7 @@ def recognise_head(traits: Traits, *, has_anchors: bool) -> str:
     )
 
 
-def _anchored_head(traits: Traits) -> str | None:
+def _anchored_head(traits: GraphFeatures) -> str | None:
     if all(map(is_list_of_cells, traits.blobs)):
         return "yolov5"
     if all(len(blob.shape) == 3 for blob in traits.blobs):
@@ -37,7 +37,7 @@ def _anchored_head(traits: Traits) -> str | None:
     return None
 
 
-def _anchorless_head(traits: Traits) -> str | None:
+def _anchorless_head(traits: GraphFeatures) -> str | None:
     blobs, size = traits.blobs, traits.graph.size
     if traits.graph.ssd and len(blobs) == 3:
         return "ssd"
@@ -56,7 +56,7 @@ def _anchorless_head(traits: Traits) -> str | None:
     return None
 
 
-def _raw_head(traits: Traits, fields: int) -> str | None:
+def _raw_head(traits: GraphFeatures, fields: int) -> str | None:
     """By the convolutions whose channels are joined into the fields of a box."""
     widths = traits.tail_widths
     if widths == {4, 1, fields - BOX_FIELDS}:
@@ -68,7 +68,7 @@ def _raw_head(traits: Traits, fields: int) -> str | None:
     return None
 
 
-def _decoded_head(traits: Traits, fields: int, fields_first: bool) -> str | None:
+def _decoded_head(traits: GraphFeatures, fields: int, fields_first: bool) -> str | None:
     """A convolution of width 1 is an objectness, or the sum over bins. Poses and masks leave fields unexplained."""
     widths = traits.tail_widths
     if fields_first:

@@ -13,7 +13,7 @@ from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.sniff import check_is_weights
 from sightd.imaging.letterbox import Resize
 from sightd.imaging.preprocessing import Colour, Preprocessing
-from sightd.models.autodetect.complete import Stated, complete_card, find_head
+from sightd.models.autodetect.complete import CardFields, complete_card, find_head
 from sightd.models.autodetect.defaults import CONVENTIONS
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.labels import COCO_LABELS, read_labels
@@ -75,7 +75,7 @@ def read_card(path: Path) -> ModelCard:
     document.raise_problems()
 
     preprocessing = {it.name: getattr(keys, it.name) for it in fields(Preprocessing)}
-    stated = Stated(
+    stated = CardFields(
         size=keys.size,
         preprocessing={key: value for key, value in preprocessing.items() if value is not None},
         labels=labels,

@@ -9,7 +9,7 @@ from sightd.core.files import StrPath, as_path, read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
-from sightd.models.autodetect.complete import Stated, complete_card
+from sightd.models.autodetect.complete import CardFields, complete_card
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
@@ -53,7 +53,7 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
 
         return read_export(metadata, files.graph if files else None)
     if files:
-        return complete_card(files, load_graph(files.graph, None), files.graph.stem, Stated())
+        return complete_card(files, load_graph(files.graph, None), files.graph.stem, CardFields())
     if path.suffix.lower() in (".yaml", ".yml"):
         from sightd.models.cards.reader import read_card
 

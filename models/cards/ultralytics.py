@@ -10,7 +10,7 @@ from sightd.core.errors import ModelError, excerpt
 from sightd.core.records import Size
 from sightd.graph.files import load_graph, weights_beside
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.complete import Stated, complete_card
+from sightd.models.autodetect.complete import CardFields, complete_card
 from sightd.models.autodetect.defaults import ULTRALYTICS_INPUT
 from sightd.models.cards.card import ModelCard, ModelFiles
 
@@ -28,7 +28,7 @@ def read_export(path: Path, graph_path: Path | None) -> ModelCard:
     graph_path = graph_path or _only_graph(path.parent)
     graph = load_graph(graph_path, None)
     colour = {"colour": "grey"} if graph.channels == 1 else {}
-    stated = Stated(size=size, preprocessing=asdict(preprocessing) | colour, labels=labels, head=head)
+    stated = CardFields(size=size, preprocessing=asdict(preprocessing) | colour, labels=labels, head=head)
     name = Path(os.path.abspath(path.parent)).name.removesuffix("_ncnn_model") or graph_path.stem
     try:
         return complete_card(ModelFiles(graph_path, weights_beside(graph_path)), graph, name, stated)

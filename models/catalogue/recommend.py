@@ -7,7 +7,7 @@ from sightd.models.cards.resolve import STARTER
 from sightd.models.catalogue.cache import local_files
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.catalogue.ratings import RATINGS, Rating
-from sightd.models.tools.inspection import open_subject, time_network
+from sightd.models.tools.inspection import open_model, time_network
 
 # Decoding, resizing and the rest of the machine need the other part.
 ENGINE_SHARE = 0.7
@@ -29,7 +29,7 @@ class Estimate:
 
 def time_starter() -> tuple[float, str]:
     """A frame's milliseconds, and the backend."""
-    timing = time_network(open_subject(STARTER, None), "auto", compile_options(), _TIMED_FRAMES)
+    timing = time_network(open_model(STARTER, None), "auto", compile_options(), _TIMED_FRAMES)
     return timing["median_ms"], timing["backend"]
 
 

@@ -12,13 +12,13 @@ from sightd.core import limits
 from sightd.core.overlap import iou
 from sightd.core.records import Detection
 from sightd.models.evaluation.categories import plain_name
-from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
+from sightd.models.evaluation.method import CLASSES_KEPT, MIN_SCORE
 
 Unsuppressed = Callable[[str], Sequence[Detection]]
 """The present run's best boxes of a label before suppression, best first."""
 
 # An error in pixels does not shrink with a box that the picture's edge has cut.
-_LEAST_SIDE = 32
+_MIN_SIDE = 32
 # A box that is cut to less than this is about to be dropped for having no area.
 _SLIVER = 0.1
 # Some heads report only each cell's best class. With a weak box, that is often a toss-up.
@@ -73,12 +73,12 @@ class Comparison:
         return abs(old.score - new.score) <= self.tolerance + _ROUNDING
 
     def _same_place(self, old: Detection, new: Detection) -> bool:
-        allowance = self.tolerance * max(*_sides(old), _LEAST_SIDE) + _ROUNDING
+        allowance = self.tolerance * max(*_sides(old), _MIN_SIDE) + _ROUNDING
         return all(abs(before - after) <= allowance for before, after in zip(old.box, new.box, strict=True))
 
     def _is_marginal(self, one: Detection, others: Sequence[Detection], spare: Sequence[Detection]) -> bool:
         """Whether the run that gave `others` may just have missed it. `spare` are those of them with no twin."""
-        most, threshold = (CLASSES_KEPT, 0.0) if self.classifies else (limits.MAX_DETECTIONS, LEAST_SCORE)
+        most, threshold = (CLASSES_KEPT, 0.0) if self.classifies else (limits.MAX_DETECTIONS, MIN_SCORE)
         cut = min(other.score for other in others) if len(others) >= most else threshold
         if not self.tolerance:
             return False

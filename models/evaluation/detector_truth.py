@@ -15,7 +15,7 @@ from sightd.models.evaluation.categories import pair_names
 
 log = logging.getLogger(__name__)
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 class DetectorTruth:
@@ -64,5 +64,5 @@ class DetectorTruth:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(excerpt, names[:_MOST_NAMED])) + more
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(map(excerpt, names[:_MAX_NAMED])) + more

@@ -1,6 +1,6 @@
 """The fixed settings and the limits of an evaluation. Imports nothing, so that `--help` can quote them."""
 
-LEAST_SCORE = 0.01
+MIN_SCORE = 0.01
 """A detector's threshold. A classifier has none."""
 CLASSES_KEPT = 5
 """Of a classifier's results for each picture."""

@@ -12,7 +12,7 @@ from sightd.core.records import Bytes, Size
 from sightd.imaging.pictures import list_pictures, read_picture
 from sightd.models.evaluation.method import MAX_PICTURES
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -67,5 +67,5 @@ def check_count(count: int, place: Path) -> None:
 
 def one_a_line(problems: Iterable[str]) -> str:
     lines = [f"\n  {printable(problem)}" for problem in problems]
-    more = f"\n  and {len(lines) - _MOST_NAMED:,} more" if len(lines) > _MOST_NAMED else ""
-    return "".join(lines[:_MOST_NAMED]) + more
+    more = f"\n  and {len(lines) - _MAX_NAMED:,} more" if len(lines) > _MAX_NAMED else ""
+    return "".join(lines[:_MAX_NAMED]) + more

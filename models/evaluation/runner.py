@@ -15,7 +15,7 @@ from sightd.models.cards.card import ModelCard
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.evaluation.categories import plain_name
-from sightd.models.evaluation.method import CLASSES_KEPT, LEAST_SCORE
+from sightd.models.evaluation.method import CLASSES_KEPT, MIN_SCORE
 from sightd.models.evaluation.pictures import Picture, one_a_line
 from sightd.models.evaluation.record import Conditions, Outcome
 from sightd.models.frame_detector import FrameDetector, SizeChoice
@@ -45,7 +45,7 @@ class Runner:
 
     def run(self, pictures: Sequence[Picture]) -> dict[str, Outcome]:
         """Every picture, or none: a score of the readable ones would pass for that of the whole set."""
-        threshold, most = (0.0, CLASSES_KEPT) if classifies(self._card) else (LEAST_SCORE, None)
+        threshold, most = (0.0, CLASSES_KEPT) if classifies(self._card) else (MIN_SCORE, None)
         outcomes, problems, invalid_boxes = {}, [], 0
         with tqdm(pictures, desc=self._card.name, unit=" pictures", disable=None) as progress:
             for picture in progress:
@@ -71,4 +71,4 @@ class Runner:
     def unsuppressed(self, picture: Picture, label: str) -> list[Detection]:
         """Runs the picture again, and lets one label's boxes overlap."""
         labels = {known for known in self._card.labels if plain_name(known) == plain_name(label)}
-        return self._detector.detect(frame_from_rgb(picture.read()), LEAST_SCORE, labels, nms_iou=1).detections
+        return self._detector.detect(frame_from_rgb(picture.read()), MIN_SCORE, labels, nms_iou=1).detections

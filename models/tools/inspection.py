@@ -34,7 +34,7 @@ _WARM_UP_RUNS = 2
 
 
 @dataclass(frozen=True)
-class Subject:
+class InspectedModel:
     graph: SizedGraph
     graph_path: Path
     weights_path: Path | None
@@ -44,13 +44,13 @@ class Subject:
         return self.graph if self.weights_path else with_size(with_seeded_weights(self.graph), self.graph.size)
 
 
-def open_subject(model: str, size: Size | None) -> Subject:
+def open_model(model: str, size: Size | None) -> InspectedModel:
     """Weights are checked if they are here, but never downloaded."""
     files = bare_files(model)
     return _open(model, None if files and not export_metadata(files.graph) else resolve_card(model), size)
 
 
-def _open(model: str, card: ModelCard | None, size: Size | None) -> Subject:
+def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedModel:
     files = card.files or cache.local_files(CATALOGUE[card.name]) if card else bare_files(model)
     if files:
         graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
@@ -62,7 +62,7 @@ def _open(model: str, card: ModelCard | None, size: Size | None) -> Subject:
     size = size or (card.size if card else graph.declared_size)
     if size is None:
         log.warning("%s states no input size; assuming %dx%d", graph_path.name, *USUAL_SIZE)
-    return Subject(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
+    return InspectedModel(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
 
 
 def describe(model: str, size: Size | None) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
 
 
 def time_network(
-    subject: Subject, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
+    subject: InspectedModel, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
 ) -> dict[str, Any]:
     graph = subject.runnable()
     if subject.weights_path is None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from sightd.core import limits
 from sightd.core.messages import Message
-from sightd.core.records import Box, Findings, Frame, Rectangle, Size
+from sightd.core.records import Box, DetectionResult, Frame, Rectangle, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import Looks, Remark, Scene, Sighting
+from sightd.plugins.pipeline.scene import DebugNote, Looks, Scene, Sighting
 from sightd.plugins.protocols import Stage
 
 StageMaker = Callable[[CameraRules], Stage]
@@ -34,7 +34,7 @@ class Outcome:
     invalid_boxes: int
 
 
-Steps = Generator[Look, Findings | None, Outcome]
+Steps = Generator[Look, DetectionResult | None, Outcome]
 
 
 class Continuity:
@@ -79,7 +79,7 @@ class Pipeline:
         if scene.must_look:
             scene.skipped = False
         if not scene.skipped:
-            self._findings = (yield Look(self._least_score, self.rules.labels)) or Findings([])
+            self._findings = (yield Look(self._least_score, self.rules.labels)) or DetectionResult([])
         scene.sightings = self._sightings(self._findings)
         book.begin_frame(number, time, wall_time)
         for name, stage in self._stages:
@@ -100,13 +100,13 @@ class Pipeline:
             self._restart()
         return self.continuity.events.end_all(reason, wall_time)
 
-    def why_left_out(self, sighting: Sighting) -> Remark:
+    def why_left_out(self, sighting: Sighting) -> DebugNote:
         """For a box that the detector was not even asked for."""
         if (labels := self.rules.labels) and sighting.label not in labels:
-            return Remark("labels", f"{sighting.label} is not among {', '.join(labels)}", sighting)
+            return DebugNote("labels", f"{sighting.label} is not among {', '.join(labels)}", sighting)
         if sighting.score < self.rules.threshold_for(sighting.label):
-            return Remark("threshold", self._too_weak(sighting), sighting)
-        return Remark("limit", f"a frame has at most {limits.MAX_DETECTIONS} boxes", sighting)
+            return DebugNote("threshold", self._too_weak(sighting), sighting)
+        return DebugNote("limit", f"a frame has at most {limits.MAX_DETECTIONS} boxes", sighting)
 
     def _too_weak(self, sighting: Sighting) -> str:
         # Rounded down, so that it never seems to equal the threshold.
@@ -120,10 +120,10 @@ class Pipeline:
                 self._stages.append((name, make(self.rules)))
         floors = (getattr(stage, "least_score", 1.0) for _, stage in self._stages)
         self._least_score = min([self.rules.lowest_threshold, *floors])
-        self._size, self._findings, self._look_again = None, Findings([]), True
+        self._size, self._findings, self._look_again = None, DetectionResult([]), True
         self._last_boxes = []
 
-    def _take_looks(self, looks: Looks, crops: list[Rectangle]) -> Generator[Look, Findings | None, None]:
+    def _take_looks(self, looks: Looks, crops: list[Rectangle]) -> Generator[Look, DetectionResult | None, None]:
         found: list[Sighting] | None = None
         with contextlib.suppress(StopIteration):
             while True:
@@ -132,7 +132,7 @@ class Pipeline:
                 found = None if findings is None else self._sightings(findings)
                 crops += [] if findings is None else [crop]
 
-    def _sightings(self, findings: Findings) -> list[Sighting]:
+    def _sightings(self, findings: DetectionResult) -> list[Sighting]:
         threshold_for = self.rules.threshold_for
         return [
             # In the detector's own precision, where a score that equals the threshold passes.
@@ -150,7 +150,7 @@ class Pipeline:
             self._on_fault(stage, cause)
 
 
-def drive(steps: Steps, detect: Callable[[Look], Findings | None]) -> Outcome:
+def drive(steps: Steps, detect: Callable[[Look], DetectionResult | None]) -> Outcome:
     """For a detector in this process."""
     answer = None
     while True:

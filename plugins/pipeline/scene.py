@@ -46,7 +46,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Remark:
+class DebugNote:
     """A decision and its numbers, for `sightd replay --explain`."""
 
     rule: str
@@ -81,8 +81,8 @@ class Scene:
     sightings: list[Sighting] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     """Every live track, hidden and unconfirmed ones too. The events of one that is left out end."""
-    rejected: list[Remark] = field(default_factory=list)
-    remarks: list[Remark] = field(default_factory=list)
+    rejected: list[DebugNote] = field(default_factory=list)
+    remarks: list[DebugNote] = field(default_factory=list)
 
     @property
     def size(self) -> Size:
@@ -91,7 +91,7 @@ class Scene:
     def reject(self, sighting: Sighting, rule: str, reason: str) -> None:
         """Takes it out of `sightings`. A loop over that list may go on."""
         self.sightings = [other for other in self.sightings if other is not sighting]
-        self.rejected.append(Remark(rule, reason, sighting))
+        self.rejected.append(DebugNote(rule, reason, sighting))
 
     def remark(self, rule: str, reason: str, sighting: Sighting | None = None) -> None:
-        self.remarks.append(Remark(rule, reason, sighting))
+        self.remarks.append(DebugNote(rule, reason, sighting))

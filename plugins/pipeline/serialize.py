@@ -1,16 +1,16 @@
 """What a pipeline made of a frame, as messages."""
 
 from sightd.core.messages import Message, box_field, detections_message
-from sightd.core.records import Detection, Findings
+from sightd.core.records import Detection, DetectionResult
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.runner import Outcome
-from sightd.plugins.pipeline.scene import Remark, Sighting
+from sightd.plugins.pipeline.scene import DebugNote, Sighting
 
 
 def outcome_message(outcome: Outcome, rules: CameraRules, *, seq: int, frame: int, time: float, age: float) -> Message:
     scene = outcome.scene
     found = [Detection(it.label, int(it.class_id), float(it.score), it.box) for it in scene.sightings]
-    findings = Findings(found, outcome.invalid_boxes)
+    findings = DetectionResult(found, outcome.invalid_boxes)
     content = detections_message(
         camera=rules.name, seq=seq, frame=frame, time=time, age=age, size=scene.size, findings=findings
     )
@@ -45,7 +45,7 @@ def _marks(sighting: Sighting) -> Message:
     }
 
 
-def _remark_fields(remark: Remark) -> Message:
+def _remark_fields(remark: DebugNote) -> Message:
     about = remark.sighting
     box = {"label": about.label, "score": round(float(about.score), 4), "box": box_field(about.box)} if about else {}
     return {**box, "rule": remark.rule, "reason": remark.reason}

@@ -9,7 +9,7 @@ from typing import ClassVar
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
-_LONGEST_WAIT = 10.0
+_MAX_WAIT = 10.0
 """Seconds. A longer gap between two frames is left out, as it would pass for a camera that has stalled."""
 
 
@@ -27,7 +27,7 @@ class VideoSource:
         start = None
         while True:
             length = 0.0
-            for timed in read_video(self._path, _LONGEST_WAIT):
+            for timed in read_video(self._path, _MAX_WAIT):
                 now = time.monotonic()
                 # After a stall, play on from here and do not race to catch up.
                 if start is None or now > start + timed.offset + 1:

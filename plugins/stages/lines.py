@@ -11,15 +11,15 @@ from sightd.core.records import Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Track
 from sightd.plugins.stages import moved
-from sightd.plugins.stages.regions.anchor import JITTER, Footing
-from sightd.plugins.stages.regions.crossing import SWING, Approach, Tripwire
-from sightd.plugins.stages.regions.stitching import Trail
+from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
+from sightd.plugins.stages.regions.crossing import SWING, CrossingState, Tripwire
+from sightd.plugins.stages.regions.stitching import TrackStitcher
 
 _LOST_SECONDS = 1.0
 """An object that has been out of sight for this long will not be seen to go any farther."""
 _HELD_BACK_SECONDS = 10.0
 """How long a track is remembered that `moved` holds back, since nothing tells when such a one goes."""
-_MOST_UNTOLD = 64
+_MAX_UNTOLD = 64
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class LinesOptions:
 
 
 @dataclass(slots=True)
-class _Walker:
-    trail: Trail
-    footing: Footing
-    approaches: list[Approach]
+class _TrackLineState:
+    trail: TrackStitcher
+    footing: AnchorEstimator
+    approaches: list[CrossingState]
     held_back: bool = False
     is_new: bool = True
     untold: list[tuple[Tripwire, int]] = field(default_factory=list)
@@ -46,7 +46,7 @@ class LinesStage:
         self._margin = options.margin
         self._wires = [Tripwire(name, line) for name, line in camera.lines.items()]
         self._anchors = tuple({wire.anchor for wire in self._wires})
-        self._walkers: dict[int, _Walker] = {}
+        self._walkers: dict[int, _TrackLineState] = {}
 
     def process(self, scene: Scene) -> None:
         if not self._wires:
@@ -77,16 +77,18 @@ class LinesStage:
             elif scene.time - walker.trail.last.last_seen <= _HELD_BACK_SECONDS:
                 self._walkers[walker.trail.last.id] = walker
 
-    def _forget_sides(self, walkers: dict[int, _Walker], scene: Scene) -> None:
+    def _forget_sides(self, walkers: dict[int, _TrackLineState], scene: Scene) -> None:
         """A track that ends here keeps its side, as it may be owed a crossing from before."""
         going_on = {it.id for it in scene.tracks}
         for number, walker in walkers.items():
             if walker.held_back or number in going_on:
-                walker.approaches = [Approach(wire) for wire in self._wires]
+                walker.approaches = [CrossingState(wire) for wire in self._wires]
 
-    def _follow(self, walker: _Walker | None, track: Track, time: float, size: Size) -> _Walker:
+    def _follow(self, walker: _TrackLineState | None, track: Track, time: float, size: Size) -> _TrackLineState:
         is_news = walker is None or track.last_seen >= time
-        walker = walker or _Walker(Trail(track), Footing(track, size), [Approach(wire) for wire in self._wires])
+        walker = walker or _TrackLineState(
+            TrackStitcher(track), AnchorEstimator(track, size), [CrossingState(wire) for wire in self._wires]
+        )
         self._walkers[track.id] = walker
         walker.trail.extend(track)
         if is_news:
@@ -95,7 +97,7 @@ class LinesStage:
                 approach.step(walker.footing.points[approach.wire.anchor])
         return walker
 
-    def _take_over(self, scene: Scene, walker: _Walker) -> None:
+    def _take_over(self, scene: Scene, walker: _TrackLineState) -> None:
         """From a lost track that this one continues, each line that lies in the break between the two."""
         hidden = (it for it in self._walkers.values() if it.trail.last.last_seen < scene.time)
         lost = min(hidden, key=lambda it: it.trail.gap_to(walker.trail), default=None)
@@ -108,10 +110,10 @@ class LinesStage:
                 theirs.step(start)
                 theirs.step(own.point)
                 # Should the lost track be found again, it starts afresh and is not counted a second time.
-                walker.approaches[number], lost.approaches[number] = theirs, Approach(wire)
+                walker.approaches[number], lost.approaches[number] = theirs, CrossingState(wire)
                 _remark(scene, walker.trail.last, f"continues track {lost.trail.last.id} across line {wire.name}")
 
-    def _judge(self, scene: Scene, walker: _Walker, approach: Approach) -> None:
+    def _judge(self, scene: Scene, walker: _TrackLineState, approach: CrossingState) -> None:
         wire, footing, track = approach.wire, walker.footing, walker.trail.last
         across = abs(wire.normal[0]) * footing.width + abs(wire.normal[1]) * footing.height
         approach.margin = max(self._margin, JITTER * across)
@@ -122,17 +124,17 @@ class LinesStage:
             _remark(scene, track, f"is {approach.beyond:.3f} past line {wire.name}, and counts from {needed:.3f}")
 
 
-def _cross(scene: Scene, walker: _Walker, approach: Approach) -> None:
+def _cross(scene: Scene, walker: _TrackLineState, approach: CrossingState) -> None:
     approach.change_side()
     if approach.overshoot:
         _remark(
             scene, walker.trail.last, f"passed {approach.overshoot:.3f} beyond the end of line {approach.wire.name}"
         )
-    elif len(walker.untold) < _MOST_UNTOLD or walker.trail.last.confirmed:
+    elif len(walker.untold) < _MAX_UNTOLD or walker.trail.last.confirmed:
         walker.untold.append((approach.wire, approach.side))
 
 
-def _tell(scene: Scene, walker: _Walker) -> None:
+def _tell(scene: Scene, walker: _TrackLineState) -> None:
     track = walker.trail.last
     for wire, side in walker.untold:
         if not track.confirmed:

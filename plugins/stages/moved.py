@@ -10,7 +10,7 @@ from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Track
 
 RULE = "must_move"
-_LEAST_SIZE = 0.02
+_MIN_SIZE = 0.02
 """Of the frame. A box that is smaller jitters by as many pixels as one of this size."""
 _SAME = 0.1
 """Of a box's size. An edge that is this near to where it was has stayed."""
@@ -88,7 +88,7 @@ def _travel(was: Box, now: Box, size: Size) -> float:
     """In its own sizes. What passes before an object moves one edge of its box, but never the opposite one too."""
     travel, growths, both_edges_moved = 0.0, [], False
     for axis in (0, 1):
-        least = _LEAST_SIZE * size[axis]
+        least = _MIN_SIZE * size[axis]
         before, after = max(was[axis + 2] - was[axis], least), max(now[axis + 2] - now[axis], least)
         first, second = now[axis] - was[axis], now[axis + 2] - was[axis + 2]
         shift = min(abs(first), abs(second)) / max(before, after)

@@ -11,8 +11,8 @@ from sightd.core.records import Size
 from sightd.core.rules import CameraRules, Seconds, Zone
 from sightd.plugins.pipeline.events import EventBook
 from sightd.plugins.pipeline.scene import Scene, Sighting, Track
-from sightd.plugins.stages.regions.anchor import JITTER, Footing
-from sightd.plugins.stages.regions.dwell import Presence, Stay
+from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
+from sightd.plugins.stages.regions.dwell import Dwell, ZoneState
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,15 @@ class ZonesOptions:
 
 
 @dataclass(slots=True)
-class _Account:
+class _ZoneEventState:
     """What has been told of one track in one zone."""
 
     name: str
     zone: Zone
-    presence: Presence
-    told: Stay | None = None
+    presence: ZoneState
+    told: Dwell | None = None
     loiters: bool = False
-    untold: Stay | None = None
+    untold: Dwell | None = None
     """The latest stay of a track that is not yet confirmed."""
 
     def settle(self, book: EventBook, track: Track) -> None:
@@ -47,7 +47,7 @@ class _Account:
         elif self.told and not wanted:
             self.end(book, track, "relabelled")
             # Should the label come back, the next event does not reach back over this one.
-            self.presence.stay = Stay(track.last_seen, track.last_seen)
+            self.presence.stay = Dwell(track.last_seen, track.last_seen)
         if stay and wanted:
             self._start(book, track, stay)
 
@@ -57,7 +57,7 @@ class _Account:
                 book.end(kind, track, reason, zone=self.name, until=self.told.until)
         self.told, self.loiters = None, False
 
-    def _start(self, book: EventBook, track: Track, stay: Stay) -> None:
+    def _start(self, book: EventBook, track: Track, stay: Dwell) -> None:
         if not self.told:
             self.told = stay
             book.start("zone", track, zone=self.name, since=stay.since)
@@ -67,10 +67,10 @@ class _Account:
 
 
 @dataclass(slots=True)
-class _Visitor:
+class _TrackZoneState:
     track: Track
-    footing: Footing
-    accounts: list[_Account]
+    footing: AnchorEstimator
+    accounts: list[_ZoneEventState]
     margin: float = 0.0
 
 
@@ -82,7 +82,7 @@ class ZonesStage:
         self._options = options
         self._zones = [(name, zone, Area(zone.points)) for name, zone in camera.zones.items()]
         self._anchors = tuple({zone.anchor for zone in camera.zones.values()})
-        self._visitors: dict[int, _Visitor] = {}
+        self._visitors: dict[int, _TrackZoneState] = {}
 
     def process(self, scene: Scene) -> None:
         if not self._zones:
@@ -103,12 +103,14 @@ class ZonesStage:
                     if _wants(zone, sighting.label) and area.contains(anchor_of(sighting.box, zone.anchor, size))
                 ]
 
-    def _follow(self, visitor: _Visitor | None, track: Track, scene: Scene, size: Size) -> _Visitor:
+    def _follow(self, visitor: _TrackZoneState | None, track: Track, scene: Scene, size: Size) -> _TrackZoneState:
         interval = track.last_seen - visitor.footing.time if visitor else math.inf
         is_news = visitor is None or track.last_seen >= scene.time
         if visitor is None:
-            accounts = [_Account(name, zone, Presence(area, self._options.delay)) for name, zone, area in self._zones]
-            visitor = _Visitor(track, Footing(track, size), accounts)
+            accounts = [
+                _ZoneEventState(name, zone, ZoneState(area, self._options.delay)) for name, zone, area in self._zones
+            ]
+            visitor = _TrackZoneState(track, AnchorEstimator(track, size), accounts)
         visitor.track, footing = track, visitor.footing
         if is_news:
             footing.follow(track, size, self._anchors)
@@ -120,7 +122,7 @@ class ZonesStage:
                 account.settle(scene.events, track)
         return visitor
 
-    def _describe(self, scene: Scene, sighting: Sighting, visitor: _Visitor) -> None:
+    def _describe(self, scene: Scene, sighting: Sighting, visitor: _TrackZoneState) -> None:
         sighting.zones = []
         for account in visitor.accounts:
             name, presence, track = account.name, account.presence, visitor.track

@@ -6,7 +6,7 @@ import random
 import sightd
 from tests.support.scripts import Script, conv, shape_keys
 
-_MOST_VALUES = 20_000
+_MAX_VALUES = 20_000
 # None of these can leave a tensor all zeros, which would prove nothing.
 _POINTWISE = (
     "ReLU 0=0.2", "Swish", "Mish", "Sigmoid", "TanH", "HardSwish", "HardSigmoid", "Clip 0=-0.4 1=0.7", "Dropout 0=0.8",
@@ -25,7 +25,7 @@ def random_script(seed):
             sized = longer.seeded_graph().shapes
         except sightd.SightdError:
             continue
-        if max(map(math.prod, sized.values())) <= _MOST_VALUES:
+        if max(map(math.prod, sized.values())) <= _MAX_VALUES:
             script = longer
             shapes = {
                 name: shape for name, shape in sized.items() if name == "in" or (name[0] == "n" and name.isalnum())

@@ -31,7 +31,7 @@ def auto(graph=None, **options):
 @pytest.fixture
 def gpu(faulty_gpu, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "sightd")
-    monkeypatch.setattr(benchmark, "_MOST_RUNS", 3)
+    monkeypatch.setattr(benchmark, "_MAX_RUNS", 3)
     return faulty_gpu
 
 
@@ -163,8 +163,8 @@ def test_a_machine_without_a_gpu_or_without_pyopencl_loads_no_driver_and_says_no
     for name in ("SIGHTD_NO_GPU", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"):
         monkeypatch.delenv(name, raising=False)
     done = run_python(
-        "from sightd.backends.opencl import board; board.gpu_nodes = list; sightd.Detector(); "
-        "board.gpu_nodes = lambda: [1]; sightd.Detector(gpu='none'); "
+        "from sightd.backends.opencl import sysfs; sysfs.gpu_nodes = list; sightd.Detector(); "
+        "sysfs.gpu_nodes = lambda: [1]; sightd.Detector(gpu='none'); "
         "assert 'pyopencl' not in sys.modules; sys.modules['pyopencl'] = None; sightd.Detector()"
     )
     assert (done.returncode, "GPU" in done.stderr) == (0, False), done.stderr

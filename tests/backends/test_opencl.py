@@ -93,7 +93,7 @@ def test_work_groups_keep_to_each_kernels_own_limit(limit, monkeypatch):
 
 @pytest.mark.parametrize("tile", ["gemm-4-1-16-4-4-1", "gemm_local-2-1-8-4-4-2"])
 def test_a_launch_with_too_many_groups_goes_in_pieces(tile, monkeypatch):
-    monkeypatch.setattr(binding, "MOST_GROUPS", 2)
+    monkeypatch.setattr(binding, "MAX_GROUPS", 2)
     force(monkeypatch, TILES[tile])
     check_guards, launches = guard_tensors(monkeypatch), counted(monkeypatch, cl, "enqueue_nd_range_kernel")
     check(CASES["pointwise-230x10x9-to255-k1"])

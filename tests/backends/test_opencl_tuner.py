@@ -17,7 +17,7 @@ from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.job import Variant
 from sightd.backends.opencl.lowering import lower
 from sightd.backends.opencl.tuning import tuner, variants
-from sightd.backends.opencl.tuning.kernel_bench import Workbench
+from sightd.backends.opencl.tuning.kernel_bench import KernelBench
 from sightd.backends.registry import compile_options, prepared
 from sightd.core.errors import DeviceError
 from tests.support.graphs import Builder
@@ -43,8 +43,8 @@ def tried(monkeypatch):
     monkeypatch.setattr(variants, "USUAL_TILES", (USUAL,))
     monkeypatch.setattr(variants, "OTHER_TILES", (OTHER, LOCAL))
     monkeypatch.setattr(variants, "_GROUPS", ((16, 8),))
-    found, measure = [], Workbench.seconds
-    monkeypatch.setattr(Workbench, "seconds", lambda self, it: found.append(it) or measure(self, it))
+    found, measure = [], KernelBench.seconds
+    monkeypatch.setattr(KernelBench, "seconds", lambda self, it: found.append(it) or measure(self, it))
     return found
 
 
@@ -63,8 +63,8 @@ def favour(monkeypatch, tile):
         clock(self, calls)
         return (1 if calls[0].kernel.function_name == tile.kernel else 2) / 1000
 
-    clock = Workbench._timed
-    monkeypatch.setattr(Workbench, "_timed", seconds)
+    clock = KernelBench._timed
+    monkeypatch.setattr(KernelBench, "_timed", seconds)
 
 
 def test_the_fastest_is_taken_and_remembered(tried, monkeypatch):
@@ -123,14 +123,14 @@ def test_a_wrong_usual_kernel_is_not_run_however_short_the_budget(monkeypatch):
 
 
 def test_one_error_of_the_drivers_condemns_no_variant_and_two_do(tried, monkeypatch, caplog):
-    timed = Workbench._timed
+    timed = KernelBench._timed
 
     def failing(self, calls):
         if tried[-1] == OTHER:
             raise cl.RuntimeError("OUT_OF_RESOURCES")
         return timed(self, calls)
 
-    monkeypatch.setattr(Workbench, "_timed", failing)
+    monkeypatch.setattr(KernelBench, "_timed", failing)
     check(GRAPH, gpu_tuning=600)
     assert USUAL in timings()
     assert OTHER not in timings()
@@ -143,7 +143,7 @@ def test_one_error_of_the_drivers_condemns_no_variant_and_two_do(tried, monkeypa
 def test_no_variant_is_tried_that_would_pass_the_memory_limit(monkeypatch):
     builder, tried = Builder(256, 8, 8), []
     builder.conv("in", 256, 3, pad=1)
-    monkeypatch.setattr(Workbench, "seconds", lambda self, it: tried.append(it) or 1.0)
+    monkeypatch.setattr(KernelBench, "seconds", lambda self, it: tried.append(it) or 1.0)
     jobs = lower(prepared(builder.graph()), halves=False).jobs
     # Its weights take 2.4 MB plain, and 4.2 and 9.4 MB in Winograd's forms.
     tuner.Tuner(opencl_device(), 6).tune(context.context_for(opencl_device()), jobs, 600)
@@ -199,6 +199,6 @@ def test_each_driver_has_its_own_entries_and_the_oldest_binaries_go(monkeypatch)
         store.write(name, bytes(1000))
         os.utime(store.folder / name, (age, age))
     assert new.read("a.json") is None
-    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
     new.prune()
     assert sorted(it.name for it in new.folder.parent.glob("*/*")) == ["a.json", "b.bin", "c.bin"]

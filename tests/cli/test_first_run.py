@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.daemon.tools import init
 from sightd.imaging.pictures import read_picture
 from sightd.plugins.sources.demo import SAMPLES
@@ -115,7 +115,7 @@ def test_init_with_no_camera_writes_a_file_that_runs(plugged_in, tmp_path, capsy
     assert "No camera was found" in report
     assert re.search(r"yolov3 .*estimated .*the maker's figure", report)
     assert re.search(r"starter .*timed .*measured", report)
-    (camera,) = read_setup(tmp_path / "sightd.yaml").config.cameras
+    (camera,) = resolve_config(tmp_path / "sightd.yaml").config.cameras
     assert (camera.source.name, camera.settings.fps) == ("demo", 5)
 
 
@@ -123,11 +123,11 @@ def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tm
     monkeypatch.setattr(init, "time_starter", lambda: (100, "neon"))
     plugged_in.append(FoundCamera("picamera2:0", "imx708"))
     assert main(["init"]) == 0
-    assert read_setup(tmp_path / "sightd.yaml").card.name == "starter"
+    assert resolve_config(tmp_path / "sightd.yaml").card.name == "starter"
 
     plugged_in.append(FoundCamera("/dev/v4l/by-id/usb-Cam #2: 'HD'", "HD\nmodel: yolov3"))
     assert main(["init", "--force"]) == 0
-    setup = read_setup(tmp_path / "sightd.yaml")
+    setup = resolve_config(tmp_path / "sightd.yaml")
     assert [camera.address for camera in setup.config.cameras] == [camera.address for camera in plugged_in]
     assert setup.card.name == "fastestdet"
 
@@ -138,7 +138,7 @@ def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tm
 def test_init_chooses_a_download_only_when_nothing_here_keeps_the_rate(plugged_in, tmp_path, monkeypatch, capsys):
     def chosen(*flags):
         assert main(["init", "--force", *flags]) == 0
-        return read_setup(tmp_path / "sightd.yaml").card.name, capsys.readouterr().out
+        return resolve_config(tmp_path / "sightd.yaml").card.name, capsys.readouterr().out
 
     monkeypatch.setattr(init, "time_starter", lambda: (20, "neon"))
     model, report = chosen()
@@ -158,7 +158,7 @@ def test_init_chooses_a_download_only_when_nothing_here_keeps_the_rate(plugged_i
 def test_a_given_source_stays_text(name, tmp_path):
     (tmp_path / name).touch()
     assert main(["init", "conf/door.yaml", "--source", name]) == 0
-    assert read_setup(tmp_path / "conf/door.yaml").config.cameras[0].address == str(tmp_path / name)
+    assert resolve_config(tmp_path / "conf/door.yaml").config.cameras[0].address == str(tmp_path / name)
 
 
 def test_init_keeps_a_password_private_and_an_existing_file_whole(tmp_path, capsys):
@@ -169,7 +169,7 @@ def test_init_keeps_a_password_private_and_an_existing_file_whole(tmp_path, caps
     printed = "".join(capsys.readouterr())
     assert "--force" in printed
     assert "hunter2" not in printed
-    assert read_setup(tmp_path / "sightd.yaml").config.cameras[0].address == url
+    assert resolve_config(tmp_path / "sightd.yaml").config.cameras[0].address == url
 
 
 @pytest.mark.parametrize("arguments", [["rtsp://admin:hunter2@127.0.0.1/a.yaml"], [".", "--force"], ["/dev/video0"]])

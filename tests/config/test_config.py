@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sightd.core.errors import ConfigError
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 
 GOOD = """\
 model: yolov3-tiny
@@ -28,7 +28,7 @@ def load(tmp_path, monkeypatch):
 
     def load(content):
         (tmp_path / "door.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_setup(tmp_path / "door.yaml").config
+        return resolve_config(tmp_path / "door.yaml").config
 
     return load
 

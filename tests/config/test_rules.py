@@ -4,7 +4,7 @@ import pytest
 
 from sightd.core.errors import ConfigError
 from sightd.core.rules import LabelRule, Line, Zone
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 
 DEFAULT = ["motion", "second_look", "filter", "track", "moved", "visits", "zones", "lines"]
 TRIANGLE = ((0.1, 0.5), (0.6, 0.5), (0.6, 1))
@@ -20,7 +20,7 @@ def load(tmp_path):
         """The camera's keys start on line 5."""
         indented = "".join(f"    {line}\n" for line in keys.splitlines())
         (tmp_path / "c.yaml").write_text(f"model: yolov3\ncameras:\n  door:\n    source: {source}\n{indented}{top}")
-        return read_setup(tmp_path / "c.yaml").config.cameras[0]
+        return resolve_config(tmp_path / "c.yaml").config.cameras[0]
 
     return load
 

@@ -13,7 +13,7 @@ from sightd.config.document import Document
 from sightd.core.errors import ConfigError
 from sightd.core.log import log_to_stderr
 from sightd.core.secret import Secret
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.plugins.sources.mjpeg import MjpegOptions, MjpegSource
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.rtsp import rtsp_camera
@@ -30,7 +30,7 @@ def load(tmp_path, monkeypatch):
 
     def load(written, template=DOOR):
         (tmp_path / "door.yaml").write_text("model: yolov3\n" + template.replace("{}", written))
-        return read_setup(tmp_path / "door.yaml").config.cameras[0]
+        return resolve_config(tmp_path / "door.yaml").config.cameras[0]
 
     return load
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sightd.core.records import Findings
+from sightd.core.records import DetectionResult
 from sightd.daemon.cameras.frame_work import analyse
 from sightd.plugins.pipeline.runner import Look
 from tests.support.daemon import DEADLINE, hearing_systemd, running_daemon, wait_for, write_config
@@ -118,7 +118,7 @@ def test_crops_get_only_spare_time_and_a_stalled_frame_is_given_up(spare, fresh,
             return fresh.pop(0)
 
     async def infer(*_):
-        return Findings([])
+        return DetectionResult([])
 
     lane = SimpleNamespace(analysis=SimpleNamespace(steps=steps), number_of=id, card=None)
     work = analyse(lane, SimpleNamespace(slot=0, format=None), None, infer, Scheduler())

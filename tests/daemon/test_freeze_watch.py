@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sightd.core.records import Frame, FrameFormat
-from sightd.daemon.cameras.freeze import FreezeWatch
+from sightd.daemon.cameras.freeze import FreezeDetector
 from sightd.imaging.frames import frame_from_rgb
 from tests.support.toy import scene
 
@@ -11,7 +11,7 @@ RED, BLUE = frame_from_rgb(scene("red")), frame_from_rgb(scene("blue"))
 
 def verdicts(frames, seconds=10, *, was_frozen=False):
     """One frame a second."""
-    watch = FreezeWatch(seconds, was_frozen=was_frozen)
+    watch = FreezeDetector(seconds, was_frozen=was_frozen)
     return [watch.judge(frame, now) for now, frame in enumerate(frames)]
 
 

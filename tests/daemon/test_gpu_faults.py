@@ -12,9 +12,9 @@ import pytest
 from sightd.cli.main import main
 from sightd.config.schema import EngineSettings
 from sightd.core.errors import DeviceError
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.daemon.inference import gpu_policy
-from sightd.daemon.inference.client import Engine
+from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.tasks import Tasks
 from sightd.daemon.tools.doctor import probe_process
@@ -89,8 +89,8 @@ def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, 
     faulty_gpu.set("listing_hangs")
 
     async def load():
-        setup, tasks = read_setup(write_config(folder, toy_model, "gpu_tuning: 0")), Tasks()
-        engine = Engine(setup, Scheduler(), None, None)
+        setup, tasks = resolve_config(write_config(folder, toy_model, "gpu_tuning: 0")), Tasks()
+        engine = InferenceClient(setup, Scheduler(), None, None)
         engine.start(tasks)
         await asyncio.wait_for(engine.wait_until_loaded(), DEADLINE)
         await tasks.finish()
@@ -102,7 +102,7 @@ def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, 
 
 def test_only_the_first_worker_tunes_and_losses_on_the_cpu_do_not_count(monkeypatch):
     monkeypatch.delenv("SIGHTD_NO_GPU")
-    watch = gpu_policy.GpuWatch(EngineSettings(gpu="mali"))
+    watch = gpu_policy.GpuPolicy(EngineSettings(gpu="mali"))
     assert watch.settings.gpu_tuning == 10
     for _ in range(3):
         watch.note_compiling()

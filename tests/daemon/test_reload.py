@@ -15,8 +15,8 @@ from PIL import Image
 from sightd.cli.main import main
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
-from sightd.daemon.configuration import read_setup
-from sightd.daemon.outputs.manager import Outlets
+from sightd.daemon.configuration import resolve_config
+from sightd.daemon.outputs.manager import OutputManager
 from sightd.plugins.outputs.socket.output import SocketOptions
 from sightd.plugins.outputs.socket.paths import daemon_socket
 from sightd.plugins.registry import OUTPUTS, SOURCES
@@ -174,7 +174,7 @@ def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure(
             writer.close()
 
     async def change():
-        outlets = Outlets(lambda: {"type": "hello"}, None)
+        outlets = OutputManager(lambda: {"type": "hello"}, None)
         outlets.open([unnamed])
         await outlets.start()
         with pytest.raises(SightdError, match="later step"):
@@ -218,7 +218,7 @@ def test_a_listener_can_move_to_another_address_on_its_port(monkeypatch):
             taken.discard(self.port)
 
     async def change():
-        outlets = Outlets(dict, None)
+        outlets = OutputManager(dict, None)
         outlets.open([Plugin("web", "http://127.0.0.1:8480")])
         await outlets.start()
         (first,), moved = outlets._serving, Plugin("web", "http://[::]:8480")
@@ -241,7 +241,7 @@ def test_a_sources_own_option_keeps_its_name(folder, monkeypatch):
 
     monkeypatch.setattr(SOURCES.load("folder"), "Options", Options)
     write_config(folder, "toy/toy.yaml", {"door": RED | {"model": "imx219"}})
-    (camera,) = read_setup(folder / "sightd.yaml").config.cameras
+    (camera,) = resolve_config(folder / "sightd.yaml").config.cameras
     assert (camera.source.options.model, camera.settings.model) == ("imx219", None)
 
 
@@ -249,7 +249,7 @@ def test_a_model_is_loaded_once_and_only_if_a_camera_uses_it(folder):
     (folder / "link").symlink_to("fr")
     names = ["fr/jouet.yaml", "link/jouet.yaml", "toy/../fr/jouet.yaml"]
     write_config(folder, "yolov3", {name: RED | {"model": name, "labels": ["vert"]} for name in names})
-    assert [card.name for card in read_setup(folder / "sightd.yaml").cards] == ["jouet"]
+    assert [card.name for card in resolve_config(folder / "sightd.yaml").cards] == ["jouet"]
 
 
 def test_check_tries_every_cameras_model_and_names_its_line(folder, capsys):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from sightd.core.errors import SourceError
-from sightd.core.records import Findings
+from sightd.core.records import DetectionResult
 from sightd.daemon.inference import requests as requesting
 from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.ipc.shared_memory import SlotMaps
@@ -36,7 +36,7 @@ async def ask(scheduler, max_wait=60, share=1, frame=FRAME):
 def serve(scheduler, result=None):
     request = scheduler.take_request()
     with scheduler.requests.serving(request):
-        scheduler.requests.settle(request, result or Findings([]))
+        scheduler.requests.settle(request, result or DetectionResult([]))
 
 
 def test_pictures_reach_the_slot_in_order_and_each_gets_its_own_result(scheduler):
@@ -46,7 +46,7 @@ def test_pictures_reach_the_slot_in_order_and_each_gets_its_own_result(scheduler
         for number, frame in enumerate(frames):
             with scheduler.requests.serving(request := scheduler.take_request()) as slot:
                 assert np.array_equal(SlotMaps().frame(slot, frame.format).planes[0], frame.planes[0])
-                scheduler.requests.settle(request, Findings([], number))
+                scheduler.requests.settle(request, DetectionResult([], number))
         assert [(await task).invalid_boxes for task in tasks] == [0, 1]
         assert scheduler.take_request() is None
         scheduler.requests.close()
@@ -74,8 +74,8 @@ def test_the_wait_is_limited_until_the_engine_takes_the_picture(scheduler):
         with scheduler.requests.serving(request := scheduler.take_request()):
             with pytest.raises(BusyError, match=r"no turn came in 0\.02 s"):
                 await left
-            scheduler.requests.settle(request, Findings([]))
-        assert (await taken, scheduler.take_request()) == (Findings([]), None)
+            scheduler.requests.settle(request, DetectionResult([]))
+        assert (await taken, scheduler.take_request()) == (DetectionResult([]), None)
 
     asyncio.run(run())
 
@@ -86,7 +86,7 @@ def test_a_caller_that_has_left_costs_no_inference(scheduler):
         gone.cancel()
         serve(scheduler)
         assert scheduler.take_request() is None
-        assert await staying == Findings([])
+        assert await staying == DetectionResult([])
 
     asyncio.run(run())
 

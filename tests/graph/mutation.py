@@ -18,8 +18,8 @@ from tests.backends.layer_cases import LAYER_CASES
 from tests.backends.random_scripts import random_script
 from tests.support.darknet import CFG, write_darknet_weights
 
-MOST_BYTES = 2 << 30
-MOST_SECONDS = 30
+MAX_BYTES = 2 << 30
+MAX_SECONDS = 30
 PIECES = (
     b"",
     b"0",
@@ -80,7 +80,7 @@ def outcomes(folder, seed):
             damaged = damage_text(damaged, chance)
         graph.write_bytes(damaged)
         weights.write_bytes(damage_weights(values, chance) if hits_weights else values)
-        signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
         try:
             network = sightd.load_network(graph, weights, backend=chance.choice(["auto", "auto", "numpy"]), threads=1)
             network.run(np.ones(network._input_shape, np.float32))
@@ -90,6 +90,6 @@ def outcomes(folder, seed):
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
     folder, first, last = sys.argv[1:]
     print(dict(Counter(it for seed in range(int(first), int(last)) for it in outcomes(Path(folder), seed))))

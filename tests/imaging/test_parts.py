@@ -13,7 +13,7 @@ from sightd.imaging.channels import channels_of
 from sightd.imaging.cropping import crop_frame
 from sightd.imaging.frames import frame_from_av, is_yuv
 from sightd.imaging.scaler import Scaler
-from sightd.imaging.thumbnail import MOST_CELLS, THUMBNAIL_GAIN, thumbnail
+from sightd.imaging.thumbnail import MAX_CELLS, THUMBNAIL_GAIN, thumbnail
 
 ORIENTATIONS = [(turns, mirrored) for turns in range(4) for mirrored in (False, True)]
 every_format = pytest.mark.parametrize("pixels", PIXEL_FORMATS)
@@ -82,6 +82,6 @@ def test_a_thumbnail_agrees_with_the_scaler(pixels):
 def test_a_thumbnail_is_small_and_never_empty(pixels, size):
     layout = FrameFormat(pixels, *size)
     planes = thumbnail(Frame(layout, tuple(np.broadcast_to(np.uint8(128), it) for it in layout.plane_shapes)))
-    assert 0 < planes[0].size <= MOST_CELLS
+    assert 0 < planes[0].size <= MAX_CELLS
     assert (planes[0] == 128 * THUMBNAIL_GAIN).all()
     assert not planes[1:].any()

@@ -10,7 +10,7 @@ from sightd.imaging.pictures import read_picture
 from sightd.imaging.scaler import Scaler
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.catalogue.ratings import RATINGS
-from sightd.models.tools.inspection import open_subject
+from sightd.models.tools.inspection import open_model
 from tests.support.needs import shared, with_rigs
 from tests.support.oracle import run_ncnn
 
@@ -68,7 +68,7 @@ def test_squeezenet_gives_ncnns_best_class(step):
 
 @pytest.mark.parametrize("model", ["starter", *CATALOGUE])
 def test_the_listed_operations_are_the_graphs(shared_models, model):
-    operations = open_subject(model, None).graph.operation_count()
+    operations = open_model(model, None).graph.operation_count()
     assert operations / 1e9 == pytest.approx(rating_of(model).gigaflop, abs=0.006)
 
 

@@ -15,7 +15,7 @@ from sightd.plugins.sources.demo import SAMPLES
 from tests.support.needs import all_backends, native, shared
 from tests.support.oracle import assert_close, load_in_fp32, run_ncnn
 from training.data import STARTER_LABELS, read_dataset
-from training.evaluate import LEAST_SCORE, evaluate
+from training.evaluate import MIN_SCORE, evaluate
 
 FILES = resolve_card("starter").files
 
@@ -69,7 +69,7 @@ def test_a_blank_picture_holds_nothing():
 
 def test_its_accuracy_on_pictures_that_it_never_saw():
     dataset = read_dataset(shared("coco/instances.json"), shared("coco/images"), STARTER_LABELS)
-    accuracies = evaluate(sightd.Detector("starter", native(), LEAST_SCORE), dataset)
+    accuracies = evaluate(sightd.Detector("starter", native(), MIN_SCORE), dataset)
     assert accuracies["person"].average_precision >= 0.52
     assert accuracies["car"].average_precision >= 0.33
 

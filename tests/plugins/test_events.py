@@ -10,7 +10,7 @@ from sightd.core.messages import to_json
 from sightd.core.rules import LabelRule, Line, Zone
 from sightd.plugins.pipeline.events import EventBook
 from sightd.plugins.pipeline.scene import Track
-from sightd.plugins.stages.regions.anchor import Footing
+from sightd.plugins.stages.regions.anchor import AnchorEstimator
 from tests.support.scripted_tracks import HIDDEN, Script, at
 
 PERSON = Track(1, "person", 0, 0.6, (1, 2, 3, 4), 10, 10, True)
@@ -123,7 +123,7 @@ def test_every_start_has_one_end_and_the_counts_add_up(seed):
 
 def test_nothing_is_kept_of_tracks_that_have_gone():
     def kept():
-        return sum(type(it) in (Track, Footing) for it in gc.get_objects())
+        return sum(type(it) in (Track, AnchorEstimator) for it in gc.get_objects())
 
     gc.collect()
     script, before = script_of(), kept()

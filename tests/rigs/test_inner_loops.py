@@ -9,7 +9,7 @@ from tests.support.needs import program
 
 pytestmark = pytest.mark.rig
 
-LEAST_SHARE_OF_PEAK = 0.9
+MIN_SHARE_OF_PEAK = 0.9
 SOUND_LOOP = [f"fmla v{4 + index}.4s, v0.4s, v1.s[0]" for index in range(24)]
 
 
@@ -28,13 +28,13 @@ def modelled(folder, name, loop):
 def test_the_float_loops_are_near_the_peak_with_no_spills(wheels, tmp_path):
     loops = [it for it in model_loops(kernels_in(wheels["aarch64"], tmp_path)) if "fml" in it.multiply]
     assert {it.cpu for it in loops} == {"cortex-a72", "neoverse-n1"}
-    assert [it for it in loops if it.share_of_peak < LEAST_SHARE_OF_PEAK or it.spills] == []
+    assert [it for it in loops if it.share_of_peak < MIN_SHARE_OF_PEAK or it.spills] == []
 
 
 def test_the_peak_is_one_multiply_a_cycle_on_the_a72_and_two_on_the_n1(tmp_path):
     loops = modelled(tmp_path, "gemm_sound", SOUND_LOOP)
     assert {it.cpu: it.peak_cycles for it in loops} == pytest.approx({"cortex-a72": 24, "neoverse-n1": 12}, rel=0.01)
-    assert all(it.share_of_peak > LEAST_SHARE_OF_PEAK and not it.spills for it in loops)
+    assert all(it.share_of_peak > MIN_SHARE_OF_PEAK and not it.spills for it in loops)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_the_peak_is_one_multiply_a_cycle_on_the_a72_and_two_on_the_n1(tmp_path)
     ids=["waits-on-one-sum", "shuffles"],
 )
 def test_a_slow_loop_falls_short(loop, tmp_path):
-    assert max(it.share_of_peak for it in modelled(tmp_path, "gemm_slow", loop)) < LEAST_SHARE_OF_PEAK
+    assert max(it.share_of_peak for it in modelled(tmp_path, "gemm_slow", loop)) < MIN_SHARE_OF_PEAK
 
 
 def test_spills_are_counted(tmp_path):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from sightd.core.geometry import polygon_problem
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
 from tests.support.needs import program
 from tests.support.servers import free_port, http_server
@@ -183,7 +183,7 @@ def test_what_is_drawn_and_copied_is_read_as_configuration(on_phone, house, brow
         copied += copy()
         assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
     (tmp_path / "sightd.yaml").write_text(f"model: {toy_model}\ncameras:\n  a:\n    source: demo:photos\n{copied}")
-    rules = read_setup(tmp_path / "sightd.yaml").config.cameras[0].rules
+    rules = resolve_config(tmp_path / "sightd.yaml").config.cameras[0].rules
     assert sum(rules.zones[name].points, ()) == pytest.approx((0.2, 0.2, 0.8, 0.2, 0.9, 0.6, 0.9, 1), abs=0.01)
     assert sum(rules.lines["gate"].points, ()) == pytest.approx((0.5, 0, 0.5, 0.8), abs=0.01)
 

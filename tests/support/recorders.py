@@ -11,8 +11,8 @@ import numpy as np
 import zmq
 from PIL import Image
 
-from sightd.core.records import Findings
-from sightd.plugins.context import ServedModel
+from sightd.core.records import DetectionResult
+from sightd.plugins.context import ModelInfo
 from tests.support.daemon import DEADLINE
 
 TOY_RENAMES = {"red": "dog", "green": "person", "blue": "car"}
@@ -89,7 +89,7 @@ class FakeHost:
     """`find` takes a frame and a threshold. While `is_stalled`, pictures wait."""
 
     def __init__(self, labels, find, size=(128, 128)):
-        self.model, self.find = ServedModel("toy", tuple(labels), size), find
+        self.model, self.find = ModelInfo("toy", tuple(labels), size), find
         self.is_stalled, self.waiting = False, 0
         self.outcomes = []
         self.count_request = self.outcomes.append
@@ -102,7 +102,7 @@ class FakeHost:
         finally:
             self.waiting -= 1
         found = self.find(frame, threshold)
-        return found if isinstance(found, Findings) else Findings(found)
+        return found if isinstance(found, DetectionResult) else DetectionResult(found)
 
 
 @contextlib.contextmanager

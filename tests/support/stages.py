@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from sightd.core.records import Detection, Findings
+from sightd.core.records import Detection, DetectionResult
 from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.pipeline.runner import Pipeline, drive
@@ -35,7 +35,7 @@ def show(pipeline, time, detections=(), frame=BLACK):
     """One frame, in which the detector finds these if it is asked. It has no time for crops."""
 
     def detect(look):
-        return None if look.crop else Findings([it for it in detections if it.score >= look.threshold])
+        return None if look.crop else DetectionResult([it for it in detections if it.score >= look.threshold])
 
     return drive(pipeline.steps(frame, round(time * 1000), time, time, (320, 320)), detect)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from sightd.core.histogram import Histogram
 from sightd.core.messages import message
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.context import CameraVitals, Vitals
+from sightd.plugins.context import CameraStats, Stats
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.output import WebOutput
 from tests.support.servers import free_port
@@ -42,7 +42,7 @@ async def until(condition):
 
 
 def camera_vitals(**changes):
-    well = CameraVitals("online", True, None, 5.0, 0, 0, 0, {"overtaken": 0}, 0, Histogram(), Histogram())
+    well = CameraStats("online", True, None, 5.0, 0, 0, 0, {"overtaken": 0}, 0, Histogram(), Histogram())
     return replace(well, **changes)
 
 
@@ -53,7 +53,7 @@ class SetHost:
     outputs: dict = field(default_factory=dict)
 
     def vitals(self):
-        return Vitals(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), {"mqtt": 3})
+        return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), {"mqtt": 3})
 
     def options_of(self, output):
         return self.outputs.get(output)

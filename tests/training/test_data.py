@@ -4,12 +4,12 @@ from PIL import Image
 
 import sightd
 from training.data import read_dataset
-from training.evaluate import LEAST_SCORE, Accuracy, evaluate
+from training.evaluate import MIN_SCORE, Accuracy, evaluate
 
 
 def test_each_label_is_scored_on_the_categories_that_it_stands_for(squares, toy_model):
     dataset = read_dataset(*squares, {"red": ("red",), "green": ("green", "blue")})
-    accuracies = evaluate(sightd.Detector(toy_model, threshold=LEAST_SCORE), dataset)
+    accuracies = evaluate(sightd.Detector(toy_model, threshold=MIN_SCORE), dataset)
     assert accuracies["red"] == pytest.approx(Accuracy(2, 1, 1, 1))
     assert accuracies["green"] == pytest.approx(Accuracy(4, 0.5, 1, 0.5), abs=0.01)
 

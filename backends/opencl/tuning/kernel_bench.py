@@ -20,13 +20,13 @@ from sightd.core.records import Floats
 from sightd.graph import ops
 
 _TOLERANCES = {4: 1e-4, 2: 2e-2}
-_MOST_RUNS = 9
+_MAX_RUNS = 9
 _SECONDS_FOR_RUNS = 0.03
 # Twice this pushes the weights out of the cache, as the other layers of a frame do.
 _EVICTING_BYTES = {False: 32 << 20, True: 2 << 20}
 
 
-class Workbench:
+class KernelBench:
     def __init__(self, context: Context, job: Job, most_bytes: float) -> None:
         self._context, self._stopwatch = context, Stopwatch(context)
         # Buffers of their own, since in a graph two of these may be parts of one.
@@ -76,7 +76,7 @@ class Workbench:
         error = np.linalg.norm(_seen_through(output, result).transpose(CHANNEL_LAST) - self._expected)
         if not error <= self._most_error:
             return math.inf
-        runs = max(1, min(_MOST_RUNS, round(_SECONDS_FOR_RUNS / first)))
+        runs = max(1, min(_MAX_RUNS, round(_SECONDS_FOR_RUNS / first)))
         return statistics.median(self._timed(calls) for _ in range(runs))
 
     def _timed(self, calls: list[Call]) -> float:

@@ -13,13 +13,13 @@ from sightd.backends.opencl.driver import cl, summary_of
 from sightd.backends.opencl.job import Job, Variant
 from sightd.backends.opencl.sources import kernels_digest
 from sightd.backends.opencl.tuning.estimates import bytes_of, estimated_seconds
-from sightd.backends.opencl.tuning.kernel_bench import Workbench
+from sightd.backends.opencl.tuning.kernel_bench import KernelBench
 from sightd.backends.opencl.tuning.selection import MEGABYTE
 from sightd.backends.opencl.tuning.variants import neighbours_of, variants_for
 
 log = logging.getLogger(__name__)
 
-_FIRST_OF_EACH_KIND, _MOST_OF_EACH_KIND = 2, 8
+_FIRST_OF_EACH_KIND, _MAX_OF_EACH_KIND = 2, 8
 # A kind whose first variants take this much longer than the best is given up.
 _PROMISING = 1.3
 _FINALISTS = 2
@@ -67,7 +67,7 @@ class Tuner:
             log.info("%d layer(s) are left to tune at the next start", len(left))
 
     def _tune(self, context: Context, job: Job, deadline: float) -> None:
-        workbench, timings = Workbench(context, job, self._most_bytes), self.timings_of(job)
+        workbench, timings = KernelBench(context, job, self._most_bytes), self.timings_of(job)
         try:
             while untried := self._untried(job):
                 timings[untried[0]] = self._measured(workbench, job, untried[0])
@@ -78,7 +78,7 @@ class Tuner:
             rows = [[*variant, seconds if seconds < math.inf else None] for variant, seconds in timings.items()]
             self._cache.write_json(_entry(job), rows)
 
-    def _measured(self, workbench: Workbench, job: Job, variant: Variant) -> float:
+    def _measured(self, workbench: KernelBench, job: Job, variant: Variant) -> float:
         try:
             return workbench.seconds(variant)
         except cl.Error:
@@ -115,7 +115,7 @@ def _rounds(usual: list[Variant], ranked: list[Variant], timings: Mapping[Varian
         return sorted((it for it in dict.fromkeys(tried) if timings[it] < math.inf), key=timings.__getitem__)
 
     promising = {(it.winograd, it.kernel) for it in fastest() if timings[it] <= _PROMISING * timings[fastest()[0]]}
-    yield (tried := tried + [it for kind in sorted(promising) for it in kinds[kind][:_MOST_OF_EACH_KIND]])
+    yield (tried := tried + [it for kind in sorted(promising) for it in kinds[kind][:_MAX_OF_EACH_KIND]])
     yield (tried := tried + [it for best in fastest()[:1] for it in neighbours_of(best)])
     yield [it._replace(specialised=True) for it in fastest()[:_FINALISTS]]
 

@@ -7,9 +7,9 @@ from sightd.backends.opencl.job import Job, Product, Variant
 from sightd.backends.opencl.tuning.estimates import bytes_of, estimated_seconds
 
 _WIDEST_UNROLLED_WINDOW = 9
-_FEWEST_WINOGRAD_CHANNELS = 16
+_MIN_WINOGRAD_CHANNELS = 16
 _SPLITS = (1, 2, 4, 8, 16)
-_FEWEST_SHARE_QUADS = 4
+_MIN_SHARE_QUADS = 4
 
 
 def _local(rows: int, quads: int, group_x: int, group_y: int, depth: int, slices: int = 1) -> Variant:
@@ -82,11 +82,11 @@ def _methods(tile: Variant, job: Job, device: Device) -> Iterator[Variant]:
         return
     window, product = job.op.window, Product.of(job, 0)
     for splits in _SPLITS:
-        shares_evenly = product.channel_quads % (splits * max(_FEWEST_SHARE_QUADS, tile.depth)) == 0
+        shares_evenly = product.channel_quads % (splits * max(_MIN_SHARE_QUADS, tile.depth)) == 0
         if splits == 1 or shares_evenly:
             yield tile._replace(splits=splits)
     is_plain_3x3 = (window.kernel, window.stride, window.dilation, job.groups) == ((3, 3), (1, 1), (1, 1), 1)
-    if is_plain_3x3 and min(product.channels, product.columns) >= _FEWEST_WINOGRAD_CHANNELS:
+    if is_plain_3x3 and min(product.channels, product.columns) >= _MIN_WINOGRAD_CHANNELS:
         for outputs in (2, 4):
             variant = tile._replace(winograd=outputs, lanes=4 // job.value_bytes)
             if max(bytes_of(job, variant)) <= device.max_buffer_bytes // 2:

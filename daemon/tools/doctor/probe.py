@@ -13,7 +13,7 @@ from sightd.config.schema import Camera
 from sightd.core.errors import SightdError
 from sightd.daemon.cameras import capture as feeds
 from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.configuration import camera_for, read_setup
+from sightd.daemon.configuration import camera_for, resolve_config
 from sightd.plugins.registry import SOURCES
 
 _WATCH_SECONDS = 3.0
@@ -31,7 +31,7 @@ def cameras_to_probe(subjects: Sequence[str]) -> list[Camera]:
     cameras: list[Camera] = []
     for subject in subjects:
         if "://" not in subject and subject.lower().endswith((".yaml", ".yml")):
-            cameras += read_setup(Path(subject)).config.cameras
+            cameras += resolve_config(Path(subject)).config.cameras
         else:
             # Some cameras take the password in the URL's path.
             cameras.append(replace(camera_for(subject), name=re.sub(r"(://[^/?#]*).*", r"\1", subject, flags=re.S)))

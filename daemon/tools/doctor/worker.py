@@ -7,7 +7,7 @@ from typing import Any
 from sightd.backends.opencl.discovery import Survey, survey
 from sightd.backends.protocols import CompileOptions
 from sightd.backends.registry import compile_graph, prepared, refusals_of
-from sightd.backends.selection.verify import MOST_ERROR, error_of, precision_of, sample_input, small_detector
+from sightd.backends.selection.verify import MAX_ERROR, error_of, precision_of, sample_input, small_detector
 from sightd.core.errors import SightdError
 from sightd.daemon.ipc.channel import Channel, serve
 
@@ -23,7 +23,7 @@ def check_backend(name: str, options: CompileOptions) -> dict[str, Any]:
         return {"result": "unavailable", "reason": "; ".join(reasons)}
     program, image = compile_graph(graph, name, options), sample_input(graph)
     error = error_of(program.run(image), graph, image)
-    if error <= (most := MOST_ERROR[precision_of(program)]):
+    if error <= (most := MAX_ERROR[precision_of(program)]):
         return {"result": "passed", "error": error}
     problem = f"are {error:.1e} from numpy's, over {most:.0e}" if math.isfinite(error) else "are not finite"
     return {"result": "failed", "reason": f"its results {problem}"}

@@ -16,7 +16,7 @@ from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
 from sightd.core.limits import MAX_YAML_BYTES
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.daemon.tools.check import check_config
 from sightd.daemon.tools.service.output_files import paths_in, read_files, written_folders
 from sightd.models.cards.resolve import export_metadata, resolve_card
@@ -47,7 +47,7 @@ def find_needs(config_path: Path, root: Path) -> Needs:
     credentials, variables = (sorted(set(_secrets(tree, kind))) for kind in ("credential", "env"))
     with _secrets_of_the_service(config_path, root, credentials, variables):
         check_config(config_path)
-        config = read_setup(config_path).config
+        config = resolve_config(config_path).config
     model_folders = _folders_in("SIGHTD_MODEL_PATH")
     own_packages = [Path(it) for it in sys.path if it == site.getusersitepackages()]
     searched = {"PYTHONPATH": [*_folders_in("PYTHONPATH"), *own_packages], "SIGHTD_MODEL_PATH": model_folders}

@@ -8,7 +8,7 @@ from sightd.core.records import Box, Frame
 from sightd.imaging.jpeg import copy_frame
 
 CLEARLY_BETTER = 1.15
-MOST_HELD_BYTES = 32_000_000
+MAX_HELD_BYTES = 32_000_000
 _EDGE = 0.005
 
 
@@ -76,7 +76,7 @@ class BestPictures:
             if followed.held and (is_first or not 0 <= message["time"] - followed.given_at < self._interval):
                 followed.given_at = message["time"]
                 due += self._release(followed)
-        return due + self._release_beyond(MOST_HELD_BYTES) if copy else due
+        return due + self._release_beyond(MAX_HELD_BYTES) if copy else due
 
     def drain(self) -> list[Shot]:
         """What it still holds, for an output that closes."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sightd.core.messages import Message, message
 
 
-class Missed:
+class GapTracker:
     def __init__(self, hello: Callable[[], Message]) -> None:
         self._hello = hello
         self._count, self._needs_hello = 0, False

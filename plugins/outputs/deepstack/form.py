@@ -9,8 +9,8 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from sightd.core.errors import SourceError, excerpt
 
 DEFAULT_CONFIDENCE = 0.4
-MOST_FIELDS = 16
-_MOST_HEADER_BYTES = 4096
+MAX_FIELDS = 16
+_MAX_HEADER_BYTES = 4096
 
 # It warns of each malformed form, which the caller is told of anyway.
 logging.getLogger("python_multipart").addHandler(logging.NullHandler())
@@ -61,12 +61,12 @@ class _Parts:
 
     def begin(self) -> None:
         self.chunks, self._head, self._count = [], b"", self._count + 1
-        if self._count > MOST_FIELDS:
-            raise SourceError(f"the form has more than the limit of {MOST_FIELDS} fields")
+        if self._count > MAX_FIELDS:
+            raise SourceError(f"the form has more than the limit of {MAX_FIELDS} fields")
 
     def add_to_head(self, data: bytes, start: int, end: int) -> None:
-        if len(self._head) + end - start > _MOST_HEADER_BYTES:
-            raise SourceError(f"a field's headers are longer than the limit of {_MOST_HEADER_BYTES:,} bytes")
+        if len(self._head) + end - start > _MAX_HEADER_BYTES:
+            raise SourceError(f"a field's headers are longer than the limit of {_MAX_HEADER_BYTES:,} bytes")
         self._head += data[start:end]
 
     def end(self) -> None:

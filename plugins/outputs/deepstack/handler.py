@@ -13,14 +13,14 @@ from starlette.responses import JSONResponse, Response
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.records import Detection
 from sightd.core.secret import Secret
-from sightd.plugins.context import BusyError, ServedModel
-from sightd.plugins.outputs.common.detector.service import Desk
+from sightd.plugins.context import BusyError, ModelInfo
+from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
 from sightd.plugins.outputs.deepstack.posted_picture import PostedPicture, decode_picture
 from sightd.plugins.outputs.deepstack.routes import refuse
 
-MOST_HELD_BYTES = 64_000_000
-MOST_DECODED_AT_ONCE = 2
+MAX_HELD_BYTES = 64_000_000
+MAX_DECODED_AT_ONCE = 2
 
 
 class WrongKeyError(SightdError):
@@ -30,11 +30,11 @@ class WrongKeyError(SightdError):
 _STATUSES = ((WrongKeyError, 401), (BusyError, 503), (SourceError, 400))
 
 
-class Vision:
-    def __init__(self, desk: Desk, key: Secret | None, most_detections: int) -> None:
+class DeepstackHandler:
+    def __init__(self, desk: DetectionService, key: Secret | None, most_detections: int) -> None:
         self._desk, self._key, self._most_detections = desk, key, most_detections
         self._held_bytes = 0
-        self._decoders = asyncio.Semaphore(MOST_DECODED_AT_ONCE)
+        self._decoders = asyncio.Semaphore(MAX_DECODED_AT_ONCE)
 
     async def answer(self, request: Request) -> Response:
         try:
@@ -55,7 +55,7 @@ class Vision:
 
         held.callback(release)
         async for chunk in request.stream():
-            if self._held_bytes + len(chunk) > MOST_HELD_BYTES:
+            if self._held_bytes + len(chunk) > MAX_HELD_BYTES:
                 raise BusyError(f"the detector is busy: {self._held_bytes:,} bytes of pictures are waiting already")
             self._held_bytes += len(chunk)
             body += chunk
@@ -94,7 +94,7 @@ class Vision:
             "moduleId": "sightd",
         }
 
-    def _read(self, content_type: str, body: bytearray, model: ServedModel) -> tuple[PostedPicture, float]:
+    def _read(self, content_type: str, body: bytearray, model: ModelInfo) -> tuple[PostedPicture, float]:
         form = read_form(content_type, bytes(body))
         if self._key and not hmac.compare_digest(form.get("api_key", b""), self._key.reveal().encode()):
             raise WrongKeyError("the api_key is missing or wrong")

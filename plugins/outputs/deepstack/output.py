@@ -13,16 +13,16 @@ from sightd.core import limits
 from sightd.core.errors import SourceError
 from sightd.core.messages import Message
 from sightd.core.secret import Secret
-from sightd.plugins.context import BusyError, Host
+from sightd.plugins.context import BusyError, DaemonApi
 from sightd.plugins.outputs.common.detector.options import ServingOptions
-from sightd.plugins.outputs.common.detector.service import Desk
+from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.common.http.options import ListenOptions
-from sightd.plugins.outputs.deepstack.handler import Vision
+from sightd.plugins.outputs.deepstack.handler import DeepstackHandler
 from sightd.plugins.outputs.deepstack.routes import make_app, refuse
 
-MOST_CONNECTIONS = 64
-MOST_BODY_BYTES = 20_000_000
+MAX_CONNECTIONS = 64
+MAX_BODY_BYTES = 20_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,7 +49,7 @@ class DeepstackOutput:
     Options: ClassVar[type] = DeepstackOptions
     wants_host: ClassVar[bool] = True
     serves_detector: ClassVar[bool] = True
-    host: Host
+    host: DaemonApi
 
     def __init__(self, options: DeepstackOptions) -> None:
         self._options = options
@@ -58,8 +58,8 @@ class DeepstackOutput:
             options,
             make_app(self._answer),
             refuse=self._refuse,
-            most_connections=MOST_CONNECTIONS,
-            most_body_bytes=MOST_BODY_BYTES,
+            most_connections=MAX_CONNECTIONS,
+            most_body_bytes=MAX_BODY_BYTES,
         )
 
     def __str__(self) -> str:
@@ -73,8 +73,8 @@ class DeepstackOutput:
         # Pillow would log its remarks on callers' pictures. Threads decode them, so no narrower filter is safe.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         options = self._options
-        self._desk = Desk("deepstack", options, self.host)
-        self._vision = Vision(self._desk, options.api_key, options.max_detections)
+        self._desk = DetectionService("deepstack", options, self.host)
+        self._vision = DeepstackHandler(self._desk, options.api_key, options.max_detections)
         self._listener.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:

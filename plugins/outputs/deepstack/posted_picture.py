@@ -12,8 +12,8 @@ from sightd.core.records import Box, Frame, Rectangle, Size
 from sightd.imaging.frames import check_picture_size, frame_from_rgb
 from sightd.imaging.letterbox import fit_size, place
 
-MOST_JPEG_PIXELS = 36_000_000
-MOST_OTHER_PIXELS = 4096 * 4096
+MAX_JPEG_PIXELS = 36_000_000
+MAX_OTHER_PIXELS = 4096 * 4096
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
@@ -53,14 +53,14 @@ def decode_picture(data: bytes, network: Size, *, letterbox: bool = False) -> Po
     except UnidentifiedImageError:
         raise SourceError(f"the image is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
     except Image.DecompressionBombError:
-        raise SourceError(f"the image has more than the limit of {MOST_JPEG_PIXELS:,} pixels") from None
+        raise SourceError(f"the image has more than the limit of {MAX_JPEG_PIXELS:,} pixels") from None
     except _DAMAGE as cause:
         raise SourceError(f"the image is damaged or cut short: {cause}") from None
 
 
 def _decode(image: Image.Image, network: Size, letterbox: bool) -> PostedPicture:
     width, height = image.size
-    most = MOST_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MOST_OTHER_PIXELS
+    most = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_OTHER_PIXELS
     if width * height > most:
         raise SourceError(f"the image is {width}x{height}; the limit for {image.format} is {most:,} pixels")
     check_picture_size(width, height)

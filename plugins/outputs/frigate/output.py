@@ -11,9 +11,9 @@ import numpy as np
 
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.common.detector.options import ServingOptions
-from sightd.plugins.outputs.common.detector.service import Desk
+from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.frigate.endpoint import TcpEndpoint, parse_endpoint
 from sightd.plugins.outputs.frigate.router import Router
 from sightd.plugins.outputs.frigate.tensor import PixelFormat, frame_of, needs_work, view_tensor
@@ -21,7 +21,7 @@ from sightd.plugins.outputs.frigate.tensor import PixelFormat, frame_of, needs_w
 _ROWS, _COLUMNS = 20, 6
 # Frigate reads no further than the first row with less.
 _THRESHOLD = 0.4
-_MOST_HEADER_BYTES = 4096
+_MAX_HEADER_BYTES = 4096
 # Also while the model loads: a detector whose first handshake fails never tries again.
 _READY = {"model_available": True, "model_loaded": True}
 _NO_UPLOADS = {"model_saved": False, "model_loaded": False, "error": "sightd runs the model of its own configuration"}
@@ -55,7 +55,7 @@ class FrigateOutput:
     Options: ClassVar[type] = FrigateOptions
     wants_host: ClassVar[bool] = True
     serves_detector: ClassVar[bool] = True
-    host: Host
+    host: DaemonApi
 
     def __init__(self, options: FrigateOptions) -> None:
         self._options, self._endpoint = options, parse_endpoint(options.endpoint)
@@ -69,7 +69,7 @@ class FrigateOutput:
         return self._desk.lost + self._router.turned_away
 
     def open(self) -> None:
-        self._desk = Desk("frigate", self._options, self.host)
+        self._desk = DetectionService("frigate", self._options, self.host)
         self._router.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:
@@ -112,9 +112,9 @@ class FrigateOutput:
 
 def _read_header(parts: Sequence[memoryview]) -> dict[str, Any]:
     try:
-        header = json.loads(bytes(parts[0])) if parts and len(parts[0]) <= _MOST_HEADER_BYTES else None
+        header = json.loads(bytes(parts[0])) if parts and len(parts[0]) <= _MAX_HEADER_BYTES else None
     except (ValueError, RecursionError):
         header = None
     if not isinstance(header, dict):
-        raise SourceError(f"the first part is not a JSON object of up to {_MOST_HEADER_BYTES:,} bytes")
+        raise SourceError(f"the first part is not a JSON object of up to {_MAX_HEADER_BYTES:,} bytes")
     return header

@@ -15,12 +15,12 @@ from sightd.plugins.outputs.frigate.endpoint import Endpoint
 
 log = logging.getLogger(__name__)
 
-MOST_CONNECTIONS = 64
-MOST_PART_BYTES = 32 << 20
+MAX_CONNECTIONS = 64
+MAX_PART_BYTES = 32 << 20
 _FLUSH_SECONDS, _LINGER_MS = 0.3, 50
 _OPTIONS = {
     zmq.LINGER: 0,
-    zmq.MAXMSGSIZE: MOST_PART_BYTES,
+    zmq.MAXMSGSIZE: MAX_PART_BYTES,
     zmq.RCVHWM: 2,
     zmq.SNDHWM: 64,
     zmq.HANDSHAKE_IVL: 5000,
@@ -109,7 +109,7 @@ class Router:
                 for answer, caller in self._answers.items():
                     if caller == descriptor:
                         answer.cancel()
-            elif len(self._connections) < MOST_CONNECTIONS:
+            elif len(self._connections) < MAX_CONNECTIONS:
                 self._connections.add(descriptor)
             else:
                 self._turn_away(descriptor)
@@ -125,7 +125,7 @@ class Router:
         self.turned_away += 1
         if is_worth_logging(self.turned_away):
             log.warning(
-                "%s turned away %d connection(s) beyond its %d", self._endpoint, self.turned_away, MOST_CONNECTIONS
+                "%s turned away %d connection(s) beyond its %d", self._endpoint, self.turned_away, MAX_CONNECTIONS
             )
 
 

@@ -11,7 +11,7 @@ from sightd.core.records import Bytes, Frame, FrameFormat
 
 PixelFormat = Literal["rgb", "bgr", "yuv"]
 
-MOST_PIXELS = 2048 * 2048
+MAX_PIXELS = 2048 * 2048
 
 _LAYOUTS = ("nhwc", "nchw", "hwnc", "hwcn")
 _TYPES = ("uint8", "float32")
@@ -28,8 +28,8 @@ def view_tensor(header: Mapping[str, Any], data: memoryview) -> NDArray[Any]:
     if layout is None:
         raise SourceError(f"the shape {shape} is not one picture of three channels")
     height, width = (shape[layout.index(axis)] for axis in "hw")
-    if width * height > MOST_PIXELS:
-        raise SourceError(f"the picture is {width}x{height}; the limit is {MOST_PIXELS:,} pixels")
+    if width * height > MAX_PIXELS:
+        raise SourceError(f"the picture is {width}x{height}; the limit is {MAX_PIXELS:,} pixels")
     if len(data) != (expected := 3 * width * height * np.dtype(dtype).itemsize):
         raise SourceError(f"the shape {shape} in {dtype} takes {expected:,} bytes, but {len(data):,} came")
     return np.asarray(np.frombuffer(data, dtype).reshape(shape).transpose([layout.index(axis) for axis in "nhwc"])[0])

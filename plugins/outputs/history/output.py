@@ -17,8 +17,8 @@ from sightd.plugins.outputs.common.retention import Days, Megabytes
 from sightd.plugins.outputs.history.database import WrongFileError, error_code, has_schema, read
 from sightd.plugins.outputs.history.store import Row, Store, row_of, set_aside
 
-MOST_QUEUED = 10_000
-_MOST_AT_ONCE = 200
+MAX_QUEUED = 10_000
+_MAX_AT_ONCE = 200
 # More than a batch can need, yet few enough that new events do not wait while a lowered limit is met.
 _PRUNING_STEPS = 5
 _ADVICE = "move it away, or set outputs.history.path"
@@ -94,7 +94,7 @@ class HistoryOutput:
     def _add(self, row: Row) -> None:
         with self._lock:
             # An event that has begun in the file always gets its end.
-            if len(self._queue) >= MOST_QUEUED and row.id not in self._open:
+            if len(self._queue) >= MAX_QUEUED and row.id not in self._open:
                 if row.phase != "start":
                     self._losses.add()
                 return
@@ -119,7 +119,7 @@ class HistoryOutput:
             self._inherited = None
         while True:
             with self._lock:
-                rows = list(itertools.islice(self._queue.values(), _MOST_AT_ONCE))
+                rows = list(itertools.islice(self._queue.values(), _MAX_AT_ONCE))
             if rows:
                 self._store.write(rows)
             with self._lock:
@@ -127,5 +127,5 @@ class HistoryOutput:
                     if self._queue[row.id] is row:
                         del self._queue[row.id]
             has_more_to_prune = all(self._store.prune() for _ in range(_PRUNING_STEPS))
-            if not has_more_to_prune and len(rows) < _MOST_AT_ONCE:
+            if not has_more_to_prune and len(rows) < _MAX_AT_ONCE:
                 return

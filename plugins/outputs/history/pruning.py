@@ -6,7 +6,7 @@ from sightd.plugins.outputs.history.database import COUNTED_BY, pragma
 
 QUARTER_HOUR = 900
 """Every time zone's midnight is on one."""
-_MOST_AT_ONCE = 1000
+_MAX_AT_ONCE = 1000
 _ADD = f"INSERT INTO totals (since, {COUNTED_BY}, count) {{}} ON CONFLICT DO UPDATE SET count = count + excluded.count"
 _LOCAL_MIDNIGHT = "CAST(strftime('%s', since, 'unixepoch', 'localtime', 'start of day', 'utc') AS INTEGER)"
 _EARLIEST = "(SELECT min(since) FROM totals)"
@@ -36,7 +36,7 @@ def shrink(connection: sqlite3.Connection, limit: float) -> bool:
 
 def _step(limit: float) -> int:
     """About a twentieth of a small history, so that the log stays small too."""
-    return min(_MOST_AT_ONCE, int(limit / 4000))
+    return min(_MAX_AT_ONCE, int(limit / 4000))
 
 
 def _delete(connection: sqlite3.Connection, condition: str, order: str, most: int, cutoff: float = 0) -> bool:

@@ -21,7 +21,7 @@ from sightd.plugins.outputs.common.paths import claim_folder, daemon_state
 from sightd.plugins.outputs.common.retention import MEGABYTE, Megabytes
 from sightd.plugins.outputs.jsonl.rotating_file import RotatingFile
 from sightd.plugins.outputs.jsonl.stream import is_stream
-from sightd.plugins.outputs.jsonl.writer import Destination, Scribe
+from sightd.plugins.outputs.jsonl.writer import Destination, JsonlWriter
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class JsonlOutput:
         file = RotatingFile(self.path, round(options.max_megabytes * MEGABYTE), options.old_files)
         self._destination, self._types = Destination(self.path, file), frozenset(options.types)
         self._filter = Filter(self._types, as_set(options.cameras), as_set(options.labels), options.min_score)
-        self._scribe: Scribe | None = None
+        self._scribe: JsonlWriter | None = None
 
     def __str__(self) -> str:
         return str(self.path)
@@ -80,7 +80,7 @@ class JsonlOutput:
         except TimeoutError:
             log.warning('the output "jsonl" gets no answer from the disk of %s, and keeps what it can', self.path)
             place = os.path.abspath(self.path)
-        self._scribe = Scribe.join(place, self._destination)
+        self._scribe = JsonlWriter.join(place, self._destination)
         if "hello" in self._types:
             self.publish(hello())
 

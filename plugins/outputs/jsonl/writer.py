@@ -14,8 +14,8 @@ from sightd.plugins.outputs.jsonl.rotating_file import RotatingFile
 from sightd.plugins.outputs.jsonl.stream import Stream, is_stream
 from sightd.plugins.outputs.socket.client import as_line
 
-MOST_QUEUED_BYTES = 4_000_000
-_MOST_AT_ONCE = 200
+MAX_QUEUED_BYTES = 4_000_000
+_MAX_AT_ONCE = 200
 _ROUTINE = ("detections", "status")
 
 
@@ -29,7 +29,7 @@ class _Line(NamedTuple):
     is_gap: bool = False
 
 
-class Scribe(SharedWorker[Destination]):
+class JsonlWriter(SharedWorker[Destination]):
     def __init__(self, place: str) -> None:
         super().__init__(place)
         self.losses = Losses("jsonl", "message(s)")
@@ -42,7 +42,7 @@ class Scribe(SharedWorker[Destination]):
     def add(self, content: Message) -> None:
         line = _Line(as_line(content))
         # Half of the room is kept for events, which a flood of detections would otherwise shut out in a minute.
-        room = MOST_QUEUED_BYTES // 2 if content["type"] in _ROUTINE else MOST_QUEUED_BYTES
+        room = MAX_QUEUED_BYTES // 2 if content["type"] in _ROUTINE else MAX_QUEUED_BYTES
         with self._lock:
             if self._queued_bytes + len(line.text) > room:
                 self._missed += 1
@@ -79,7 +79,7 @@ class Scribe(SharedWorker[Destination]):
             with self._lock:
                 if not self._queue:
                     self._mark_gap()
-                lines = [line.text for line in itertools.islice(self._queue, _MOST_AT_ONCE)]
+                lines = [line.text for line in itertools.islice(self._queue, _MAX_AT_ONCE)]
             if not lines:
                 return
             count = self._write(lines)

@@ -23,7 +23,7 @@ _WINDOW = 20
 
 
 @dataclass(frozen=True)
-class Heard:
+class IncomingMessage:
     topic: str
     payload: bytes
     is_replay: bool
@@ -43,7 +43,7 @@ class Link:
         self._is_welcome = False
         self._unconfirmed = 0
 
-    async def open(self, status_topic: str, hear: Callable[[Heard], None]) -> None:
+    async def open(self, status_topic: str, hear: Callable[[IncomingMessage], None]) -> None:
         client, options = self._client, self._options
         client.will_set(status_topic, "offline", qos=1, retain=True)
         if options.username:
@@ -63,7 +63,7 @@ class Link:
         self._socket = sock
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.on_connect = lambda _client, _data, _flags, reason, _properties: self._note_answer(reason)
-        client.on_message = lambda _client, _data, it: hear(Heard(it.topic, bytes(it.payload), it.retain))
+        client.on_message = lambda _client, _data, it: hear(IncomingMessage(it.topic, bytes(it.payload), it.retain))
         client.on_publish = lambda *_: self._note_confirmation()
         client.on_socket_close = lambda *_: self.drop()
         client.on_socket_register_write = lambda *_: self._watch_writes(on=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from sightd.core.messages import CameraState, to_json
-from sightd.plugins.outputs.mqtt.entities import PICTURE, View, directions_of
+from sightd.plugins.outputs.mqtt.entities import PICTURE, CameraEntities, directions_of
 from sightd.plugins.outputs.mqtt.names import ROOT, config_topic, count_path, event_path, line_path
 
 _Entity = tuple[str, str, str, dict[str, Any]]
@@ -16,7 +16,7 @@ _PHASES = ["start", "update", "end"]
 _IS_OCCUPIED = "{{ 'ON' if value | int(0) > 0 else 'OFF' }}"
 
 
-def configs_of(view: View, node: str, prefix: str, version: str, *, has_picture: bool) -> dict[str, bytes]:
+def configs_of(view: CameraEntities, node: str, prefix: str, version: str, *, has_picture: bool) -> dict[str, bytes]:
     """The discovery messages, by their topics."""
     base = f"{ROOT}/{node}/{view.slug}"
     common = {
@@ -54,7 +54,7 @@ def configs_of(view: View, node: str, prefix: str, version: str, *, has_picture:
     }
 
 
-def _occupancies(view: View, availability: dict[str, Any]) -> Iterator[_Entity]:
+def _occupancies(view: CameraEntities, availability: dict[str, Any]) -> Iterator[_Entity]:
     occupancy = {"device_class": "occupancy", "value_template": _IS_OCCUPIED, **availability}
     count = {"state_class": "measurement", "icon": "mdi:counter", **availability}
     for zone in view.zones:
@@ -63,14 +63,14 @@ def _occupancies(view: View, availability: dict[str, Any]) -> Iterator[_Entity]:
             yield "sensor", count_path(zone, label), _name(zone, label, "count"), count
 
 
-def _lines(view: View) -> Iterator[_Entity]:
+def _lines(view: CameraEntities) -> Iterator[_Entity]:
     total = {"state_class": "total_increasing", "icon": "mdi:swap-horizontal"}
     for name, line in view.rules.lines.items():
         for word in directions_of(line):
             yield "sensor", line_path(name, word), _name(name, word), total
 
 
-def _events(view: View) -> Iterator[_Entity]:
+def _events(view: CameraEntities) -> Iterator[_Entity]:
     yield "event", event_path("visit", None), "Visit", {"event_types": _PHASES}
     for name, zone in view.rules.zones.items():
         yield "event", event_path("zone", name), _name(name, "visit"), {"event_types": _PHASES}

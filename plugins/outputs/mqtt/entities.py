@@ -7,13 +7,13 @@ from sightd.core.messages import Message
 from sightd.core.rules import CameraRules, Line
 from sightd.plugins.outputs.mqtt.names import count_path, line_path, slug
 
-MOST_SEEN_LABELS = 12
+MAX_SEEN_LABELS = 12
 PICTURE = "picture"
 _USUAL_LABEL = "person"
-_LONGEST_COUNT = 15
+_MAX_COUNT = 15
 
 
-class View:
+class CameraEntities:
     """A zone of None is the whole picture."""
 
     def __init__(self, name: str) -> None:
@@ -58,7 +58,7 @@ class View:
         """Carries on from an earlier run, whose topics are given from below the node's."""
         for path in self._line_paths():
             total = retained.get(f"{self.slug}/{path}", b"")
-            if total.isdigit() and len(total) <= _LONGEST_COUNT:
+            if total.isdigit() and len(total) <= _MAX_COUNT:
                 self._crossings[path] += int(total)
         for zone in self.zones:
             for label in self._model_labels:
@@ -100,7 +100,7 @@ class View:
 
     def _learn(self, zone: str | None, label: str) -> None:
         seen = self._seen.get(zone)
-        if seen is not None and label not in (*seen, _USUAL_LABEL) and len(seen) < MOST_SEEN_LABELS:
+        if seen is not None and label not in (*seen, _USUAL_LABEL) and len(seen) < MAX_SEEN_LABELS:
             seen.append(label)
             self.shape += 1
 

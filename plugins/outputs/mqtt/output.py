@@ -10,30 +10,30 @@ from typing import ClassVar
 from sightd.core.messages import Message
 from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT, board_id, default_node
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.pictures import Pictures
-from sightd.plugins.outputs.mqtt.retained import Notices
+from sightd.plugins.outputs.mqtt.retained import RetainedTopics
 from sightd.plugins.outputs.mqtt.session import Session
-from sightd.plugins.outputs.mqtt.state import Journal
+from sightd.plugins.outputs.mqtt.state import MqttState
 from sightd.plugins.outputs.mqtt.tls import own_context
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30.0
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.5, 30.0
 CLOSE_SECONDS = 0.6
 _STEADY_SECONDS = 10.0
 _QUIET_SECONDS = 600.0
 # At a reload the old output and the new one share their daemon's journal, so no event or count is lost between them.
-_journals: dict[int, Journal] = {}
+_journals: dict[int, MqttState] = {}
 
 
 class MqttOutput:
     Options: ClassVar[type] = MqttOptions
     wants_host: ClassVar[bool] = True
-    host: Host
+    host: DaemonApi
 
     def __init__(self, options: MqttOptions) -> None:
         self.wants_frames = options.pictures
@@ -57,7 +57,7 @@ class MqttOutput:
             own_context(self._options)
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        self._journal = _journals.setdefault(id(self.host), Journal(self.host))
+        self._journal = _journals.setdefault(id(self.host), MqttState(self.host))
         self._journal.users += 1
         self._pictures = Pictures(self._journal)
         self._tasks = [asyncio.create_task(self._keep_connected()), asyncio.create_task(self._pictures.develop())]
@@ -88,7 +88,7 @@ class MqttOutput:
         await asyncio.wait(self._tasks)
 
     async def _keep_connected(self) -> None:
-        notices = Notices(self._journal, self._options, self._node, self._board)
+        notices = RetainedTopics(self._journal, self._options, self._node, self._board)
         pause = FIRST_PAUSE_SECONDS
         async with self._journal.turn:
             while True:
@@ -101,9 +101,9 @@ class MqttOutput:
                     pause = FIRST_PAUSE_SECONDS
                 self._pictures.is_wanted.clear()
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
-    async def _connect(self, notices: Notices) -> None:
+    async def _connect(self, notices: RetainedTopics) -> None:
         try:
             self._session = Session(self._options, self._journal, notices, self._pictures)
             await self._session.run(self._note_online)

@@ -10,11 +10,11 @@ from sightd.core.records import Frame
 from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
 from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
 from sightd.plugins.outputs.mqtt.errors import BrokerError
-from sightd.plugins.outputs.mqtt.state import Journal
+from sightd.plugins.outputs.mqtt.state import MqttState
 
 log = logging.getLogger(__name__)
 
-LONGEST_SIDE = 960
+MAX_SIDE = 960
 REST_SECONDS = 2.0
 _BETTER_SECONDS = 5.0
 
@@ -22,10 +22,10 @@ _BETTER_SECONDS = 5.0
 class Pictures:
     """One shot waits for each camera, and becomes a JPEG only while there is a broker to take it."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: MqttState) -> None:
         self.is_wanted = asyncio.Event()
         self._journal = journal
-        self._best = BestPictures(LONGEST_SIDE, _BETTER_SECONDS)
+        self._best = BestPictures(MAX_SIDE, _BETTER_SECONDS)
         self._latest_events: dict[str, str] = {}
         self._shots: dict[str, Shot] = {}
         self._has_shots = asyncio.Event()
@@ -75,4 +75,4 @@ class Pictures:
 
 
 def _to_jpeg(shot: Shot) -> bytes:
-    return to_jpeg(draw_box(to_image(shot.frame, LONGEST_SIDE), shot.box))
+    return to_jpeg(draw_box(to_image(shot.frame, MAX_SIDE), shot.box))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sightd.core.messages import to_json
 from sightd.plugins.outputs.mqtt.discovery import configs_of
-from sightd.plugins.outputs.mqtt.entities import PICTURE, View
+from sightd.plugins.outputs.mqtt.entities import PICTURE, CameraEntities
 from sightd.plugins.outputs.mqtt.names import ROOT
 from sightd.plugins.outputs.mqtt.options import DISCOVERY_PREFIX, MqttOptions
-from sightd.plugins.outputs.mqtt.state import Journal
+from sightd.plugins.outputs.mqtt.state import MqttState
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ def read_about(payload: bytes) -> About | None:
     return None
 
 
-class Notices:
-    def __init__(self, journal: Journal, options: MqttOptions, node: str, board: str) -> None:
+class RetainedTopics:
+    def __init__(self, journal: MqttState, options: MqttOptions, node: str, board: str) -> None:
         self.node, self.board, self.base = node, board, f"{ROOT}/{node}"
         self._journal, self._options = journal, options
-        self._configs: dict[View, tuple[int, Mapping[str, bytes]]] = {}
+        self._configs: dict[CameraEntities, tuple[int, Mapping[str, bytes]]] = {}
 
     def states(self) -> dict[str, bytes]:
         """Each entity comes before its state."""
@@ -60,7 +60,7 @@ class Notices:
         views = self._journal.views.values() if self._options.pictures else ()
         return {f"{self.base}/{view.slug}/{PICTURE}": view.picture for view in views if view.picture}
 
-    def _configs_of(self, view: View) -> tuple[int, Mapping[str, bytes]]:
+    def _configs_of(self, view: CameraEntities) -> tuple[int, Mapping[str, bytes]]:
         options, known = self._options, self._configs.get(view)
         if known and known[0] == view.shape:
             return known

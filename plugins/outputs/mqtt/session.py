@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable
 
-from sightd.plugins.outputs.mqtt.connection import Heard, Link
+from sightd.plugins.outputs.mqtt.connection import IncomingMessage, Link
 from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS
 from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.pictures import Pictures
-from sightd.plugins.outputs.mqtt.retained import Notices
-from sightd.plugins.outputs.mqtt.state import Journal
-from sightd.plugins.outputs.mqtt.sync import Survey
+from sightd.plugins.outputs.mqtt.retained import RetainedTopics
+from sightd.plugins.outputs.mqtt.state import MqttState
+from sightd.plugins.outputs.mqtt.sync import RetainedSync
 
 # After a broker's restart Home Assistant tries every 10 seconds, and would miss events sent before it is back.
 HOLD_SECONDS = 15.0
@@ -22,10 +22,10 @@ _COMMANDS = {b"ON": True, b"OFF": False}
 class Session:
     """States are not queued: each round sends those that differ from what the broker was last told."""
 
-    def __init__(self, options: MqttOptions, journal: Journal, notices: Notices, pictures: Pictures) -> None:
+    def __init__(self, options: MqttOptions, journal: MqttState, notices: RetainedTopics, pictures: Pictures) -> None:
         self._options, self._journal, self._notices, self._pictures = options, journal, notices, pictures
         self._link = Link(options, f"{ROOT}-{notices.node}-{journal.run[-8:]}", journal.news)
-        self._survey = Survey(self._link, journal, notices)
+        self._survey = RetainedSync(self._link, journal, notices)
         self._status, self._birth = f"{notices.base}/status", f"{options.discovery_prefix}/status"
         self._told: dict[str, bytes | None] = {}
         self._must_repeat = self._was_declared_dead = self._is_ending = False
@@ -119,7 +119,7 @@ class Session:
                     await self._link.deliver([(topic, jpeg)], retain=True)
                 self._told[topic] = jpeg
 
-    def _hear(self, message: Heard) -> None:
+    def _hear(self, message: IncomingMessage) -> None:
         self._survey.hear(message)
         # An old command must not act again.
         if message.is_replay:

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message, to_json
 from sightd.core.rules import CameraRules
-from sightd.plugins.context import Host
-from sightd.plugins.outputs.mqtt.entities import View
+from sightd.plugins.context import DaemonApi
+from sightd.plugins.outputs.mqtt.entities import CameraEntities
 from sightd.plugins.outputs.mqtt.names import event_path, place_of, slug
 
 log = logging.getLogger(__name__)
 
-MOST_EVENTS = 10_000
+MAX_EVENTS = 10_000
 BATCH = 20
 
 
@@ -32,11 +32,11 @@ class Backlog:
         return len(self._batch) + len(self._waiting)
 
     def add(self, event: Message) -> None:
-        if len(self) >= MOST_EVENTS:
+        if len(self) >= MAX_EVENTS:
             self._waiting.popleft()
             self.lost += 1
             if is_worth_logging(self.lost):
-                log.error('the output "mqtt" has lost %d event(s), as %d wait for the broker', self.lost, MOST_EVENTS)
+                log.error('the output "mqtt" has lost %d event(s), as %d wait for the broker', self.lost, MAX_EVENTS)
         path = f"{slug(event['camera'])}/{event_path(event['kind'], place_of(event))}"
         event_type = event.get("direction", event["phase"])
         self._waiting.append((path, to_json(event | {"event_type": event_type}).encode()))
@@ -56,10 +56,10 @@ class Backlog:
             log.error('the output "mqtt" could not deliver %d event(s) in all', self.lost)
 
 
-class Journal:
-    def __init__(self, host: Host) -> None:
+class MqttState:
+    def __init__(self, host: DaemonApi) -> None:
         self.host = host
-        self.views: dict[str, View] = {}
+        self.views: dict[str, CameraEntities] = {}
         self.backlog = Backlog()
         self.version = ""
         self.run = f"{int(time.time() * 1000):014d}-{secrets.token_hex(4)}"
@@ -103,7 +103,7 @@ class Journal:
 
     def _arrange(self, hello: Message) -> None:
         self.version = hello["version"]
-        self.views = {name: self.views.get(name) or View(name) for name in hello["cameras"]}
+        self.views = {name: self.views.get(name) or CameraEntities(name) for name in hello["cameras"]}
         for name, described in hello["cameras"].items():
             rules = self.host.camera_rules(name) or CameraRules(name)
             self.views[name].become(described, rules, described.get("labels", hello["labels"]))

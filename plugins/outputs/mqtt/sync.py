@@ -3,36 +3,36 @@
 import logging
 from collections.abc import Iterator
 
-from sightd.plugins.outputs.mqtt.connection import Heard, Link
+from sightd.plugins.outputs.mqtt.connection import IncomingMessage, Link
 from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT, config_filter
 from sightd.plugins.outputs.mqtt.options import NODE_NAME
-from sightd.plugins.outputs.mqtt.retained import Notices, read_about
-from sightd.plugins.outputs.mqtt.state import Journal
+from sightd.plugins.outputs.mqtt.retained import RetainedTopics, read_about
+from sightd.plugins.outputs.mqtt.state import MqttState
 
 log = logging.getLogger(__name__)
 
 RIVAL_SECONDS = 1.0
 ECHO_SECONDS = 10.0
-_MOST_BYTES = 64_000_000
+_MAX_BYTES = 64_000_000
 
 
-class Survey:
+class RetainedSync:
     """A daemon says its run on the `claim` topic, and one that started earlier under that name answers with its own.
 
     The echo of a claim also marks the end of the retained messages, for which MQTT has no sign.
     """
 
-    def __init__(self, link: Link, journal: Journal, notices: Notices) -> None:
+    def __init__(self, link: Link, journal: MqttState, notices: RetainedTopics) -> None:
         self.is_outranked = False
         self._link, self._journal, self._notices = link, journal, notices
         self._claim = f"{notices.base}/claim"
         self._found: dict[str, bytes] | None = None
-        self._room = _MOST_BYTES
+        self._room = _MAX_BYTES
         self._asked, self._echo = 0, b""
         self._unheard: str | None = None
 
-    def hear(self, message: Heard) -> None:
+    def hear(self, message: IncomingMessage) -> None:
         if message.is_replay:
             if self._found is not None and (size := len(message.topic) + len(message.payload)) <= self._room:
                 self._found[message.topic] = message.payload
@@ -51,7 +51,7 @@ class Survey:
     async def leftovers(self, discovery_prefix: str) -> list[str]:
         """The retained topics that are this daemon's to keep or clear. Lets the journal carry on from them."""
         base, node = self._notices.base, self._notices.node
-        self._room = _MOST_BYTES
+        self._room = _MAX_BYTES
         self._link.subscribe([self._claim])
         fleet = await self._retained([f"{ROOT}/+/about", f"{ROOT}/+/status", f"{base}/about", f"{base}/status"])
         if fleet.get(f"{base}/status") == b"online":

@@ -14,8 +14,8 @@ from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
 from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder, daemon_state
 from sightd.plugins.outputs.common.retention import Days, Megabytes
 from sightd.plugins.outputs.snapshots.filenames import picture_path
-from sightd.plugins.outputs.snapshots.store import Album
-from sightd.plugins.outputs.snapshots.writer import Darkroom
+from sightd.plugins.outputs.snapshots.store import SnapshotStore
+from sightd.plugins.outputs.snapshots.writer import SnapshotWriter
 
 REWRITE_SECONDS = 10.0
 
@@ -35,9 +35,9 @@ class SnapshotsOutput:
 
     def __init__(self, options: SnapshotsOptions) -> None:
         self.path = options.path or daemon_state() / SNAPSHOTS
-        album = Album(self.path, options.max_days, options.max_megabytes)
+        album = SnapshotStore(self.path, options.max_days, options.max_megabytes)
         self._best = BestPictures(options.longest_side, REWRITE_SECONDS)
-        self._darkroom = Darkroom(album, options.longest_side, draws_box=options.draw_box)
+        self._darkroom = SnapshotWriter(album, options.longest_side, draws_box=options.draw_box)
         self._background = Background("snapshots", self._darkroom.work, self._darkroom.finish)
 
     def __str__(self) -> str:

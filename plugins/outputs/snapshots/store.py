@@ -16,7 +16,7 @@ from sightd.plugins.outputs.snapshots.filenames import DAY_FOLDER, is_own_pictur
 
 log = logging.getLogger(__name__)
 
-MOST_PICTURES = 100_000
+MAX_PICTURES = 100_000
 _SURVEY_SECONDS = 3600.0
 _EXPIRY_SECONDS = 50.0
 
@@ -26,7 +26,7 @@ class _File(NamedTuple):
     size: int
 
 
-class Album:
+class SnapshotStore:
     def __init__(self, folder: Path, days: float, megabytes: float) -> None:
         self._folder, self._limit = folder, megabytes * MEGABYTE
         self._expiry = Expiry("snapshots", days)
@@ -59,7 +59,7 @@ class Album:
         return max((file.time for file in self._files.values() if file.time < moment), default=None)
 
     def _shrink(self) -> None:
-        while self._size > self._limit or len(self._files) > MOST_PICTURES:
+        while self._size > self._limit or len(self._files) > MAX_PICTURES:
             self._delete(next(iter(self._files)))
 
     def _survey(self) -> None:

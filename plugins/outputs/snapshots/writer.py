@@ -11,17 +11,17 @@ from sightd.core.records import Frame
 from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
 from sightd.plugins.outputs.common.background import Losses
 from sightd.plugins.outputs.common.best_pictures import Shot
-from sightd.plugins.outputs.snapshots.store import Album
+from sightd.plugins.outputs.snapshots.store import SnapshotStore
 
-MOST_FRAME_BYTES = 64_000_000
-MOST_JPEG_BYTES = 16_000_000
+MAX_FRAME_BYTES = 64_000_000
+MAX_JPEG_BYTES = 16_000_000
 _MERIT = b"sightd merit "
 
 
-class Darkroom:
+class SnapshotWriter:
     """`add` is for the event loop, and the rest for one thread."""
 
-    def __init__(self, album: Album, side: int, *, draws_box: bool) -> None:
+    def __init__(self, album: SnapshotStore, side: int, *, draws_box: bool) -> None:
         self._album, self._side, self._draws_box = album, side, draws_box
         self._lock = threading.Lock()
         self._shots: dict[Path, Shot] = {}
@@ -31,7 +31,7 @@ class Darkroom:
     def add(self, path: Path, shot: Shot) -> None:
         with self._lock:
             others = {it.frame for key, it in self._shots.items() if key != path} - {shot.frame}
-            if sum(plane.nbytes for frame in others for plane in frame.planes) < MOST_FRAME_BYTES:
+            if sum(plane.nbytes for frame in others for plane in frame.planes) < MAX_FRAME_BYTES:
                 self._shots[path] = shot
             else:
                 self.losses.add()
@@ -70,7 +70,7 @@ class Darkroom:
 
     def _keep(self, path: Path, jpeg: bytes) -> None:
         self._jpegs[path] = jpeg
-        while len(self._jpegs) > 1 and sum(map(len, self._jpegs.values())) > MOST_JPEG_BYTES:
+        while len(self._jpegs) > 1 and sum(map(len, self._jpegs.values())) > MAX_JPEG_BYTES:
             del self._jpegs[next(iter(self._jpegs))]
             self.losses.add()
 

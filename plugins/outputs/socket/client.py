@@ -10,7 +10,7 @@ from typing import cast
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message, to_json
 from sightd.plugins.outputs.common.filter import MAX_FILTER_BYTES, Filter
-from sightd.plugins.outputs.common.gaps import Missed
+from sightd.plugins.outputs.common.gaps import GapTracker
 
 MAX_SUBSCRIBERS = 512
 MAX_UNREAD_BYTES = 64 << 10
@@ -23,7 +23,7 @@ class Client(asyncio.Protocol):
         self._hello = hello
         self._request: bytearray | None = bytearray()
         self._behind = False
-        self._missed = Missed(hello)
+        self._missed = GapTracker(hello)
         self.filter = Filter()
         self.gone = asyncio.get_running_loop().create_future()
 

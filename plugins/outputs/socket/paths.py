@@ -7,7 +7,7 @@ from pathlib import Path
 from sightd.core.errors import SightdError
 
 SERVICE_SOCKET = Path("/run/sightd/sightd.sock")
-_LONGEST_PATH = 107
+_MAX_PATH = 107
 
 
 def daemon_socket() -> Path:
@@ -33,5 +33,5 @@ def check_private(folder: Path) -> None:
 
 
 def check_length(path: Path) -> None:
-    if (length := len(os.fsencode(path))) > _LONGEST_PATH:
-        raise SightdError(f"the socket path {path} has {length} bytes, but Linux allows {_LONGEST_PATH}")
+    if (length := len(os.fsencode(path))) > _MAX_PATH:
+        raise SightdError(f"the socket path {path} has {length} bytes, but Linux allows {_MAX_PATH}")

@@ -15,8 +15,8 @@ from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.socket import paths
 
 _RETRY_SECONDS = 0.05
-_LONGEST_RECONNECT_SECONDS = 2.0
-_LONGEST_LINE = 16 << 20
+_MAX_RECONNECT_SECONDS = 2.0
+_MAX_LINE = 16 << 20
 
 
 class _AbsentError(SightdError):
@@ -78,7 +78,7 @@ def _endless_messages(path: Path | None, request: bytes, wanted: Filter) -> Gene
             yield from _messages(*_find_daemon(path, request), wanted)
             pause = _RETRY_SECONDS
         time.sleep(pause)
-        pause = min(2 * pause, _LONGEST_RECONNECT_SECONDS)
+        pause = min(2 * pause, _MAX_RECONNECT_SECONDS)
 
 
 def _find_daemon(path: Path | None, request: bytes) -> tuple[socket.socket, Path]:
@@ -120,7 +120,7 @@ def _messages(connection: socket.socket, path: Path, wanted: Filter) -> Generato
     with connection, connection.makefile("rb") as lines:
         try:
             # A line with no end was cut off when the daemon stopped.
-            while (line := lines.readline(_LONGEST_LINE)).endswith(b"\n"):
+            while (line := lines.readline(_MAX_LINE)).endswith(b"\n"):
                 content, greeted = _parse(line, path), True
                 if content["type"] == "error":
                     raise SightdError(content.get("reason", f"the daemon on {path} refused the filter"))

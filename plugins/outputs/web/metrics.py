@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from sightd.core.histogram import BOUNDS, Histogram
 from sightd.core.messages import CameraState, Message
-from sightd.plugins.context import Vitals
+from sightd.plugins.context import Stats
 from sightd.plugins.outputs.history.database import storable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -24,7 +24,7 @@ Key = TypeVar("Key", bound=Labels)
 
 @dataclass(frozen=True, eq=False)
 class Scrape(Collector):
-    vitals: Vitals
+    vitals: Stats
     hello: Message | None
     events: Mapping[Labels, int]
     viewers: int

@@ -5,15 +5,15 @@ from typing import ClassVar
 
 from sightd.core.messages import Message
 from sightd.core.records import Frame
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.web.access import refuse
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.routes import Routes
-from sightd.plugins.outputs.web.state import Watch
+from sightd.plugins.outputs.web.state import WebState
 
-MOST_CONNECTIONS = 128
-MOST_BODY_BYTES = 4096
+MAX_CONNECTIONS = 128
+MAX_BODY_BYTES = 4096
 
 
 class WebOutput:
@@ -21,7 +21,7 @@ class WebOutput:
     wants_status: ClassVar[bool] = True
     wants_frames: ClassVar[bool] = True
     wants_host: ClassVar[bool] = True
-    host: Host
+    host: DaemonApi
 
     def __init__(self, options: WebOptions) -> None:
         self._options = options
@@ -34,14 +34,14 @@ class WebOutput:
         return self._watch.lost
 
     def open(self) -> None:
-        self._watch = Watch(self._options, self.host)
+        self._watch = WebState(self._options, self.host)
         self._listener = Listener(
             "web",
             self._options,
             Routes(self._watch).application(self._options),
             refuse=refuse,
-            most_connections=MOST_CONNECTIONS,
-            most_body_bytes=MOST_BODY_BYTES,
+            most_connections=MAX_CONNECTIONS,
+            most_body_bytes=MAX_BODY_BYTES,
         )
         self._listener.open()
 

@@ -11,17 +11,17 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.records import Frame
 from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
 from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS, daemon_state
 from sightd.plugins.outputs.history.queries import Selection, find_events
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.web.worker import Worker
 
-MOST_EVENTS = 30
+MAX_EVENTS = 30
 _SIDE = 160
 _BETTER_SECONDS = 2.0
-_LARGEST_FILE = 16 << 20
+_MAX_FILE = 16 << 20
 
 
 @dataclass
@@ -31,8 +31,8 @@ class _Entry:
     """A few raw pixels, until somebody asks for them."""
 
 
-class Recent:
-    def __init__(self, host: Host, encoder: Worker, disk: Worker) -> None:
+class RecentEvents:
+    def __init__(self, host: DaemonApi, encoder: Worker, disk: Worker) -> None:
         self._host, self._encoder, self._disk = host, encoder, disk
         self._entries: dict[str, _Entry] = {}
         self._best = BestPictures(_SIDE, _BETTER_SECONDS)
@@ -40,7 +40,7 @@ class Recent:
     def note(self, event: Message) -> None:
         if event["phase"] in ("start", "instant"):
             self._entries[event["id"]] = _Entry(event)
-            if len(self._entries) > MOST_EVENTS:
+            if len(self._entries) > MAX_EVENTS:
                 del self._entries[next(iter(self._entries))]
         elif entry := self._entries.get(event["id"]):
             entry.event = event
@@ -53,7 +53,7 @@ class Recent:
         """Oldest first."""
         found = {it["id"]: it for it in await self._from_history(Selection())}
         found |= {key: entry.event for key, entry in self._entries.items()}
-        return sorted(found.values(), key=lambda it: it["since"])[-MOST_EVENTS:]
+        return sorted(found.values(), key=lambda it: it["since"])[-MAX_EVENTS:]
 
     async def picture(self, event_id: str, *, is_large: bool) -> bytes | None:
         """Either size stands in for the other."""
@@ -81,7 +81,7 @@ class Recent:
         if path := self._place_of("history", HISTORY):
             # The file may not exist yet, and its own output reports what is wrong with it.
             with contextlib.suppress(SightdError):
-                return await self._disk.answer(partial(find_events, path, selection, MOST_EVENTS))
+                return await self._disk.answer(partial(find_events, path, selection, MAX_EVENTS))
         return []
 
     def _place_of(self, output: str, default: str) -> Path | None:
@@ -107,7 +107,7 @@ def _read_picture(folder: Path, event: Message) -> bytes | None:
                 descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
                 opened.callback(os.close, descriptor)
             found = os.fstat(descriptor)
-            if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST_FILE:
+            if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_FILE:
                 return None
             return os.read(descriptor, found.st_size)
     except (OSError, ValueError, OverflowError):

@@ -15,22 +15,22 @@ from starlette.routing import Route
 
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, to_json
-from sightd.plugins.context import CameraVitals, Vitals
+from sightd.plugins.context import CameraStats, Stats
 from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.web import metrics
 from sightd.plugins.outputs.web.access import Access
 from sightd.plugins.outputs.web.options import WebOptions
-from sightd.plugins.outputs.web.state import Watch
+from sightd.plugins.outputs.web.state import WebState
 from sightd.plugins.outputs.web.streams import Stream, Viewer
 
-MOST_STREAMS = 32
+MAX_STREAMS = 32
 PICTURE_SECONDS = 10.0
 _LOADING = "the model is loading"
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
 class Routes:
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: WebState) -> None:
         self._watch = watch
         self._files = {it.name: it.read_bytes() for it in (files(__package__) / "page").iterdir()}
 
@@ -107,8 +107,8 @@ class Routes:
     def _admit_stream(self) -> Callable[[], Message]:
         if self._watch.hello is None:
             raise HTTPException(503, _LOADING)
-        if len(self._watch.streams) >= MOST_STREAMS:
-            raise HTTPException(503, f"there are already {MOST_STREAMS} pages and message streams")
+        if len(self._watch.streams) >= MAX_STREAMS:
+            raise HTTPException(503, f"there are already {MAX_STREAMS} pages and message streams")
         return self._watch.hello
 
 
@@ -116,7 +116,7 @@ def _json(content: Message, status: int = 200) -> Response:
     return Response(to_json(content), status, media_type="application/json")
 
 
-def _camera(vitals: Vitals, name: str) -> CameraVitals:
+def _camera(vitals: Stats, name: str) -> CameraStats:
     if name not in vitals.cameras:
         raise HTTPException(404, f"there is no camera {excerpt(name)}; {suggest(name[:100], list(vitals.cameras))}")
     return vitals.cameras[name]

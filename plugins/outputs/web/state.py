@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable
 
 from sightd.core.messages import Message, message
 from sightd.core.records import Frame
-from sightd.plugins.context import Host
+from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.web.metrics import EVENT_LABELS, Labels, Scrape
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.pictures import Pictures
-from sightd.plugins.outputs.web.recent import Recent
+from sightd.plugins.outputs.web.recent import RecentEvents
 from sightd.plugins.outputs.web.streams import Stream, Viewer, as_event
 from sightd.plugins.outputs.web.worker import Worker
 
 
-class Watch:
-    def __init__(self, options: WebOptions, host: Host) -> None:
+class WebState:
+    def __init__(self, options: WebOptions, host: DaemonApi) -> None:
         self.host = host
         self.hello: Callable[[], Message] | None = None
         """None while the model loads."""
@@ -24,7 +24,7 @@ class Watch:
         self.streams: set[Stream] = set()
         self.encoder, self._disk = Worker("web pictures"), Worker("web disk")
         self.pictures = Pictures(options, self.encoder, self._viewers)
-        self.recent = Recent(host, self.encoder, self._disk)
+        self.recent = RecentEvents(host, self.encoder, self._disk)
         self._events: Counter[Labels] = Counter()
         self.encoder.start()
         self._disk.start()

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from sightd.core.messages import Message, to_json
 from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.gaps import Missed
+from sightd.plugins.outputs.common.gaps import GapTracker
 from sightd.plugins.outputs.socket.client import MAX_UNREAD_BYTES
 
 KEEP_ALIVE_SECONDS = 15.0
@@ -31,7 +31,7 @@ class Stream(Response):
         self.filter = wanted
         self._everyone, self._hello = everyone, hello
         self._unsent = bytearray()
-        self._missed = Missed(hello)
+        self._missed = GapTracker(hello)
         self._is_finished = False
         self._woken = asyncio.Event()
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 T = TypeVar("T")
 
-MOST_WAITING = 256
+MAX_WAITING = 256
 ANSWER_SECONDS = 10.0
 
 
@@ -35,7 +35,7 @@ class Worker:
 
     async def answer(self, work: Callable[[], T]) -> T:
         """For a request, which is refused if the thread is stuck."""
-        if self._jobs.qsize() < MOST_WAITING:
+        if self._jobs.qsize() < MAX_WAITING:
             with contextlib.suppress(TimeoutError):
                 return await asyncio.wait_for(self.submit(work), ANSWER_SECONDS)
         raise HTTPException(503, "the daemon is too busy, or its disk does not answer")

@@ -12,10 +12,10 @@ from urllib.parse import urljoin
 
 from sightd.core.errors import SightdError
 from sightd.plugins.outputs.webhook.address import Address
-from sightd.plugins.outputs.webhook.exchange import MOST_ANSWER_BYTES, post
+from sightd.plugins.outputs.webhook.exchange import MAX_ANSWER_BYTES, post
 from sightd.plugins.outputs.webhook.options import WebhookOptions, trusting
 
-MOST_RETRY_AFTER_SECONDS = 60.0
+MAX_RETRY_AFTER_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Endpoint:
             case SightdError():
                 return str(cause)
             case http.client.LineTooLong():
-                return f"its answer's headers are longer than the limit of {MOST_ANSWER_BYTES:,} bytes"
+                return f"its answer's headers are longer than the limit of {MAX_ANSWER_BYTES:,} bytes"
         return "its answer is not HTTP"
 
 
@@ -90,4 +90,4 @@ def _seconds_in(retry_after: object) -> float:
         seconds = float(text) if text.isdecimal() else email.utils.parsedate_to_datetime(text).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0.0
-    return min(max(seconds, 0.0), MOST_RETRY_AFTER_SECONDS)
+    return min(max(seconds, 0.0), MAX_RETRY_AFTER_SECONDS)

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from sightd.plugins.outputs.webhook.address import Address
 
-MOST_ANSWER_BYTES = 64 << 10
+MAX_ANSWER_BYTES = 64 << 10
 _BODY_SECONDS = 0.1
 
 
@@ -59,7 +59,7 @@ def _read_answer(incoming: "_Incoming") -> tuple[int, http.client.HTTPMessage]:
         # The status has decided. The body is read only so that the server sees no reset.
         incoming.deadline = min(incoming.deadline, time.monotonic() + _BODY_SECONDS)
         with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-            answer.read(MOST_ANSWER_BYTES)
+            answer.read(MAX_ANSWER_BYTES)
         return answer.status, answer.headers
 
 
@@ -74,7 +74,7 @@ class _Incoming(io.RawIOBase):
 
     def __init__(self, stream: socket.socket, deadline: float) -> None:
         self._stream, self.deadline = stream, deadline
-        self._room = MOST_ANSWER_BYTES
+        self._room = MAX_ANSWER_BYTES
 
     def makefile(self, _mode: str) -> io.BufferedReader:
         return io.BufferedReader(self)

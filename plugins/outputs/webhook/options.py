@@ -15,9 +15,9 @@ from sightd.plugins.outputs.common.name_lists import check_lists
 from sightd.plugins.outputs.webhook.address import Address
 from sightd.plugins.outputs.webhook.validation import check_reach
 
-MOST_HEADERS = 32
-MOST_HEADER_CHARACTERS = 4096
-_MOST_CA_BYTES = 4 << 20
+MAX_HEADERS = 32
+MAX_HEADER_CHARACTERS = 4096
+_MAX_CA_BYTES = 4 << 20
 _OWN_HEADERS = ("connection", "content-length", "expect", "host", "idempotency-key", "transfer-encoding", "upgrade")
 
 
@@ -64,7 +64,7 @@ def trusting(ca_file: Path | None) -> ssl.SSLContext:
     if ca_file is None:
         return ssl.create_default_context()
     # OpenSSL would wait for ever on a pipe, and names no file in its errors.
-    read_text(ca_file, _MOST_CA_BYTES, SightdError)
+    read_text(ca_file, _MAX_CA_BYTES, SightdError)
     try:
         return ssl.create_default_context(cafile=ca_file)
     except ssl.SSLError:
@@ -72,8 +72,8 @@ def trusting(ca_file: Path | None) -> ssl.SSLContext:
 
 
 def _check_headers(headers: dict[str, str]) -> None:
-    if len(headers) > MOST_HEADERS:
-        raise ValueError(f"headers: {len(headers)} are more than the limit of {MOST_HEADERS}")
+    if len(headers) > MAX_HEADERS:
+        raise ValueError(f"headers: {len(headers)} are more than the limit of {MAX_HEADERS}")
     if len(set(map(str.lower, headers))) < len(headers):
         raise ValueError("headers: two names differ only in case")
     for name, value in headers.items():
@@ -82,5 +82,5 @@ def _check_headers(headers: dict[str, str]) -> None:
             raise ValueError("headers: a name may hold only up to 100 letters, digits, -, _ and .")
         if name.lower() in _OWN_HEADERS:
             raise ValueError(f'headers: "{name}" is not for a configuration to set')
-        if len(value) > MOST_HEADER_CHARACTERS or not re.fullmatch(r"[ -~]*", value):
-            raise ValueError(f'headers: "{name}" must be one line of up to {MOST_HEADER_CHARACTERS:,} ASCII characters')
+        if len(value) > MAX_HEADER_CHARACTERS or not re.fullmatch(r"[ -~]*", value):
+            raise ValueError(f'headers: "{name}" must be one line of up to {MAX_HEADER_CHARACTERS:,} ASCII characters')

@@ -7,7 +7,7 @@ from sightd.core.messages import Message
 from sightd.plugins.outputs.webhook.endpoint import Endpoint
 from sightd.plugins.outputs.webhook.options import WebhookOptions
 from sightd.plugins.outputs.webhook.selection import Selection
-from sightd.plugins.outputs.webhook.sender import Courier
+from sightd.plugins.outputs.webhook.sender import WebhookSender
 
 
 class WebhookOutput:
@@ -15,7 +15,7 @@ class WebhookOutput:
 
     def __init__(self, options: WebhookOptions) -> None:
         self._endpoint, self._selection = Endpoint(options), Selection(options)
-        self._courier: Courier | None = None
+        self._courier: WebhookSender | None = None
 
     def __str__(self) -> str:
         return str(self._endpoint.address)
@@ -28,7 +28,7 @@ class WebhookOutput:
         """There is nothing to claim, and a server that is down is no reason not to start."""
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        self._courier = Courier.join(str(self), self._endpoint)
+        self._courier = WebhookSender.join(str(self), self._endpoint)
 
     def publish(self, message: Message) -> None:
         if message["type"] != "event" or not self._courier:

@@ -16,9 +16,9 @@ from sightd.plugins.outputs.webhook.endpoint import Endpoint, Failure
 
 log = logging.getLogger(__name__)
 
-MOST_QUEUED = 1000
+MAX_QUEUED = 1000
 FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 15.0
+MAX_PAUSE_SECONDS = 15.0
 _QUIET_SECONDS = 600.0
 
 
@@ -28,7 +28,7 @@ class _Letter(NamedTuple):
     queued_at: float
 
 
-class Courier(SharedWorker[Endpoint]):
+class WebhookSender(SharedWorker[Endpoint]):
     def __init__(self, place: str) -> None:
         super().__init__(place)
         self.lost = 0
@@ -50,7 +50,7 @@ class Courier(SharedWorker[Endpoint]):
         # An event has any number of updates, but no two in one frame.
         key = quote(f"{name}-{phase}" + (f"-{event['frame']}" if phase == "update" else ""))
         with self._changed:
-            if len(self._queue) >= MOST_QUEUED and not (phase == "end" and name in self.announced):
+            if len(self._queue) >= MAX_QUEUED and not (phase == "end" and name in self.announced):
                 self._lose("its queue is full")
                 return
             self._queue.append(_Letter(key, to_json(event).encode(), time.monotonic()))
@@ -111,7 +111,7 @@ class Courier(SharedWorker[Endpoint]):
 
     def _back_off(self, failure: Failure) -> None:
         now = time.monotonic()
-        self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
+        self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), MAX_PAUSE_SECONDS)
         # Many boards must not all come back in the same moment.
         pause = self._pause * random.uniform(0.75, 1)
         if now + pause >= self._queue[0].queued_at + self.settings.options.max_age:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # Some encoders send no key frames, and renew the picture strip by strip.
 _FRAMES_TO_HEAL = 300
-_MOST_LAG_SECONDS = 2.0
+_MAX_LAG_SECONDS = 2.0
 _END_OF_JPEG, _START_OF_SCAN = b"\xff\xd9", b"\xff\xda"
 _DAMAGED = Offer(None)
 
@@ -52,10 +52,10 @@ class LiveStream:
         loss_is_past, skipping = True, 0
         for packet, after_loss, lag in self._packets:
             # Reading without decoding catches up fast, and then decoding goes on from a key frame.
-            if lag > _MOST_LAG_SECONDS:
+            if lag > _MAX_LAG_SECONDS:
                 self._warn_of_lag()
                 skipping = tainted = _FRAMES_TO_HEAL
-            if skipping and not (packet.is_keyframe and lag < _MOST_LAG_SECONDS / 2):
+            if skipping and not (packet.is_keyframe and lag < _MAX_LAG_SECONDS / 2):
                 skipping -= 1
                 yield _DAMAGED
                 continue
@@ -109,7 +109,7 @@ class LiveStream:
             self._has_lagged = True
             log.warning(
                 "the video of %s is over %g s behind, so frames are left out; if that recurs, use a smaller stream",
-                *(self._server, _MOST_LAG_SECONDS),
+                *(self._server, _MAX_LAG_SECONDS),
             )
 
 

@@ -16,7 +16,7 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "
 # For a libcamera whose Python binding does not yet tell a control's length.
 _LENGTHS = {"FrameDurationLimits": 2, "ColourGains": 2, "ColourCorrectionMatrix": 9}
 _SHAPES = {"Rectangle": 4, "Size": 2}
-_LONGEST_LIST = 64
+_MAX_LIST = 64
 # For these, picamera2 takes 0 to mean automatic.
 _ZERO_IS_AUTOMATIC = ("ExposureTime", "AnalogueGain")
 # The limits are float32s, and a frame's duration is cut to whole microseconds.
@@ -58,7 +58,7 @@ def _read(name: str, words: list[str], camera: Any) -> Any:
         return [shape] if is_list else shape
     length = getattr(identity, "size", _LENGTHS.get(name, 1)) if is_list else 1
     # A list of any length has the largest size_t for its size.
-    _check_length(words, length if length <= _LONGEST_LIST else min(max(len(words), 1), _LONGEST_LIST))
+    _check_length(words, length if length <= _MAX_LIST else min(max(len(words), 1), _MAX_LIST))
     values = [_value(name, kind, word, *limits[name]) for word in words]
     return tuple(values) if is_list else values[0]
 

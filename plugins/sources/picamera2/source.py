@@ -32,7 +32,7 @@ _PIXELS = {
 _WAIT_SECONDS = 4.0
 # A camera drops its first frames while the exposure settles.
 _START_FRAMES = 8
-_MOST_CONTROLS = 64
+_MAX_CONTROLS = 64
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class PicameraOptions(OrientationOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.controls) > _MOST_CONTROLS:
-            raise ValueError(f"controls: {len(self.controls)} are more than the limit of {_MOST_CONTROLS}")
+        if len(self.controls) > _MAX_CONTROLS:
+            raise ValueError(f"controls: {len(self.controls)} are more than the limit of {_MAX_CONTROLS}")
         if {"FrameRate", "FrameDurationLimits"} <= self.controls.keys():
             raise ValueError("controls: FrameRate and FrameDurationLimits set the same thing; keep one")
 

@@ -19,7 +19,7 @@ _DEVIATIONS = 5.0
 _APART = 3
 """The blur leaves the noise of cells this far apart independent."""
 _LOCAL_NOISE_SECONDS = 10.0
-_MOST_LOCAL_THRESHOLD = 18.0
+_MAX_LOCAL_THRESHOLD = 18.0
 _SAMPLES = 400
 
 
@@ -57,7 +57,7 @@ class Comparer:
         rough = np.abs(step[_APART:] - step[:-_APART]).astype(np.float32)
         # The mean gap between two normal values is 2 / sqrt(pi) of their deviation.
         rough *= _DEVIATIONS * math.sqrt(math.pi) / 2
-        rough[rough > _MOST_LOCAL_THRESHOLD * LEVEL] = _MOST_LOCAL_THRESHOLD * LEVEL
+        rough[rough > _MAX_LOCAL_THRESHOLD * LEVEL] = _MAX_LOCAL_THRESHOLD * LEVEL
         learnt = self._local_threshold[:-_APART]
         learnt += (rough - learnt) * min(0.25, max(1 / self._frames, seconds / _LOCAL_NOISE_SECONDS))
 

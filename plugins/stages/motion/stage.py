@@ -17,7 +17,7 @@ from sightd.plugins.stages.motion.background import Background
 from sightd.plugins.stages.motion.change import Change, Comparer
 from sightd.plugins.stages.motion.linger import Linger
 
-MOST_REGIONS = 64
+MAX_REGIONS = 64
 _SETTLING_SECONDS = 0.5
 _NEW_LIGHT = 24.0
 """Levels of grey. After a larger change of light the background is of no more use."""
@@ -134,7 +134,7 @@ class MotionStage:
             return [], None
         cells = dilate(cores)
         boxes, areas = connected_regions(cells)
-        largest = np.argsort(-areas, kind="stable")[:MOST_REGIONS]
+        largest = np.argsort(-areas, kind="stable")[:MAX_REGIONS]
         kept = boxes[largest[areas[largest] >= self._options.min_area * cells.size]]
         return list(map(tuple, (kept * (size * 2) / (cells.shape[::-1] * 2)).tolist())), cells
 

@@ -9,10 +9,10 @@ JITTER = 0.1
 """Of a box's size: how far a detector's box strays from an object that stands still."""
 _MEMORY_SECONDS = 0.5
 _CUT_SHORT = 0.8
-_LONGEST_COVER_SECONDS = 10.0
+_MAX_COVER_SECONDS = 10.0
 
 
-class Footing:
+class AnchorEstimator:
     """A box that loses height at its bottom, while its top and its width stay, is taken at its former height."""
 
     __slots__ = ("_full_height", "_full_width", "_top", "_whole_at", "height", "points", "time", "width")
@@ -36,7 +36,7 @@ class Footing:
             and height * self._full_width < _CUT_SHORT * width * self._full_height
             and abs(top - self._top) < (self._full_height - height) / 3
             and top > BORDER * size[1]
-            and time - self._whole_at <= _LONGEST_COVER_SECONDS
+            and time - self._whole_at <= _MAX_COVER_SECONDS
         ):
             height = self._full_height
             box = left, top, right, top + height

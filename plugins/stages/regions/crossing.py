@@ -45,7 +45,7 @@ class Tripwire:
 
 
 @dataclass(slots=True)
-class Approach:
+class CrossingState:
     """One track and one line."""
 
     wire: Tripwire

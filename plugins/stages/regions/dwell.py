@@ -14,7 +14,7 @@ _FAR = 4
 
 
 @dataclass(slots=True)
-class Stay:
+class Dwell:
     since: float
     until: float
     """When it was last inside."""
@@ -23,12 +23,12 @@ class Stay:
 
 
 @dataclass(slots=True)
-class Presence:
+class ZoneState:
     """One track and one zone."""
 
     area: Area
     delay: float
-    stay: Stay | None = None
+    stay: Dwell | None = None
     depth: float = 0.0
     """How far inside it is, while it has not entered. It is 0 outside."""
     edge_since: float | None = None
@@ -57,7 +57,7 @@ class Presence:
         self._depth_sum += min(self.depth, needed)
         is_deep = self.depth >= needed and (was_inside or interval >= _LONG_STEP_SECONDS)
         if is_deep or time - self.edge_since >= self.delay:
-            self._enter(Stay(self.edge_since, time))
+            self._enter(Dwell(self.edge_since, time))
 
     def _pass_by(self, point: Point, time: float, margin: float) -> None:
         if self.edge_since is not None:
@@ -72,13 +72,13 @@ class Presence:
                 shares := self.area.passage(start, point, self.entry_depth(margin))
             ):
                 since, until = (then + share * (time - then) for share in shares)
-                self._enter(stay := Stay(since, until))
+                self._enter(stay := Dwell(since, until))
                 self._remain(stay, point, time, margin, inside=False)
 
-    def _enter(self, stay: Stay) -> None:
+    def _enter(self, stay: Dwell) -> None:
         self.stay, self.edge_since, self.depth = stay, None, 0.0
 
-    def _remain(self, stay: Stay, point: Point, time: float, margin: float, inside: bool) -> None:
+    def _remain(self, stay: Dwell, point: Point, time: float, margin: float, inside: bool) -> None:
         if inside or (distance := self.area.distance_to_edge(point)) <= margin:
             stay.until, stay.outside_since = time, None
             return

@@ -5,15 +5,15 @@ import math
 from sightd.core.records import Box
 from sightd.plugins.pipeline.scene import Track
 
-_LONGEST_BREAK_SECONDS = 2.0
+_MAX_BREAK_SECONDS = 2.0
 _HEADING_SECONDS = 0.5
-_LEAST_SPEED = 0.2
+_MIN_SPEED = 0.2
 """In the object's sizes a second. A slower one has no heading."""
 _SIZE_RATIO = 1.5
-_LEAST_COSINE = 0.7
+_MIN_COSINE = 0.7
 
 
-class Trail:
+class TrackStitcher:
     """A track as it began, as it was a moment before its last sighting, and as it is."""
 
     __slots__ = ("_earlier", "_recent", "first", "last")
@@ -26,12 +26,12 @@ class Trail:
             self._earlier, self._recent = self._recent, track
         self.last = track
 
-    def gap_to(self, new: "Trail") -> float:
+    def gap_to(self, new: "TrackStitcher") -> float:
         """From where this one should have got to, in its own sizes. It is infinite if `new` is another object."""
         pause, span = new.first.last_seen - self.last.last_seen, self.last.last_seen - self._earlier.last_seen
         size = _size(self.last.box)
         if not (
-            0 < pause <= _LONGEST_BREAK_SECONDS
+            0 < pause <= _MAX_BREAK_SECONDS
             and span > 0
             and self.last.confirmed
             and self.last.label == new.last.label
@@ -43,8 +43,8 @@ class Trail:
         onward = _centre(new.last.box) - _centre(new.first.box)
         gap = abs(jump - velocity * pause)
         if (
-            abs(velocity) >= _LEAST_SPEED
-            and _dot(velocity, jump) > _LEAST_COSINE * abs(velocity) * abs(jump)
+            abs(velocity) >= _MIN_SPEED
+            and _dot(velocity, jump) > _MIN_COSINE * abs(velocity) * abs(jump)
             and _dot(velocity, onward) >= 0
             and gap <= 1
         ):

@@ -12,11 +12,11 @@ Boxes = NDArray[np.float64]
 
 _REDUCTION = 1.75
 """Frame pixels to one of the network's. Less shows small objects better, but covers less and invents more."""
-_MOST_MAGNIFICATION = 6
+_MAX_MAGNIFICATION = 6
 _MARGIN = 0.04
 """Of the crop, kept around a target, since an object reaches beyond the part of it that moves."""
 _GRID = 32
-_LONGEST_WAIT = 100
+_MAX_WAIT = 100
 _FAVOUR = 1000.0
 
 
@@ -25,7 +25,7 @@ class CropPlanner:
 
     def __init__(self, frame: Size, network: Size) -> None:
         self._frame = np.array(frame)
-        reduction = max(_REDUCTION, max(self._frame / network) / _MOST_MAGNIFICATION)
+        reduction = max(_REDUCTION, max(self._frame / network) / _MAX_MAGNIFICATION)
         self._size = np.minimum(np.round(np.array(network) * reduction / 2).astype(int) * 2, self._frame)
         self._turn = 0
         self._last_turn = np.zeros((_GRID, _GRID), np.int64)
@@ -35,7 +35,7 @@ class CropPlanner:
         self._turn += 1
         targets = np.array([piece for box in (*known, *moving) for piece in self._pieces(box)]).reshape(-1, 4)
         columns, rows = np.clip((targets[:, :2] + targets[:, 2:]) / 2 / self._frame * _GRID, 0, _GRID - 1).astype(int).T
-        weights = np.minimum(self._turn - self._last_turn[rows, columns], _LONGEST_WAIT) ** 2.0
+        weights = np.minimum(self._turn - self._last_turn[rows, columns], _MAX_WAIT) ** 2.0
         # So that someone who was found is followed through rain, one crop in two goes to the known objects.
         favoured = np.where(np.arange(len(targets)) < len(known), _FAVOUR, 1.0)
         margin = self._size * _MARGIN

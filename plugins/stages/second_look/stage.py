@@ -14,14 +14,14 @@ from sightd.plugins.stages.motion.background import ABSORB_SECONDS
 from sightd.plugins.stages.second_look.merge import NEAR, RULE, flaw_of, is_cut, is_large, merge
 from sightd.plugins.stages.second_look.planner import CropPlanner
 
-_LEAST_REDUCTION = 3.05
+_MIN_REDUCTION = 3.05
 """A frame that the network's input shrinks by less gains too little from a crop."""
 _SEARCH_SECONDS = 3.0
 _MEMORY_SECONDS = 30.0
 """How long a crop that happens to show a lost object is believed without motion."""
 _REPEAT_SECONDS = 0.5
 """How long the box of something that moves stays of use."""
-_LEAST_MOVING, _LEAST_MOVING_IF_LARGE = 0.25, 0.6
+_MIN_MOVING, _MIN_MOVING_IF_LARGE = 0.25, 0.6
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class SecondLookStage:
 
     def process(self, scene: Scene) -> Looks:
         network = scene.network_size
-        if not network or max(scene.size[0] / network[0], scene.size[1] / network[1]) < _LEAST_REDUCTION:
+        if not network or max(scene.size[0] / network[0], scene.size[1] / network[1]) < _MIN_REDUCTION:
             return
         previous, self._time = self._time, scene.time
         if scene.skipped:
@@ -118,7 +118,7 @@ class SecondLookStage:
         movers = [
             (scene.time, it.box)
             for it, share, overlap in zip(large, moving, stayed, strict=True)
-            if share > _LEAST_MOVING or (it.label == "person" and overlap > 0.6)
+            if share > _MIN_MOVING or (it.label == "person" and overlap > 0.6)
         ]
         self._explaining = (recent + movers)[-limits.MAX_DETECTIONS :]
         explained = shares(scene.motion, [_grown(box) for _, box in self._explaining]).max(axis=1, initial=0)
@@ -133,7 +133,7 @@ class SecondLookStage:
             flaw = flaw_of(sighting.box, crop, scene.size, network)
             # That the whole frame missed a large object speaks against it, however often a crop has shown it.
             large = is_large(sighting.box, scene.size, network)
-            least = _LEAST_MOVING_IF_LARGE if large else 0 if matches else _LEAST_MOVING
+            least = _MIN_MOVING_IF_LARGE if large else 0 if matches else _MIN_MOVING
             if not flaw and not is_echoed and share < least:
                 flaw = f"only a crop shows it, and {share:.0%} of it moves, which is under {least:.0%}"
             if flaw:

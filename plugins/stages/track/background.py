@@ -12,14 +12,14 @@ _SIDE, _GLANCE_SIDE = 128, 16
 _STEPS, _GLANCE_STEPS = ((np.arange(it) + 0.5) / it for it in (_SIDE, 2 * _GLANCE_SIDE))
 _LEARNING_SECONDS = 1.0
 _MARGIN = 0.1
-_FEWEST_CELLS = 24
+_MIN_CELLS = 24
 # Levels of grey.
-_LEAST_SPREAD, _NOISE = 16.0, 7.0
+_MIN_SPREAD, _NOISE = 16.0, 7.0
 _SAME_VIEW = 0.5
-_LEAST_FREE_SHARE = 0.25
+_MIN_FREE_SHARE = 0.25
 
 
-class Scenery:
+class BackgroundModel:
     """A grey picture that is renewed wherever no object is. So under one it shows the place before that came."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Scenery:
         rows, columns = _cells(box, pixels.size, _SIDE)
         then = self._picture[rows, columns]
         known = ~np.isnan(then)
-        if np.count_nonzero(known) < max(_FEWEST_CELLS, then.size / 2):
+        if np.count_nonzero(known) < max(_MIN_CELLS, then.size / 2):
             return None
         now = pixels.grey((0, 0, *pixels.size), _STEPS[columns], _STEPS[rows])[known].astype(np.float32)
         then = then[known]
@@ -66,11 +66,11 @@ def _has_contrast(picture: Floats) -> bool:
     """A lamp or a printed clock in a black picture does not count."""
     levels = np.sort(picture[~np.isnan(picture)])
     extreme = len(levels) // 20
-    return len(levels) > 0 and bool(levels[-1 - extreme] - levels[extreme] >= _LEAST_SPREAD)
+    return len(levels) > 0 and bool(levels[-1 - extreme] - levels[extreme] >= _MIN_SPREAD)
 
 
 def _differ(before: Floats, now: Floats) -> bool:
-    is_telling = float(np.isfinite(before).mean()) >= _LEAST_FREE_SHARE and _has_contrast(before)
+    is_telling = float(np.isfinite(before).mean()) >= _MIN_FREE_SHARE and _has_contrast(before)
     return is_telling and not show_the_same(before, now, _SAME_VIEW)
 
 

@@ -7,7 +7,7 @@ from sightd.plugins.pipeline.scene import Sighting
 from sightd.plugins.stages.track.appearance import Pixels, describe
 from sightd.plugins.stages.track.kalman import cuts
 
-MOST_BOXES = 200
+MAX_BOXES = 200
 _SAME_BOX_IOU = 0.7
 _RIDER_IOU = 0.85
 """People sit on things and carry them, so only a closer fit makes another label's box theirs."""
@@ -15,11 +15,11 @@ _WEAK_ECHO_IOU = 0.5
 _NESTED_SHARE, _NESTED_IOU = 0.75, 0.25
 
 
-class View:
+class FrameDetections:
     """`sightings` are the candidates for tracks, strong ones first. The arrays have a row for each."""
 
     def __init__(self, sightings: list[Sighting], pixels: Pixels) -> None:
-        ranked = sorted(sightings, key=lambda it: (it.weak, -it.score))[:MOST_BOXES]
+        ranked = sorted(sightings, key=lambda it: (it.weak, -it.score))[:MAX_BOXES]
         boxes = table([it.box for it in ranked], 4)
         weak = np.array([it.weak for it in ranked], bool)
         classes = np.array([it.class_id for it in ranked])

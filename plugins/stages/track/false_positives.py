@@ -8,11 +8,11 @@ from sightd.core.overlap import iou, shared_area
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Sighting
 from sightd.plugins.stages.track.appearance import Pixels
-from sightd.plugins.stages.track.background import Scenery
-from sightd.plugins.stages.track.state import TRAVELLED_IOU, Target, scores_well
-from sightd.plugins.stages.track.template import Place
+from sightd.plugins.stages.track.background import BackgroundModel
+from sightd.plugins.stages.track.state import TRAVELLED_IOU, TrackState, scores_well
+from sightd.plugins.stages.track.template import Template
 
-MOST_FIXTURES = 64
+MAX_FIXTURES = 64
 _SAME_PLACE_IOU = 0.5
 # One that was seen to come is more likely a visitor who waits.
 _ROOTING_SECONDS, _ROOTING_SECONDS_IF_CAME = 10.0, 60.0
@@ -24,16 +24,16 @@ _CHECKS_PER_LOOK = 2
 @dataclass
 class _Fixture:
     label: str
-    place: Place
+    place: Template
     changed_at: float = math.inf
 
 
-class Fixtures:
+class StaticFalsePositives:
     """The places of tracks that were confirmed though they had not come, moved or scored well."""
 
-    def __init__(self, camera: CameraRules, scenery: Scenery) -> None:
+    def __init__(self, camera: CameraRules, scenery: BackgroundModel) -> None:
         self._camera, self._scenery = camera, scenery
-        self._known: deque[_Fixture] = deque(maxlen=MOST_FIXTURES)
+        self._known: deque[_Fixture] = deque(maxlen=MAX_FIXTURES)
 
     def forget_gone(self, pixels: Pixels, sightings: list[Sighting], time: float) -> None:
         """A post never leaves. What does was a visitor, who is to be announced when they are back."""
@@ -47,17 +47,17 @@ class Fixtures:
             if time - fixture.changed_at < _GONE_SECONDS:
                 self._known.append(fixture)
 
-    def has_arrived_before(self, target: Target, pixels: Pixels, time: float) -> bool:
+    def has_arrived_before(self, target: TrackState, pixels: Pixels, time: float) -> bool:
         """Asked of one that is about to be confirmed, and remembers it."""
         if target.is_credible:
             return False
         if self._shows_one(target, pixels):
             return True
         if not target.came:
-            self._known.append(_Fixture(target.vote.label, Place(pixels, target.box, time, self._scenery)))
+            self._known.append(_Fixture(target.vote.label, Template(pixels, target.box, time, self._scenery)))
         return False
 
-    def must_give_way(self, target: Target, sighting: Sighting, pixels: Pixels) -> bool:
+    def must_give_way(self, target: TrackState, sighting: Sighting, pixels: Pixels) -> bool:
         """Whether it is scenery, and the box is of someone who has stepped before it."""
         rooting = _ROOTING_SECONDS_IF_CAME if target.came else _ROOTING_SECONDS
         is_lasting = target.last_seen - target.first_seen >= rooting
@@ -70,6 +70,6 @@ class Fixtures:
         place, threshold = target.stand.place, self._camera.threshold_for(sighting.label)
         return scores_well(sighting.score, threshold) and place is not None and not place.is_unchanged(pixels)
 
-    def _shows_one(self, target: Target, pixels: Pixels) -> bool:
+    def _shows_one(self, target: TrackState, pixels: Pixels) -> bool:
         places = (it.place for it in self._known if it.label == target.vote.label)
         return any(iou(it.box, target.stand.box) >= _SAME_PLACE_IOU and it.is_identical(pixels) for it in places)

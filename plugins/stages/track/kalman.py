@@ -18,7 +18,7 @@ _SPEED_MEMORY = 4.0
 _BORDER = 0.02
 
 
-class Forecast(NamedTuple):
+class Prediction(NamedTuple):
     x: float
     y: float
     log_width: float
@@ -44,7 +44,7 @@ def cuts(box: Box, frame: Size) -> tuple[bool, bool]:
     return x0 < across or x1 > width - across, y0 < down or y1 > height - down
 
 
-class Motion:
+class KalmanFilter:
     """Both axes have the same noise, so they share one covariance of place and speed."""
 
     def __init__(self, box: Box, time: float, frame: Size) -> None:
@@ -55,12 +55,12 @@ class Motion:
         self._vx = self._vy = 0.0
         self._cuts, self._time = cuts(box, frame), time
 
-    def forecast(self, time: float) -> Forecast:
+    def forecast(self, time: float) -> Prediction:
         span = _SPEED_MEMORY * math.tanh((time - self._time) / _SPEED_MEMORY)
         size = math.exp((self._log_width + self._log_height) / 2)
         speed = math.hypot(self._vx, self._vy) / size
         drift = (_SPEED_DRIFT + _SPEED_DRIFT_PER_SPEED * speed) ** 2 * span
-        return Forecast(
+        return Prediction(
             self._x + self._vx * span,
             self._y + self._vy * span,
             self._log_width,
@@ -73,7 +73,7 @@ class Motion:
             *self._cuts,
         )
 
-    def correct(self, forecast: Forecast, box: Box, time: float) -> None:
+    def correct(self, forecast: Prediction, box: Box, time: float) -> None:
         x, y, log_width, log_height = _measure(box)
         self._cuts, self._time = cuts(box, self._frame), time
         wider, taller = log_width - forecast.log_width, log_height - forecast.log_height

@@ -6,16 +6,16 @@ from numpy.typing import NDArray
 
 from sightd.core.overlap import Numbers, table
 from sightd.plugins.stages.track.appearance import differences
-from sightd.plugins.stages.track.detections import View
-from sightd.plugins.stages.track.kalman import CENTRE_NOISE, SIZE_NOISE, Forecast
-from sightd.plugins.stages.track.state import Target
+from sightd.plugins.stages.track.detections import FrameDetections
+from sightd.plugins.stages.track.kalman import CENTRE_NOISE, SIZE_NOISE, Prediction
+from sightd.plugins.stages.track.state import TrackState
 
 _LIMIT = 8.5
 """A box that costs more is more likely a new object."""
 _WEAK, _OTHER_LABEL = 4.0, 2.5
 _UNCONFIRMED, _MISSED, _LEAVING = 1.0, 0.5, 4.0
 _NEVER = 1e3
-_USUAL_DIFFERENCE, _LOOK_WEIGHT, _MOST_FOR_LOOK = 0.22, 30.0, 5.0
+_USUAL_DIFFERENCE, _LOOK_WEIGHT, _MAX_FOR_LOOK = 0.22, 30.0, 5.0
 # Student's t, as objects do turn sharply and boxes do jump.
 _DEGREES_OF_FREEDOM = 4.0
 # A width changes with every stride, and a side that the frame cuts says little of the object's size.
@@ -25,7 +25,7 @@ _FARTHEST_DEVIATIONS, _FARTHEST_SIZES, _ESTABLISHED_HITS = 7.0, 1.25, 5
 _LONG_MISSED_SECONDS = 3.0
 
 
-def match(targets: list[Target], forecasts: list[Forecast], view: View, time: float) -> list[int]:
+def match(targets: list[TrackState], forecasts: list[Prediction], view: FrameDetections, time: float) -> list[int]:
     """For each target the index of its sighting, or -1."""
     if not targets or not view.sightings:
         return [-1] * len(targets)
@@ -35,13 +35,13 @@ def match(targets: list[Target], forecasts: list[Forecast], view: View, time: fl
     other_label = np.array([it.vote.class_id for it in targets])[:, None] != view.classes
     established = np.array([it.hits >= _ESTABLISHED_HITS for it in targets])
     blind = (
-        _motion_costs(table(forecasts, len(Forecast._fields)), view, established)
+        _motion_costs(table(forecasts, len(Prediction._fields)), view, established)
         + np.array(doubts)[:, None]
         + np.array(for_weak)[:, None] * view.weak
         + other_label * (_OTHER_LABEL + np.maximum(look, 0))
     )
     # A change of light alters every colour, so looks alone never part a box from a track of its label.
-    costs = blind + np.minimum(look, _MOST_FOR_LOOK)
+    costs = blind + np.minimum(look, _MAX_FOR_LOOK)
     # The same as its `cost_limit`, which would double the matrix's sides.
     gains = np.minimum(costs - _LIMIT, 0)
     if stale := [row for row, it in enumerate(targets) if it.misses and time - it.last_strong > _LONG_MISSED_SECONDS]:
@@ -60,7 +60,7 @@ def match(targets: list[Target], forecasts: list[Forecast], view: View, time: fl
     return chosen
 
 
-def _motion_costs(forecasts: Numbers, view: View, established: NDArray[np.bool_]) -> Numbers:
+def _motion_costs(forecasts: Numbers, view: FrameDetections, established: NDArray[np.bool_]) -> Numbers:
     x, y, log_width, log_height, size, variance, _, _, size_variance, cut_across, cut_down = forecasts.T[:, :, None]
     x0, y0, x1, y1 = view.boxes.T
     spread = variance + CENTRE_NOISE**2

@@ -9,9 +9,9 @@ from sightd.core.records import Box, Floats
 from sightd.plugins.stages.track.appearance import Pixels
 
 # Standard deviations. A flatter patch shows only noise.
-_LEAST_CONTRAST, _LEAST_EDGE_CONTRAST = 1.0, 0.5
+_MIN_CONTRAST, _MIN_EDGE_CONTRAST = 1.0, 0.5
 SAME = 0.8
-_MOST_NOISE = 10.0
+_MAX_NOISE = 10.0
 """Levels of grey."""
 
 
@@ -24,10 +24,10 @@ def read_patch(pixels: Pixels, box: Box, steps: Numbers) -> Floats:
 
 def show_the_same(one: Floats, other: Floats, least: float = SAME) -> bool:
     """Under infrared, dark paint may turn bright, but the edges stay where they were."""
-    return correlate(one, other, least) or correlate(_edges(one), _edges(other), least, _LEAST_EDGE_CONTRAST)
+    return correlate(one, other, least) or correlate(_edges(one), _edges(other), least, _MIN_EDGE_CONTRAST)
 
 
-def correlate(one: Floats, other: Floats, least: float = SAME, least_contrast: float = _LEAST_CONTRAST) -> bool:
+def correlate(one: Floats, other: Floats, least: float = SAME, least_contrast: float = _MIN_CONTRAST) -> bool:
     """By normalised correlation, which gain and offset leave alone. Cells that are NaN in `one` are left out."""
     one, other = one.ravel(), other.ravel()
     if math.isnan(one.sum()):
@@ -44,7 +44,7 @@ def correlate(one: Floats, other: Floats, least: float = SAME, least_contrast: f
 def differ_by_noise(one: Floats, other: Floats) -> bool:
     """Whether, at the contrast of the dimmer, no cell is further from its twin than a sensor's noise would put it."""
     dim, bright = sorted((it - it.mean() for it in (one, other)), key=np.std)
-    return bool(np.abs(dim * bright.std() - bright * dim.std()).max() < _MOST_NOISE * bright.std())
+    return bool(np.abs(dim * bright.std() - bright * dim.std()).max() < _MAX_NOISE * bright.std())
 
 
 def _edges(patch: Floats) -> Floats:

@@ -12,8 +12,8 @@ from sightd.plugins.stages.track.budget import LookBudget
 from sightd.plugins.stages.track.lifetime import is_on_course, why_unconfirmed
 from sightd.plugins.stages.track.options import TrackOptions
 from sightd.plugins.stages.track.parking import remember_places
-from sightd.plugins.stages.track.state import Target
-from sightd.plugins.stages.track.tracker import RULE, Claims, Tracker
+from sightd.plugins.stages.track.state import TrackState
+from sightd.plugins.stages.track.tracker import RULE, Assignments, Tracker
 
 _REPEAT_IOU = 0.3
 _LOOKS_AFTER_A_MISS = 2
@@ -26,7 +26,7 @@ class TrackStage:
         self._options, self._camera = options, camera
         self.least_score = options.weak_share * camera.lowest_threshold
         self._tracker, self._budget = Tracker(options, camera), LookBudget()
-        self._standing: dict[Target, Box] = {}
+        self._standing: dict[TrackState, Box] = {}
         """What the last real look showed, less the forecasts."""
 
     def process(self, scene: Scene) -> None:
@@ -49,8 +49,8 @@ class TrackStage:
     def _is_usable(self, weak: Sighting) -> bool:
         return weak.score >= self._options.weak_share * self._camera.threshold_for(weak.label)
 
-    def _repeat(self, scene: Scene) -> Claims:
-        claims: Claims = {}
+    def _repeat(self, scene: Scene) -> Assignments:
+        claims: Assignments = {}
         # Of two labels on the very same box, the better one had the track.
         free = {it.box: it for it in sorted(scene.sightings, key=lambda it: (not it.weak, it.score))}
         same = [free.pop(box, None) for box in self._standing.values()]
@@ -63,7 +63,7 @@ class TrackStage:
             claims[target] = sighting or target.held_sighting(box)
         return claims
 
-    def _remember_new_places(self, scene: Scene, claims: Claims) -> bool:
+    def _remember_new_places(self, scene: Scene, claims: Assignments) -> bool:
         """False if one looks like bare ground: an object that is too faint for the gate may have gone since."""
         if not (unknown := [it for it in claims if not it.misses and it.stand.settled and not it.stand.place]):
             return True
@@ -72,7 +72,7 @@ class TrackStage:
         remember_places(filled, pixels, scene.time, scenery)
         return len(filled) == len(unknown)
 
-    def _publish(self, scene: Scene, claims: Claims) -> None:
+    def _publish(self, scene: Scene, claims: Assignments) -> None:
         room = limits.MAX_DETECTIONS - sum(not it.weak for it in scene.sightings)
         present = set(scene.sightings)
         scene.tracks = []

@@ -7,20 +7,20 @@ from sightd.core.records import Box, Floats, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Sighting, Track
 from sightd.plugins.stages.track.appearance import Pixels
-from sightd.plugins.stages.track.kalman import Forecast, Motion
-from sightd.plugins.stages.track.stationary import Stand
+from sightd.plugins.stages.track.kalman import KalmanFilter, Prediction
+from sightd.plugins.stages.track.stationary import StationaryState
 from sightd.plugins.stages.track.vote import Vote
 
 # How long it may go with no box over the threshold, while there are lesser signs of it.
 _TRUST_AT_REST, _TRUST_IN_MOTION = 2.0, 60.0
-_TRUST_PER_SECOND_STOOD, _LONGEST_TRUST = 20.0, 86_400.0
+_TRUST_PER_SECOND_STOOD, _MAX_TRUST = 20.0, 86_400.0
 _CLEAR_MARGIN = 0.3
 """Of the way from the threshold to a score of 1."""
 TRAVELLED_IOU = 0.4
 _LOOK_SECONDS, _FASTEST_LEARNING = 5.0, 0.3
 
 
-class Target:
+class TrackState:
     def __init__(self, number: int, first: Sighting, look: Floats, time: float, frame: Size, *, came: bool) -> None:
         self.id, self.box, self.score = number, first.box, first.score
         self.first_seen = self.last_seen = self.last_strong = time
@@ -40,7 +40,11 @@ class Target:
         self.leaving = False
         """It is missed, and should by now be across the frame's border."""
         self.look = look
-        self.motion, self.stand, self.vote = Motion(first.box, time, frame), Stand(first.box, time), Vote(first)
+        self.motion, self.stand, self.vote = (
+            KalmanFilter(first.box, time, frame),
+            StationaryState(first.box, time),
+            Vote(first),
+        )
         self._first_box, self._was_strong = first.box, True
 
     def track(self) -> Track:
@@ -64,11 +68,11 @@ class Target:
         """Whether less than a box over the threshold can still show that it is there."""
         if time - self.last_strong <= _TRUST_AT_REST:
             return True
-        earned = min(_TRUST_PER_SECOND_STOOD * self.stand.seconds, _LONGEST_TRUST)
+        earned = min(_TRUST_PER_SECOND_STOOD * self.stand.seconds, _MAX_TRUST)
         stopped = min(max(self.stand.since, self.last_strong), self.last_strong + _TRUST_IN_MOTION)
         return time - stopped <= _TRUST_AT_REST + earned
 
-    def see(self, sighting: Sighting, forecast: Forecast, time: float, pixels: Pixels) -> None:
+    def see(self, sighting: Sighting, forecast: Prediction, time: float, pixels: Pixels) -> None:
         self.box, self.last_sign, self.misses = sighting.box, time, 0
         self.excused = self.leaving = False
         self.hits += 1
@@ -107,7 +111,7 @@ def scores_well(score: float, threshold: float) -> bool:
     return score >= threshold + _CLEAR_MARGIN * (1 - threshold)
 
 
-def learn_looks(targets: list[Target], looks: Floats, clear_shares: Numbers, time: float) -> None:
+def learn_looks(targets: list[TrackState], looks: Floats, clear_shares: Numbers, time: float) -> None:
     """Hardly at all from a box that another lies over, as its colours may be the other's."""
     elapsed, hits = table([(time - it.last_seen, it.hits) for it in targets], 2).T
     rates = np.maximum(np.minimum(elapsed / _LOOK_SECONDS, _FASTEST_LEARNING), 1 / hits) * clear_shares**3

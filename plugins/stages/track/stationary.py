@@ -3,7 +3,7 @@
 from sightd.core.overlap import area, iou, shared_area
 from sightd.core.records import Box
 from sightd.plugins.stages.track.appearance import Pixels
-from sightd.plugins.stages.track.template import Place
+from sightd.plugins.stages.track.template import Template
 
 _SETTLING_SECONDS = 2.0
 SAME_PLACE_IOU = 0.7
@@ -12,7 +12,7 @@ _INSIDE = 0.85
 _STRAYS_TO_LEAVE, _SECONDS_TO_LEAVE = 3, 1.0
 
 
-class Stand:
+class StationaryState:
     def __init__(self, box: Box, time: float) -> None:
         self._begin(box, time)
 
@@ -21,7 +21,7 @@ class Stand:
         self.seconds = 0.0
         """For how long it was detected here, less for one that was often missed between."""
         self._detected_seconds = 0.0
-        self.place: Place | None = None
+        self.place: Template | None = None
         self.whole = True
         """Whether the latest box filled the place."""
         self.vacated = False

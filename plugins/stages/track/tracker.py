@@ -5,10 +5,10 @@ from sightd.core.records import Box, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.track.appearance import Pixels
-from sightd.plugins.stages.track.background import Scenery
-from sightd.plugins.stages.track.detections import MOST_BOXES, View
-from sightd.plugins.stages.track.false_positives import Fixtures
-from sightd.plugins.stages.track.kalman import Forecast
+from sightd.plugins.stages.track.background import BackgroundModel
+from sightd.plugins.stages.track.detections import MAX_BOXES, FrameDetections
+from sightd.plugins.stages.track.false_positives import StaticFalsePositives
+from sightd.plugins.stages.track.kalman import Prediction
 from sightd.plugins.stages.track.lifetime import deserves_confirmation, patience_with
 from sightd.plugins.stages.track.matching import match
 from sightd.plugins.stages.track.options import TrackOptions
@@ -19,14 +19,14 @@ from sightd.plugins.stages.track.parking import (
     is_passer_by,
     remember_places,
 )
-from sightd.plugins.stages.track.state import Target, learn_looks
+from sightd.plugins.stages.track.state import TrackState, learn_looks
 
-Claims = dict[Target, Sighting]
-_Owners = dict[int, Target]
+Assignments = dict[TrackState, Sighting]
+_Owners = dict[int, TrackState]
 """By the index of their box in the view."""
 
 RULE = "track"
-MOST_TRACKS = MOST_BOXES
+MAX_TRACKS = MAX_BOXES
 _SHARE_IN_FRAME = 0.7
 _COASTING_SECONDS = 0.5
 _UNMOVED_IOU = 0.3
@@ -35,11 +35,11 @@ _UNMOVED_IOU = 0.3
 class Tracker:
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
         self._options, self._camera = options, camera
-        self.targets: list[Target] = []
-        self.scenery = Scenery()
-        self._fixtures = Fixtures(camera, self.scenery)
+        self.targets: list[TrackState] = []
+        self.scenery = BackgroundModel()
+        self._fixtures = StaticFalsePositives(camera, self.scenery)
 
-    def look(self, scene: Scene, sightings: list[Sighting]) -> Claims:
+    def look(self, scene: Scene, sightings: list[Sighting]) -> Assignments:
         """Takes in a frame that the detector saw. A held sighting among the claims is not yet in the scene."""
         time, pixels = scene.time, Pixels(scene.frame)
         places = [it.stand.box if it.stand.settled else it.box for it in self.targets]
@@ -49,7 +49,7 @@ class Tracker:
         self._fixtures.forget_gone(pixels, sightings, time)
         if not sightings and not self.targets:
             return {}
-        view = View(sightings, pixels)
+        view = FrameDetections(sightings, pixels)
         forecasts = {it: it.motion.forecast(time) for it in self.targets}
         owners, unchanged = self._assign(forecasts, view, pixels, time)
         for index, target in list(owners.items()):
@@ -82,11 +82,11 @@ class Tracker:
                     patience = patience_with(target, self._options)
                     reason = f"track {target.id} ends: no sign of it for {gone:.2f} s, and it had {patience:.2f} s"
                     scene.remark(RULE, reason)
-        if (excess := len(self.targets) - len(ended) - MOST_TRACKS) > 0:
+        if (excess := len(self.targets) - len(ended) - MAX_TRACKS) > 0:
             missed = [it for it in self.targets if it.misses and it not in ended]
             for target in sorted(missed, key=lambda it: (it.confirmed, it.stand.seconds, it.last_sign))[:excess]:
                 ended.add(target)
-                scene.remark(RULE, f"track {target.id} ends: there is room for {MOST_TRACKS} tracks")
+                scene.remark(RULE, f"track {target.id} ends: there is room for {MAX_TRACKS} tracks")
         self.targets = [it for it in self.targets if it not in ended]
 
     def _change_view(self, scene: Scene, sightings: list[Sighting]) -> None:
@@ -101,8 +101,8 @@ class Tracker:
         self.targets = kept
 
     def _assign(
-        self, forecasts: dict[Target, Forecast], view: View, pixels: Pixels, time: float
-    ) -> tuple[_Owners, set[Target]]:
+        self, forecasts: dict[TrackState, Prediction], view: FrameDetections, pixels: Pixels, time: float
+    ) -> tuple[_Owners, set[TrackState]]:
         """Also returns the targets with no box whose places are unchanged."""
         owners, missed, unchanged = _Owners(), [], set()
         for target, index in zip(self.targets, match(self.targets, list(forecasts.values()), view, time), strict=True):
@@ -118,17 +118,17 @@ class Tracker:
                     owners[there] = target
         return owners, unchanged
 
-    def _may_be_excused(self, target: Target, time: float) -> bool:
+    def _may_be_excused(self, target: TrackState, time: float) -> bool:
         has_stood = target.confirmed and target.stand.has_settled
         return has_stood and self._options.parked_patience > 0 and target.is_trusted(time)
 
-    def _end_displaced(self, scene: Scene, target: Target) -> None:
+    def _end_displaced(self, scene: Scene, target: TrackState) -> None:
         """Were it left waiting, a real person who was taken for scenery would count twice."""
         self.targets.remove(target)
         if target.confirmed:
             scene.remark(RULE, f"track {target.id} ends: it never moved or scored well, and another is in its place")
 
-    def _start_tracks(self, scene: Scene, view: View, owners: _Owners, pixels: Pixels) -> None:
+    def _start_tracks(self, scene: Scene, view: FrameDetections, owners: _Owners, pixels: Pixels) -> None:
         for index, sighting in enumerate(view.sightings):
             if sighting.weak or index in owners:
                 continue
@@ -137,10 +137,10 @@ class Tracker:
                 view.seconds[first] = [*view.seconds.get(first, ()), sighting, *view.seconds.get(sighting, ())]
             else:
                 number, came = scene.new_track_id(), self.scenery.shows_through(sighting.box, pixels) is False
-                owners[index] = Target(number, sighting, view.looks[index], scene.time, scene.size, came=came)
+                owners[index] = TrackState(number, sighting, view.looks[index], scene.time, scene.size, came=came)
                 self.targets.append(owners[index])
 
-    def _count(self, scene: Scene, target: Target, view: View, index: int, pixels: Pixels) -> Sighting:
+    def _count(self, scene: Scene, target: TrackState, view: FrameDetections, index: int, pixels: Pixels) -> Sighting:
         sighting = view.sightings[index]
         seconds = view.seconds.get(sighting, ())
         target.count([sighting, *seconds], self._camera)
@@ -154,7 +154,14 @@ class Tracker:
         return sighting
 
     def _miss(
-        self, scene: Scene, target: Target, forecast: Forecast, owners: _Owners, pixels: Pixels, *, unchanged: bool
+        self,
+        scene: Scene,
+        target: TrackState,
+        forecast: Prediction,
+        owners: _Owners,
+        pixels: Pixels,
+        *,
+        unchanged: bool,
     ) -> Box | None:
         """Where it must be all the same, if that is sure enough to show."""
         target.miss()
@@ -168,7 +175,7 @@ class Tracker:
         is_moving = target.has_travelled and not target.leaving
         return box if target.confirmed and is_fresh and is_moving else None
 
-    def _is_hidden(self, scene: Scene, target: Target, owners: _Owners, pixels: Pixels) -> bool:
+    def _is_hidden(self, scene: Scene, target: TrackState, owners: _Owners, pixels: Pixels) -> bool:
         """For a missed target whose place has changed."""
         stand = target.stand
         if not stand.vacated and stand.place and stand.place.is_empty(pixels, self.scenery):
@@ -179,7 +186,7 @@ class Tracker:
         return (self.scenery.is_blank and stand.settled) or is_covered(target, owners.values())
 
 
-def _may_take(target: Target, sighting: Sighting, pixels: Pixels) -> bool:
+def _may_take(target: TrackState, sighting: Sighting, pixels: Pixels) -> bool:
     if sighting.weak and not (target.is_credible or target.would_travel_to(sighting.box, pixels)):
         return False
     return not is_passer_by(target, sighting.box, pixels)

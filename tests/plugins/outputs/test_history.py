@@ -139,7 +139,7 @@ def test_the_files_stay_within_their_size_and_every_count_stays_right(path, apar
 
 
 def test_events_wait_for_a_lock_and_those_beyond_the_queue_are_counted(path, monkeypatch, caplog):
-    monkeypatch.setattr(history_module, "MOST_QUEUED", 20)
+    monkeypatch.setattr(history_module, "MAX_QUEUED", 20)
     story = Story()
     with history(path) as output:
         publish(output, story.arrive(0))

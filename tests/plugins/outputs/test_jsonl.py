@@ -151,7 +151,7 @@ def test_a_path_that_cannot_be_a_file_is_refused(path, tmp_path):
 
 
 def test_a_gap_stands_where_messages_were_lost_and_events_outlast_detections(path, monkeypatch, caplog):
-    monkeypatch.setattr(writer, "MOST_QUEUED_BYTES", 4 * len(as_line(found("x" * 500))))
+    monkeypatch.setattr(writer, "MAX_QUEUED_BYTES", 4 * len(as_line(found("x" * 500))))
     frames, (state,) = [found("x" * 500)] * 5, notes(1)
     with serving(journal(path, types=("detections", "camera"))) as output:
         path.write_text("not for sightd")

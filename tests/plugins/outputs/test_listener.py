@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.secret import Secret
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.plugins.outputs.common.http import connection
 from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.common.http.names import OwnNames
@@ -225,4 +225,4 @@ def test_two_outputs_on_one_port_are_refused_before_either_listens(tmp_path, sec
     path.write_text(f"outputs:\n  web: {{port: 8480}}\n  {second}\n")
     refusal = pytest.raises(ConfigError, match=r'c.yaml:3: outputs.\w+: the output "web" also uses port 8480')
     with refusal if is_refused else contextlib.nullcontext():
-        assert len(read_setup(path).config.outputs) == 2
+        assert len(resolve_config(path).config.outputs) == 2

@@ -18,7 +18,7 @@ from sightd.plugins.outputs.common.best_pictures import BestPictures
 from sightd.plugins.outputs.snapshots import writer
 from sightd.plugins.outputs.snapshots.filenames import find_picture, is_own_picture, picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
-from sightd.plugins.outputs.snapshots.store import Album
+from sightd.plugins.outputs.snapshots.store import SnapshotStore
 from tests.support.daemon import wait_for
 from tests.support.keeping import Story, publish, serving
 
@@ -127,7 +127,7 @@ def test_better_views_come_at_the_interval_even_if_the_clock_steps_back():
 
 
 def test_events_share_a_copy_and_copies_beyond_the_budget_are_given_out_early(monkeypatch):
-    monkeypatch.setattr(best_pictures, "MOST_HELD_BYTES", 2.5 * grey(0).planes[0].nbytes)
+    monkeypatch.setattr(best_pictures, "MAX_HELD_BYTES", 2.5 * grey(0).planes[0].nbytes)
     story, best = Story(), BestPictures(640, 10)
     for number in range(5):
         best.note(*story.arrive(0, number))
@@ -192,14 +192,14 @@ def test_old_pictures_go_and_the_users_own_files_stay(tmp_path):
     for path in theirs:
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(old, path)
-    Album(tmp_path, 14, 1).tidy()
+    SnapshotStore(tmp_path, 14, 1).tidy()
     assert set(tmp_path.rglob("*.jpg")) == {new, *theirs}
     assert not oldest.parent.exists()
 
 
 def test_the_size_limit_takes_the_oldest_even_when_the_clock_is_behind(tmp_path):
     future = plant(tmp_path, [-5001, -5002, -5003, -5004], size=300_000)
-    album = Album(tmp_path, 14, 1)
+    album = SnapshotStore(tmp_path, 14, 1)
     album.tidy()
     assert [it.exists() for it in future] == [False, True, True, True]
     album.save(new := picture_path(tmp_path, *Story(run="two").cross(0)), bytes(300_000))
@@ -208,15 +208,15 @@ def test_the_size_limit_takes_the_oldest_even_when_the_clock_is_behind(tmp_path)
 
 def test_a_clock_that_is_years_ahead_deletes_nothing_until_a_whole_term_has_passed(tmp_path, caplog):
     paths = plant(tmp_path, [3001, 3000, 1])
-    Album(tmp_path, 14, 1).tidy()
+    SnapshotStore(tmp_path, 14, 1).tidy()
     assert all(it.exists() for it in paths)
     assert "in case the clock has jumped" in caplog.text
-    Album(tmp_path, 0.5, 1).tidy()
+    SnapshotStore(tmp_path, 0.5, 1).tidy()
     assert not any(it.exists() for it in paths)
 
 
 def test_pictures_wait_for_a_folder_that_fails_and_losses_are_counted(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(writer, "MOST_JPEG_BYTES", 10_000)
+    monkeypatch.setattr(writer, "MAX_JPEG_BYTES", 10_000)
     (tmp_path / "door").touch()
     story = Story()
     with snapshots(tmp_path) as output:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from sightd.core.errors import ConfigError
 from sightd.core.secret import Secret
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.plugins.outputs.webhook import endpoint, sender
 from sightd.plugins.outputs.webhook.address import Address
 from sightd.plugins.outputs.webhook.options import WebhookOptions
@@ -34,7 +34,7 @@ HIDDEN = "hunter2"
 @pytest.fixture(autouse=True)
 def _brisk_and_discreet(monkeypatch, caplog):
     monkeypatch.setattr(sender, "FIRST_PAUSE_SECONDS", 0.002)
-    monkeypatch.setattr(sender, "LONGEST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(sender, "MAX_PAUSE_SECONDS", 0.02)
     caplog.set_level("INFO", "sightd")
     yield
     assert HIDDEN not in "".join(it.getMessage() for it in caplog.get_records("call"))
@@ -131,7 +131,7 @@ def test_passing_faults_are_tried_again_and_nothing_overtakes(down, caplog):
 
 @pytest.mark.parametrize("when", ["9" * 400, email.utils.formatdate(4e9, usegmt=True)], ids=["seconds", "date"])
 def test_retry_after_is_obeyed_up_to_a_limit(server, monkeypatch, when):
-    monkeypatch.setattr(endpoint, "MOST_RETRY_AFTER_SECONDS", 0.08)
+    monkeypatch.setattr(endpoint, "MAX_RETRY_AFTER_SECONDS", 0.08)
     server.answers = [(429, {"Retry-After": when}), (503, {"Retry-After": "\u00b2 soon"})]
     with serving(hook(server)) as output:
         publish(output, crossings(1))
@@ -192,7 +192,7 @@ def test_what_grows_too_old_is_dropped_and_the_next_goes_out(server):
 
 
 def test_a_full_queue_loses_the_newest_but_not_the_end_of_what_has_started(server, monkeypatch):
-    monkeypatch.setattr(sender, "MOST_QUEUED", 3)
+    monkeypatch.setattr(sender, "MAX_QUEUED", 3)
     server.answers, story = [server.stall], Story()
     told = [*story.arrive(0), *(it for at in range(10) for it in story.cross(at)), *story.leave(11)]
     with serving(hook(server)) as output:
@@ -279,7 +279,7 @@ def test_a_misspelt_name_is_refused_at_its_line(tmp_path):
         "    lines: gate\n  jsonl: {labels: [car]}\n"
     )
     with pytest.raises(ConfigError) as caught:
-        read_setup(tmp_path / "c.yaml")
+        resolve_config(tmp_path / "c.yaml")
     assert [line.partition("c.yaml:")[2] for line in str(caught.value).splitlines()] == [
         '6: outputs.webhook.zones: "porh" is not among the zones in use; did you mean "porch"?',
         '7: outputs.webhook.lines: "gate" is not among the lines in use; none is accepted here',
@@ -311,7 +311,7 @@ def test_bad_options_are_named_and_no_secret_is(tmp_path, options, reason):
     outputs = {"webhook": {"url": f"https://127.0.0.1:1/{HIDDEN}", **options}}
     (tmp_path / "s.yaml").write_text(json.dumps({"cameras": {"a": {"source": "demo:photos"}}, "outputs": outputs}))
     with pytest.raises(ConfigError, match=reason) as caught:
-        read_setup(tmp_path / "s.yaml")
+        resolve_config(tmp_path / "s.yaml")
     assert HIDDEN not in str(caught.value)
 
 

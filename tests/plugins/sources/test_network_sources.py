@@ -16,8 +16,8 @@ from sightd import SightdError
 from sightd.core.secret import Secret
 from sightd.imaging import video
 from sightd.imaging.scaler import Scaler
-from sightd.plugins.sources.network import live_stream
 from sightd.plugins.sources.mjpeg import MjpegOptions, MjpegSource
+from sightd.plugins.sources.network import live_stream
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.daemon import wait_for
 from tests.support.rtsp import h264, rtp, rtsp_camera

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sightd import SightdError
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from sightd.imaging.scaler import Scaler
 from sightd.plugins.sources import device_errors
 from sightd.plugins.sources.picamera2.source import PicameraOptions, PicameraSource
@@ -109,7 +109,7 @@ def test_a_configuration_sets_the_turn_and_the_controls(fake, tmp_path):
         FrameRate: 10, ScalerCrop: [0, 0, 640, 480], AfWindows: [1, 2, 3, 4], NoiseReductionMode: Off}"""
     path = tmp_path / "sightd.yaml"
     path.write_text(f"cameras: {{door: {{source: 'picamera2:0', rotation: 90, controls: {controls}}}}}")
-    (camera,) = read_setup(path).config.cameras
+    (camera,) = resolve_config(path).config.cameras
     assert first_frame(**vars(camera.source.options)).format.upright_size == (576, 704)
     expected = {
         "AfMode": 2,
@@ -126,7 +126,7 @@ def test_a_configuration_sets_the_turn_and_the_controls(fake, tmp_path):
 
     path.write_text("cameras:\n  door:\n    source: picamera2:0\n    rotation: 45")
     with pytest.raises(SightdError, match=r"yaml:4: cameras\.door\.rotation: expected 0, 90, 180 or 270"):
-        read_setup(path)
+        resolve_config(path)
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,7 @@ def test_frames_that_waited_in_buffers_are_left_out_until_a_fresh_key_frame(busy
     now, sound = [0.0], []
     monkeypatch.setattr(live_stream, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(live_stream, "_waits_so_far", lambda: 0)
-    monkeypatch.setattr(live_stream, "_MOST_LAG_SECONDS", 0.3)
+    monkeypatch.setattr(live_stream, "_MAX_LAG_SECONDS", 0.3)
     with rtsp_camera(pictures=rtp(busy_clip)) as camera, contextlib.closing(offers(camera.url)) as stream:
         for number, offer in enumerate(itertools.islice(stream, 25)):
             sound.append(offer.make is not None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sightd.core.records import Findings, Frame, FrameFormat
+from sightd.core.records import DetectionResult, Frame, FrameFormat
 from sightd.plugins.pipeline.runner import drive
 from tests.support.stages import found, pipeline_of
 
@@ -37,10 +37,10 @@ class Camera:
             if look.crop and busy:
                 return None
             if (scripted := close if look.crop else whole) is not None:
-                return Findings(scripted)
+                return DetectionResult(scripted)
             left, top, right, bottom = look.crop or (0, 0, *self.frame.format.upright_size)
             parts = [(max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in people]
-            return Findings([found(it) for it in parts if it[2] > it[0] and it[3] - it[1] > (bottom - top) / 16])
+            return DetectionResult([found(it) for it in parts if it[2] > it[0] and it[3] - it[1] > (bottom - top) / 16])
 
         self.outcome = drive(self.pipeline.steps(self.frame, 0, time, time, self.network), detect)
         self.reasons = [it.reason for it in self.outcome.scene.rejected if it.rule == "second_look"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat
 from sightd.core.rules import LabelRule, Line
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.stages.track.tracker import MOST_TRACKS
+from sightd.plugins.stages.track.tracker import MAX_TRACKS
 from tests.support.stages import found, pipeline_of, show
 
 RED, BLUE = (200, 40, 40), (40, 60, 200)
@@ -218,7 +218,7 @@ def test_tracks_and_sightings_are_capped():
         return [found((x, y, x + 4, y + 4), "car") for x, y in corners]
 
     scenes = play([grid(left, top) for left in (0, 220, 440) for top in range(6)], rate=10)
-    assert max(len(it.tracks) for it in scenes) == MOST_TRACKS
+    assert max(len(it.tracks) for it in scenes) == MAX_TRACKS
     assert all(len(scene.sightings) == 100 and all(it.track for it in scene.sightings) for scene in scenes)
 
 

@@ -10,7 +10,7 @@ from tests.support.mqtt_board import Board
 @pytest.fixture(autouse=True)
 def _hurry(monkeypatch):
     monkeypatch.setattr(output, "FIRST_PAUSE_SECONDS", 0.02)
-    monkeypatch.setattr(output, "LONGEST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(output, "MAX_PAUSE_SECONDS", 0.05)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0)
     monkeypatch.setattr(pictures, "REST_SECONDS", 0)
 

@@ -110,7 +110,7 @@ def test_a_reload_goes_on_holding_the_events_of_an_outage(broker, boards, monkey
 
 
 def test_a_broker_that_is_down_at_the_start_gets_the_newest_events(broker, boards, monkeypatch, caplog):
-    monkeypatch.setattr(state, "MOST_EVENTS", 100)
+    monkeypatch.setattr(state, "MAX_EVENTS", 100)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
     board = boards().add(broker.guarded_port)
     board.publish(events := crossings(Story(), 130))

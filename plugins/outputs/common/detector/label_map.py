@@ -6,8 +6,8 @@ from pathlib import Path
 from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
 
-MOST_BYTES = 1 << 20
-LARGEST_ID = 65_535
+MAX_BYTES = 1 << 20
+MAX_ID = 65_535
 
 # COCO's 91 original categories (the COCO Consortium, CC BY 4.0). Frigate calls the eighth, a truck, a car.
 FRIGATE_LABELS = dict(enumerate((
@@ -30,7 +30,7 @@ def read_label_map(path: Path) -> dict[int, str]:
     """Without ids, a label's id is its line's number from 0. Blank lines count, as they do for Frigate."""
     lines = {
         number: " ".join(line.split())
-        for number, line in enumerate(read_text(path, MOST_BYTES, ConfigError).split("\n"), 1)
+        for number, line in enumerate(read_text(path, MAX_BYTES, ConfigError).split("\n"), 1)
         if line.strip()
     }
     if not lines:
@@ -47,8 +47,8 @@ def read_label_map(path: Path) -> dict[int, str]:
             if not (parts := re.fullmatch(r"(\d{1,20}) (.+)", line)):
                 raise ConfigError(f"{path}:{number}: {excerpt(line)} is not an id, a space and a label; {_FORMS}")
             class_id, label = int(parts[1]), parts[2]
-        if class_id > LARGEST_ID:
-            raise ConfigError(f"{path}:{number}: the id {class_id} is above the limit of {LARGEST_ID:,}")
+        if class_id > MAX_ID:
+            raise ConfigError(f"{path}:{number}: the id {class_id} is above the limit of {MAX_ID:,}")
         if labels.setdefault(class_id, label) != label:
             raise ConfigError(f"{path}:{number}: the id {class_id} is {excerpt(labels[class_id])} already")
     return labels

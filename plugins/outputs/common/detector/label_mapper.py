@@ -12,7 +12,7 @@ _SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch
 # For a caller that lacks the label itself. Frigate's own maps merge the first two in this way.
 _STAND_INS = {"truck": "car", "bus": "car", "bike": "bicycle"}
 _SAME_OBJECT_IOU = 0.5
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 
 def key_of(label: str) -> str:
@@ -21,7 +21,7 @@ def key_of(label: str) -> str:
     return _SPELLINGS.get(key, key)
 
 
-class Vocabulary:
+class LabelMapper:
     def __init__(self, known: Iterable[tuple[int, str]], rename: Mapping[str, str], labels: tuple[str, ...]) -> None:
         """`known` are the caller's ids and labels, and `labels` are the model's."""
         self.labels = labels
@@ -63,5 +63,5 @@ class Vocabulary:
 
 
 def _listed(labels: list[str]) -> str:
-    more = f" and {len(labels) - _MOST_LISTED} more" if len(labels) > _MOST_LISTED else ""
-    return ", ".join(map(excerpt, labels[:_MOST_LISTED])) + more
+    more = f" and {len(labels) - _MAX_LISTED} more" if len(labels) > _MAX_LISTED else ""
+    return ", ".join(map(excerpt, labels[:_MAX_LISTED])) + more

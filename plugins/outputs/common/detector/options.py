@@ -9,7 +9,7 @@ from annotated_types import Ge, Le
 
 from sightd.core.errors import ConfigError, excerpt, suggest
 from sightd.plugins.outputs.common.detector.label_map import FRIGATE_LABELS, read_label_map
-from sightd.plugins.outputs.common.detector.label_mapper import Vocabulary, key_of
+from sightd.plugins.outputs.common.detector.label_mapper import LabelMapper, key_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,5 +40,5 @@ class ServingOptions:
     def known_labels(self) -> list[tuple[int, str]]:
         return list(self.label_map.items())
 
-    def vocabulary(self, labels: tuple[str, ...]) -> Vocabulary:
-        return Vocabulary(self.known_labels, self.rename, labels)
+    def vocabulary(self, labels: tuple[str, ...]) -> LabelMapper:
+        return LabelMapper(self.known_labels, self.rename, labels)

@@ -9,17 +9,17 @@ from sightd.core import limits
 from sightd.core.errors import printable
 from sightd.core.log import is_worth_logging
 from sightd.core.records import Detection, Frame
-from sightd.plugins.context import BusyError, Host, ServedModel
-from sightd.plugins.outputs.common.detector.label_mapper import Vocabulary
+from sightd.plugins.context import BusyError, DaemonApi, ModelInfo
+from sightd.plugins.outputs.common.detector.label_mapper import LabelMapper
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 
 log = logging.getLogger(__name__)
 
-LONGEST_INFERENCE_SECONDS = 30.0
+MAX_INFERENCE_SECONDS = 30.0
 
 
-class Desk:
-    def __init__(self, output: str, options: ServingOptions, host: Host) -> None:
+class DetectionService:
+    def __init__(self, output: str, options: ServingOptions, host: DaemonApi) -> None:
         self._output, self._options, self._host = output, options, host
         self.max_wait = options.max_wait
         self._in_hand = 0
@@ -31,7 +31,7 @@ class Desk:
         return sum(self._failures.values())
 
     @property
-    def model(self) -> ServedModel:
+    def model(self) -> ModelInfo:
         return self._host.model
 
     @contextlib.contextmanager
@@ -46,7 +46,7 @@ class Desk:
             self._in_hand -= 1
 
     async def detect(self, frame: Frame, threshold: float, most: int) -> list[Detection]:
-        seconds = self.max_wait + LONGEST_INFERENCE_SECONDS
+        seconds = self.max_wait + MAX_INFERENCE_SECONDS
         try:
             async with asyncio.timeout(seconds):
                 findings = await self._host.detect(frame, threshold, max_wait=self.max_wait)
@@ -65,7 +65,7 @@ class Desk:
         if is_worth_logging(count := self._failures[kind]):
             log.warning('the output "%s" %s %d request(s): %s', self._output, kind, count, printable(str(error)))
 
-    def _learn(self) -> Vocabulary:
+    def _learn(self) -> LabelMapper:
         vocabulary = self._options.vocabulary(self._host.model.labels)
         for gap in vocabulary.gaps(self._output):
             log.warning("%s", gap)

@@ -223,7 +223,7 @@ def test_a_caller_that_times_out_gives_up_its_place(host, port):
 
 def test_the_bytes_held_are_limited_and_given_back(host, port, monkeypatch):
     body, headers = form(image=PNG)
-    monkeypatch.setattr(handler, "MOST_HELD_BYTES", len(body) + 10)
+    monkeypatch.setattr(handler, "MAX_HELD_BYTES", len(body) + 10)
     host.is_stalled = True
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(call, port, body, headers)

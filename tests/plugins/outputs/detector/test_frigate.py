@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from sightd.core.errors import SightdError
 from sightd.core.records import Detection
-from sightd.plugins.context import BusyError, ServedModel
+from sightd.plugins.context import BusyError, ModelInfo
 from sightd.plugins.outputs.common.detector import service
 from sightd.plugins.outputs.frigate import router
 from sightd.plugins.outputs.frigate.output import FrigateOptions, FrigateOutput
@@ -89,7 +89,7 @@ def test_the_handshake_succeeds_while_the_model_loads_and_uploads_do_not(host, c
 
 
 def test_a_new_models_gaps_are_logged_once(host, caller, caplog):
-    host.model = ServedModel("other", ("red", "green", "blue", "fox", "cat"), (128, 128))
+    host.model = ModelInfo("other", ("red", "green", "blue", "fox", "cat"), (128, 128))
     host.find = lambda *_: [Detection("fox", 3, 0.9, (0, 0, 8, 8)), Detection("cat", 4, 0.8, (0, 0, 8, 8))]
     for _ in range(2):
         assert rows_in(exchange(caller, PARTS))[:, 0].tolist() == [16]
@@ -142,7 +142,7 @@ def test_overload_is_refused_while_the_rest_wait(host):
 
 
 def test_a_stalled_engine_is_not_waited_for_without_end(host, monkeypatch):
-    monkeypatch.setattr(service, "LONGEST_INFERENCE_SECONDS", 0.01)
+    monkeypatch.setattr(service, "MAX_INFERENCE_SECONDS", 0.01)
     host.is_stalled = True
     with serving(host, max_wait=0.01) as output, zmq_caller(str(output)) as caller:
         assert "no result in 0.02 s" in refusal_in(exchange(caller, PARTS))
@@ -163,7 +163,7 @@ def test_a_caller_that_times_out_gives_up_its_place_and_no_other(host, endpoint)
 
 
 def test_connections_beyond_the_limit_are_closed(host, endpoint, monkeypatch):
-    monkeypatch.setattr(router, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(router, "MAX_CONNECTIONS", 1)
     is_tcp = endpoint.startswith("tcp")
     with serving(host, endpoint) as output:
         with zmq_caller(endpoint) as first, socket.socket(socket.AF_INET if is_tcp else socket.AF_UNIX) as second:

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from sightd.core.rules import CameraRules, Line, Zone
 from sightd.plugins.outputs.mqtt import state as journal_module
-from sightd.plugins.outputs.mqtt.entities import MOST_SEEN_LABELS
+from sightd.plugins.outputs.mqtt.entities import MAX_SEEN_LABELS
 from sightd.plugins.outputs.mqtt.names import default_node, slug
 from sightd.plugins.outputs.mqtt.options import MqttOptions
-from sightd.plugins.outputs.mqtt.retained import Notices, read_about
-from sightd.plugins.outputs.mqtt.state import Backlog, Journal
+from sightd.plugins.outputs.mqtt.retained import RetainedTopics, read_about
+from sightd.plugins.outputs.mqtt.state import Backlog, MqttState
 from tests.support.keeping import Story
 from tests.support.mqtt_board import DOOR, LABELS, SQUARE, UPRIGHT, Cameras
 
@@ -25,7 +25,7 @@ NAMES = st.lists(st.sampled_from(AWKWARD) | st.text(min_size=1, max_size=6), min
 
 
 def started(*cameras):
-    journal = Journal(host := Cameras(*cameras))
+    journal = MqttState(host := Cameras(*cameras))
     journal.note(host.hello())
     return journal
 
@@ -37,7 +37,7 @@ def tell(journal, *batches):
 
 
 def retained(journal):
-    return Notices(journal, MqttOptions("broker"), "pi", "board").states()
+    return RetainedTopics(journal, MqttOptions("broker"), "pi", "board").states()
 
 
 def configs(journal):
@@ -121,11 +121,11 @@ def test_only_the_daemons_own_stop_makes_a_camera_unavailable(kind, available):
 
 def test_entities_come_as_labels_are_seen_up_to_a_limit():
     journal, story = started(), Story()
-    notices = Notices(journal, MqttOptions("broker"), "pi", "board")
+    notices = RetainedTopics(journal, MqttOptions("broker"), "pi", "board")
     before = sum(it.endswith("/config") for it in notices.states())
     tell(journal, *(story.arrive(0, number, label=label) for number, label in enumerate(LABELS)))
     after = notices.states()
-    assert (before, sum(it.endswith("/config") for it in after)) == (16, 16 + 2 * MOST_SEEN_LABELS)
+    assert (before, sum(it.endswith("/config") for it in after)) == (16, 16 + 2 * MAX_SEEN_LABELS)
     assert after["sightd/pi/door/count"] == b"80"
 
 
@@ -149,7 +149,7 @@ def test_each_event_has_an_entity_that_knows_its_type():
 
 
 def test_a_full_backlog_drops_the_oldest_but_not_those_on_their_way(monkeypatch):
-    monkeypatch.setattr(journal_module, "MOST_EVENTS", 4)
+    monkeypatch.setattr(journal_module, "MAX_EVENTS", 4)
     backlog, story = Backlog(), Story()
     for at in range(7):
         backlog.add(story.cross(at)[0])

@@ -4,7 +4,7 @@ import pytest
 
 from sightd.core.errors import ConfigError
 from sightd.core.secret import Secret
-from sightd.daemon.configuration import read_setup
+from sightd.daemon.configuration import resolve_config
 from tests.support.daemon import write_config
 from tests.support.web import in_loop, serving
 
@@ -63,7 +63,7 @@ async def test_every_answer_carries_the_policy_and_only_the_pages_files_are_serv
 def test_the_configuration_needs_nothing_on_loopback_and_a_token_elsewhere(tmp_path, toy_model):
     def read(web):
         write_config(tmp_path, toy_model, {"door": {"source": "demo:photos"}}, outputs={"web": web})
-        return read_setup(tmp_path / "sightd.yaml").config.outputs[0].options
+        return resolve_config(tmp_path / "sightd.yaml").config.outputs[0].options
 
     assert read(None).url == "http://127.0.0.1:8480"
     assert read({"host": "0.0.0.0", "token": "abc"}).token.reveal() == "abc"

@@ -112,11 +112,11 @@ async def test_the_latest_picture_is_small_enough_and_never_that_of_a_dead_camer
 async def test_recent_events_are_bounded_and_their_pictures_are_made_when_asked_for(encoded):
     story = Story()
     async with serving() as site:
-        for at in range(recent.MOST_EVENTS + 2):
+        for at in range(recent.MAX_EVENTS + 2):
             publish(site.output, story.cross(at, box=(64, 64, 128, 96)))
             site.show(frame=story.frame, picture=scene("blue"))
         events = (await site.get("/page/events")).json()["events"]
-        assert ([it["count"] for it in events], encoded) == (list(range(3, recent.MOST_EVENTS + 3)), [])
+        assert ([it["count"] for it in events], encoded) == (list(range(3, recent.MAX_EVENTS + 3)), [])
         first, again = [(await site.get(f"/page/events/{events[0]['id']}.jpg")).body for _ in range(2)]
         assert Image.open(io.BytesIO(first)).getpixel((96, 80))[2] > 200
         assert (first, len(encoded)) == (again, 1)

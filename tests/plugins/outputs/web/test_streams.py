@@ -71,7 +71,7 @@ async def test_a_quiet_stream_is_kept_alive(monkeypatch):
 
 @in_loop
 async def test_streams_are_limited_and_leave_nothing_behind(monkeypatch):
-    monkeypatch.setattr(routes, "MOST_STREAMS", 2)
+    monkeypatch.setattr(routes, "MAX_STREAMS", 2)
     async with serving() as site:
         tasks = len(asyncio.all_tasks())
         clients = [await site.listen(it) for it in ("/messages", "/page/live")]
