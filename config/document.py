@@ -81,6 +81,8 @@ class Document:
         except NameError as cause:
             self.report(entry, f"the plugin's options have a type that cannot be found: {cause}")
             return None
+        if isinstance(entry.value, str | list):
+            return None
         values: dict[str, Any] = {}
         sound = True
         for field in dataclasses.fields(schema):  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from sightd.config.document import Document
+from sightd.config.outputs_reader import OutputsReader
 from sightd.config.pipeline_reader import PipelineReader
 from sightd.config.rules_reader import RulesReader
 from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings, Plugin
@@ -15,8 +16,7 @@ from sightd.core.errors import excerpt, suggest
 from sightd.core.rules import CameraRules, LabelRule
 
 _ANALYSIS_KEYS = ("zones", "lines", "rules", "pipeline")
-# An outside source may have had an option of such a name before cameras had the key. It keeps it.
-_KEYS_THAT_YIELD = {"frozen_after", "model", "priority", "max_age", *_ANALYSIS_KEYS}
+_CAMERA_KEYS = {*_ANALYSIS_KEYS, *(field.name for field in fields(CameraSettings))}
 
 
 class Installed(Protocol):
@@ -54,8 +54,9 @@ def load_config(path: Path, installed: Installed) -> Config:
     if "backend" in top and isinstance(backend := top["backend"].value, str) and backend not in installed.backends():
         document.report(top["backend"], f"unknown backend {excerpt(backend)}; {suggest(backend, installed.backends())}")
 
-    outputs = _outputs(document, top.get("outputs"), installed)
-    serves_detector = any(getattr(installed.output(it.name), "serves_detector", False) for it in outputs)
+    outputs_reader = OutputsReader(document, installed.output, top.get("outputs"))
+    outputs = outputs_reader.outputs
+    serves_detector = any(getattr(installed.output(output.name), "serves_detector", False) for output in outputs)
 
     listed = top.get("cameras", Entry(None, document.root.line, "cameras"))
     entries = document.mapping(listed)
@@ -71,8 +72,7 @@ def load_config(path: Path, installed: Installed) -> Config:
     known = _known_names(
         [*filter(None, cameras)], lambda model: installed.model_labels(model or engine.model, document.folder)
     )
-    for output in outputs:
-        _check_name_lists(document, output, top.get("outputs"), known)
+    outputs_reader.check_names(known)
     document.raise_problems()
     places = {key: document.place(entry) for key, entry in (top | {"model": model}).items()}
     return Config(engine, places, tuple(filter(None, cameras)), outputs, serves_detector)
@@ -97,15 +97,18 @@ def _camera(
         with document.blame(keys["source"]):
             found = installed.find_source(written, document.folder)
 
-    sources_own = _KEYS_THAT_YIELD & {field.name for field in fields(found[2])} if found else set()
-    common = {key: value for key, value in keys.items() if key not in sources_own}
-    settings = document.read(replace(entry, value=common), CameraSettings)
-    if model := common.get("model"):
+    if found and (clashes := sorted(_CAMERA_KEYS & {field.name for field in fields(found[2])})):
+        problem = f'the source "{found[0]}" has an option "{clashes[0]}", which is a key of every camera'
+        document.report(keys["source"], f"{problem}; the plugin must rename its option")
+        return None
+
+    settings = document.read(entry, CameraSettings)
+    if model := keys.get("model"):
         labels = labels if model.value is None else _model_labels(document, model, installed)
     plain = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
-    rules = RulesReader(document, labels).read(common, plain)
-    stages = pipelines.read(common.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
-    _check_rules_are_used(document, common, rules, pipelines.roles(stages))
+    rules = RulesReader(document, labels).read(keys, plain)
+    stages = pipelines.read(keys.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
+    _check_rules_are_used(document, keys, rules, pipelines.roles(stages))
     if found is None:
         document.check_keys(entry, CameraSettings, *installed.every_sources_options(), also=_ANALYSIS_KEYS)
         return None
@@ -142,30 +145,6 @@ def _check_rules_are_used(document: Document, keys: dict[str, Entry], rules: Cam
             document.report(keys[key], f'this needs the stage "{stage}", which is not in the camera\'s pipeline')
 
 
-def _outputs(document: Document, entry: Entry | None, installed: Installed) -> tuple[Plugin, ...]:
-    listed = document.mapping(entry) if entry else {}
-    outputs: list[Plugin] = []
-    for name, options in (listed or {"socket": replace(document.root, value=None, name="outputs")}).items():
-        with document.blame(options):
-            options_type = installed.output(name).Options
-            document.check_keys(options, options_type)
-            output = Plugin(name, document.read(options, options_type))
-            for other in outputs:
-                if port := _shared_port(output, other):
-                    document.report(options, f'the output "{other.name}" also uses port {port}; give each its own')
-            outputs.append(output)
-    return tuple(outputs)
-
-
-def _shared_port(one: Plugin, other: Plugin) -> int | None:
-    places = [place for it in (one, other) if (place := getattr(it.options, "listens_on", None))]
-    if len(places) < 2:
-        return None
-    (first, port), (second, other_port) = places
-    meet = first == second or (first.version == second.version and (first.is_unspecified or second.is_unspecified))
-    return port if meet and port == other_port else None
-
-
 def _known_names(cameras: Sequence[Camera], labels_of: Callable[[str | None], Sequence[str]]) -> dict[str, set[str]]:
     return {
         "cameras": {camera.name for camera in cameras},
@@ -173,12 +152,3 @@ def _known_names(cameras: Sequence[Camera], labels_of: Callable[[str | None], Se
         "zones": {it for camera in cameras for it in camera.rules.zones},
         "lines": {it for camera in cameras for it in camera.rules.lines},
     }
-
-
-def _check_name_lists(document: Document, output: Plugin, outputs: Entry | None, known: dict[str, set[str]]) -> None:
-    """A misspelt name in what narrows an output would otherwise look like a quiet scene."""
-    for key in getattr(output.options, "name_lists", ()):
-        for name in getattr(output.options, key) or ():
-            if outputs and name not in known[key]:
-                entry = document.mapping(document.mapping(outputs)[output.name])[key]
-                document.report(entry, f"{excerpt(name)} is not among the {key} in use; {suggest(name, known[key])}")

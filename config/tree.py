@@ -32,6 +32,18 @@ class Entry:
     may_be_cut: bool = False
     """It has no quotes, and a comment or a comma follows so closely that it may have been meant as a part."""
 
+    def get(self, key: str) -> "Entry | None":
+        """The entry under a key, or None if this is not a mapping with that key."""
+        return self.as_dict().get(key)
+
+    def as_dict(self) -> "dict[str, Entry]":
+        """The entries of a mapping. Any other value has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    def as_list(self) -> "list[Entry]":
+        """The items of a list. Any other value counts as a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
     def plain(self) -> object:
         if isinstance(self.value, dict):
             return {key: entry.plain() for key, entry in self.value.items()}

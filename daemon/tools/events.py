@@ -26,7 +26,7 @@ def find_history(named: Path | None) -> HistoryPaths:
         named /= HISTORY
     if not _is_configuration(named):
         return HistoryPaths(named, named.absolute().parent / SNAPSHOTS)
-    outputs = _keys(_keys(read_tree(named)).get("outputs"))
+    outputs = _first_outputs(named)
     if "history" not in outputs:
         raise SightdError(f'{named} keeps no history; add "history:" under "outputs:"')
     history, pictures = (_path(named, outputs.get(name)) for name in ("history", "snapshots"))
@@ -37,11 +37,18 @@ def find_history(named: Path | None) -> HistoryPaths:
     return HistoryPaths(history, pictures)
 
 
+def _first_outputs(config: Path) -> dict[str, Entry]:
+    """Each output's options by its name. Of an output that is listed several times, the first is taken."""
+    section = read_tree(config).get("outputs")
+    listed = section.as_dict() if section else {}
+    return {name: entry.as_list()[0] for name, entry in listed.items() if entry.as_list()}
+
+
 def _is_configuration(path: Path) -> bool:
     if path.suffix.lower() in (".yaml", ".yml"):
         return True
     try:
-        return "cameras" in _keys(read_tree(path))
+        return "cameras" in read_tree(path).as_dict()
     except ConfigError:
         return False
 
@@ -68,12 +75,8 @@ def _last_written(path: Path) -> float:
     return os.path.getmtime(path) if os.path.exists(path) else -1.0
 
 
-def _keys(entry: Entry | None) -> dict[str, Entry]:
-    return entry.value if entry and isinstance(entry.value, dict) else {}
-
-
 def _path(config: Path, output: Entry | None) -> Path | None:
-    entry = _keys(output).get("path")
+    entry = output and output.get("path")
     if entry is None or entry.value is None:
         return None
     if not isinstance(entry.value, str):

@@ -28,7 +28,8 @@ _KEY_STAND_IN = "YOUR_API_KEY"
 
 def advise(path: Path, output: str | None = None) -> dict[str, Any]:
     setup = resolve_config(path)
-    configured: dict[str, Any] = {it.name: it.options for it in setup.config.outputs}
+    # Of an output that is listed several times, the first is described.
+    configured: dict[str, Any] = {plugin.name: plugin.options for plugin in reversed(setup.config.outputs)}
     name = output or ("deepstack" if "deepstack" in configured and "frigate" not in configured else "frigate")
     if name not in configured:
         wanted = f'the output "{output}"' if output else 'the output "frigate" (from Frigate 0.17 on) or "deepstack"'

@@ -1,11 +1,13 @@
 import random
 import re
 import sys
+from dataclasses import make_dataclass
 
 import pytest
 
 from sightd.core.errors import ConfigError
-from sightd.daemon.configuration import resolve_config
+from sightd.plugins.registry import SOURCES
+from tests.support.config import problems
 
 GOOD = """\
 model: yolov3-tiny
@@ -18,25 +20,6 @@ cameras:
 outputs:
   socket: {path: s.sock}
 """
-
-
-@pytest.fixture
-def load(tmp_path, monkeypatch):
-    (tmp_path / "clip.mp4").touch()
-    (tmp_path / "elsewhere").mkdir()
-    monkeypatch.chdir(tmp_path / "elsewhere")
-
-    def load(content):
-        (tmp_path / "door.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return resolve_config(tmp_path / "door.yaml").config
-
-    return load
-
-
-def problems(load, content):
-    with pytest.raises(ConfigError) as caught:
-        load(content)
-    return [line.partition("door.yaml:")[2] for line in str(caught.value).splitlines()]
 
 
 def test_values_defaults_and_paths_beside_the_file(load, tmp_path):
@@ -161,6 +144,13 @@ def test_each_error_has_its_line_and_its_fix(load, edit, pattern):
 def test_all_errors_come_at_once_in_line_order(load):
     text = GOOD.replace("0.5", "2").replace("dog", "dgo").replace("fps", "fsp").replace("clip", "gone") + "thread: 2\n"
     assert [problem.partition(":")[0] for problem in problems(load, text)] == ["4", "5", "6", "7", "10"]
+
+
+@pytest.mark.parametrize("key", ["model", "zones", "fps", "timeout"])
+def test_a_source_cannot_have_an_option_named_like_a_cameras_key(load, monkeypatch, key):
+    monkeypatch.setattr(SOURCES.load("video"), "Options", make_dataclass("Options", [(key, str, "")], frozen=True))
+    (problem,) = problems(load, GOOD)
+    assert problem.startswith(f'4: cameras.door.source: the source "video" has an option "{key}", which is a key of')
 
 
 def test_camera_for_cameras(load):

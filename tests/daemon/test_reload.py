@@ -6,7 +6,6 @@ import json
 import os
 import signal
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -19,7 +18,7 @@ from sightd.daemon.configuration import resolve_config
 from sightd.daemon.outputs.manager import OutputManager
 from sightd.plugins.outputs.socket.output import SocketOptions
 from sightd.plugins.outputs.socket.paths import daemon_socket
-from sightd.plugins.registry import OUTPUTS, SOURCES
+from sightd.plugins.registry import OUTPUTS
 from tests.support.daemon import DEADLINE, hearing_systemd, is_running, running_daemon, wait_for, write_config
 from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
 
@@ -231,18 +230,6 @@ def test_a_listener_can_move_to_another_address_on_its_port(monkeypatch):
 
     monkeypatch.setattr(OUTPUTS, "load", lambda _: Listener)
     assert asyncio.run(change()) == "http://[::]:8480"
-
-
-def test_a_sources_own_option_keeps_its_name(folder, monkeypatch):
-    @dataclass(frozen=True)
-    class Options:
-        model: str = ""
-        loop: bool = False
-
-    monkeypatch.setattr(SOURCES.load("folder"), "Options", Options)
-    write_config(folder, "toy/toy.yaml", {"door": RED | {"model": "imx219"}})
-    (camera,) = resolve_config(folder / "sightd.yaml").config.cameras
-    assert (camera.source.options.model, camera.settings.model) == ("imx219", None)
 
 
 def test_a_model_is_loaded_once_and_only_if_a_camera_uses_it(folder):

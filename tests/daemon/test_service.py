@@ -212,6 +212,24 @@ outputs:
     assert f"cannot read {place}/ca.pem" in service("install", "--print", config=config, status=1)
 
 
+def test_each_output_of_a_list_gets_its_folder_and_its_secret(place, service, monkeypatch):
+    (place / "root/etc/sightd/credentials").mkdir(parents=True)
+    for name in ("first", "second"):
+        (place / "root/etc/sightd/credentials" / name).write_text(f"http://127.0.0.1:1/{name}")
+    monkeypatch.setenv("HOME", "/srv/no-home")
+    config = f"""{DEMO}
+outputs:
+  socket: [{{path: /srv/no-sockets/a.sock}}, {{}}]
+  jsonl: [{{path: /srv/no-logs/a.jsonl}}, {{path: ~/b.jsonl}}]
+  webhook: [{{url: {{credential: first}}}}, {{url: {{credential: second}}}}]
+"""
+    unit = settings(service("install", "--print", config=config))
+    assert unit["ListenStream"] == ["/run/sightd/sightd.sock"]
+    assert unit["ReadWritePaths"] == ['"-/srv/no-home"', '"-/srv/no-logs"', '"-/srv/no-sockets"']
+    assert unit["LoadCredential"] == [f"{name}:/etc/sightd/credentials/{name}" for name in ("first", "second")]
+    assert '"HOME=/srv/no-home"' in unit["Environment"]
+
+
 def test_a_detector_with_no_cameras_gets_its_label_map_and_its_endpoints_folder(place, service, caplog):
     (place / "map.txt").write_text("0 person\n1 dog\n")
     config = "outputs: {frigate: {endpoint: 'ipc:///run/sightd/zmq', labelmap: ../map.txt}}"

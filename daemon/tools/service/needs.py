@@ -36,6 +36,7 @@ class Needs:
     environment: Mapping[str, str]
     credentials: tuple[str, ...]
     socket: Path | None
+    """The socket that systemd listens on. The daemon makes any others itself."""
     written: tuple[Path, ...] = ()
     """The folders that outputs are told to write in."""
 
@@ -48,6 +49,7 @@ def find_needs(config_path: Path, root: Path) -> Needs:
     with _secrets_of_the_service(config_path, root, credentials, variables):
         check_config(config_path)
         config = resolve_config(config_path).config
+    sockets = _sockets(config)
     model_folders = _folders_in("SIGHTD_MODEL_PATH")
     own_packages = [Path(it) for it in sys.path if it == site.getusersitepackages()]
     searched = {"PYTHONPATH": [*_folders_in("PYTHONPATH"), *own_packages], "SIGHTD_MODEL_PATH": model_folders}
@@ -68,8 +70,11 @@ def find_needs(config_path: Path, root: Path) -> Needs:
         ),
         environment=environment,
         credentials=tuple(credentials),
-        socket=_socket(config),
-        written=tuple(folder for output in config.outputs for folder in written_folders(output.options)),
+        socket=sockets[0] if sockets else None,
+        written=(
+            *(written for output in config.outputs for written in written_folders(output.options)),
+            *(path.parent for path in sockets[1:]),
+        ),
     )
 
 
@@ -109,29 +114,30 @@ def _variables_in(text: str) -> dict[str, str]:
     return {name: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip()) for name, value in lines}
 
 
-def _keys(entry: Entry | None) -> dict[str, Entry]:
-    return entry.value if entry and isinstance(entry.value, dict) else {}
-
-
-def _text(entry: Entry | None, key: str) -> Iterator[str]:
-    if (found := _keys(entry).get(key)) and isinstance(found.value, str):
+def _text(entry: Entry, key: str) -> Iterator[str]:
+    if (found := entry.get(key)) and isinstance(found.value, str):
         yield found.value
+
+
+def _section(tree: Entry, key: str) -> list[Entry]:
+    """The options of each camera, or of each output."""
+    section = tree.get(key)
+    return [item for entry in section.as_dict().values() for item in entry.as_list()] if section else []
 
 
 def _secrets(tree: Entry, kind: str) -> Iterator[str]:
     """A secret is an option of a camera or an output, written as `{kind: name}`."""
-    for section in ("cameras", "outputs"):
-        for owner in _keys(_keys(tree).get(section)).values():
-            for key, option in _keys(owner).items():
-                # A webhook's only header may well be called "env".
-                if len(_keys(option)) == 1 and key != "headers":
-                    yield from _text(option, kind)
+    for owner in (*_section(tree, "cameras"), *_section(tree, "outputs")):
+        for key, option in owner.as_dict().items():
+            # A webhook's only header may well be called "env".
+            if len(option.as_dict()) == 1 and key != "headers":
+                yield from _text(option, kind)
 
 
 def _mentions_home(entry: Entry) -> bool:
     if isinstance(entry.value, str):
         return entry.value.startswith("~/")
-    return any(map(_mentions_home, _keys(entry).values()))
+    return any(map(_mentions_home, entry.value if isinstance(entry.value, list) else entry.as_dict().values()))
 
 
 def _folders_in(variable: str) -> list[Path]:
@@ -150,7 +156,7 @@ def _code() -> Iterator[Path]:
 
 
 def _model_files(tree: Entry, folder: Path) -> Iterator[Path]:
-    owners = (tree, *_keys(_keys(tree).get("cameras")).values())
+    owners = (tree, *_section(tree, "cameras"))
     for written in {model for owner in owners for model in _text(owner, "model")}:
         yield from resolve_card(written, folder).files or ()
         named = folder / os.path.expanduser(written)
@@ -168,8 +174,7 @@ def _source_files(config: Config) -> Iterator[Path]:
         yield from paths_in(camera.source.options)
 
 
-def _socket(config: Config) -> Path | None:
-    for output in config.outputs:
-        if isinstance(output.options, SocketOptions):
-            return Path(os.path.abspath(output.options.path or SERVICE_SOCKET))
-    return None
+def _sockets(config: Config) -> list[Path]:
+    """The socket outputs' paths. One that names no path comes first, since it takes whatever systemd passes in."""
+    paths = [output.options.path for output in config.outputs if isinstance(output.options, SocketOptions)]
+    return [Path(os.path.abspath(path or SERVICE_SOCKET)) for path in sorted(paths, key=bool)]

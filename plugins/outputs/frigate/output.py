@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,6 +45,11 @@ class FrigateOptions(ServingOptions):
                 f"endpoint: other machines can reach {endpoint.address}, and Frigate's protocol has no key; "
                 'if you trust that network, add "allow_unauthenticated: true"'
             )
+
+    @property
+    def writes_to(self) -> Path | None:
+        endpoint = parse_endpoint(self.endpoint)
+        return None if isinstance(endpoint, TcpEndpoint) else endpoint.path
 
     @property
     def listens_on(self) -> tuple[IPv4Address | IPv6Address, int] | None:

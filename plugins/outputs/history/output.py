@@ -30,12 +30,16 @@ class HistoryOptions:
     max_days: Days = 90
     max_megabytes: Megabytes = 50
 
+    @property
+    def writes_to(self) -> Path:
+        return self.path or daemon_state() / HISTORY
+
 
 class HistoryOutput:
     Options: ClassVar[type] = HistoryOptions
 
     def __init__(self, options: HistoryOptions) -> None:
-        self.path = options.path or daemon_state() / HISTORY
+        self.path = options.writes_to
         self._is_named = options.path is not None
         self._store = Store(self.path, options.max_days, options.max_megabytes)
         self._background = Background("history", self._work, self._store.close)

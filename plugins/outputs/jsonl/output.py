@@ -44,6 +44,10 @@ class JsonlOptions:
     def __post_init__(self) -> None:
         check_lists(types=self.types, cameras=self.cameras, labels=self.labels)
 
+    @property
+    def writes_to(self) -> Path:
+        return self.path or daemon_state() / _NAME
+
     def written_folders(self) -> list[Path]:
         """A file is rotated where it is, not beside a link to it."""
         return [] if self.path is None or is_stream(self.path) else [self.path.resolve().parent, self.path.parent]
@@ -54,7 +58,7 @@ class JsonlOutput:
     wants_status: ClassVar[bool] = True
 
     def __init__(self, options: JsonlOptions) -> None:
-        self.path = options.path or daemon_state() / _NAME
+        self.path = options.writes_to
         file = RotatingFile(self.path, round(options.max_megabytes * MEGABYTE), options.old_files)
         self._destination, self._types = Destination(self.path, file), frozenset(options.types)
         self._filter = Filter(self._types, as_set(options.cameras), as_set(options.labels), options.min_score)

@@ -1,6 +1,7 @@
 """The keys of `outputs.mqtt`."""
 
 import re
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core.secret import Secret
+from sightd.plugins.outputs.mqtt.names import board_id, default_node
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -56,3 +58,7 @@ class MqttOptions:
     @property
     def broker(self) -> str:
         return f"[{self.host}]:{self.broker_port}" if ":" in self.host else f"{self.host}:{self.broker_port}"
+
+    @property
+    def writes_to(self) -> str:
+        return f"the node {self.node or default_node(socket.gethostname(), board_id())} at {self.broker.lower()}"

@@ -28,13 +28,17 @@ class SnapshotsOptions:
     longest_side: Annotated[int, Ge(64), Le(4096)] = 1280
     draw_box: bool = True
 
+    @property
+    def writes_to(self) -> Path:
+        return self.path or daemon_state() / SNAPSHOTS
+
 
 class SnapshotsOutput:
     Options: ClassVar[type] = SnapshotsOptions
     wants_frames: ClassVar[bool] = True
 
     def __init__(self, options: SnapshotsOptions) -> None:
-        self.path = options.path or daemon_state() / SNAPSHOTS
+        self.path = options.writes_to
         album = SnapshotStore(self.path, options.max_days, options.max_megabytes)
         self._best = BestPictures(options.longest_side, REWRITE_SECONDS)
         self._darkroom = SnapshotWriter(album, options.longest_side, draws_box=options.draw_box)

@@ -34,13 +34,17 @@ class SocketOptions:
         if self.path:
             check_length(self.path)
 
+    @property
+    def writes_to(self) -> Path:
+        return self.path or daemon_socket()
+
 
 class SocketOutput:
     Options: ClassVar[type] = SocketOptions
     wants_status: ClassVar[bool] = True
 
     def __init__(self, options: SocketOptions) -> None:
-        self.path = options.path or daemon_socket()
+        self.path = options.writes_to
         self.lost = 0
         self._is_named = options.path is not None
         self._private = options.path is None and self.path != SERVICE_SOCKET
