@@ -90,7 +90,7 @@ def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Prog
 def _on_gpu(graph: SizedGraph, options: CompileOptions) -> Program | None:
     # A CPU without fp16 can still be raced, and take over.
     on_cpu = replace(options, precision="auto") if options.precision == "fp16" else options
-    rival = CpuBaseline(_cpu_name(), lambda it: _on_first_of(_CPU_ORDER, it, on_cpu))
+    rival = CpuBaseline(_cpu_name(), lambda network: _on_first_of(_CPU_ORDER, network, on_cpu))
     return gpu_program(graph, options, lambda: cast(GpuBackend, _BACKENDS.load(GPU_BACKEND)()), rival)
 
 

@@ -19,10 +19,10 @@ def check(arguments: argparse.Namespace) -> int:
         print(to_json(summary))
         return 0
     models = ", ".join(
-        f"{it['model']} loads on {it['backend']}"
-        if it["backend"]
-        else f"{it['model']} will be downloaded at the first run"
-        for it in (summary, *summary.get("other_models", ()))
+        f"{model['model']} loads on {model['backend']}"
+        if model["backend"]
+        else f"{model['model']} will be downloaded at the first run"
+        for model in (summary, *summary.get("other_models", ()))
     )
     cameras = ", ".join(f"{name} ({source})" for name, source in summary["cameras"].items())
     print_line(f"{arguments.config} is valid: {models}; cameras: {cameras}")

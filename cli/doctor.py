@@ -43,12 +43,14 @@ def doctor(arguments: argparse.Namespace) -> int:
 def _opencl_lines(section: dict[str, Any]) -> Iterator[str]:
     if section["failure"]:
         yield f"FAILED: {section['failure']}"
-    for it in section["devices"]:
-        yield f"{it['number']}: {it['name']}"
-        yield f"   {it['type'].upper()} {'with' if it['fp16'] else 'without'} fp16; {it['platform']}, {it['driver']}"
-        memory = f"{it['memory_bytes'] / 1e6:,.0f} MB of {'main' if it['shares_memory'] else 'its own'} memory"
-        yield f"   {it['compute_units']} compute unit(s); {memory}, {it['max_buffer_bytes'] / 1e6:,.0f} MB a buffer"
-        yield f"   work-groups of {it['max_work_group']:,}; {it['local_bytes'] // 1024:,} KiB of local memory"
+    for device in section["devices"]:
+        yield f"{device['number']}: {device['name']}"
+        kind = f"{device['type'].upper()} {'with' if device['fp16'] else 'without'} fp16"
+        yield f"   {kind}; {device['platform']}, {device['driver']}"
+        memory = f"{device['memory_bytes'] / 1e6:,.0f} MB of {'main' if device['shares_memory'] else 'its own'} memory"
+        buffer = f"{device['max_buffer_bytes'] / 1e6:,.0f} MB a buffer"
+        yield f"   {device['compute_units']} compute unit(s); {memory}, {buffer}"
+        yield f"   work-groups of {device['max_work_group']:,}; {device['local_bytes'] // 1024:,} KiB of local memory"
     yield from (f"left out: {reason}" for reason in section["left_out"])
     chosen = section["chosen"]
     yield f'"backend: opencl" {"has no device" if chosen is None else f"takes device {chosen}"}'
@@ -68,27 +70,27 @@ def _cache_lines(section: dict[str, Any]) -> Iterator[str]:
 
 
 def _backend_lines(section: dict[str, Any]) -> Iterator[str]:
-    for it in section["checks"]:
-        name = it["backend"] if it["device"] is None else f"{it['backend']} {it['device']}"
+    for check in section["checks"]:
+        name = check["backend"] if check["device"] is None else f"{check['backend']} {check['device']}"
         outcome = {"passed": "{precision} passed, within {error:.0e}", "failed": "{precision} FAILED: {reason}"}
-        yield f"{name:9} {outcome.get(it['result'], 'unavailable: {reason}').format_map(it)}"
+        yield f"{name:9} {outcome.get(check['result'], 'unavailable: {reason}').format_map(check)}"
 
 
 def _camera_lines(section: dict[str, Any]) -> Iterator[str]:
-    yield from (f"{it['source']}: {it['description']}" for it in section["cameras"])
+    yield from (f"{camera['source']}: {camera['description']}" for camera in section["cameras"])
     if section["failure"]:
         yield f"FAILED: {section['failure']}"
     elif not section["cameras"]:
         yield 'none was found; "sightd doctor URL" tries one on the network'
-    yield from (f"warning: {it}" for it in section["warnings"])
+    yield from (f"warning: {warning}" for warning in section["warnings"])
 
 
 def _board_lines(section: dict[str, Any]) -> Iterator[str]:
-    yield from (f"{it['name']}: {it['celsius']:.0f} C" for it in section["zones"])
-    yield from (f"CPU {it['cpus']}: up to {it['allowed_mhz']} MHz, {it['governor']}" for it in section["cpus"])
+    yield from (f"{zone['name']}: {zone['celsius']:.0f} C" for zone in section["zones"])
+    yield from (f"CPU {cpu['cpus']}: up to {cpu['allowed_mhz']} MHz, {cpu['governor']}" for cpu in section["cpus"])
     if not section["zones"] and not section["cpus"]:
         yield "it reports no temperature and no CPU frequency"
-    yield from (f"warning: {it}" for it in section["warnings"])
+    yield from (f"warning: {warning}" for warning in section["warnings"])
 
 
 def _probe_lines(section: dict[str, Any]) -> Iterator[str]:

@@ -84,11 +84,11 @@ def _print_report(report: dict[str, Any]) -> None:
 
 def _print_precision(report: dict[str, Any]) -> None:
     classes = report["classes"]
-    names = [it["category"] + ("" if it["label"] == it["category"] else f" ({it['label']})") for it in classes]
+    names = [row["category"] + ("" if row["label"] == row["category"] else f" ({row['label']})") for row in classes]
     width = max(map(len, ["category", *names]))
     print(f"  {'category':{width}}   boxes  AP@0.5  AP@0.5:0.95")
-    for name, it in zip(names, classes, strict=True):
-        print_line(f"  {name:{width}}  {it['boxes']:6}  {it['ap50']:6.3f}  {it['ap']:11.3f}")
+    for name, row in zip(names, classes, strict=True):
+        print_line(f"  {name:{width}}  {row['boxes']:6}  {row['ap50']:6.3f}  {row['ap']:11.3f}")
     for key, meaning in (
         ("unmatched_labels", "labels that name no category"),
         ("unmatched_categories", "categories that the model has no label for"),
@@ -103,9 +103,9 @@ def _print_precision(report: dict[str, Any]) -> None:
 
 
 def _print_differences(report: dict[str, Any]) -> None:
-    for it in report["differing"]:
-        print_line(f"{it['picture']}:")
-        for difference in _first(it["differences"], _DIFFERENCES_SHOWN):
+    for picture in report["differing"]:
+        print_line(f"{picture['picture']}:")
+        for difference in _first(picture["differences"], _DIFFERENCES_SHOWN):
             print_line(f"  {difference}")
     verdict = f"{len(report['differing'])} of {{compared}} picture(s) differ from"
     verdict = verdict if report["differing"] else "all {compared} picture(s) agree with"

@@ -29,7 +29,7 @@ def init(arguments: argparse.Namespace) -> int:
             "model": model,
             "best_model": best,
             "keeps_rate": written.keeps_rate,
-            "frame_ms": {it.rating.model: round(it.frame_ms, 1) for it in written.estimates},
+            "frame_ms": {estimate.rating.model: round(estimate.frame_ms, 1) for estimate in written.estimates},
         }
         print(to_json(result))
         return 0
@@ -39,9 +39,10 @@ def init(arguments: argparse.Namespace) -> int:
     if not written.cameras:
         print("No camera was found, so the built-in one stands in. Name a network camera with --source rtsp://...")
     print(f"\n  {'MODEL':21}{f'A FRAME ON {written.backend.upper()}':24}ACCURACY")
-    for it in written.estimates:
-        timing = f"{it.frame_ms:.0f} ms, {'timed' if it.rating.model == STARTER else 'estimated'}"
-        print(f"{'*' if it is written.chosen else ' '} {it.rating.model:21}{timing:24}{it.rating.accuracy}")
+    for estimate in written.estimates:
+        timing = f"{estimate.frame_ms:.0f} ms, {'timed' if estimate.rating.model == STARTER else 'estimated'}"
+        mark = "*" if estimate is written.chosen else " "
+        print(f"{mark} {estimate.rating.model:21}{timing:24}{estimate.rating.accuracy}")
     rate = f"{arguments.fps:g} frames a second for each camera"
     if not written.keeps_rate:
         print(f"\nNo model should keep {rate}; {model} comes closest.")

@@ -140,13 +140,15 @@ def _range_problem(points: Sequence[Point]) -> str | None:
 
 def _corners(points: Sequence[Point]) -> list[Point]:
     """On the grid, and without repeats in a row."""
-    corners: list[Point] = [it for it, _ in itertools.groupby((round(x * _GRID), round(y * _GRID)) for x, y in points)]
+    corners: list[Point] = [
+        corner for corner, _ in itertools.groupby((round(x * _GRID), round(y * _GRID)) for x, y in points)
+    ]
     return corners[:-1] if len(corners) > 1 and corners[0] == corners[-1] else corners
 
 
 def _text(corner: Point) -> str:
     # No exponents, which YAML reads as text.
-    return "[" + ", ".join(f"{it / _GRID:.9f}".rstrip("0").rstrip(".") for it in corner) + "]"
+    return "[" + ", ".join(f"{value / _GRID:.9f}".rstrip("0").rstrip(".") for value in corner) + "]"
 
 
 def _turn(a: Point, b: Point, c: Point) -> float:
@@ -178,6 +180,6 @@ def _untangled(corners: list[Point]) -> list[Point]:
         order[between] = reversed(order[between])
     # This always works: from left to right along one side, and back along the other.
     first, *middle, last = sorted(order)
-    side = 1 if any(_turn(first, last, it) > 0 for it in middle) else -1
-    back = [it for it in middle if _turn(first, last, it) * side > 0]
-    return [first, *(it for it in middle if it not in back), last, *reversed(back)]
+    side = 1 if any(_turn(first, last, point) > 0 for point in middle) else -1
+    back = [point for point in middle if _turn(first, last, point) * side > 0]
+    return [first, *(point for point in middle if point not in back), last, *reversed(back)]

@@ -39,7 +39,7 @@ def blame_package(cause: BaseException) -> str | None:
         re.split("[.:]", entry.value)[0]: _package_of(entry) for group in _GROUPS for entry in entry_points(group=group)
     }
     modules = (frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in traceback.walk_tb(cause.__traceback__))
-    culprit = next((packages[it] for it in modules if it in packages and it != "sightd"), None)
+    culprit = next((packages[module] for module in modules if module in packages and module != "sightd"), None)
     return culprit and f"a plugin of the package {culprit} raised {place_fault(cause)}"
 
 

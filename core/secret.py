@@ -52,7 +52,7 @@ def without_logins(text: str) -> str:
 def without_secrets(text: str) -> str:
     """For other people's words, which may quote anything. Some cameras take the password in the URL's path."""
     known = {secret.reveal() for secret in list(_alive.values())} - {""}
-    spellings = {spelling for it in known for spelling in (it, repr(it)[1:-1], quote(it, safe=""))}
+    spellings = {spelling for secret in known for spelling in (secret, repr(secret)[1:-1], quote(secret, safe=""))}
     for spelling in sorted(spellings, key=len, reverse=True):
         text = text.replace(spelling, _HIDDEN)
     return re.sub(r"://\S+", f"://{_HIDDEN}", text)

@@ -24,6 +24,7 @@ def with_arrays(holder: T, change: Callable[[str, Weights], Weights]) -> T:
         return holder
     members = {field.name: getattr(holder, field.name) for field in fields(holder)}
     changed = {
-        name: change(name, it) if isinstance(it, Weights) else with_arrays(it, change) for name, it in members.items()
+        name: change(name, member) if isinstance(member, Weights) else with_arrays(member, change)
+        for name, member in members.items()
     }
     return replace(holder, **changed)

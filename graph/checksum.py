@@ -22,5 +22,5 @@ def _summary(value: object) -> object:
         # Several times as fast as SHA-256 on a board, and nobody gains from forging it.
         return value.shape, zlib.crc32(np.ascontiguousarray(value).data)
     if is_dataclass(value):
-        return type(value).__name__, [_summary(getattr(value, it.name)) for it in fields(value) if it.compare]
+        return type(value).__name__, [_summary(getattr(value, field.name)) for field in fields(value) if field.compare]
     return value

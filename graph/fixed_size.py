@@ -39,7 +39,7 @@ def _candidates(graph: Graph) -> Iterator[Size]:
         for node in graph.nodes
         if isinstance(node.op, Refold) and node.output in cells and (sides := node.op.fixed_shape)
     ]
-    yield from ((int(it[-1] * across), int(it[-2] * down)) for it, (down, across) in folds if len(it) >= 3)
+    yield from ((int(shape[-1] * across), int(shape[-2] * down)) for shape, (down, across) in folds if len(shape) >= 3)
     for sides, (down, across) in folds:
         if (side := math.isqrt(sides[-1])) ** 2 == sides[-1]:
             yield int(side * across), int(side * down)

@@ -20,7 +20,9 @@ def plan_arena(buffers: Sequence[Lifetime]) -> tuple[list[int], int]:
     placed: list[tuple[int, int, Lifetime]] = []
     for index, buffer in sorted(enumerate(buffers), key=lambda entry: -entry[1].size):
         size = -(-buffer.size // ALIGNMENT) * ALIGNMENT
-        taken = [(start, end) for start, end, it in placed if it.first <= buffer.last and buffer.first <= it.last]
+        taken = [
+            (start, end) for start, end, other in placed if other.first <= buffer.last and buffer.first <= other.last
+        ]
         offset = 0
         for start, end in sorted(taken):
             if start - offset >= size:

@@ -59,7 +59,9 @@ def _unchecked(op: ops.Op, inputs: Sequence[Shape]) -> Shape:
         case ops.Resample(axis, indices) | ops.Take(axis, indices):
             return with_side(first, axis, len(indices))
         case ops.Concat(axis):
-            if any(len(it) != len(first) or with_side(it, axis, 1) != with_side(first, axis, 1) for it in inputs):
+            if any(
+                len(shape) != len(first) or with_side(shape, axis, 1) != with_side(first, axis, 1) for shape in inputs
+            ):
                 raise MisfitError(f"Concat cannot join {show(*inputs)}")
             return with_side(first, axis, sum(shape[axis] for shape in inputs))
         case ops.Slice(axis, start, stop):

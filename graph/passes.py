@@ -67,7 +67,7 @@ def fold_constants(graph: SizedGraph, function_for: Callable[[ops.Op, Shape], Ca
             return None
         budget -= size
         with np.errstate(all="ignore"):
-            folded = np.array(function_for(node.op, shape)(*(it.read() for it in constants)), np.float32)
+            folded = np.array(function_for(node.op, shape)(*(constant.read() for constant in constants)), np.float32)
         return replace(node, op=ops.Constant(ops.Weights.of(folded)), inputs=())
 
     return rewrite(graph, fold)
@@ -122,7 +122,9 @@ def fold_affine(node: OpNode, earlier: Earlier) -> OpNode | None:
 
 def _scaled(conv: ops.Conv, factors: ops.Weights) -> ops.Conv:
     weights = conv.weights.changed(lambda values: values * factors.read()[..., None])
-    return replace(conv, weights=weights, bias=conv.bias and conv.bias.changed(lambda it: it * factors.read().ravel()))
+    return replace(
+        conv, weights=weights, bias=conv.bias and conv.bias.changed(lambda bias: bias * factors.read().ravel())
+    )
 
 
 def _shifted(conv: ops.Conv, terms: ops.Weights) -> ops.Conv:

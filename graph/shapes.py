@@ -34,7 +34,9 @@ def with_size(graph: Graph, size: Size) -> SizedGraph:
     shapes = {name: tensor.shape for name, tensor in sizing.tensors.items()}
     sized = SizedGraph(**{**members, "nodes": tuple(sizing.nodes)}, shapes=shapes, source=graph)
     comparisons = sum(
-        math.prod((*shapes[it.output], *it.op.window.kernel)) for it in sized.nodes if isinstance(it.op, ops.MaxPool)
+        math.prod((*shapes[node.output], *node.op.window.kernel))
+        for node in sized.nodes
+        if isinstance(node.op, ops.MaxPool)
     )
     if (operations := sized.operation_count() + comparisons) > limits.MAX_OPERATIONS:
         raise ModelError(
@@ -78,8 +80,10 @@ class _Sizing:
         is_int8 = self._gives_int8(op, any(tensor.is_int8 for tensor in inputs))
         # No file's names hold a blank.
         name = f"{node.output} {len(self.nodes)}"
-        self.tensors[name] = Tensor(name, output_shape(op, [it.shape for it in inputs]), self._emit, is_int8)
-        self.nodes.append(Node(node.name, op, tuple(it.name for it in inputs), name, node.place, node.needs_fp32))
+        self.tensors[name] = Tensor(name, output_shape(op, [tensor.shape for tensor in inputs]), self._emit, is_int8)
+        self.nodes.append(
+            Node(node.name, op, tuple(tensor.name for tensor in inputs), name, node.place, node.needs_fp32)
+        )
         return self.tensors[name]
 
     def _gives_int8(self, op: ops.Op, reads_int8: bool) -> bool:

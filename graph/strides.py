@@ -69,11 +69,13 @@ def check_pyramid(graph: SizedGraph) -> None:
     """
     cells = cell_sizes(graph)
     coarse = {
-        it.output: it.inputs[0] for it in graph.nodes if isinstance(it.op, ops.Upsample) and it.inputs[0] in cells
+        node.output: node.inputs[0]
+        for node in graph.nodes
+        if isinstance(node.op, ops.Upsample) and node.inputs[0] in cells
     }
     width, height = graph.size
     for node in graph.nodes:
-        for name in (coarse[it] for it in node.inputs if it in coarse and isinstance(node.op, ops.Concat)):
+        for name in (coarse[source] for source in node.inputs if source in coarse and isinstance(node.op, ops.Concat)):
             for side, count, cell in zip((height, width), graph.shapes[name][1:], cells[name], strict=True):
                 if cell >= _PYRAMID_CELL and 0 < count * cell - side < cell:
                     raise node.error(

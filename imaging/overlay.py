@@ -33,7 +33,7 @@ class Overlay:
         for found in reversed(detections["detections"]):
             self._draw_sighting(pen, found)
         headline = f"{detections['time']:.1f} s, frame {detections['frame']}"
-        news = [describe_event(it) for it in self._news if detections["time"] - it["time"] < _NEWS_SECONDS]
+        news = [describe_event(event) for event in self._news if detections["time"] - event["time"] < _NEWS_SECONDS]
         for row, text in enumerate([headline + (", skipped" if detections.get("skipped") else ""), *news], 1):
             pen.tag((0, row * pen.tag_height), text, _PLAIN)
         return pen.image
@@ -59,7 +59,7 @@ class Overlay:
             return [(x * (pen.image.width - 1), y * (pen.image.height - 1)) for x, y in points]
 
         for area in {
-            it for rule in (self._rules.other_labels, *self._rules.label_rules.values()) for it in rule.ignore
+            polygon for rule in (self._rules.other_labels, *self._rules.label_rules.values()) for polygon in rule.ignore
         }:
             pen.draw.polygon(in_pixels(area), fill=(0, 0, 0, _OCCUPIED_OPACITY), outline=_REJECTED)
         inside, tags = Counter(self._occupants.values()), []
@@ -67,15 +67,15 @@ class Overlay:
             corners = in_pixels(zone.points)
             pen.draw.polygon(corners, fill=(*_ZONE, _OCCUPIED_OPACITY if inside[name] else _EMPTY_OPACITY))
             pen.draw.line([*corners, corners[0]], fill=_ZONE, width=pen.width)
-            tags.append((max(corners, key=lambda it: (it[1], -it[0])), f"{name}: {inside[name]}", _ZONE))
+            tags.append((max(corners, key=lambda corner: (corner[1], -corner[0])), f"{name}: {inside[name]}", _ZONE))
         for name, line in self._rules.lines.items():
             ends, words = in_pixels(line.points), dict.fromkeys(line.directions.get(way, way) for way in line.ways)
             pen.draw.line(ends, fill=_LINE, width=pen.width)
             counts = ", ".join(f"{self._crossings[name, word]} {word}" for word in words)
-            tags.append((max(ends, key=lambda it: it[1]), f"{name}: {counts}", _LINE))
+            tags.append((max(ends, key=lambda corner: corner[1]), f"{name}: {counts}", _LINE))
         # Each has a row of its own, as many shapes end at the bottom edge.
         free = float(pen.image.height)
-        for (x, y), text, colour in sorted(tags, key=lambda it: -it[0][1]):
+        for (x, y), text, colour in sorted(tags, key=lambda entry: -entry[0][1]):
             pen.tag((x, foot := min(y, free)), text, colour)
             free = foot - pen.tag_height
 

@@ -41,7 +41,7 @@ def evaluate(detector: sightd.Detector, dataset: Dataset, *, grey: bool = False)
 
 
 def _accuracy(score: ClassScore) -> Accuracy:
-    right, wrong = (sum(it >= USUAL_THRESHOLD for it in scores) for scores in (score.right, score.wrong))
+    right, wrong = (sum(score >= USUAL_THRESHOLD for score in scores) for scores in (score.right, score.wrong))
     return Accuracy(score.boxes, score.ap50, right / max(right + wrong, 1), right / score.boxes)
 
 

@@ -27,7 +27,7 @@ class _Tracer(fx.Tracer):
 def to_graph(network: Network, classes: int) -> Graph:
     source, *steps, result = _Tracer().trace(network.eval()).nodes
     nodes = tuple(
-        Node(step.name, _operator(step, network), tuple(it.name for it in step.all_input_nodes), step.name)
+        Node(step.name, _operator(step, network), tuple(source.name for source in step.all_input_nodes), step.name)
         for step in steps
     )
     grids, _ = result.args[0]

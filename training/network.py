@@ -114,7 +114,7 @@ class Network(nn.Module):
         at8 = self.down_to8(torch.cat([self.up(middle), at8], 1))
         at16 = self.up_to16(torch.cat([self.halve8(at8), middle], 1))
         at32 = self.up_to32(torch.cat([self.halve16(at16), at32], 1))
-        return [head(it) for head, it in zip(self.heads, (at8, at16, at32), strict=True)], middle
+        return [head(features) for head, features in zip(self.heads, (at8, at16, at32), strict=True)], middle
 
 
 def _head(channels: int, classes: int) -> nn.Conv2d:

@@ -48,7 +48,7 @@ def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures
 
 
 def _cumulative_share(dataset: Dataset) -> np.ndarray:
-    held = [{dataset.label_of_category[box.category] for box in it.boxes} - {-1} for it in dataset.examples]
+    held = [{dataset.label_of_category[box.category] for box in example.boxes} - {-1} for example in dataset.examples]
     pictures_with = Counter(label for labels in held for label in labels)
     if absent := [name for label, name in enumerate(dataset.labels) if not pictures_with[label]]:
         raise SystemExit(f"no picture holds the label {absent[0]!r}")

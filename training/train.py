@@ -31,14 +31,19 @@ class Trainer:
         self.step, self.steps = 0, steps
         self._labels, self._pictures, self._batch = dataset.labels, pictures, batch
         self._on_gpu = pictures.pixels.is_cuda
-        self._strong, self._gentle = (Strength(*map(pictures.boxes.new_tensor, it)) for it in (_STRONG, _GENTLE))
+        self._strong, self._gentle = (
+            Strength(*map(pictures.boxes.new_tensor, settings)) for settings in (_STRONG, _GENTLE)
+        )
         self._objective = Objective(len(dataset.labels), dataset.label_of_category)
         self._objective.to(pictures.pixels.device, memory_format=torch.channels_last)
         self._average = copy.deepcopy(self._objective.network)
         self._parameters = list(self._objective.parameters())
         groups = [
-            {"params": [it for it in self._parameters if it.ndim > 1], "weight_decay": _WEIGHT_DECAY},
-            {"params": [it for it in self._parameters if it.ndim == 1], "weight_decay": 0},
+            {
+                "params": [parameter for parameter in self._parameters if parameter.ndim > 1],
+                "weight_decay": _WEIGHT_DECAY,
+            },
+            {"params": [parameter for parameter in self._parameters if parameter.ndim == 1], "weight_decay": 0},
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=self._on_gpu)
         self._followers, self._leaders = _values(self._average), _values(self._objective.network)

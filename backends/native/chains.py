@@ -54,8 +54,8 @@ def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iter
         if (rows := graph.shapes[node.output][1]) < _MIN_BAND_ROWS * threads:
             continue
         before, after = (
-            it if it and uses[link] == 1 and it.output not in taken and _is_small_pointwise(it) else None
-            for link, it in ((node.inputs[0], writers.get(node.inputs[0])), (node.output, readers.get(node.output)))
+            other if other and uses[link] == 1 and other.output not in taken and _is_small_pointwise(other) else None
+            for link, other in ((node.inputs[0], writers.get(node.inputs[0])), (node.output, readers.get(node.output)))
         )
         channels, _, width = graph.shapes[node.inputs[0]]
         is_long = channels * width * op.window.extent[0] > _MAX_WINDOW_ROW_VALUES
@@ -65,7 +65,7 @@ def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iter
         if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in words:
             after = None
         if before or after:
-            taken.update(it.output for it in (before, after) if it)
+            taken.update(link.output for link in (before, after) if link)
             yield Chain(before, node, after)
 
 
@@ -122,11 +122,11 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
     fields["spread_offset"] = round_up(max(tables), ALIGNMENT)
     fields["filtered_offset"] = round_up(fields["spread_offset"] + spread_rows * spread_row, ALIGNMENT)
     work = Work(
-        "+".join(it.method for it in works),
+        "+".join(work.method for work in works),
         middle.summary(),
-        sum(it.multiplications for it in works),
-        sum(it.weight_bytes for it in works),
-        any(it.is_int8 for it in works),
+        sum(work.multiplications for work in works),
+        sum(work.weight_bytes for work in works),
+        any(work.is_int8 for work in works),
     )
     scratch = fields["filtered_offset"] + at_once * filtered_row
     return Step(target.table, "chain", "chain_args", fields, bands, scratch, work)

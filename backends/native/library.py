@@ -72,7 +72,9 @@ def _open() -> tuple[Any, Any]:
     except OSError as cause:
         raise BackendError(f"its kernels do not load here, so install sightd again: {cause}") from None
     # After a pull into an editable install, old kernels would misread their arguments or their weights.
-    sources = (it.read_bytes() for it in sorted((_FOLDER / "csrc").iterdir()) if it.suffix in (".c", ".h", ".inc"))
+    sources = (
+        path.read_bytes() for path in sorted((_FOLDER / "csrc").iterdir()) if path.suffix in (".c", ".h", ".inc")
+    )
     if getattr(lib, "sightd_source_checksum", int)() != zlib.crc32(b"".join(sources)):
         raise BackendError("its kernels were built from another version of sightd; install sightd again")
     return ffi, lib

@@ -44,7 +44,9 @@ def _loops(views: Sequence[View], row_axis: int | None = None) -> list[_Loop]:
     """In the output's order, joined where all operands allow it. A `row_axis` becomes the last loop, whole."""
     shape = views[0].shape
     loops = [_Loop(side, tuple(view.strides[axis] for view in views)) for axis, side in enumerate(shape)]
-    outer = sorted((it for axis, it in enumerate(loops) if it.size > 1 and axis != row_axis), key=lambda it: it.strides)
+    outer = sorted(
+        (loop for axis, loop in enumerate(loops) if loop.size > 1 and axis != row_axis), key=lambda loop: loop.strides
+    )
     if row_axis is not None:
         joined = [loops[row_axis]]
     else:
@@ -109,7 +111,9 @@ class Nests:
         views = output, source
         # The kernels count strides in halves.
         loops = [
-            _Loop(size, tuple(it * view.buffer.value_bytes // 2 for it, view in zip(strides, views, strict=True)))
+            _Loop(
+                size, tuple(stride * view.buffer.value_bytes // 2 for stride, view in zip(strides, views, strict=True))
+            )
             for size, strides in _loops(views)
         ]
         nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))

@@ -102,7 +102,7 @@ class _Lowering:
             self._steps += list(self._compute(node.op, node))
 
     def _chain(self, chain: Chain) -> Step:
-        before, middle, after = (self._conv_job(it) if it else None for it in chain)
+        before, middle, after = (self._conv_job(link) if link else None for link in chain)
         assert middle is not None
         return chain_step(before, middle, after)
 

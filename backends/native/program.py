@@ -33,7 +33,9 @@ class NativeProgram:
         offsets, arena_bytes = plan_arena(list(lifetimes.values()))
         scratch_bytes = round_up(max((step.scratch_bytes for step in plan.steps), default=0), ALIGNMENT)
         constant_bytes = sum(
-            buffer.bytes for buffer in {it for step in self._steps for it in _buffers(step.fields)} if buffer.values
+            buffer.bytes
+            for buffer in {buffer for step in self._steps for buffer in _buffers(step.fields)}
+            if buffer.values
         )
         if (needed := arena_bytes + constant_bytes + threads * scratch_bytes) > limits.MAX_LIVE_BYTES:
             raise BackendError(
@@ -49,7 +51,8 @@ class NativeProgram:
         self._inputs = {order: self._call(step) for order, step in plan.inputs.items()}
         transfers = calls[len(calls) - len(plan.outputs) :]
         self._outputs = {
-            name: (shape, it) for (name, (shape, _)), it in zip(plan.outputs.items(), transfers, strict=True)
+            name: (shape, transfer)
+            for (name, (shape, _)), transfer in zip(plan.outputs.items(), transfers, strict=True)
         }
         self._pool = Pool(calls, kernels, threads, scratch_bytes)
 
@@ -69,7 +72,7 @@ class NativeProgram:
         if image.shape != self._input_shape:
             raise ValueError(f"the input has the shape {image.shape}, not {self._input_shape}")
         image = np.require(image, np.float32, "A")
-        order = next((it for it in self._inputs if image.transpose(it).flags.c_contiguous), None)
+        order = next((order for order in self._inputs if image.transpose(order).flags.c_contiguous), None)
         if order is None:
             return self._attach(np.ascontiguousarray(image))
         ffi, call = self._kernels.ffi, self._inputs[order]
@@ -120,7 +123,7 @@ def _buffers(fields: Fields) -> Iterator[Buffer]:
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
     lifetimes: dict[Buffer, Lifetime] = {}
     for moment, step in enumerate(steps):
-        for buffer in (it for it in _buffers(step.fields) if it.length and not it.values):
+        for buffer in (buffer for buffer in _buffers(step.fields) if buffer.length and not buffer.values):
             first = lifetimes[buffer].first if buffer in lifetimes else moment
             lifetimes[buffer] = Lifetime(buffer.bytes, first, moment)
     return lifetimes

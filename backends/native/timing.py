@@ -28,12 +28,14 @@ def time_layers(steps: Sequence[Step], pool: Pool, kernels: Kernels, threads: in
     medians = np.median([pool.timed_run() for _ in range(runs)], axis=0)
     peak = functools.cache(lambda table, words: peak_rate(kernels, table, threads, words))
     timings = []
-    for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda it: _title(it[0], kernels)):
+    for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda timed: _title(timed[0], kernels)):
         parts, seconds = zip(*group, strict=True)
         least = sum(
-            it.work.multiplications / peak(it.table, it.work.is_int8) for it in parts if it.work.multiplications
+            part.work.multiplications / peak(part.table, part.work.is_int8)
+            for part in parts
+            if part.work.multiplications
         )
-        weight_bytes = sum(it.work.weight_bytes for it in parts)
+        weight_bytes = sum(part.work.weight_bytes for part in parts)
         timings.append(
             LayerTiming(layer, kernel, parts[-1].work.shape, sum(seconds), least / sum(seconds), weight_bytes)
         )

@@ -61,7 +61,7 @@ class DeviceCache:
             remove_abandoned_writes(self.folder)
             files = {path: path.stat() for path in self.folder.parent.glob("*/*.bin")}
             excess = sum(status.st_size for status in files.values()) - MAX_BYTES
-            for path in sorted(files, key=lambda it: files[it].st_mtime):
+            for path in sorted(files, key=lambda file: files[file].st_mtime):
                 if excess <= 0:
                     break
                 os.unlink(path)

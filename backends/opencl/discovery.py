@@ -57,15 +57,15 @@ def choose_device(name: str | None) -> Device:
     found = survey()
     if not found.devices:
         raise BackendError("; ".join(["there is no OpenCL device", *found.left_out, *sysfs.advice()]), "backend")
-    if matching := [it for it in found.devices if name is None or _is_named(it, name)]:
+    if matching := [device for device in found.devices if name is None or _is_named(device, name)]:
         return best_of(matching)
-    listed = ", ".join(f"{it.index} for {it.name} ({it.platform})" for it in found.devices)
+    listed = ", ".join(f"{device.index} for {device.name} ({device.platform})" for device in found.devices)
     raise BackendError(f"no OpenCL device matches {excerpt(str(name))}; give a part of a name, or {listed}", "gpu")
 
 
 def best_of(devices: list[Device]) -> Device:
     """A card with its own memory beats an integrated GPU, whose compute units are much smaller."""
-    return max(devices, key=lambda it: (it.is_gpu, not it.shares_memory, it.compute_units))
+    return max(devices, key=lambda device: (device.is_gpu, not device.shares_memory, device.compute_units))
 
 
 def _is_named(device: Device, name: str) -> bool:

@@ -39,7 +39,7 @@ class Job:
     @functools.cached_property
     def key(self) -> str:
         """Equal for layers that run at the same speed."""
-        grids = [(it.shape, is_aligned(it.shape[0], it)) for it in (self.source, self.output)]
+        grids = [(view.shape, is_aligned(view.shape[0], view)) for view in (self.source, self.output)]
         return digest(type(self.op).__name__, self.op.window, self.groups, self.value_bytes, grids)
 
 
@@ -48,7 +48,7 @@ def pitch_of(view: View | None) -> int:
 
 
 def is_aligned(channels: int, *views: View | None, lanes: int = 4) -> bool:
-    return channels % lanes == 0 and not any(it.offset % lanes or pitch_of(it) % lanes for it in views if it)
+    return channels % lanes == 0 and not any(view.offset % lanes or pitch_of(view) % lanes for view in views if view)
 
 
 class Variant(NamedTuple):

@@ -48,17 +48,17 @@ class _Loop(NamedTuple):
 def _loops(operands: Sequence[View | None], shape: Sequence[int]) -> list[_Loop]:
     """The output's fastest axis first, and the input's next, so that a work-group is compact in both."""
     axes = [
-        _Loop(side, tuple(it.strides[axis] if it else 0 for it in operands))
+        _Loop(side, tuple(operand.strides[axis] if operand else 0 for operand in operands))
         for axis, side in enumerate(shape)
         if side > 1
     ]
     loops: list[_Loop] = []
-    for loop in sorted(axes, key=lambda it: it.strides):
+    for loop in sorted(axes, key=lambda loop: loop.strides):
         if loops and loop.strides == tuple(loops[-1].side * stride for stride in loops[-1].strides):
             loops[-1] = _Loop(loops[-1].side * loop.side, loops[-1].strides)
         else:
             loops.append(loop)
-    loops[1:] = sorted(loops[1:], key=lambda it: (it.strides[1] != 1, -it.side))
+    loops[1:] = sorted(loops[1:], key=lambda loop: (loop.strides[1] != 1, -loop.side))
     return loops + [_Loop(1, (0,) * len(operands))] * (_AXES - len(loops))
 
 
@@ -88,7 +88,7 @@ def _nest(
     operands = output, inputs[0], inputs[1] if len(inputs) > 1 else None, table
     loops = _loops(operands, output.shape)
     lanes = 4 if _takes_fours(loops, operands, along, kernel in ("map", "fold")) else 1
-    sides, strides = tuple(it.side for it in loops), zip(*(it.strides for it in loops), strict=True)
+    sides, strides = tuple(loop.side for loop in loops), zip(*(loop.strides for loop in loops), strict=True)
     sizes: Sizes = {
         "sides": sides,
         **dict(zip(("output", "first", "second", "table"), strides, strict=True)),
@@ -132,7 +132,7 @@ def binary(op: ops.Binary, first: View, second: View, output: View) -> Launch:
 
 def reduce(op: ops.Reduce, source: View, output: View) -> Iterator[Launch]:
     depth, stride, function = source.shape[op.axis], source.strides[op.axis], _BINARY[op.function]
-    parts = max(it for it in range(1, math.isqrt(depth) + 1) if depth % it == 0)
+    parts = max(divisor for divisor in range(1, math.isqrt(depth) + 1) if depth % divisor == 0)
     if depth > _MAX_FOLD and parts > 1:
         partial = source.another(with_side(source.shape, op.axis, parts), source.order)
         yield _nest("fold", partial, [source], function, depth=depth // parts, along=(0, parts * stride, 0))

@@ -124,7 +124,7 @@ def _launches(op: ops.Op, inputs: list[View], output: View) -> Iterator[Launch]:
         case ops.Upsample():
             yield loops.upsample(op, source, output)
         case ops.Concat() | ops.Pad():
-            for view, place in zip(inputs, parts(op, output, [it.shape for it in inputs]), strict=True):
+            for view, place in zip(inputs, parts(op, output, [view.shape for view in inputs]), strict=True):
                 if view != place:
                     yield loops.copy(view, place)
             if isinstance(op, ops.Pad):

@@ -104,5 +104,5 @@ def _fill_tensor(packed: Floats, values: Weights) -> None:
 def table(entries: NDArray[np.int32], axis: int, rank: int) -> View:
     """A row of entries for each place along one axis."""
     whole = View.new((entries.size,), None, lambda: np.ascontiguousarray(entries, np.int32), value_bytes=4)
-    shape = tuple(len(entries) if it == axis else 1 for it in range(rank))
+    shape = tuple(len(entries) if index == axis else 1 for index in range(rank))
     return View(whole.buffer, 0, shape, (entries.size // len(entries),) * rank)

@@ -74,12 +74,14 @@ class OpenclProgram:
             stopwatch = Stopwatch(self._context)
             medians = np.median([stopwatch.seconds([self._input_calls, *self._layer_calls]) for _ in range(runs)], 0)
             peak = functools.cache(stopwatch.peak_rate)
-            return [_timing(layer, float(it), peak) for layer, it in zip(self._layers, medians[1:], strict=True)]
+            return [
+                _timing(layer, float(median), peak) for layer, median in zip(self._layers, medians[1:], strict=True)
+            ]
 
     def _upload(self, image: Floats) -> cl.Event:
         if image.shape != self._plan.input_shape:
             raise ValueError(f"the input has the shape {image.shape}, not {self._plan.input_shape}")
-        order = next((it for it in self._inputs if image.transpose(it).flags.c_contiguous), (0, 1, 2))
+        order = next((order for order in self._inputs if image.transpose(order).flags.c_contiguous), (0, 1, 2))
         self._input_calls = self._inputs[order]
         values = np.ascontiguousarray(image.transpose(order), np.float32)
         buffer, start = self._binder.place_of(self._plan.entry)

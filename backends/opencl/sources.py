@@ -14,10 +14,13 @@ _FOLDER = files("sightd.backends.opencl") / "kernels"
 
 
 def source_of(launch: Launch) -> str:
-    fields = (name if isinstance(it, int) else f"{name}[{len(it)}]" for name, it in launch.sizes.items())
+    fields = (name if isinstance(size, int) else f"{name}[{len(size)}]" for name, size in launch.sizes.items())
     sizes = _initialiser(launch.sizes.values()) if launch.specialised else "given"
     lines = [
-        *(f"#define {name} {it if isinstance(it, str) else int(it)}" for name, it in launch.defines.items()),
+        *(
+            f"#define {name} {value if isinstance(value, str) else int(value)}"
+            for name, value in launch.defines.items()
+        ),
         f"typedef struct {{ int {', '.join(fields)}; }} Sizes;",
         f"#define SIZES(given) {sizes}",
     ]
@@ -34,10 +37,10 @@ def kernels_digest() -> str:
 
 
 def _initialiser(values: Iterable[int | tuple[int, ...]]) -> str:
-    return f"{{{', '.join(str(it) if isinstance(it, int) else _initialiser(it) for it in values)}}}"
+    return f"{{{', '.join(str(value) if isinstance(value, int) else _initialiser(value) for value in values)}}}"
 
 
 @functools.cache
 def _text(name: str) -> str:
     """Includes are resolved here: drivers trip over spaces in paths, and their caches miss a changed header."""
-    return re.sub(r'^#include "(.+)"$', lambda it: _text(it[1]), (_FOLDER / name).read_text("utf-8"), flags=re.M)
+    return re.sub(r'^#include "(.+)"$', lambda match: _text(match[1]), (_FOLDER / name).read_text("utf-8"), flags=re.M)

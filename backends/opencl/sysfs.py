@@ -68,7 +68,7 @@ def _access_steps(path: Path) -> list[str]:
     if not status.st_gid or status.st_mode & 0o060 != 0o060:
         rule = f'KERNEL=="{path.name}", GROUP="video", MODE="0660"'
         return [f"only root may open {path}; put {rule} in /etc/udev/rules.d/50-gpu.rules and restart"]
-    group = next((it.gr_name for it in grp.getgrall() if it.gr_gid == status.st_gid), status.st_gid)
+    group = next((entry.gr_name for entry in grp.getgrall() if entry.gr_gid == status.st_gid), status.st_gid)
     return [f'this user may not open {path}; run "sudo usermod --append --groups {group} $USER" and log in again']
 
 

@@ -56,7 +56,7 @@ def _sizes(job: Job, product: Product, splits: int) -> dict[str, int]:
         "kernel_width": window.kernel[1],
         "pad_top": window.padding.top,
         "pad_left": window.padding.left,
-        **{f"{name}_{axis}": it for name, pair in pairs.items() for axis, it in zip("yx", pair, strict=True)},
+        **{f"{name}_{axis}": value for name, pair in pairs.items() for axis, value in zip("yx", pair, strict=True)},
     }
 
 
@@ -117,7 +117,7 @@ def _winograd(job: Job, variant: Variant) -> Iterator[Launch]:
     assert isinstance(job.op, ops.Conv)
     product, padding = Product.of(job, variant.winograd), job.op.window.padding
     positions, patches, columns, channels, _ = product
-    transformed, sums = (job.source.another((positions * patches * it,)) for it in (channels, columns))
+    transformed, sums = (job.source.another((positions * patches * width,)) for width in (channels, columns))
 
     def transform(kernel: str, grid: View, defines: Defines, operands: tuple[View | None, ...]) -> Launch:
         sizes = {

@@ -30,7 +30,9 @@ def with_unfit_weights_marked(graph: SizedGraph) -> SizedGraph:
         largest = float(max(weights.max(), -weights.min()))
         return 0 < largest < float(_HALF.smallest_normal) or largest > float(_HALF.max)
 
-    return replace(graph, nodes=tuple(replace(it, needs_fp32=it.needs_fp32 or is_unfit(it.op)) for it in graph.nodes))
+    return replace(
+        graph, nodes=tuple(replace(node, needs_fp32=node.needs_fp32 or is_unfit(node.op)) for node in graph.nodes)
+    )
 
 
 def _is_safe_in_halves(node: Node[ops.Op]) -> bool:

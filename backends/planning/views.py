@@ -48,7 +48,7 @@ class View:
     ) -> "View":
         """Unless told otherwise, a grid is channel-last, and other tensors are in C's order."""
         order = order or usual_order(shape)
-        strides = {axis: math.prod(shape[it] for it in order[at + 1 :]) for at, axis in enumerate(order)}
+        strides = {axis: math.prod(shape[inner] for inner in order[at + 1 :]) for at, axis in enumerate(order)}
         return cls(
             Buffer(math.prod(shape), value_bytes, values), 0, shape, tuple(strides[axis] for axis in range(len(shape)))
         )
@@ -107,4 +107,4 @@ def usual_order(shape: Shape) -> Order:
 
 
 def with_fastest(order: Order, axis: int) -> Order:
-    return CHANNEL_LAST if (len(order), axis) == (3, 0) else [*(it for it in order if it != axis), axis]
+    return CHANNEL_LAST if (len(order), axis) == (3, 0) else [*(other for other in order if other != axis), axis]

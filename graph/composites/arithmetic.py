@@ -47,7 +47,7 @@ class Merge(_Elementwise):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         if any(other.shape != x.shape for other in others):
-            raise MisfitError(f"it needs equal shapes, but gets {show(x.shape, *(it.shape for it in others))}")
+            raise MisfitError(f"it needs equal shapes, but gets {show(x.shape, *(other.shape for other in others))}")
         terms = x, *others
         total, *rest = map(Tensor.scaled, terms, self.factors) if self.factors else terms
         for term in rest:
@@ -119,7 +119,9 @@ class Reduction(Composite):
             y = y.apply(ops.Reduce(self.function, axis))
         y = y.apply(ops.Math(self.after)) if self.after else y
         y = y.scaled(self.factor / math.prod(x.shape[axis] for axis in axes if self.mean))
-        return y if self.keep_axes else y.reshape(*[it for axis, it in enumerate(x.shape) if axis not in axes] or [1])
+        return (
+            y if self.keep_axes else y.reshape(*[side for axis, side in enumerate(x.shape) if axis not in axes] or [1])
+        )
 
 
 @dataclass(frozen=True)

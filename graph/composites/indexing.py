@@ -19,7 +19,7 @@ Range = tuple[int, int, int]
 
 
 def resolve(sides: Iterable[Side], inputs: Sequence[Tensor]) -> tuple[int, ...]:
-    return tuple(side if isinstance(side, int) else side([it.shape for it in inputs]) for side in sides)
+    return tuple(side if isinstance(side, int) else side([tensor.shape for tensor in inputs]) for side in sides)
 
 
 def places(count: int) -> ops.Indices:
@@ -122,4 +122,6 @@ class SpaceToDepth(Composite):
         rows, columns = height // self.block, width // self.block
         whole = x.slice(1, 0, rows * self.block).slice(2, 0, columns * self.block)
         blocks = whole.reshape(channels, rows, self.block, columns, self.block)
-        return blocks.permute(*({"c": 0, "y": 2, "x": 4}[it] for it in self.order), 1, 3).reshape(-1, rows, columns)
+        return blocks.permute(*({"c": 0, "y": 2, "x": 4}[letter] for letter in self.order), 1, 3).reshape(
+            -1, rows, columns
+        )

@@ -77,7 +77,10 @@ class MxnetPriors(Composite):
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         _, rows, columns = x.grid()
         step = self.step[0] or 1 / columns, self.step[1] or 1 / rows
-        shapes = [*((size, 1.0) for size in self.sizes), *((self.sizes[0], math.sqrt(it)) for it in self.ratios[1:])]
+        shapes = [
+            *((size, 1.0) for size in self.sizes),
+            *((self.sizes[0], math.sqrt(ratio)) for ratio in self.ratios[1:]),
+        ]
         sides = [(size * root * rows / columns, size / root) for size, root in shapes]
 
         def read() -> Floats:

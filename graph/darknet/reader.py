@@ -183,7 +183,9 @@ class _Builder:
             sources = [self._group(section, f"group{at}", source, groups) for at, source in enumerate(sources)]
         if len(sources) == 1:
             return sources[0]
-        return self._emit(section, "route", ops.Concat(), *sources, channels=sum(self._channels[it] for it in sources))
+        return self._emit(
+            section, "route", ops.Concat(), *sources, channels=sum(self._channels[source] for source in sources)
+        )
 
     def _group(self, section: Section, stem: str, source: str, groups: int) -> str:
         channels, spare = divmod(self._channels[source], groups)

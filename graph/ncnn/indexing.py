@@ -130,7 +130,7 @@ def _between(
         raise MisfitError(f"it needs one start and one end for each axis that it cuts from {show(x.shape)}")
     for axis, start, end in zip(along, resolve(starts, inputs), resolve(ends, inputs), strict=False):
         side = x.shape[axis]
-        start, end = (0 if it == UNSET else it for it in (start, end))
+        start, end = (0 if bound == UNSET else bound for bound in (start, end))
         yield axis, start if start >= 0 else side + start, min(side, end if end > 0 else side + end)
 
 

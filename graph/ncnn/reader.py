@@ -30,7 +30,7 @@ def read_ncnn(text: str, path: Path, weights_path: Path | None) -> Graph:
     decoder = _only(layers, *_DECODERS)
     if source is None or len(source.outputs) != 1 or source.inputs or not body:
         raise ModelError(f"{path}: a graph needs one Input layer with one output, and layers that read it")
-    if decoder and (reader := next((it for it in layers if set(it.inputs) & set(decoder.outputs)), None)):
+    if decoder and (reader := next((layer for layer in layers if set(layer.inputs) & set(decoder.outputs)), None)):
         raise reader.error(f"reads the result of {decoder.kind}, which must be the last layer")
     yolo = read_yolo_output(decoder) if decoder and decoder.kind == YOLO_OUTPUT else None
     ssd = read_ssd_output(decoder) if decoder and decoder.kind == _SSD_OUTPUT else None

@@ -49,8 +49,8 @@ def rewritten_param(text: str, path: Path) -> str:
         if layer.kind == "MemoryData":
             # The key that asks for a tagged array.
             layer.values.pop(21, None)
-    lines = [_line(it.kind, it.name, it.inputs, it.outputs, it.values) for it in layers]
-    return "\n".join([MAGIC, f"{len(lines)} {sum(len(it.outputs) for it in layers)}", *lines, ""])
+    lines = [_line(layer.kind, layer.name, layer.inputs, layer.outputs, layer.values) for layer in layers]
+    return "\n".join([MAGIC, f"{len(lines)} {sum(len(layer.outputs) for layer in layers)}", *lines, ""])
 
 
 def param_text(graph: Graph) -> str:
@@ -67,7 +67,7 @@ def param_text(graph: Graph) -> str:
         lines.append(_line(kind, name, inputs, outputs, values))
 
     def add_layer(kind: str, name: str, inputs: Iterable[str], output: str, values: Values) -> None:
-        add_line(kind, name, [copies[it].pop() if it in copies else it for it in inputs], [output], values)
+        add_line(kind, name, [copies[blob].pop() if blob in copies else blob for blob in inputs], [output], values)
         # An ncnn blob has one reader, so fan-out goes through a Split.
         if uses[output] > 1:
             copies[output] = [f"{output}_copy{index}" for index in range(uses[output])]
@@ -178,5 +178,8 @@ def _yolo_values(graph: Graph, yolo: YoloDecoding) -> Values:
         4: [float(side) for anchor in anchors for side in anchor],
         5: [float(index) for index in range(len(anchors))],
         # The layer has no key for scale_x_y. darknet2ncnn puts it here, where a head can find it again.
-        6: [float(it.stride or it.scale_x_y * sized.size[0] / sized.shapes[it.tensor][2]) for it in yolo.scales],
+        6: [
+            float(scale.stride or scale.scale_x_y * sized.size[0] / sized.shapes[scale.tensor][2])
+            for scale in yolo.scales
+        ],
     }

@@ -44,7 +44,7 @@ def traits_of(graph: SizedGraph) -> GraphFeatures:
         blobs=output_blobs(graph),
         stem_channels=next((op.in_channels for op in convolutions.values()), graph.channels),
         has_swish=any(_applies(node, ops.Swish) for node in graph.nodes),
-        tail_widths=frozenset(convolutions[it.output].out_channels for it in tail if it.output in convolutions),
+        tail_widths=frozenset(convolutions[node.output].out_channels for node in tail if node.output in convolutions),
         sigmoid_widths=frozenset(graph.shapes[node.output][0] for node in tail if _applies(node, ops.Sigmoid)),
         has_softmax=any(_applies(node, ops.Softmax) for node in tail),
         decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),

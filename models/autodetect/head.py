@@ -63,7 +63,7 @@ def _raw_head(traits: GraphFeatures, fields: int) -> str | None:
         return "yolox"
     if widths == {_YOLOV8_BOX_FIELDS, fields - _YOLOV8_BOX_FIELDS} and not traits.sigmoid_widths:
         return "yolov8"
-    if widths == {fields} and any(0 < it < fields and (fields - it) % 4 == 0 for it in traits.sigmoid_widths):
+    if widths == {fields} and any(0 < width < fields and (fields - width) % 4 == 0 for width in traits.sigmoid_widths):
         return "nanodet"
     return None
 

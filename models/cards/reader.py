@@ -74,7 +74,7 @@ def read_card(path: Path) -> ModelCard:
             head_options = _head_options(document, entries, head)
     document.raise_problems()
 
-    preprocessing = {it.name: getattr(keys, it.name) for it in fields(Preprocessing)}
+    preprocessing = {field.name: getattr(keys, field.name) for field in fields(Preprocessing)}
     stated = CardFields(
         size=keys.size,
         preprocessing={key: value for key, value in preprocessing.items() if value is not None},
@@ -94,7 +94,11 @@ def _head_options(document: Document, entries: dict[str, Entry], head: str) -> d
     options_type = HEADS.load(head).Options
     document.check_keys(document.root, _Keys, options_type, also=("version",))
     options = document.read(document.root, options_type)
-    return {it.name: getattr(options, it.name) for it in fields(options) if it.name in entries} if options else {}
+    return (
+        {field.name: getattr(options, field.name) for field in fields(options) if field.name in entries}
+        if options
+        else {}
+    )
 
 
 def _labels(written: str | tuple[str, ...] | None, folder: Path) -> tuple[str, ...] | None:

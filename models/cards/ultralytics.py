@@ -78,7 +78,7 @@ class _Metadata:
         names = self._entries["names"].value
         if not names or isinstance(names, str):
             raise self.error("names", 'expected each class id with its name, as in "0: person"')
-        by_id = names if isinstance(names, dict) else {str(class_id): it for class_id, it in enumerate(names)}
+        by_id = names if isinstance(names, dict) else {str(class_id): name for class_id, name in enumerate(names)}
         labels = tuple(_text(by_id.get(str(class_id))) for class_id in range(len(by_id)))
         if "" in labels:
             raise self.error("names", f"class {labels.index('')} has no name; the ids run from 0 to {len(labels) - 1}")

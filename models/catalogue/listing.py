@@ -19,7 +19,7 @@ def list_all() -> Iterator[dict[str, Any]]:
 
 def _row(card: ModelCard, length: int, licence: str, files: ModelFiles | None) -> dict[str, Any]:
     folder = files and str(files.weights.parent)
-    rating = next(it for it in RATINGS if it.model == card.name)
+    rating = next(rating for rating in RATINGS if rating.model == card.name)
     return {
         "name": card.name,
         "size": card.size,

@@ -36,7 +36,8 @@ def time_starter() -> tuple[float, str]:
 def estimate_models(starter_ms: float) -> list[Estimate]:
     starter = next(rating for rating in RATINGS if rating.model == STARTER)
     return [
-        Estimate(it, starter_ms * it.slowness * it.gigaflop / starter.gigaflop, _is_here(it.model)) for it in RATINGS
+        Estimate(rating, starter_ms * rating.slowness * rating.gigaflop / starter.gigaflop, _is_here(rating.model))
+        for rating in RATINGS
     ]
 
 
@@ -46,9 +47,13 @@ def _is_here(model: str) -> bool:
 
 def best_model(estimates: list[Estimate], fps: float) -> Estimate:
     """The most accurate one that keeps the rate, or else the fastest."""
-    return next((it for it in estimates if it.fps >= fps), max(estimates, key=lambda it: it.fps))
+    return next(
+        (estimate for estimate in estimates if estimate.fps >= fps), max(estimates, key=lambda estimate: estimate.fps)
+    )
 
 
 def choose_model(estimates: list[Estimate], fps: float) -> Estimate:
     """A board may have no network, so a download is chosen only when nothing here keeps the rate."""
-    return next((it for it in estimates if it.is_here and it.fps >= fps), best_model(estimates, fps))
+    return next(
+        (estimate for estimate in estimates if estimate.is_here and estimate.fps >= fps), best_model(estimates, fps)
+    )

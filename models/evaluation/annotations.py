@@ -52,7 +52,7 @@ def read_annotations(path: Path, folder: Path) -> Annotations:
             siblings.append(TrueBox(category, _corners(annotation), _is_crowd(annotation)))
         else:
             boxless += 1
-    _check_boxes([it for siblings in boxes.values() for it in siblings], path)
+    _check_boxes([box for siblings in boxes.values() for box in siblings], path)
     if boxless:
         log.warning('%s: leaving out %d annotation(s) with no "bbox"', path, boxless)
     pictures = _pictures(list(images.values()), folder, path)
@@ -85,9 +85,9 @@ def _is_crowd(annotation: Fields) -> bool:
 
 
 def _check_boxes(boxes: list[TrueBox], path: Path) -> None:
-    if all(it.is_crowd for it in boxes):
+    if all(box.is_crowd for box in boxes):
         raise SightdError(f"{path} has no box to score against")
-    if all(max(it.box) <= 2 for it in boxes):
+    if all(max(box.box) <= 2 for box in boxes):
         raise SightdError(f'{path} seems to give its boxes in fractions; a COCO "bbox" is in pixels')
 
 

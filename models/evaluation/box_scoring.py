@@ -39,21 +39,21 @@ def score_boxes(
     """Takes each picture's boxes, and each label's category. Scores those categories that have a box."""
     from pycocotools.cocoeval import COCOeval
 
-    present = {it.category for boxes in truth for it in boxes if not it.is_crowd}
+    present = {box.category for boxes in truth for box in boxes if not box.is_crowd}
     numbers = {name: number for number, name in enumerate(sorted(present.intersection(category_of.values())))}
     if not numbers:
         return {}
     true_rows = (
-        _row(picture, numbers[it.category], it.box, iscrowd=it.is_crowd)
+        _row(picture, numbers[box.category], box.box, iscrowd=box.is_crowd)
         for picture, boxes in enumerate(truth)
-        for it in boxes
-        if it.category in numbers
+        for box in boxes
+        if box.category in numbers
     )
     found_rows = (
-        _row(picture, numbers[category_of[it.label]], it.box, score=it.score)
+        _row(picture, numbers[category_of[detection.label]], detection.box, score=detection.score)
         for picture, boxes in enumerate(found)
-        for it in boxes
-        if category_of.get(it.label) in numbers
+        for detection in boxes
+        if category_of.get(detection.label) in numbers
     )
     with contextlib.redirect_stdout(io.StringIO()):
         scoring = COCOeval(_index(true_rows), _index(found_rows), "bbox")

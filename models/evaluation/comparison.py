@@ -63,7 +63,7 @@ class Comparison:
         for new in come:
             if new in gained:
                 pairs.append((_take_likeliest(new, [old for old in lost if old not in gone]), new))
-        pairs.sort(key=lambda pair: -max(it.score for it in pair if it))
+        pairs.sort(key=lambda pair: -max(detection.score for detection in pair if detection))
         return [self._describe(*pair) for pair in pairs]
 
     def _are_twins(self, old: Detection, new: Detection) -> bool:
@@ -114,7 +114,9 @@ class Comparison:
             if _same_class(old, new) and self._same_place(old, new):
                 return f"{self._name(old)} now scores {new.score:g}"
             return f"{self._name(old)} is now {self._name(new)}"
-        return " ".join(f"{self._name(it)} is {verdict}" for it, verdict in ((old, "gone"), (new, "new")) if it)
+        return " ".join(
+            f"{self._name(detection)} is {verdict}" for detection, verdict in ((old, "gone"), (new, "new")) if detection
+        )
 
     def _name(self, one: Detection) -> str:
         if self.classifies:

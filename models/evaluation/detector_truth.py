@@ -25,7 +25,7 @@ class DetectorTruth:
         require_pycocotools()
         annotations = read_annotations(path, folder)
         self.pictures, self._boxes = annotations.pictures, annotations.boxes
-        present = {it.category for boxes in self._boxes for it in boxes if not it.is_crowd}
+        present = {box.category for boxes in self._boxes for box in boxes if not box.is_crowd}
         # Only those with boxes: Roboflow adds an empty one, named after the project and often like a real one.
         self._categories = [name for name in annotations.categories if name in present]
         self._category_of = pair_names(labels, self._categories)
@@ -42,12 +42,12 @@ class DetectorTruth:
         scores = score_boxes(self._boxes, found, self._category_of)
         label_of = {category: label for label, category in self._category_of.items()}
         return {
-            "map50": fmean(it.ap50 for it in scores.values()),
-            "map": fmean(it.ap for it in scores.values()),
+            "map50": fmean(score.ap50 for score in scores.values()),
+            "map": fmean(score.ap for score in scores.values()),
             "classes": [
-                {"category": name, "label": label_of[name], "boxes": it.boxes, "ap50": it.ap50, "ap": it.ap}
+                {"category": name, "label": label_of[name], "boxes": score.boxes, "ap50": score.ap50, "ap": score.ap}
                 for name in self._categories
-                if (it := scores.get(name))
+                if (score := scores.get(name))
             ],
             "unmatched_labels": self._unmatched_labels,
             "unmatched_categories": [name for name in self._categories if name not in label_of],
@@ -59,7 +59,7 @@ class DetectorTruth:
         except SourceError:
             return  # They all lie in its subfolders.
         if unlisted:
-            names = _some(sorted(it.name for it in unlisted))
+            names = _some(sorted(picture.name for picture in unlisted))
             log.warning("leaving out %d picture(s) that %s does not list: %s", len(unlisted), path, names)
 
 

@@ -82,7 +82,7 @@ def write_record(record: Record, path: Path) -> None:
     with write_atomically(Path(os.path.realpath(path)) if path.is_symlink() else path) as file:
         file.write(f'{head[:-1]},"pictures":['.encode())
         for index, (name, outcome) in enumerate(record.outcomes.items()):
-            detections = [vars(as_stored(it)) for it in outcome.detections]
+            detections = [vars(as_stored(detection)) for detection in outcome.detections]
             file.write(b",\n" if index else b"\n")
             file.write(to_json({"name": name, "sha256": outcome.sha256, "detections": detections}).encode())
         file.write(b"\n]}\n")

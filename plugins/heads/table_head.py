@@ -35,7 +35,7 @@ class TableHead(abc.ABC):
         # A frame has so few boxes that its time goes by the number of NumPy calls, hence the short cuts.
         with np.errstate(all="ignore"):
             floor = self._floor(threshold)
-            picked = [it for table in self._tables if (it := self._pick(table, outputs, floor))]
+            picked = [part for table in self._tables if (part := self._pick(table, outputs, floor))]
             if not picked:
                 return Candidates(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.intp))
             rows, places = picked[0] if len(picked) == 1 else map(np.concatenate, zip(*picked, strict=True))

@@ -55,7 +55,9 @@ def stride_of(cells: int, size: Size) -> int | None:
 
 def pyramid_of(cells: int, size: Size, strides: Sequence[int] = ()) -> Sequence[int] | None:
     """The strides whose grids have that many cells together."""
-    return next((it for it in ([strides] if strides else _PYRAMIDS) if _cell_count(size, it) == cells), None)
+    return next(
+        (pyramid for pyramid in ([strides] if strides else _PYRAMIDS) if _cell_count(size, pyramid) == cells), None
+    )
 
 
 def grid_shape(blob: Blob) -> Size:
@@ -71,7 +73,7 @@ def coarsest_first(blobs: Sequence[Blob]) -> list[Blob]:
 def grid_table(blob: Blob, size: Size, anchors: int = 1, stride: int | None = None) -> Table:
     """A rank-3 grid whose channels are anchors x fields. With no stride, its cells share out the input."""
     grid, axis = grid_shape(blob), blob.channel_axis
-    fields, order = blob.shape[axis] // anchors, (axis, *(it for it in range(3) if it != axis))
+    fields, order = blob.shape[axis] // anchors, (axis, *(other for other in range(3) if other != axis))
     cell = (stride, stride) if stride else (size[0] / grid[0], size[1] / grid[1])
     part = Part(blob, lambda array: array.transpose(order).reshape(anchors, fields, -1).transpose(0, 2, 1))
     return Table((part,), fields, np.tile(_places(grid, cell), (anchors, 1)))

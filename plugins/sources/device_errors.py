@@ -42,7 +42,7 @@ def why_none_is_seen() -> str | None:
 def why_hidden(name: str = "") -> str | None:
     """A sandbox with its own /dev still shows the kernel's list. `name` is a node that was not found."""
     known = [node.name for node in KERNEL_NODES.glob("*")]
-    return _HIDDEN if name in known or (known and not any(os.path.exists(DEVICES / it) for it in known)) else None
+    return _HIDDEN if name in known or (known and not any(os.path.exists(DEVICES / name) for name in known)) else None
 
 
 def _advice(node: Path, number: int) -> str:

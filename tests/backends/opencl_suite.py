@@ -72,9 +72,12 @@ def block_sized(tile, channels, outputs):
 
 MATRIX_TILES = [name for name, tile in TILES.items() if tile.kernel.startswith("gemm")]
 MATRIX_LAYERS = {
-    "pointwise": lambda it: ({}, block_sized(it, 4 * it.depth + 12, 4 * it.quads * it.group_x + 4)),
-    "ragged": lambda it: ({"specialised": True}, layer((2 * 13, 5, 8), 2 * 7, 3, groups=2, stride=(1, 2), pad=1)),
-    "split": lambda it: ({"splits": 2}, layer((8 * max(4, it.depth), 3, 4), 10, (1, 2), dilation=2, pad=(0, 0, 1, 1))),
+    "pointwise": lambda tile: ({}, block_sized(tile, 4 * tile.depth + 12, 4 * tile.quads * tile.group_x + 4)),
+    "ragged": lambda tile: ({"specialised": True}, layer((2 * 13, 5, 8), 2 * 7, 3, groups=2, stride=(1, 2), pad=1)),
+    "split": lambda tile: (
+        {"splits": 2},
+        layer((8 * max(4, tile.depth), 3, 4), 10, (1, 2), dilation=2, pad=(0, 0, 1, 1)),
+    ),
 }
 
 
@@ -96,7 +99,7 @@ def test_each_matrix_tile_is_right_or_not_offered(name, kind, precision, monkeyp
 @pytest.mark.parametrize("name", [name for name in TILES if name not in MATRIX_TILES])
 def test_each_tile_of_pixels_at_each_width(name, precision, monkeypatch, check_guards):
     tile = TILES[name]
-    for width, specialised in (*((it, False) for it in range(1, 2 * tile.rows + 2)), (11, True)):
+    for width, specialised in (*((count, False) for count in range(1, 2 * tile.rows + 2)), (11, True)):
         force(monkeypatch, tile, specialised=specialised)
         check(layer((10, 3, width), 10, 3, pad=1, groups=10 if tile.kernel == "sliding" else 1), precision)
         check_guards()
@@ -127,7 +130,7 @@ def test_a_yolo_head_of_13_by_13_by_255(precision, check_guards):
 
 def test_a_quotient_of_whole_numbers_is_whole_and_so_is_its_floor():
     builder = Builder(2, 40, 50)
-    builder.node(ops.Binary("floordiv"), *(builder.node(ops.Slice(0, it, it + 1), "in") for it in (0, 1)))
+    builder.node(ops.Binary("floordiv"), *(builder.node(ops.Slice(0, start, start + 1), "in") for start in (0, 1)))
     quotients, divisors = np.mgrid[1:41, 1:51].astype(np.float32)
     (found,) = on_opencl(builder.graph()).run(np.stack([quotients * divisors, divisors])).values()
     np.testing.assert_array_equal(found[0], quotients)
@@ -162,7 +165,7 @@ def test_an_overflow_is_not_hidden_by_what_follows_it(mask, precision, tmp_path)
         "Pooling p 1 1 mid pooled 1=3 3=1",
         f"Convolution b 1 1 pooled out 0=1 1=1 6=1 9=3 -23310=2,-6.0,6.0 {mask}",
     )
-    weights = b"".join(bytes(4) + np.float32(it).tobytes() for it in (-1024, 2**-14))
+    weights = b"".join(bytes(4) + np.float32(value).tobytes() for value in (-1024, 2**-14))
     files = write_param(tmp_path, *layers, weights=weights)
     network = sightd.load_network(*files, backend="opencl", precision=precision)
     assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == -5

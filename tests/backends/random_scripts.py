@@ -42,7 +42,7 @@ def _draw(chance, shapes, made):
     both = ",".join(chance.sample([source, other], 2))
     stretched = tuple(pick([1, side]) for side in shape)
     sliding = f"3={pick([1, 1, 2])} 4={between(0, kernel // 2)} {pick(_FUSED)}"
-    groups = pick([it for it in range(1, channels + 1) if channels % it == 0])
+    groups = pick([divisor for divisor in range(1, channels + 1) if channels % divisor == 0])
     outputs = groups * between(1, 3) if groups > 1 else between(1, 20)
     kind, *keys = pick(_POINTWISE).split()
 
@@ -88,6 +88,6 @@ def _draw(chance, shapes, made):
 def _factored(chance, count):
     sides = []
     for _ in range(chance.randint(0, 3)):
-        sides.append(chance.choice([it for it in range(1, count + 1) if count % it == 0]))
+        sides.append(chance.choice([divisor for divisor in range(1, count + 1) if count % divisor == 0]))
         count //= sides[-1]
     return (*sides, count)

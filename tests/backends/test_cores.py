@@ -18,7 +18,7 @@ UNIFIED_MOUNT = "35 24 0:30 / /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup
 def machine(tmp_path, monkeypatch):
     def build(capacities, files=(), allowed=None):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(allowed or range(len(capacities))))
-        cpus = {f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity": it for cpu, it in enumerate(capacities)}
+        cpus = {f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity": capacity for cpu, capacity in enumerate(capacities)}
         for name, text in {**cpus, **dict(files)}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             if text is not None:
@@ -29,7 +29,9 @@ def machine(tmp_path, monkeypatch):
 
 
 def clocks(megahertz):
-    return {f"sys/devices/system/cpu/cpu{cpu}/cpufreq/cpuinfo_max_freq": it * 1000 for cpu, it in enumerate(megahertz)}
+    return {
+        f"sys/devices/system/cpu/cpu{cpu}/cpufreq/cpuinfo_max_freq": speed * 1000 for cpu, speed in enumerate(megahertz)
+    }
 
 
 def unified(limits, group=SERVICE):

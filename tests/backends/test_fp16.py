@@ -40,7 +40,7 @@ def test_the_trunk_runs_in_halves_and_the_tail_in_floats():
 @pytest.mark.parametrize("on_the_activation", [False, True])
 def test_a_layers_feature_mask_keeps_it_in_floats(mask, middle, on_the_activation):
     masked = (conv(8, 8), f"ReLU 31={mask}") if on_the_activation else (conv(8, 8, 1, f"31={mask}"), "ReLU")
-    kernels = [it for it in plan_of(conv(8, 8), *masked, conv(8, 8)) if it.startswith("conv")]
+    kernels = [step for step in plan_of(conv(8, 8), *masked, conv(8, 8)) if step.startswith("conv")]
     assert kernels == ["conv16", f"conv{middle}", "conv16"]
 
 
@@ -64,7 +64,7 @@ def test_an_overflow_is_not_hidden_by_what_follows_it(squash, tmp_path):
         "Convolution a 1 1 in mid 0=1 1=1 6=1",
         f"Convolution b 1 1 mid out 0=1 1=1 6=1 {squash}",
     )
-    weights = b"".join(bytes(4) + np.float32(it).tobytes() for it in (1024, 2**-14))
+    weights = b"".join(bytes(4) + np.float32(value).tobytes() for value in (1024, 2**-14))
     network = sightd.load_network(*write_param(tmp_path, *layers, weights=weights), backend=native())
     assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == 5
 

@@ -106,5 +106,5 @@ def test_the_unit_reaches_a_mali_under_either_driver():
     assert {"char-drm rw", "/dev/mali0 rw"} <= set(values("DeviceAllow"))
     assert {"video", "render"} <= set(values("SupplementaryGroups")[0].split())
     assert (variables["RUSTICL_ENABLE"], variables["RUSTICL_FEATURES"]) == ("panfrost", "fp16")
-    assert all(variables[it].startswith("/var/cache/sightd/") for it in ("MESA_SHADER_CACHE_DIR", "POCL_CACHE_DIR"))
+    assert all(variables[name].startswith("/var/cache/sightd/") for name in ("MESA_SHADER_CACHE_DIR", "POCL_CACHE_DIR"))
     assert values("PrivateDevices") + values("MemoryDenyWriteExecute") == []

@@ -95,7 +95,7 @@ def test_a_hopeless_gpu_never_compiles_the_model(gpu, races, caplog, monkeypatch
     builder = Builder(8, 12, 12)
     builder.conv("in", 8, 3)
     assert "opencl" not in (auto(builder.graph()).backend, auto(builder.graph()).backend)
-    assert ([it.size for it in races], "on a test layer" in caplog.text) == ([(6, 6)], True)
+    assert ([race.size for race in races], "on a test layer" in caplog.text) == ([(6, 6)], True)
 
 
 def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
@@ -108,7 +108,7 @@ def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
     # PoCL has no fp16.
     compile_truly = OpenclBackend.compile
     monkeypatch.setattr(
-        OpenclBackend, "compile", lambda *it: compile_truly(*it) if it[2].precision == "fp32" else WrongInHalves()
+        OpenclBackend, "compile", lambda *args: compile_truly(*args) if args[2].precision == "fp32" else WrongInHalves()
     )
     for _ in ("measured", "remembered"):
         assert_right(program := auto(), 1)
@@ -145,7 +145,7 @@ def test_rare_failures_are_forgiven(gpu, monkeypatch):
 
 def test_a_detector_follows_its_program_unless_its_backend_is_named(gpu, toy_model):
     detector, named = sightd.Detector(toy_model), sightd.Detector(toy_model, "opencl", gpu=0, gpu_memory=100)
-    assert [it.label for it in detector.detect(scene(LABELS[0]))] == [LABELS[0]]
+    assert [detection.label for detection in detector.detect(scene(LABELS[0]))] == [LABELS[0]]
     assert detector.backend == "opencl"
     gpu.set("launch_fails")
     (found,) = detector.detect(scene(LABELS[1]))

@@ -42,8 +42,8 @@ def platform(name, *devices, error=None):
         return list(devices)
 
     made = SimpleNamespace(name=name, get_devices=get_devices)
-    for it in devices:
-        it.platform = made
+    for device in devices:
+        device.platform = made
     return made
 
 
@@ -64,7 +64,9 @@ def crowded(monkeypatch):
 @pytest.mark.usefixtures("crowded")
 def test_what_cannot_be_used_is_left_out_with_its_reason():
     found = discovery.survey()
-    assert [(it.index, it.name) for it in found.devices] == list(enumerate(["pthread", "Mali-G610", "Small", "Large"]))
+    assert [(device.index, device.name) for device in found.devices] == list(
+        enumerate(["pthread", "Mali-G610", "Small", "Large"])
+    )
     reasons = ["OUT_OF_HOST_MEMORY", "Empty has no devices", "C 1.1", "no compiler", "Busy of CUDA is not available"]
     assert [part in text for part, text in zip(reasons, found.left_out, strict=True)] == [True] * 5
 
@@ -100,9 +102,9 @@ def test_a_missing_or_broken_pyopencl_is_named(monkeypatch):
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        *(("gpu", it) for it in (" ", True, 1.0, "x" * 201)),
-        *(("gpu_memory", it) for it in (0, 1.5, "512", True, 10**6 + 1)),
-        *(("gpu_tuning", it) for it in (-1, float("nan"), None, "5", 3601)),
+        *(("gpu", value) for value in (" ", True, 1.0, "x" * 201)),
+        *(("gpu_memory", value) for value in (0, 1.5, "512", True, 10**6 + 1)),
+        *(("gpu_tuning", value) for value in (-1, float("nan"), None, "5", 3601)),
     ],
 )
 def test_a_bad_argument_is_refused_by_name(key, value):

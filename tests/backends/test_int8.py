@@ -55,7 +55,7 @@ def test_the_largest_values_do_not_overflow(channels, weight, backend, tmp_path)
 @pytest.mark.parametrize("seed", range(40))
 def test_sums_are_exact(seed, backend, tmp_path):
     random = np.random.default_rng(seed)
-    groups, kernel, stride = (int(random.choice(it)) for it in ([1, 1, 1, 3, 9], [1, 1, 3, 3, 5], [1, 1, 2]))
+    groups, kernel, stride = (int(random.choice(choices)) for choices in ([1, 1, 1, 3, 9], [1, 1, 3, 3, 5], [1, 1, 2]))
     inputs, outputs = (1, 1) if groups == 9 else map(int, random.integers(1, 40, 2))
     x = random.integers(-127, 128, (groups * inputs, *random.integers(1, 14, 2)))
     weights = random.integers(-128, 128, (groups * outputs, inputs, kernel, kernel))

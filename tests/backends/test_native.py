@@ -71,7 +71,7 @@ def test_threads_sleep_when_idle_and_end_with_the_program():
     program.run(IMAGE)
     workers = thread_ids() - before
     assert len(workers) == 3
-    wait_for(lambda: all(Path(f"/proc/self/task/{it}/stat").read_text().split()[2] == "S" for it in workers))
+    wait_for(lambda: all(Path(f"/proc/self/task/{worker}/stat").read_text().split()[2] == "S" for worker in workers))
     del program
     wait_for(lambda: not thread_ids() & workers)
 
@@ -164,7 +164,7 @@ def test_threads_keep_to_the_preferred_cpus_and_the_caller_gets_its_own_back(mon
     before = thread_ids()
     program = compiled(3)
     program.run(IMAGE)
-    assert [os.sched_getaffinity(int(it)) for it in thread_ids() - before] == [{max(allowed)}] * 2
+    assert [os.sched_getaffinity(int(thread)) for thread in thread_ids() - before] == [{max(allowed)}] * 2
     assert os.sched_getaffinity(0) == allowed
 
 

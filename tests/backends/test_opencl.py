@@ -43,7 +43,7 @@ def counted(monkeypatch, owner, name):
 def test_a_frame_is_one_upload_and_one_download_with_no_wait_between(monkeypatch):
     program, image = check(GRAPH), random_image(GRAPH.shapes["in"])
     copies, buffers = counted(monkeypatch, cl, "enqueue_copy"), counted(monkeypatch, cl, "Buffer")
-    waits = [counted(monkeypatch, *it) for it in ((cl.CommandQueue, "finish"), (cl.Event, "wait"))]
+    waits = [counted(monkeypatch, *target) for target in ((cl.CommandQueue, "finish"), (cl.Event, "wait"))]
     program.run(image)
     assert [(type(args[1]) is np.ndarray, more.get("is_blocking", True)) for args, more in copies] == [
         (False, False),
@@ -85,7 +85,7 @@ def test_work_groups_keep_to_each_kernels_own_limit(limit, monkeypatch):
     device = replace(opencl_device(), has_fast_local=True, shares_memory=False)
     monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _: device)
     ask, size = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
-    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *it: limit if it[1] == size else ask(*it))
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: limit if args[1] == size else ask(*args))
     launches = counted(monkeypatch, cl, "enqueue_nd_range_kernel")
     check(CASES["pointwise-230x10x9-to255-k1"])
     assert max(np.prod(args[3]) for args, _ in launches) in range(limit // 2, limit + 1)
@@ -118,7 +118,9 @@ def test_a_failure_of_any_launch_gives_an_error_and_never_an_earlier_frame(fault
     program.run(-image)
     for failing, _ in list(launches):
         monkeypatch.setattr(
-            cl, "enqueue_nd_range_kernel", lambda *it, kernel=failing[1]: (failure if it[1] is kernel else launch)(*it)
+            cl,
+            "enqueue_nd_range_kernel",
+            lambda *args, kernel=failing[1]: (failure if args[1] is kernel else launch)(*args),
         )
         with pytest.raises(DeviceError, match=text):
             program.run(image)
@@ -142,7 +144,9 @@ def test_work_that_the_driver_drops_without_a_word_is_noticed(good_frames, monke
 def test_a_kernel_that_does_not_build_gives_way_to_another_or_is_an_error(monkeypatch, caplog):
     graph, source_of = CASES["dense-3x41x37-to16-k3-pad1"], context.source_of
     broken = {check(graph)._layers[0].variant.kernel}
-    monkeypatch.setattr(context, "source_of", lambda it: source_of(it) + " unparsable" * (it.kernel in broken))
+    monkeypatch.setattr(
+        context, "source_of", lambda launch: source_of(launch) + " unparsable" * (launch.kernel in broken)
+    )
     assert check(graph)._layers[0].variant.kernel not in broken
     assert re.search("cannot build a .* kernel: .*unparsable", caplog.text)
     broken |= {"direct", "gemm", "gemm_local"}
@@ -178,7 +182,7 @@ def test_a_memory_limit_is_kept_as_the_driver_sees_it_or_refused_with_the_figure
 
 def test_a_verdict_on_fp32_is_none_on_fp16(monkeypatch):
     fingerprints = set()
-    for device in (replace(opencl_device(), has_halves=it) for it in (False, True)):
+    for device in (replace(opencl_device(), has_halves=supported) for supported in (False, True)):
         monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _, device=device: device)
         fingerprints.add(OpenclBackend().fingerprint(GRAPH, compile_options(1)))
     assert len(fingerprints) == 2
@@ -207,10 +211,13 @@ def test_programs_for_two_sizes_share_their_weights_and_free_them(monkeypatch):
 
 def test_each_layer_is_timed():
     timings = on_opencl(GRAPH).time_layers(random_image(GRAPH.shapes["in"]), 2)
-    assert [re.sub(r"_\d+x\d+.*_f32", "", it.kernel).replace("_local", "") for it in timings[1:]] == [
+    assert [re.sub(r"_\d+x\d+.*_f32", "", timing.kernel).replace("_local", "") for timing in timings[1:]] == [
         "sliding_opencl",
         "gemm_opencl",
         "map_f32_opencl",
     ]
-    assert all(it.seconds > 0 for it in timings)
-    assert [(it.peak_share > 0, it.weight_bytes) for it in timings[1:3]] == [(False, 0), (True, 16 * 256 * 4)]
+    assert all(timing.seconds > 0 for timing in timings)
+    assert [(timing.peak_share > 0, timing.weight_bytes) for timing in timings[1:3]] == [
+        (False, 0),
+        (True, 16 * 256 * 4),
+    ]

@@ -42,31 +42,35 @@ def test_a_first_start_builds_few_kernels(device, most_builds):
     selection = untuned(device)
     assert len(set(map(source_of, launches_of(selection)))) <= most_builds
     assert selection.footprint.total_bytes <= 600e6
-    assert sum(bool(it.variant and it.variant.winograd) for it in selection.layers) == 32
+    assert sum(bool(layer.variant and layer.variant.winograd) for layer in selection.layers) == 32
 
 
 def test_residual_adds_and_concatenations_take_no_launch():
-    others = [it.step.shape for it in untuned(H100).layers if not it.variant]
+    others = [layer.step.shape for layer in untuned(H100).layers if not layer.variant]
     # Two upsamplings and three outputs.
     assert len(others) == 5
 
 
 def test_the_13_by_13_layers_share_out_their_sums_to_fill_a_large_card():
-    variants = [it.variant for it in untuned(H100).layers if it.variant and it.step.shape.startswith("13x13")]
-    assert all(it.winograd or it.splits * it.slices >= 4 for it in variants)
+    variants = [
+        layer.variant for layer in untuned(H100).layers if layer.variant and layer.step.shape.startswith("13x13")
+    ]
+    assert all(variant.winograd or variant.splits * variant.slices >= 4 for variant in variants)
 
 
 def test_mali_starts_without_local_memory_and_its_tuner_tries_both():
     assert not any(launch.local_bytes for launch in launches_of(untuned(MALI)))
-    assert {it.kernel for it in variants_for(yolov3().jobs[3], MALI)} == {"gemm", "gemm_local", "direct"}
+    assert {variant.kernel for variant in variants_for(yolov3().jobs[3], MALI)} == {"gemm", "gemm_local", "direct"}
 
 
 @pytest.mark.parametrize(("items", "local_bytes"), [(256, 16 << 10), (64, 32 << 10)])
 def test_no_variant_passes_a_devices_limits(items, local_bytes):
     device = replace(H100, max_group=items, local_bytes=local_bytes)
-    local = {it for job in yolov3().jobs[:8] for it in variants_for(job, device) if it.kernel == "gemm_local"}
-    assert max(it.group_items for it in local) <= items
-    assert max(it.local_bytes(4) for it in local) <= local_bytes
+    local = {
+        variant for job in yolov3().jobs[:8] for variant in variants_for(job, device) if variant.kernel == "gemm_local"
+    }
+    assert max(variant.group_items for variant in local) <= items
+    assert max(variant.local_bytes(4) for variant in local) <= local_bytes
 
 
 def test_a_group_shrinks_to_any_limit():
@@ -78,8 +82,10 @@ def test_a_group_shrinks_to_any_limit():
 
 def test_a_tighter_limit_gives_up_winograd_layer_by_layer():
     selections = {limit: untuned(MALI, limit) for limit in (500, 300, 200, 150)}
-    assert all(it.footprint.total_bytes <= limit * 1e6 for limit, it in selections.items())
-    sides = [sum(layer.variant.winograd for layer in it.layers if layer.variant) for it in selections.values()]
+    assert all(selection.footprint.total_bytes <= limit * 1e6 for limit, selection in selections.items())
+    sides = [
+        sum(layer.variant.winograd for layer in selection.layers if layer.variant) for selection in selections.values()
+    ]
     assert sides == sorted(set(sides), reverse=True)
 
 

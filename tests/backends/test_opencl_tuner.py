@@ -44,7 +44,7 @@ def tried(monkeypatch):
     monkeypatch.setattr(variants, "OTHER_TILES", (OTHER, LOCAL))
     monkeypatch.setattr(variants, "_GROUPS", ((16, 8),))
     found, measure = [], KernelBench.seconds
-    monkeypatch.setattr(KernelBench, "seconds", lambda self, it: found.append(it) or measure(self, it))
+    monkeypatch.setattr(KernelBench, "seconds", lambda self, variant: found.append(variant) or measure(self, variant))
     return found
 
 
@@ -70,11 +70,11 @@ def favour(monkeypatch, tile):
 def test_the_fastest_is_taken_and_remembered(tried, monkeypatch):
     favour(monkeypatch, LOCAL)
     assert (chosen(check(GRAPH)), tried) == ({USUAL}, [])
-    assert {it._replace(specialised=False) for it in chosen(check(GRAPH, gpu_tuning=600))} == {LOCAL}
+    assert {variant._replace(specialised=False) for variant in chosen(check(GRAPH, gpu_tuning=600))} == {LOCAL}
     assert set(timings()) >= {USUAL, OTHER, LOCAL, LOCAL._replace(specialised=True)}
     tried.clear()
     for seconds in (0, 600):
-        assert {it.kernel for it in chosen(check(GRAPH, gpu_tuning=seconds))} == {"gemm_local"}
+        assert {variant.kernel for variant in chosen(check(GRAPH, gpu_tuning=seconds))} == {"gemm_local"}
     assert tried == []
 
 
@@ -100,7 +100,7 @@ def test_a_variant_that_is_miscompiled_is_never_chosen(fault, monkeypatch):
         return source_of(launch).replace("lane * weight", f"lane * {fault}" if launch.local_bytes else "lane * weight")
 
     monkeypatch.setattr(context, "source_of", damaged)
-    assert {it.kernel for it in chosen(check(GRAPH, gpu_tuning=600))} == {"gemm"}
+    assert {variant.kernel for variant in chosen(check(GRAPH, gpu_tuning=600))} == {"gemm"}
     assert timings()[LOCAL] == math.inf
 
 
@@ -109,8 +109,10 @@ def test_a_wrong_usual_kernel_is_not_run_however_short_the_budget(monkeypatch):
     monkeypatch.setattr(
         context,
         "source_of",
-        lambda it: (
-            source_of(it).replace("lane * weight", "lane * 0.5f * weight") if it.kernel in is_wrong else source_of(it)
+        lambda launch: (
+            source_of(launch).replace("lane * weight", "lane * 0.5f * weight")
+            if launch.kernel in is_wrong
+            else source_of(launch)
         ),
     )
     monkeypatch.setattr(tuner, "time", type("Clock", (), {"monotonic": itertools.count().__next__}))
@@ -143,11 +145,11 @@ def test_one_error_of_the_drivers_condemns_no_variant_and_two_do(tried, monkeypa
 def test_no_variant_is_tried_that_would_pass_the_memory_limit(monkeypatch):
     builder, tried = Builder(256, 8, 8), []
     builder.conv("in", 256, 3, pad=1)
-    monkeypatch.setattr(KernelBench, "seconds", lambda self, it: tried.append(it) or 1.0)
+    monkeypatch.setattr(KernelBench, "seconds", lambda self, variant: tried.append(variant) or 1.0)
     jobs = lower(prepared(builder.graph()), halves=False).jobs
     # Its weights take 2.4 MB plain, and 4.2 and 9.4 MB in Winograd's forms.
     tuner.Tuner(opencl_device(), 6).tune(context.context_for(opencl_device()), jobs, 600)
-    assert {it.winograd for it in tried} == {0, 2}
+    assert {variant.winograd for variant in tried} == {0, 2}
 
 
 def built_from_source(monkeypatch):
@@ -155,7 +157,7 @@ def built_from_source(monkeypatch):
     context.context_for.cache_clear()
     sources, program = [], cl.Program
     with monkeypatch.context() as patch:
-        patch.setattr(cl, "Program", lambda *it: sources.extend(it[1:2] * (len(it) == 2)) or program(*it))
+        patch.setattr(cl, "Program", lambda *args: sources.extend(args[1:2] * (len(args) == 2)) or program(*args))
         check(GRAPH)
     return len(sources)
 
@@ -194,11 +196,11 @@ def test_a_cache_that_cannot_be_written_costs_no_tuning_time(tried, monkeypatch,
 
 
 def test_each_driver_has_its_own_entries_and_the_oldest_binaries_go(monkeypatch):
-    old, new = (DeviceCache(replace(opencl_device(), driver=it)) for it in ("1", "2"))
+    old, new = (DeviceCache(replace(opencl_device(), driver=version)) for version in ("1", "2"))
     for age, (store, name) in enumerate(((old, "a.json"), (old, "a.bin"), (new, "b.bin"), (new, "c.bin"))):
         store.write(name, bytes(1000))
         os.utime(store.folder / name, (age, age))
     assert new.read("a.json") is None
     monkeypatch.setattr(cache, "MAX_BYTES", 2500)
     new.prune()
-    assert sorted(it.name for it in new.folder.parent.glob("*/*")) == ["a.json", "b.bin", "c.bin"]
+    assert sorted(path.name for path in new.folder.parent.glob("*/*")) == ["a.json", "b.bin", "c.bin"]

@@ -92,10 +92,13 @@ def random_network(seed):
             case 1:
                 made = builder.pool(source, kernel, **sliding)
             case 2:
-                made = builder.add(source, str(random.choice([it for it in tensors if shapes[it] == shapes[source]])))
+                made = builder.add(
+                    source, str(random.choice([tensor for tensor in tensors if shapes[tensor] == shapes[source]]))
+                )
             case 3:
                 made = builder.concat(
-                    source, str(random.choice([it for it in tensors if shapes[it][1:] == shapes[source][1:]]))
+                    source,
+                    str(random.choice([tensor for tensor in tensors if shapes[tensor][1:] == shapes[source][1:]])),
                 )
             case 4:
                 made = builder.node(ops.Upsample((2, 2)) if shapes[source][1] < 8 else LEAKY, source)

@@ -114,7 +114,9 @@ def test_yolov3_reads_under_half_the_weights_of_plain_winograd_on_neon(half):
 @pytest.mark.parametrize("name", ["yolov3-tiny", "nanodet-plus-m-416", "yolov5-lite-s-int8"])
 def test_the_number_of_threads_changes_no_bit(name):
     graph = next(path for path in sorted(shared(f"models/{name}").iterdir()) if path.suffix in (".cfg", ".param"))
-    networks = (sightd.load_network(graph, size=(320, 256), backend=native(), threads=it) for it in (1, 2, 4, 7))
+    networks = (
+        sightd.load_network(graph, size=(320, 256), backend=native(), threads=threads) for threads in (1, 2, 4, 7)
+    )
     alone, *others = (network.run(picture((320, 256))) for network in networks)
     for outputs in others:
         assert_close(outputs, alone, 0)

@@ -17,7 +17,9 @@ from tests.support.oracle import assert_close, random_image
 
 CHANNELS = (7, 13, 24, 32, 64)
 LARGER_SIZES = ((10, 9), (10, 11), (53, 33), (8, 10), (14, 14), (56, 56), (112, 112), (224, 224))
-WINOGRAD_PATHS = {f"{form.name}-{it}": (form, it) for form in winograd.FORMS for it in get_args(winograd.Schedule)}
+WINOGRAD_PATHS = {
+    f"{form.name}-{schedule}": (form, schedule) for form in winograd.FORMS for schedule in get_args(winograd.Schedule)
+}
 # Kernel, stride and whether it is depthwise.
 PATHS = {
     **{name: (form.taps, form.stride, False) for name, (form, _) in WINOGRAD_PATHS.items()},
@@ -95,7 +97,9 @@ def test_live_weights_in_several_blocks(path, backend, monkeypatch, check_guards
     check(path, backend, [(7, 9), (5, 3)], monkeypatch, check_guards, channels=(71, 133))
 
 
-@pytest.mark.parametrize("path", [it for it in PATHS if it not in WINOGRAD_PATHS or WINOGRAD_PATHS[it][0].points <= 6])
+@pytest.mark.parametrize(
+    "path", [path for path in PATHS if path not in WINOGRAD_PATHS or WINOGRAD_PATHS[path][0].points <= 6]
+)
 def test_fp16_where_the_cpu_has_it_and_a_refusal_where_not(path, monkeypatch, check_guards):
     sizes = [(height, int(width)) for height, width in diagonal(path)[::2]]
     arguments = path, native(), sizes, monkeypatch, check_guards

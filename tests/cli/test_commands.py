@@ -39,7 +39,7 @@ def media(tmp_path):
 
 def test_detect_prints_one_message_for_each_picture_and_frame(sightd, toy_model, media):
     messages, _ = sightd("detect", *media, "--model", toy_model, "--json")
-    assert [(it["camera"], it["seq"], it["frame"], seen(it)) for it in messages] == [
+    assert [(message["camera"], message["seq"], message["frame"], seen(message)) for message in messages] == [
         ("à b.png", 1, 0, [("red", cell_box())]),
         ("shots/à b.png", 2, 0, [("blue", cell_box())]),
         *(("clip.mov", 3 + frame, frame, [("green", cell_box())]) for frame in range(3)),
@@ -61,7 +61,7 @@ def test_draw_overwrites_neither_an_input_nor_another_result(sightd, toy_model, 
 def test_a_bad_file_is_reported_and_the_others_still_run(sightd, toy_model, media, tmp_path):
     (tmp_path / "bad.jpg").write_text("junk")
     messages, errors = sightd("detect", "bad.jpg", "gone.mp4", media[0], "--model", toy_model, "--json", status=1)
-    assert [it["camera"] for it in messages] == [media[0]]
+    assert [message["camera"] for message in messages] == [media[0]]
     assert "bad.jpg is not a picture" in errors
     assert "gone.mp4: No such file" in errors
 
@@ -134,7 +134,7 @@ def test_list_and_pull(sightd, shared_models, monkeypatch):
     assert listed.count("not pulled") == 7
     assert re.search(r"\nfastestdet +352x352 +0.5 MB +0.24 +0.42 +0.32 +BSD-3-Clause ", listed)
     sightd("models", "pull", "yolo-fastest-1.1", "yolox-nano")
-    assert [it["name"] for it in sightd("models", "list", "--json")[0] if it["folder"]] == [
+    assert [model["name"] for model in sightd("models", "list", "--json")[0] if model["folder"]] == [
         "starter",
         "yolo-fastest-1.1",
         "yolox-nano",

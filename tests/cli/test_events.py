@@ -59,8 +59,8 @@ def test_it_lists_and_counts_for_people(events):
 )
 def test_filters_apply_to_the_list_and_to_the_counts(events, filters, kinds):
     write_history()
-    assert [json.loads(it)["kind"] for it in events("--json", *filters.split())] == kinds
-    assert sum(json.loads(it)["count"] for it in events("--json", "--counts", *filters.split())) == len(kinds)
+    assert [json.loads(line)["kind"] for line in events("--json", *filters.split())] == kinds
+    assert sum(json.loads(line)["count"] for line in events("--json", "--counts", *filters.split())) == len(kinds)
 
 
 def test_a_misspelt_name_gets_a_hint(events, capsys):
@@ -77,7 +77,7 @@ def test_a_configuration_gives_both_paths_though_it_could_not_run_here(events, t
         "model: gone\ncameras: {door: {source: gone.mp4, password: {credential: door}}}\n"
         "outputs: {history: {path: kept/h.db}, snapshots: {path: seen}}"
     )
-    assert [json.loads(it).get("picture") for it in events(config, "--json")] == [str(picture), *[None] * 4]
+    assert [json.loads(line).get("picture") for line in events(config, "--json")] == [str(picture), *[None] * 4]
     assert events(config)[0].endswith(f"  {picture}")
     assert len(events(tmp_path / "kept/h.db")) == 5
     assert os.listdir(tmp_path / "kept") == ["h.db"]

@@ -93,7 +93,7 @@ def test_with_no_model_named_the_daemon_runs_the_starter(tmp_path_factory):
     with running_daemon(tmp_path_factory.mktemp("d"), None, {"door": {"source": SAMPLES}}) as daemon:
         hello, *messages = daemon.messages()
     assert hello["model"] == "starter"
-    assert [it["detections"][0]["label"] for it in messages if it["type"] == "detections"] == [
+    assert [message["detections"][0]["label"] for message in messages if message["type"] == "detections"] == [
         "person",
         "person",
         "animal",

@@ -29,7 +29,7 @@ def replay(tmp_path, toy_model, capsys):
 
 
 def of_type(messages, kind):
-    return [it for it in messages if it["type"] == kind]
+    return [message for message in messages if message["type"] == kind]
 
 
 def test_it_runs_on_the_videos_clock_and_gives_the_same_every_time(replay, tmp_path):
@@ -37,24 +37,26 @@ def test_it_runs_on_the_videos_clock_and_gives_the_same_every_time(replay, tmp_p
     messages = replay(cameras, "--json", outputs={"history": {"path": "kept/h.db"}})
     assert messages == replay(cameras, "--json")
     assert not (tmp_path / "kept").exists()
-    assert [it["time"] for it in messages] == sorted(it["time"] for it in messages)
-    numbered = [it["seq"] for it in messages if it["type"] != "event"]
+    assert [message["time"] for message in messages] == sorted(message["time"] for message in messages)
+    numbered = [message["seq"] for message in messages if message["type"] != "event"]
     assert numbered == list(range(1, len(numbered) + 1))
 
-    own = [it for it in messages if it["camera"] == "a"]
-    assert [(it["frame"], it["time"]) for it in of_type(own, "detections")] == [(n, n / 10) for n in range(0, 120, 2)]
+    own = [message for message in messages if message["camera"] == "a"]
+    assert [(message["frame"], message["time"]) for message in of_type(own, "detections")] == [
+        (n, n / 10) for n in range(0, 120, 2)
+    ]
     assert (own[0]["state"], own[-1]["state"]) == ("online", "ended")
-    told = [(it["kind"], it["phase"]) for it in of_type(own, "event")]
+    told = [(event["kind"], event["phase"]) for event in of_type(own, "event")]
     assert told == [("visit", "start"), ("zone", "start"), ("zone", "end"), ("visit", "end")]
     assert of_type(own, "event")[0]["since"] == 1
-    assert len({it["id"] for it in of_type(messages, "event")}) == 3
+    assert len({event["id"] for event in of_type(messages, "event")}) == 3
 
 
 @pytest.mark.parametrize(("rate", "fps", "step"), [(25, 5, 5), (7, 7, 1), (7, 30, 1), (30, 10, 3)])
 def test_fps_takes_evenly_spaced_frames_whatever_the_time_stamps_rounding(replay, tmp_path, rate, fps, step):
     write_video(tmp_path / "even.mkv", [EMPTY] * 30, rate=rate)
     messages = replay({"a": {"source": "even.mkv", "fps": fps}}, "--json")
-    assert [it["frame"] for it in of_type(messages, "detections")] == list(range(0, 30, step))
+    assert [message["frame"] for message in of_type(messages, "detections")] == list(range(0, 30, step))
 
 
 @pytest.mark.parametrize(
@@ -70,11 +72,13 @@ def test_fps_takes_evenly_spaced_frames_whatever_the_time_stamps_rounding(replay
 def test_explain_names_the_rule_and_changes_no_result(replay, keys, rule, numbers):
     cameras = {"a": {"source": "clip.mp4", "fps": 1, **keys}}
     explained = replay(cameras, "--json", "--explain")
-    (rejected,) = next(it for it in explained if it.get("frame") == 10)["rejected"]
+    (rejected,) = next(message for message in explained if message.get("frame") == 10)["rejected"]
     assert (rejected["label"], rejected["rule"]) == ("red", rule)
     assert numbers in rejected["reason"]
     added = ("rejected", "remarks", "motion", "crops")
-    assert [{key: it[key] for key in it if key not in added} for it in explained] == replay(cameras, "--json")
+    assert [{key: message[key] for key in message if key not in added} for message in explained] == replay(
+        cameras, "--json"
+    )
     assert f"rejected red 1.00 [64 64 128 96] by {rule}: {rejected['reason']}" in replay(cameras, "--explain")
 
 
@@ -90,7 +94,7 @@ def test_people_read_the_events_and_a_summary(replay):
 def test_draw_writes_the_zone_and_the_box_under_a_name_that_stays_text(replay, tmp_path):
     replay({"../up": {"source": "clip.mp4", "fps": 2, "zones": LEFT}}, "--draw", tmp_path / "out")
     (drawn,) = (tmp_path / "out").iterdir()
-    pictures = {it.offset: Scaler().scale(it.frame, (256, 128)).copy() for it in read_video(drawn)}
+    pictures = {timed.offset: Scaler().scale(timed.frame, (256, 128)).copy() for timed in read_video(drawn)}
     assert list(pictures) == [n / 2 for n in range(24)]
     assert pictures[0.5][80, 127:129].max() > 150, "the zone's edge"
     assert pictures[0.5][80, 64:66].max() < 80 < pictures[3.5][80, 64:66, 1:].max(), "the box"
@@ -113,7 +117,7 @@ def test_draw_refuses_another_kind_of_video(replay, tmp_path):
 @pytest.mark.parametrize(("name", "last"), [("gap.mp4", 60.1), ("gap.mkv", 60.1), ("gap.ts", 0.3)])
 def test_a_long_gap_is_time_unless_the_formats_clock_may_jump(replay, tmp_path, name, last):
     write_video(tmp_path / name, [EMPTY] * 14, rate=10, ticks=[*range(12), 610, 611])
-    times = [it["time"] for it in of_type(replay({"a": {"source": name}}, "--json"), "detections")]
+    times = [message["time"] for message in of_type(replay({"a": {"source": name}}, "--json"), "detections")]
     assert times[-1] == pytest.approx(1 + last)
 
 
@@ -138,7 +142,7 @@ def test_a_file_that_is_replaced_or_left_out_need_not_exist(replay, tmp_path):
 
 def test_a_live_camera_is_left_out_or_given_a_clip(replay, tmp_path):
     cameras = {"live": {"source": "/dev/video97", "fps": 1}, "file": {"source": "clip.mp4", "fps": 1}}
-    assert {it["camera"] for it in replay(cameras, "--json")} == {"file"}
+    assert {message["camera"] for message in replay(cameras, "--json")} == {"file"}
     assert "live is left out" in replay.log
     replay(cameras, "--camera", "live", status=1)
     assert "--source FILE" in replay.log
@@ -158,5 +162,8 @@ def test_pictures_come_at_fps_and_a_new_size_ends_what_is_open(replay, tmp_path)
 def test_a_bad_file_fails_the_run_but_not_the_other_camera(replay, tmp_path):
     (tmp_path / "bad.mp4").write_text("<html>")
     messages = replay({"bad": {"source": "bad.mp4"}, "good": {"source": "clip.mp4", "fps": 1}}, "--json", status=1)
-    assert {it["camera"]: it["state"] for it in of_type(messages, "camera")} == {"bad": "offline", "good": "ended"}
+    assert {message["camera"]: message["state"] for message in of_type(messages, "camera")} == {
+        "bad": "offline",
+        "good": "ended",
+    }
     assert "bad.mp4 is not a video" in replay.log

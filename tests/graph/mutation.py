@@ -92,4 +92,4 @@ def outcomes(folder, seed):
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
     folder, first, last = sys.argv[1:]
-    print(dict(Counter(it for seed in range(int(first), int(last)) for it in outcomes(Path(folder), seed))))
+    print(dict(Counter(outcome for seed in range(int(first), int(last)) for outcome in outcomes(Path(folder), seed))))

@@ -295,7 +295,7 @@ def test_a_long_chain_of_factors_after_a_convolution(tmp_path):
 @pytest.mark.parametrize("name", ["fastestdet", "yolo11n-person-int8", "yolov5-lite-s-int8"])
 def test_an_ncnn_model_is_converted_with_all_its_layers(name, tmp_path):
     files, image = (
-        ModelFiles(*(shared(f"models/{name}/{name}.{it}") for it in ("param", "bin"))),
+        ModelFiles(*(shared(f"models/{name}/{name}.{suffix}") for suffix in ("param", "bin"))),
         random_image((3, 480, 480)),
     )
     outputs, pair = load_graph(*files).outputs, convert(files, tmp_path, fp16=True)

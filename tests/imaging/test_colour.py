@@ -51,7 +51,10 @@ def test_row_padding_never_reaches_the_picture():
     planes, layout = frame_from_av(decoded).planes, FrameFormat("yuv420p", 704, 576)
 
     def picture(stride):
-        padded = [np.pad(it, ((0, 0), (0, it.shape[1] * (stride - 704) // 704)), constant_values=255) for it in planes]
+        padded = [
+            np.pad(plane, ((0, 0), (0, plane.shape[1] * (stride - 704) // 704)), constant_values=255)
+            for plane in planes
+        ]
         return Scaler().scale(frame_from_buffer(layout, np.concatenate(padded, axis=None), stride), (416, 416))
 
     np.testing.assert_array_equal(picture(768), picture(704))

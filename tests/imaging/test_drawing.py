@@ -13,7 +13,7 @@ def tagged(text):
 def test_letters_beyond_ascii_are_told_apart():
     if not drawing._wider_font(14):
         pytest.skip("needs the font DejaVu Sans")
-    assert len({tagged(it) for it in ("Tur", "Tür", "Tör", "Tжr")}) == 4
+    assert len({tagged(label) for label in ("Tur", "Tür", "Tör", "Tжr")}) == 4
 
 
 def test_without_a_font_for_them_accents_are_dropped(monkeypatch):

@@ -140,7 +140,7 @@ def test_decoded_frames_are_freed_without_the_collector(tmp_path):
     gc.disable()
     try:
         assert sum(1 for _ in read_video(path)) == 40
-        assert sum(type(it) is av.VideoFrame for it in gc.get_objects()) < 5
+        assert sum(type(value) is av.VideoFrame for value in gc.get_objects()) < 5
     finally:
         gc.enable()
 

@@ -21,7 +21,9 @@ masks = st.builds(
 @given(shapes, seeds)
 def test_blur(shape, seed):
     planes = np.random.default_rng(seed).choice(np.array([-512, 0, 7, 1020], np.int16), (3, *shape))
-    expected = [cv2.GaussianBlur(it.astype(np.float32), (3, 3), 0, borderType=cv2.BORDER_REPLICATE) for it in planes]
+    expected = [
+        cv2.GaussianBlur(plane.astype(np.float32), (3, 3), 0, borderType=cv2.BORDER_REPLICATE) for plane in planes
+    ]
     assert np.array_equal(blur(planes) / BLUR_GAIN, expected)
 
 
@@ -46,7 +48,7 @@ def test_polygons(seed):
     polygons = np.random.default_rng(seed).random((2, 5, 2), np.float32)
     expected = [
         [
-            any(cv2.pointPolygonTest(it, ((x + 0.5) / 23, (y + 0.5) / 17), False) > 0 for it in polygons)
+            any(cv2.pointPolygonTest(polygon, ((x + 0.5) / 23, (y + 0.5) / 17), False) > 0 for polygon in polygons)
             for x in range(23)
         ]
         for y in range(17)

@@ -46,7 +46,7 @@ def test_a_crop_is_that_part_of_the_picture(pixels, size, left, top, width, heig
     for orientation in ORIENTATIONS:
         layout = FrameFormat(pixels, *size, "bt601", True, *orientation)
         random = np.random.default_rng(0)
-        frame = Frame(layout, tuple(random.integers(256, size=it, dtype=np.uint8) for it in layout.plane_shapes))
+        frame = Frame(layout, tuple(random.integers(256, size=shape, dtype=np.uint8) for shape in layout.plane_shapes))
         part, (x0, y0, x1, y1) = crop_frame(frame, (left, top, left + width, top + height))
         assert (x1 - x0, y1 - y0) == part.format.upright_size == (width, height)
         assert max(abs(x0 - left), abs(y0 - top)) <= 1
@@ -73,7 +73,7 @@ def test_a_thumbnail_agrees_with_the_scaler(pixels):
         if others and not is_yuv(pixels):
             expected = [others[0], (others[1] - others[0]) / 2, (grey - others[0]) / 2]
         else:
-            expected = [grey, *(it - 128 for it in others)]
+            expected = [grey, *(chroma - 128 for chroma in others)]
         assert np.abs(found - expected).max() <= 3
 
 
@@ -81,7 +81,7 @@ def test_a_thumbnail_agrees_with_the_scaler(pixels):
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (3, 3), (8192, 1), (3, 8192), (8192, 3), (641, 479), (8192, 8192)])
 def test_a_thumbnail_is_small_and_never_empty(pixels, size):
     layout = FrameFormat(pixels, *size)
-    planes = thumbnail(Frame(layout, tuple(np.broadcast_to(np.uint8(128), it) for it in layout.plane_shapes)))
+    planes = thumbnail(Frame(layout, tuple(np.broadcast_to(np.uint8(128), shape) for shape in layout.plane_shapes)))
     assert 0 < planes[0].size <= MAX_CELLS
     assert (planes[0] == 128 * THUMBNAIL_GAIN).all()
     assert not planes[1:].any()

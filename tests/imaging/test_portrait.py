@@ -40,8 +40,8 @@ def test_a_thinned_copy_shows_the_same_in_every_orientation(pixels):
         for mirrored in (False, True):
             frame = Frame(replace(stored.format, quarter_turns=turns, mirrored=mirrored), stored.planes)
             copy = copy_frame(frame, 80)
-            assert sum(it.nbytes for it in copy.planes) < sum(it.nbytes for it in frame.planes) / 8
-            assert [it.shape for it in copy.planes] == copy.format.plane_shapes
+            assert sum(plane.nbytes for plane in copy.planes) < sum(plane.nbytes for plane in frame.planes) / 8
+            assert [plane.shape for plane in copy.planes] == copy.format.plane_shapes
             image = to_image(copy, 80)
             assert image.size == ((60, 80) if turns % 2 else (80, 60))
             assert difference(image, frame).mean() < 2, (turns, mirrored)

@@ -36,10 +36,10 @@ def waves(size, across, down, height):
 @pytest.mark.parametrize(("size", "matrix"), list(zip(SIZES, RED_AND_BLUE_WEIGHTS, strict=True)))
 def test_colours_are_the_matrixs_everywhere(pixels, size, matrix, full_range):
     shapes = (31, 17, 110), (23, 13, 90), (11, 29, 90)
-    planes = [waves(side, *it) for side, it in zip([(1920, 1080), (960, 540), (960, 540)], shapes, strict=True)]
+    planes = [waves(side, *shape) for side, shape in zip([(1920, 1080), (960, 540), (960, 540)], shapes, strict=True)]
     picture = Scaler().scale(frame_of(pixels, *planes, matrix=matrix, full_range=full_range), size)
 
-    y, u, v = (waves(size, *it) - zero for it, zero in zip(shapes, (0, 128, 128), strict=True))
+    y, u, v = (waves(size, *shape) - zero for shape, zero in zip(shapes, (0, 128, 128), strict=True))
     if not full_range:
         y, u, v = (y - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
     of_red, of_blue = RED_AND_BLUE_WEIGHTS[matrix]

@@ -52,9 +52,9 @@ def test_only_a_plane_that_ends_near_its_buffers_end_is_copied(pixels, allocate,
 @pytest.mark.parametrize(
     "view",
     [
-        pytest.param(lambda it: it[::-1], id="bottom-up"),
-        pytest.param(lambda it: it[:, ::-1], id="mirrored"),
-        pytest.param(lambda it: np.broadcast_to(it, it.shape), id="read-only"),
+        pytest.param(lambda plane: plane[::-1], id="bottom-up"),
+        pytest.param(lambda plane: plane[:, ::-1], id="mirrored"),
+        pytest.param(lambda plane: np.broadcast_to(plane, plane.shape), id="read-only"),
     ],
 )
 def test_planes_that_cannot_be_wrapped_are_copied(view):

@@ -31,7 +31,9 @@ def test_ncnn_runs_a_converted_model_as_opencv_runs_the_original(darknet, tmp_pa
 
 
 def test_ncnns_own_output_layer_finds_the_person_in_a_converted_model(tmp_path):
-    source = ModelFiles(*(shared(f"models/yolo-fastest-1.1/yolo-fastest-1.1.{it}") for it in ("cfg", "weights")))
+    source = ModelFiles(
+        *(shared(f"models/yolo-fastest-1.1/yolo-fastest-1.1.{suffix}") for suffix in ("cfg", "weights"))
+    )
     pair, rgb = convert(source, tmp_path), read_picture(shared("samples/camera.png"))
     rows = run_ncnn(*pair, (rgb.transpose(2, 0, 1) / 255).astype(np.float32), ["output"])["output"]
     best = sightd.Detector(pair.graph, size=(512, 512)).detect(rgb)[0]
@@ -57,7 +59,9 @@ def test_like_gives_the_headline_graph_darknets_weights(tmp_path):
 
 def test_like_reproduces_the_makers_own_conversion(tmp_path):
     stem = shared("models/yolo-fastest-1.1") / "yolo-fastest-1.1"
-    cfg, weights, param, published = (stem.with_name(f"{stem.name}.{it}") for it in ("cfg", "weights", "param", "bin"))
+    cfg, weights, param, published = (
+        stem.with_name(f"{stem.name}.{suffix}") for suffix in ("cfg", "weights", "param", "bin")
+    )
     ours, image = convert(ModelFiles(cfg, weights), tmp_path, like=param, fp16=True), abs(random_image((3, 320, 320)))
     assert ours.weights.stat().st_size == published.stat().st_size
     assert_close(load_in_fp32(*ours).run(image), load_in_fp32(param, published).run(image), 1e-2)

@@ -15,7 +15,7 @@ from tests.support.toy import cell_box, scene
 
 
 def found(detector, rgb):
-    return [(it.label, pytest.approx(list(it.box))) for it in detector.detect(rgb)]
+    return [(detection.label, pytest.approx(list(detection.box))) for detection in detector.detect(rgb)]
 
 
 def with_card(card, text):

@@ -134,7 +134,9 @@ def test_yolov6_has_the_head_of_yolox_but_not_its_pictures():
 
 
 def test_the_scale_x_y_that_darknet2ncnn_folds_away_is_recovered():
-    converted, original = (resolve_card(shared(f"graphs/yolov4-tiny.{it}")).head_options for it in ("param", "cfg"))
+    converted, original = (
+        resolve_card(shared(f"graphs/yolov4-tiny.{suffix}")).head_options for suffix in ("param", "cfg")
+    )
     assert converted == original
     assert (converted.scale_x_y, converted.anchors[0][:2]) == ((1.05,), (81, 82))
 
@@ -185,7 +187,7 @@ def test_a_draft_keeps_odd_labels_and_the_size_asked_for(toy_model, tmp_path, ca
     (tmp_path / "draft.yaml").write_text(draft(capsys, toy_model.with_suffix(".param"), "--size", "256x128"))
     detector = sightd.Detector(tmp_path / "draft.yaml")
     assert detector.labels == labels
-    assert [it.box for it in detector.detect(scene())] == [(64, 64, 96, 96), (96, 64, 128, 96)]
+    assert [detection.box for detection in detector.detect(scene())] == [(64, 64, 96, 96), (96, 64, 128, 96)]
 
 
 def test_an_ssds_labels_may_start_with_the_background(tmp_path):

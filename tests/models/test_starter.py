@@ -42,7 +42,10 @@ def test_ncnn_loads_the_same_files_and_agrees(size, backend):
 
 def test_people_are_people_and_the_cat_is_not():
     detector = sightd.Detector()
-    seen = {path.stem: [it.label for it in detector.detect(read_picture(path))] for path in SAMPLES.glob("*.jpg")}
+    seen = {
+        path.stem: [detection.label for detection in detector.detect(read_picture(path))]
+        for path in SAMPLES.glob("*.jpg")
+    }
     assert (seen["astronaut"][0], seen["camera"][0]) == ("person", "person")
     assert set(seen["chelsea"]) == {"animal"}
 

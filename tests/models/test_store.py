@@ -43,7 +43,10 @@ class Mirrors:
     def entry(self, *manners, converted=False):
         graph, weights = (
             RemoteFile(
-                name, len(data), hashlib.sha256(data).hexdigest(), tuple(f"{self.url}/{it}/{name}" for it in manners)
+                name,
+                len(data),
+                hashlib.sha256(data).hexdigest(),
+                tuple(f"{self.url}/{manner}/{name}" for manner in manners),
             )
             for name, data in self.files.items()
         )
@@ -136,8 +139,8 @@ def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monk
 def test_the_pins_are_those_of_the_real_files(shared_models):
     files = {
         remote: shared_models / name / remote.name
-        for name, it in CATALOGUE.items()
-        for remote in (it.graph, it.weights)
+        for name, entry in CATALOGUE.items()
+        for remote in (entry.graph, entry.weights)
     }
     assert [path.name for remote, path in files.items() if not (path.exists() and is_copy_of(path, remote))] == [
         "yolov3.weights"

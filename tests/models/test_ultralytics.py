@@ -83,14 +83,14 @@ def rewrite(folder, old, new):
 @pytest.mark.parametrize("within", ["", "/", "/model.ncnn.param", "/metadata.yaml"])
 def test_an_export_needs_no_card_and_no_guess(export, within, caplog):
     detector = sightd.Detector(f"{export}{within}")
-    assert [(it.label, it.box) for it in detector.detect(picture())] == [("red", (48, 0, 64, 64))]
+    assert [(detection.label, detection.box) for detection in detector.detect(picture())] == [("red", (48, 0, 64, 64))]
     assert (detector.labels, caplog.text) == (("red", "no"), "")
 
 
 def test_an_export_is_a_model_on_the_command_line_and_in_a_configuration(export, tmp_path, capsys):
     Image.fromarray(picture()).save(tmp_path / "red.png")
     assert main(["detect", str(tmp_path / "red.png"), "--model", str(export), "--json"]) == 0
-    assert [it["box"] for it in json.loads(capsys.readouterr().out)["detections"]] == [[48, 0, 64, 64]]
+    assert [detection["box"] for detection in json.loads(capsys.readouterr().out)["detections"]] == [[48, 0, 64, 64]]
     assert main(["bench", str(export / "model.ncnn.param"), "--runs", "1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["size"] == [96, 32]
 

@@ -31,11 +31,19 @@ INTEGRATED = Unit(60e9, 6e9, 3e9, 20e-6, 130, 8, 8, 37, 19, 50)
 
 def bytes_of(job: Job, variant: Variant) -> tuple[int, int]:
     """Of its weights, and of what lies between its launches."""
-    it = Product.of(job, variant.winograd)
-    weights = it.batches * it.taps * 4 * it.column_quads * (1 if job.is_depthwise else 4 * it.channel_quads)
+    product = Product.of(job, variant.winograd)
+    weights = (
+        product.batches
+        * product.taps
+        * 4
+        * product.column_quads
+        * (1 if job.is_depthwise else 4 * product.channel_quads)
+    )
     if variant.winograd:
-        return weights * job.value_bytes, it.batches * it.rows * (it.channels + it.columns) * job.value_bytes
-    shares = it.batches * it.rows * it.column_quads * variant.splits if variant.splits > 1 else 0
+        return weights * job.value_bytes, product.batches * product.rows * (
+            product.channels + product.columns
+        ) * job.value_bytes
+    shares = product.batches * product.rows * product.column_quads * variant.splits if variant.splits > 1 else 0
     return weights * job.value_bytes, 16 * shares
 
 
@@ -49,7 +57,7 @@ def estimated_seconds(job: Job, variant: Variant, device: Device) -> float:
     items = math.ceil(groups * product.batches * variant.splits / device.compute_units) * variant.group_items
     computing = math.hypot(items, unit.waiting_items) * _item_cost(job, variant, product, unit) / unit.multiplications
 
-    weights, between = (it / device.compute_units for it in bytes_of(job, variant))
+    weights, between = (size / device.compute_units for size in bytes_of(job, variant))
     launches = 3 if variant.winograd else 1 + (variant.splits > 1)
     return (
         math.hypot(computing, weights / unit.weight_bytes)

@@ -30,19 +30,20 @@ class KernelBench:
     def __init__(self, context: Context, job: Job, most_bytes: float) -> None:
         self._context, self._stopwatch = context, Stopwatch(context)
         # Buffers of their own, since in a graph two of these may be parts of one.
-        source, output, *residual = (_apart(it) for it in (job.source, job.output, job.residual) if it)
+        source, output, *residual = (_apart(view) for view in (job.source, job.output, job.residual) if view)
         random = np.random.default_rng(0)
         self._job = job = Job(_seeded(job.op, random), source, output, *residual)
         values = {
-            it: _array(it.buffer, random.random(it.buffer.length, np.float32) - 0.5) for it in (source, *residual)
+            view: _array(view.buffer, random.random(view.buffer.length, np.float32) - 0.5)
+            for view in (source, *residual)
         }
-        inputs = (_seen_through(*it).astype(np.float32) for it in values.items())
+        inputs = (_seen_through(*pair).astype(np.float32) for pair in values.items())
         # Channel-last like the results, which makes comparing them several times faster.
         self._expected = np.ascontiguousarray(_reference(job.op, output, *inputs).transpose(CHANNEL_LAST))
         self._most_error = _TOLERANCES[job.value_bytes] * np.linalg.norm(self._expected)
 
         self._places: dict[Buffer, Place] = {
-            it.buffer: (context.allocate(it.buffer.bytes), 0) for it in (*values, output)
+            view.buffer: (context.allocate(view.buffer.bytes), 0) for view in (*values, output)
         }
         for view, array in values.items():
             cl.enqueue_copy(self._stopwatch.queue, self._places[view.buffer][0], array)
@@ -60,12 +61,17 @@ class KernelBench:
         # They stay uploaded for the next variant, unless that packs them in another way.
         if variant.winograd not in self._weights:
             self._weights.clear()
-            constants = (it.buffer.values for launch in launches for it in launch.operands if it)
-            self._weights[variant.winograd] = [self._context.upload(it) for it in constants if it]
+            constants = (operand.buffer.values for launch in launches for operand in launch.operands if operand)
+            self._weights[variant.winograd] = [self._context.upload(constant) for constant in constants if constant]
 
         queue, output = self._stopwatch.queue, self._job.output
-        between = {it.buffer for launch in launches for it in launch.operands if it and not it.buffer.values}
-        places = {it: (self._context.allocate(it.bytes), 0) for it in between - set(self._places)}
+        between = {
+            operand.buffer
+            for launch in launches
+            for operand in launch.operands
+            if operand and not operand.buffer.values
+        }
+        places = {buffer: (self._context.allocate(buffer.bytes), 0) for buffer in between - set(self._places)}
         binder = Binder(self._context, places | self._places)
         calls = binder.bind(launches)
 

@@ -64,9 +64,9 @@ def select(
             return selection
         smaller |= {job: next(ladder, None) for job, ladder in ladders.items() if job not in smaller}
         prices = {
-            job: (it.seconds - chosen[job].seconds) / (chosen[job].bytes - it.bytes)
-            for job, it in smaller.items()
-            if it
+            job: (other.seconds - chosen[job].seconds) / (chosen[job].bytes - other.bytes)
+            for job, other in smaller.items()
+            if other
         }
         if not prices:
             _check_room(footprint, device, limit, is_setting=limit == (megabytes or 0) * MEGABYTE)
@@ -78,9 +78,9 @@ def select(
 def _ladder(job: Job, device: Device, timings: Timings, runs: Callable[[Launch], bool]) -> Iterator[_Option]:
     """The fastest variant, and then each time the fastest of those that are smaller."""
     measured = sorted((seconds, variant) for variant, seconds in timings.items() if seconds < math.inf)
-    usual = [it for it in variants_for(job, device, usual=True) if it not in timings]
+    usual = [variant for variant in variants_for(job, device, usual=True) if variant not in timings]
     least = math.inf
-    for seconds, variant in (*measured, *((estimated_seconds(job, it, device), it) for it in usual)):
+    for seconds, variant in (*measured, *((estimated_seconds(job, variant, device), variant) for variant in usual)):
         if (size := sum(bytes_of(job, variant))) < least and all(map(runs, launches_for(job, variant))):
             least = size
             yield _Option(variant, seconds, size)

@@ -91,13 +91,17 @@ class Tuner:
     def _untried(self, job: Job) -> list[Variant]:
         """Of the first round that has any."""
         timings = self.timings_of(job)
-        room = self._most_bytes - sum(it.buffer.bytes for it in (job.source, job.output))
+        room = self._most_bytes - sum(view.buffer.bytes for view in (job.source, job.output))
 
         def fitting(*, usual: bool) -> list[Variant]:
-            return [it for it in variants_for(job, self._device, usual=usual) if sum(bytes_of(job, it)) <= room]
+            return [
+                variant
+                for variant in variants_for(job, self._device, usual=usual)
+                if sum(bytes_of(job, variant)) <= room
+            ]
 
         for variants in _rounds(fitting(usual=True)[:1], fitting(usual=False), timings):
-            if untried := [it for it in dict.fromkeys(variants) if it not in timings]:
+            if untried := [variant for variant in dict.fromkeys(variants) if variant not in timings]:
                 return untried
         return []
 
@@ -109,15 +113,21 @@ def _rounds(usual: list[Variant], ranked: list[Variant], timings: Mapping[Varian
         kinds[variant.winograd, variant.kernel].append(variant)
 
     # The untuned choice comes first, so that a tuning that is cut short never loses to it.
-    yield (tried := usual + [it for kind in sorted(kinds) for it in kinds[kind][:_FIRST_OF_EACH_KIND]])
+    yield (tried := usual + [variant for kind in sorted(kinds) for variant in kinds[kind][:_FIRST_OF_EACH_KIND]])
 
     def fastest() -> list[Variant]:
-        return sorted((it for it in dict.fromkeys(tried) if timings[it] < math.inf), key=timings.__getitem__)
+        return sorted(
+            (variant for variant in dict.fromkeys(tried) if timings[variant] < math.inf), key=timings.__getitem__
+        )
 
-    promising = {(it.winograd, it.kernel) for it in fastest() if timings[it] <= _PROMISING * timings[fastest()[0]]}
-    yield (tried := tried + [it for kind in sorted(promising) for it in kinds[kind][:_MAX_OF_EACH_KIND]])
-    yield (tried := tried + [it for best in fastest()[:1] for it in neighbours_of(best)])
-    yield [it._replace(specialised=True) for it in fastest()[:_FINALISTS]]
+    promising = {
+        (variant.winograd, variant.kernel)
+        for variant in fastest()
+        if timings[variant] <= _PROMISING * timings[fastest()[0]]
+    }
+    yield (tried := tried + [variant for kind in sorted(promising) for variant in kinds[kind][:_MAX_OF_EACH_KIND]])
+    yield (tried := tried + [variant for best in fastest()[:1] for variant in neighbours_of(best)])
+    yield [variant._replace(specialised=True) for variant in fastest()[:_FINALISTS]]
 
 
 def _entry(job: Job) -> str:

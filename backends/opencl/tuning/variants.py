@@ -48,11 +48,11 @@ _GROUPS = ((4, 8), (4, 16), (8, 16), (16, 8), (32, 4), (16, 16), (64, 4))
 
 def variants_for(job: Job, device: Device, *, usual: bool = False) -> list[Variant]:
     """The likely fastest first."""
-    tiles = [it for it in (USUAL_TILES if usual else USUAL_TILES + OTHER_TILES) if _fits(it, job, device)]
+    tiles = [tile for tile in (USUAL_TILES if usual else USUAL_TILES + OTHER_TILES) if _fits(tile, job, device)]
     if usual and not device.has_fast_local:
-        tiles = [it for it in tiles if it.kernel != "gemm_local"]
+        tiles = [tile for tile in tiles if tile.kernel != "gemm_local"]
     found = [variant for tile in tiles for variant in _methods(tile, job, device)]
-    return sorted(found, key=lambda it: estimated_seconds(job, it, device))
+    return sorted(found, key=lambda variant: estimated_seconds(job, variant, device))
 
 
 def neighbours_of(variant: Variant) -> Iterator[Variant]:

@@ -23,15 +23,16 @@ _FIRMWARE_FLAGS = (
 def board_health() -> dict[str, Any]:
     zones, cpus = list(_zones()), list(_cpus())
     warnings = [
-        f"{it['name']} is at {it['celsius']:.0f} C, and its limit is {it['limit_celsius']:.0f} C; {_COOL}"
-        for it in zones
-        if it["celsius"] >= it["limit_celsius"] - _MARGIN
+        f"{zone['name']} is at {zone['celsius']:.0f} C, and its limit is {zone['limit_celsius']:.0f} C; {_COOL}"
+        for zone in zones
+        if zone["celsius"] >= zone["limit_celsius"] - _MARGIN
     ]
     warnings += [
-        f"CPU {it['cpus']} may run at only {it['allowed_mhz']} of {it['top_mhz']} MHz; heat or a setting holds it back"
-        for it in cpus
+        f"CPU {cpu['cpus']} may run at only {cpu['allowed_mhz']} of {cpu['top_mhz']} MHz; "
+        "heat or a setting holds it back"
+        for cpu in cpus
         # Some drivers count a boost that is switched off, or a step that the chip's grade lacks.
-        if it["allowed_mhz"] < 0.9 * it["top_mhz"]
+        if cpu["allowed_mhz"] < 0.9 * cpu["top_mhz"]
     ]
     warnings += [*_cooling_warnings(), *_firmware_warnings()]
     return {"section": "board", "ok": True, "zones": zones, "cpus": cpus, "warnings": warnings}

@@ -90,6 +90,6 @@ def _deadline(camera: Camera) -> float:
 def _rate(frames: list[Captured]) -> float | None:
     """Without the first third of the time, in which a stream catches up on what its server had buffered."""
     start, last = frames[0].monotonic_time, frames[-1]
-    first = [it for it in frames if it.monotonic_time <= start + (last.monotonic_time - start) / 3][-1]
+    first = [frame for frame in frames if frame.monotonic_time <= start + (last.monotonic_time - start) / 3][-1]
     seconds = last.monotonic_time - first.monotonic_time
     return round((last.index - first.index) / seconds, 2) if seconds else None

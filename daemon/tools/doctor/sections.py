@@ -49,7 +49,7 @@ async def _cameras(examiner: Examiner) -> Section:
         (found, problems), failure = await examiner.ask(survey_cameras), None
     except SightdError as error:
         found, problems, failure = [], [], f"listing the cameras failed: {error}"
-    cameras = [{"source": it.address, "description": it.description} for it in found]
+    cameras = [{"source": camera.address, "description": camera.description} for camera in found]
     return {"section": "cameras", "ok": failure is None, "failure": failure, "cameras": cameras, "warnings": problems}
 
 
@@ -121,7 +121,7 @@ async def _backends(examiner: Examiner, devices: list[Device]) -> Section:
         if checks[-1]["result"] == "passed":
             in_halves = await _check(examiner, name, device, "fp16")
             checks += [in_halves] if in_halves["result"] != "unavailable" else []
-    return {"section": "backends", "ok": all(it["result"] != "failed" for it in checks), "checks": checks}
+    return {"section": "backends", "ok": all(check["result"] != "failed" for check in checks), "checks": checks}
 
 
 async def _check(examiner: Examiner, name: str, device: int | None, precision: Precision) -> dict[str, Any]:

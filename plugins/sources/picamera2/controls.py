@@ -28,7 +28,9 @@ def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]
     controls = {}
     for name, value in written.items():
         try:
-            controls[name] = _read(name, [str(it) for it in (value if isinstance(value, tuple) else [value])], camera)
+            controls[name] = _read(
+                name, [str(part) for part in (value if isinstance(value, tuple) else [value])], camera
+            )
         except ValueError as problem:
             raise SourceError(f"the control {excerpt(name)}: {problem}") from None
     return controls
@@ -44,7 +46,9 @@ def _read(name: str, words: list[str], camera: Any) -> Any:
     limits = {known: (low, high) for known, (low, high, _) in camera.camera_controls.items()}
     if "FrameDurationLimits" in limits:
         # picamera2's own, which it turns into the other.
-        shortest, longest = (max(1, it[0] if isinstance(it, tuple) else it) for it in limits["FrameDurationLimits"])
+        shortest, longest = (
+            max(1, limit[0] if isinstance(limit, tuple) else limit) for limit in limits["FrameDurationLimits"]
+        )
         limits["FrameRate"] = 1e6 / longest, 1e6 / shortest
     if name not in limits:
         raise ValueError(f"this camera does not have it; {_suggest_name(name, list(limits))}")
@@ -108,6 +112,6 @@ def _check_length(words: list[str], length: int) -> None:
 
 def _suggest_name(name: str, known: list[str]) -> str:
     """`suggest` compares in lower case."""
-    advice = suggest(name, [it.lower() for it in known])
-    nearest = next((it for it in known if f'"{it.lower()}"' in advice), None)
+    advice = suggest(name, [option.lower() for option in known])
+    nearest = next((option for option in known if f'"{option.lower()}"' in advice), None)
     return f'did you mean "{nearest}"?' if nearest else f"it has {', '.join(sorted(known)) or 'none'}"

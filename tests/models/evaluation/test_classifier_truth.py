@@ -69,5 +69,5 @@ def test_a_classifier_is_held_to_its_record(classify, tmp_path):
     best["score"], second["score"] = second["score"], best["score"]
     path.write_text(json.dumps(record))
     status, report, _ = classify(truth, "--expect", path, "--json")
-    assert (status, report["top1"], [it["picture"] for it in report["differing"]]) == (1, 1, ["2.png"])
+    assert (status, report["top1"], [row["picture"] for row in report["differing"]]) == (1, 1, ["2.png"])
     assert "blue (class 2)" in report["differing"][0]["differences"][0]

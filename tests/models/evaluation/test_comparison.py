@@ -39,7 +39,7 @@ def test_noise_within_the_tolerance_never_alarms_though_it_changes_which_boxes_s
         boxes = before.boxes + draw.uniform(-0.3, 0.3, before.boxes.shape)
         after = Candidates(boxes, before.scores + draw.uniform(-0.009, 0.009, len(boxes)), before.class_ids)
         assert differences(results(before), after) == [], seed
-        flips += sorted(it.label for it in results(before)) != sorted(it.label for it in results(after))
+        flips += sorted(result.label for result in results(before)) != sorted(result.label for result in results(after))
     assert flips > 20
 
 
@@ -49,7 +49,9 @@ def test_a_change_to_any_one_sure_box_alarms(change):
         draw = np.random.default_rng(seed)
         before = crowd(draw, 120)
         recorded = results(before)
-        at = before.scores.tolist().index(draw.choice([it.score for it in recorded if it.score > 0.3]))
+        at = before.scores.tolist().index(
+            draw.choice([detection.score for detection in recorded if detection.score > 0.3])
+        )
         after = Candidates(before.boxes.copy(), before.scores.copy(), before.class_ids.copy())
         after.scores[at] += {"score": draw.choice([-0.02, 0.02]), "gone": -1}.get(change, 0)
         after.boxes[at, draw.integers(4)] += 2 * (change == "edge")
@@ -71,7 +73,7 @@ def test_a_weak_box_may_change_its_class_or_be_cut_off_but_not_with_no_tolerance
 def test_a_classifiers_near_ties_may_swap_and_its_clear_results_may_not():
     def ranking(*scores):
         found = [Detection(f"c{at}", at, score, (0, 0, 9, 9)) for at, score in enumerate(scores)]
-        return sorted(found, key=lambda it: -it.score)[:5]
+        return sorted(found, key=lambda detection: -detection.score)[:5]
 
     def compare(*scores):
         recorded = ranking(0.301, 0.3, 0.15, 0.1, 0.051, 0.05)

@@ -25,13 +25,18 @@ from tests.support.needs import native, shared
 
 def plain_pycocotools(dataset, found):
     """mAP@0.5 and mAP@0.5:0.95, the usual way. `found` holds each image's detections."""
-    truth, ids = COCO(), {it["name"]: it["id"] for it in dataset["categories"]}
+    truth, ids = COCO(), {category["name"]: category["id"] for category in dataset["categories"]}
     truth.dataset = {"info": {}, **dataset}
     truth.createIndex()
     results = [
-        {"image_id": image["id"], "category_id": ids[it.label], "bbox": as_bbox(it.box), "score": it.score}
+        {
+            "image_id": image["id"],
+            "category_id": ids[detection.label],
+            "bbox": as_bbox(detection.box),
+            "score": detection.score,
+        }
         for image, detections in zip(dataset["images"], found, strict=True)
-        for it in detections
+        for detection in detections
     ]
     scoring = COCOeval(truth, truth.loadRes(results), "bbox")
     scoring.evaluate()
@@ -54,11 +59,15 @@ def test_random_boxes_score_as_in_plain_pycocotools(seed):
 
     truth = [[TrueBox(draw.choice(names), box(), draw.random() < 0.2) for _ in range(n % 5)] for n in range(10)]
     found = [
-        [sightd.Detection(it.category, 0, draw.random(), box(it.box)) for it in boxes for _ in range(draw.randrange(3))]
+        [
+            sightd.Detection(truth_box.category, 0, draw.random(), box(truth_box.box))
+            for truth_box in boxes
+            for _ in range(draw.randrange(3))
+        ]
         + [sightd.Detection(draw.choice(names), 0, draw.random(), box())]
         for boxes in truth
     ]
-    listed = [(number, it) for number, boxes in enumerate(truth) for it in boxes]
+    listed = [(number, box) for number, boxes in enumerate(truth) for box in boxes]
     dataset = {
         "images": [{"id": number} for number in range(10)],
         "categories": [{"id": ord(name), "name": name} for name in names],
@@ -68,7 +77,9 @@ def test_random_boxes_score_as_in_plain_pycocotools(seed):
         ],
     }
     scores = score_boxes(truth, found, {name: name for name in names}).values()
-    assert np.mean([(it.ap50, it.ap) for it in scores], axis=0) == pytest.approx(plain_pycocotools(dataset, found))
+    assert np.mean([(score.ap50, score.ap) for score in scores], axis=0) == pytest.approx(
+        plain_pycocotools(dataset, found)
+    )
 
 
 @pytest.mark.rig
@@ -104,7 +115,7 @@ def test_a_model_that_finds_nothing_scores_zero(squares, sightd_eval):
 def test_what_is_found_in_a_picture_with_no_boxes_counts_against_the_model(squares, sightd_eval):
     del squares.coco["annotations"][0]
     _, report, _ = sightd_eval(*squares.saved(), "--json")
-    assert [it["ap50"] for it in report["classes"]] == pytest.approx([0.5, 1, 1])
+    assert [row["ap50"] for row in report["classes"]] == pytest.approx([0.5, 1, 1])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -18,7 +18,7 @@ def record(squares, sightd_eval, tmp_path):
 
 
 def differing(report):
-    return {it["picture"]: " ".join(it["differences"]) for it in report["differing"]}
+    return {row["picture"]: " ".join(row["differences"]) for row in report["differing"]}
 
 
 def test_a_record_has_the_documented_form(record):

@@ -50,10 +50,10 @@ def darknet(spot, class_id, reach=1.0, squared=False, squashed=False):
     x, y, w, h = spot.t
     centre = [(at + sigmoid(t) * reach - (reach - 1) / 2) * spot.stride for at, t in ((spot.column, x), (spot.row, y))]
     sides = [
-        ((2 * sigmoid(t)) ** 2 if squared else math.exp(t)) * it for t, it in zip((w, h), spot.anchor, strict=True)
+        ((2 * sigmoid(t)) ** 2 if squared else math.exp(t)) * side for t, side in zip((w, h), spot.anchor, strict=True)
     ]
     row = [*spot.t, logit(0.9), *classes_of(class_id, logit(0.8), OFF)]
-    return [sigmoid(it) for it in row] if squashed else row, around(*centre, *sides), 0.72
+    return [sigmoid(value) for value in row] if squashed else row, around(*centre, *sides), 0.72
 
 
 def yolov5(spot, class_id, squashed=False):
@@ -62,7 +62,7 @@ def yolov5(spot, class_id, squashed=False):
 
 def yolox(spot, class_id):
     x, y, w, h = spot.t
-    box = [it * spot.stride for it in (spot.column + x, spot.row + y, math.exp(w), math.exp(h))]
+    box = [value * spot.stride for value in (spot.column + x, spot.row + y, math.exp(w), math.exp(h))]
     return [*spot.t, 0.9, *classes_of(class_id, 0.8, 0)], around(*box), 0.72
 
 
@@ -79,7 +79,7 @@ def binned(spot, bins, offset):
         logits += [{whole: math.log(1 - part) + 5, whole + 1: math.log(part) + 5}.get(at, OFF) for at in range(bins)]
     x, y = spot.column + offset, spot.row + offset
     left, top, right, bottom = distances
-    return logits, [it * spot.stride for it in (x - left, y - top, x + right, y + bottom)]
+    return logits, [value * spot.stride for value in (x - left, y - top, x + right, y + bottom)]
 
 
 def yolov8(spot, class_id):
@@ -101,15 +101,15 @@ def fastestdet(spot, class_id):
 
 # Each takes an array of (anchors, rows, columns, fields) for each stride.
 def grids(levels):
-    return [it.transpose(0, 3, 1, 2).reshape(-1, *it.shape[1:3]) for it in levels]
+    return [level.transpose(0, 3, 1, 2).reshape(-1, *level.shape[1:3]) for level in levels]
 
 
 def lists(levels):
-    return [it.reshape(len(it), -1, it.shape[-1]) for it in levels]
+    return [level.reshape(len(level), -1, level.shape[-1]) for level in levels]
 
 
 def joined(levels):
-    return [np.concatenate([it.reshape(-1, it.shape[-1]) for it in levels])]
+    return [np.concatenate([level.reshape(-1, level.shape[-1]) for level in levels])]
 
 
 def fields_first(levels):
@@ -117,8 +117,8 @@ def fields_first(levels):
 
 
 def pairs(levels):
-    matrices = [it[0] for it in lists(levels)]
-    return [it[:, CLASSES:] for it in matrices] + [it[:, :CLASSES] for it in matrices]
+    matrices = [rows[0] for rows in lists(levels)]
+    return [matrix[:, CLASSES:] for matrix in matrices] + [matrix[:, :CLASSES] for matrix in matrices]
 
 
 @dataclass(frozen=True)
@@ -141,25 +141,25 @@ FORMS = {
     "yolov3": anchored("yolov3", darknet, grids),
     "yolov4": anchored(
         "yolov3",
-        lambda spot, it: darknet(spot, it, {8: 1.2, 16: 1.1, 32: 1.05}[spot.stride]),
+        lambda spot, row: darknet(spot, row, {8: 1.2, 16: 1.1, 32: 1.05}[spot.stride]),
         grids,
         scale_x_y=(1.05, 1.1, 1.2),
     ),
-    "yolov4-csp": anchored("yolov3", lambda *it: yolov5(*it, True), grids, 0, scale_x_y=(2,), new_coords=True),
+    "yolov4-csp": anchored("yolov3", lambda *args: yolov5(*args, True), grids, 0, scale_x_y=(2,), new_coords=True),
     "yolov5-grids": anchored("yolov5", yolov5, grids),
     "yolov5-lists": anchored("yolov5", yolov5, lists, anchors=YOLOV3_ANCHORS[::-1]),
-    "yolov5-rank-4": anchored("yolov5", lambda *it: yolov5(*it, True), list, 0, logits=False),
-    "yolov5-decoded": Form("yolov5", lambda *it: decoded(*it, [0.9]), joined, anchors=3),
+    "yolov5-rank-4": anchored("yolov5", lambda *args: yolov5(*args, True), list, 0, logits=False),
+    "yolov5-decoded": Form("yolov5", lambda *args: decoded(*args, [0.9]), joined, anchors=3),
     "yolov8-decoded": Form("yolov8", decoded, fields_first),
     "yolov8-raw": Form("yolov8", yolov8, joined, {"decoded": False}, OFF),
     "yolov8-raw-fields-first": Form("yolov8", yolov8, fields_first, {"decoded": False}, OFF),
     "yolov8-grids": Form("yolov8", yolov8, grids, {"decoded": False}, OFF),
     "yolox": Form("yolox", yolox, joined),
     "yolox-strides": Form("yolox", yolox, joined, {"strides": (32, 16)}, strides=(32, 16)),
-    "yolox-decoded": Form("yolox", lambda *it: decoded(*it, [0.9]), joined, {"decoded": True}),
+    "yolox-decoded": Form("yolox", lambda *args: decoded(*args, [0.9]), joined, {"decoded": True}),
     "nanodet-plus": Form("nanodet", nanodet, joined, strides=(*STRIDES, 64)),
-    "nanodet-plus-grids": Form("nanodet", lambda *it: nanodet(*it, 0, True), grids, {"logits": True}, OFF, (8, 64)),
-    "nanodet": Form("nanodet", lambda *it: nanodet(*it, 0.5), pairs),
+    "nanodet-plus-grids": Form("nanodet", lambda *args: nanodet(*args, 0, True), grids, {"logits": True}, OFF, (8, 64)),
+    "nanodet": Form("nanodet", lambda *args: nanodet(*args, 0.5), pairs),
     "fastestdet": Form("fastestdet", fastestdet, grids, strides=(16,)),
 }
 every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -168,9 +168,9 @@ every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def planted(form, seed, size=None):
     """The levels with one box in them, that box's row as a view, and what is to be found."""
     random = np.random.default_rng(seed)
-    size = size or tuple(32 * int(it) for it in random.choice(range(3, 10), 2, replace=False))
-    level, anchor, class_id = (int(random.integers(it)) for it in (len(form.strides), form.anchors, CLASSES))
-    shapes = [(form.anchors, math.ceil(size[1] / it), math.ceil(size[0] / it)) for it in form.strides]
+    size = size or tuple(32 * int(cells) for cells in random.choice(range(3, 10), 2, replace=False))
+    level, anchor, class_id = (int(random.integers(count)) for count in (len(form.strides), form.anchors, CLASSES))
+    shapes = [(form.anchors, math.ceil(size[1] / stride), math.ceil(size[0] / stride)) for stride in form.strides]
     row, column = (side - 1 if seed == 0 else int(random.integers(side)) for side in shapes[level][1:])
     sides = YOLOV3_ANCHORS[2 - level][2 * anchor :][:2]
     spot = Spot(column, row, form.strides[level], sides, size, random.uniform(-1, 1, 4).tolist())
@@ -330,6 +330,6 @@ def test_suppression_in_blocks_is_the_plain_greedy_one(count):
     boxes = np.hstack([corners, corners + random.uniform(30, 50, (count, 2))]).astype(np.float32)
     scores, classes, expected = random.random(count, np.float32), random.integers(0, 2, count), []
     for at in np.argsort(-scores):
-        if all(classes[it] != classes[at] or overlap(boxes[it], boxes[at]) <= 0.45 for it in expected):
+        if all(classes[kept] != classes[at] or overlap(boxes[kept], boxes[at]) <= 0.45 for kept in expected):
             expected.append(at)
     assert suppress(Candidates(boxes, scores, classes), np.arange(count), 0.45) == expected

@@ -37,7 +37,7 @@ def test_each_kind_of_silence_meets_the_deadline_and_is_retried(tmp_path, toy_mo
 
         reasons = dict.fromkeys(stalled, "no frame for") | {"audio": "holds no video"}
         for name, reason in reasons.items():
-            wait_for(lambda name=name, reason=reason: any(reason in it for it in lines_about(name, daemon)))
+            wait_for(lambda name=name, reason=reason: any(reason in line for line in lines_about(name, daemon)))
         wait_for(lambda: all(camera.greetings >= 2 for camera in stalled.values()))
         assert seen(daemon.expect("detections", camera="good")) == [("red", cell_box())]
         assert not lines_about("good", daemon)

@@ -20,8 +20,8 @@ from tests.support import fake_picamera2
 def yuv420(y, u, v):
     """704x576 with a stride of 768, and 255 in the padding."""
     planes = [
-        np.pad(np.full((576 // n, 704 // n), it), ((0, 0), (0, 64 // n)), constant_values=255)
-        for it, n in ((y, 1), (u, 2), (v, 2))
+        np.pad(np.full((576 // n, 704 // n), value), ((0, 0), (0, 64 // n)), constant_values=255)
+        for value, n in ((y, 1), (u, 2), (v, 2))
     ]
     return np.concatenate(planes, axis=None).astype(np.uint8).reshape(864, 768)
 
