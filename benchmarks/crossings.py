@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.harness.footage import default_pipeline, default_stage
 from benchmarks.harness.mot import Truth, read_truth
 from benchmarks.harness.report import describe_machine, print_heading, print_row
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.messages import Message
 from sightd.core.records import Box, DetectionResult, Frame, Size

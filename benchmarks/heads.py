@@ -5,7 +5,8 @@ import statistics
 import time
 from pathlib import Path
 
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.letterbox import place

@@ -18,7 +18,8 @@ from PIL import Image
 
 from benchmarks.harness.daemon import running
 from benchmarks.harness.report import describe_machine, print_heading, print_row
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.core.records import Size
 from sightd.graph.shapes import with_size
 from sightd.imaging.frames import frame_from_rgb

@@ -17,7 +17,8 @@ import numpy as np
 import sightd
 from benchmarks.harness.daemon import Daemon, looping, running
 from benchmarks.harness.report import print_heading, print_row
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.models.tools.inspection import open_model
 

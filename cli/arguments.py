@@ -64,7 +64,7 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def engine_options(arguments: argparse.Namespace) -> "CompileOptions":
-    from sightd.backends.registry import compile_options
+    from sightd.backends.options import compile_options
 
     return compile_options(
         arguments.threads,

@@ -20,7 +20,8 @@ def register(commands: Commands) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> int:
-    from sightd.models.tools.inspection import open_model, time_network
+    from sightd.models.tools.bench import time_network
+    from sightd.models.tools.inspection import open_model
 
     options = engine_options(arguments)
     subject = open_model(arguments.model, arguments.size)

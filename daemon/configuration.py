@@ -13,7 +13,8 @@ from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadErro
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.protocols import Output, Stage
-from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES, blame_source, find_source
+from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES
+from sightd.plugins.sources.address import blame_source, find_source
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from sightd.config.schema import Camera
 from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.ipc.channel import Channel, serve
-from sightd.plugins.registry import SOURCES, blame_source
+from sightd.plugins.registry import SOURCES
+from sightd.plugins.sources.address import blame_source
 
 
 def check_recordings(cameras: Iterable[Camera]) -> None:

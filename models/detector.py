@@ -5,8 +5,8 @@ import logging
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sightd.backends.options import compile_options
 from sightd.backends.protocols import Precision
-from sightd.backends.registry import compile_options
 from sightd.core.errors import SightdError
 from sightd.core.files import StrPath
 from sightd.core.records import Detection

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sightd.backends.options import compile_options
 from sightd.backends.protocols import CompileOptions, Precision, Profiled
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.registry import compile_graph
 from sightd.core.errors import ModelError, SightdError
 from sightd.core.files import StrPath, as_path
 from sightd.core.records import Floats, Size

@@ -46,10 +46,6 @@ def survey() -> Survey:
     return found
 
 
-def list_devices() -> list[Device]:
-    return survey().devices
-
-
 def choose_device(name: str | None) -> Device:
     """The device with this number or with this in its name. Without a name, the best GPU, else any other."""
     if name == NO_GPU:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.core.records import Bytes, Frame, FrameFormat
 from sightd.core.rules import CameraRules
 from sightd.imaging.scaler import Scaler

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.core.records import Box, Detection, Frame
 from sightd.imaging.video import read_video
 from sightd.models.cards.resolve import resolve_card

@@ -6,7 +6,8 @@ import time
 from dataclasses import replace
 
 from sightd.backends.opencl.discovery import NO_GPU
-from sightd.backends.registry import GPU_BACKEND, gpu_name
+from sightd.backends.options import gpu_name
+from sightd.backends.registry import GPU_BACKEND
 from sightd.backends.selection.auto_gpu import why_not_look
 from sightd.config.schema import EngineSettings
 

@@ -1,6 +1,6 @@
 """Loads the configured model. The supervisor does not import this, and so stays free of FFmpeg."""
 
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.config.schema import EngineSettings
 from sightd.models.cards.card import ModelCard
 from sightd.models.frame_detector import FrameDetector

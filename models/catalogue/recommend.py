@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.models.cards.resolve import STARTER
 from sightd.models.catalogue.cache import local_files
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.catalogue.ratings import RATINGS, Rating
-from sightd.models.tools.inspection import open_model, time_network
+from sightd.models.tools.bench import time_network
+from sightd.models.tools.inspection import open_model
 
 # Decoding, resizing and the rest of the machine need the other part.
 ENGINE_SHARE = 0.7

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from sightd.backends.options import compile_options
 from sightd.backends.protocols import CompileOptions
-from sightd.backends.registry import compile_options
 from sightd.core.errors import SightdError
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.evaluation.classifier_truth import ClassifierTruth

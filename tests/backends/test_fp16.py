@@ -7,7 +7,8 @@ import sightd
 from sightd.backends.native.library import load_kernels
 from sightd.backends.native.lowering import lower
 from sightd.backends.native.steps import Table
-from sightd.backends.registry import compile_graph, compile_options, prepared
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph, prepared
 from sightd.graph.fusion import fuse
 from sightd.graph.passes import tidy
 from tests.backends.cases import CASES

@@ -10,7 +10,8 @@ import pytest
 import sightd
 from sightd.backends.opencl import discovery
 from sightd.backends.opencl.backend import OpenclBackend
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.backends.selection import benchmark, failover
 from sightd.backends.selection.verify import error_of
 from sightd.core.errors import DeviceError

@@ -7,7 +7,7 @@ import pytest
 
 import sightd
 from sightd.backends.opencl import discovery
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.core.errors import BackendError
 
 pytest.importorskip("sightd.backends.opencl.driver", reason="needs pyopencl")

@@ -14,7 +14,8 @@ import pytest
 import sightd
 from sightd.backends.native import library, pool
 from sightd.backends.native.lowering import lower
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES

@@ -14,7 +14,7 @@ from sightd.backends.opencl import binding, context
 from sightd.backends.opencl.backend import OpenclBackend
 from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.tuning.tuner import Tuner
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.core.errors import BackendError, DeviceError
 from sightd.graph.shapes import with_size
 from tests.backends.cases import CASES

@@ -18,7 +18,8 @@ from sightd.backends.opencl.job import Variant
 from sightd.backends.opencl.lowering import lower
 from sightd.backends.opencl.tuning import tuner, variants
 from sightd.backends.opencl.tuning.kernel_bench import KernelBench
-from sightd.backends.registry import compile_options, prepared
+from sightd.backends.options import compile_options
+from sightd.backends.registry import prepared
 from sightd.core.errors import DeviceError
 from tests.support.graphs import Builder
 from tests.support.opencl import check, opencl_device

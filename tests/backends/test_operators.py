@@ -6,7 +6,8 @@ import pytest
 import sightd
 from sightd.backends.native.lowering import lower
 from sightd.backends.native.steps import Table
-from sightd.backends.registry import compile_graph, compile_options, prepared
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph, prepared
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES

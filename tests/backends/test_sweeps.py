@@ -9,7 +9,8 @@ import pytest
 import sightd
 from sightd.backends.native import convolution, winograd
 from sightd.backends.native.library import load_kernels
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.graph import ops
 from tests.support.graphs import LEAKY, Builder
 from tests.support.needs import native, native_backends

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sightd.backends.native import program
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from tests.support.graphs import Builder
 
 

@@ -8,7 +8,8 @@ import pytest
 from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.opencl.tuning import selection
 from sightd.backends.opencl.tuning.variants import OTHER_TILES, USUAL_TILES, variants_for
-from sightd.backends.registry import compile_graph, compile_options
+from sightd.backends.options import compile_options
+from sightd.backends.registry import compile_graph
 from sightd.core.errors import BackendError
 from tests.support.oracle import assert_close, random_image
 

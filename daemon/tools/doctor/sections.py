@@ -10,8 +10,9 @@ from typing import Any
 from sightd.backends.opencl import sysfs
 from sightd.backends.opencl.device import Device
 from sightd.backends.opencl.discovery import Survey, best_of
+from sightd.backends.options import compile_options
 from sightd.backends.protocols import Precision
-from sightd.backends.registry import GPU_BACKEND, backend_names, compile_options
+from sightd.backends.registry import GPU_BACKEND, backend_names
 from sightd.backends.selection.auto_gpu import why_not_look
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root

@@ -1,6 +1,6 @@
 import pytest
 
-from sightd.backends.registry import compile_options
+from sightd.backends.options import compile_options
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
 from tests.support.recorders import FakeHost
