@@ -1,10 +1,10 @@
 """Reading what users saved, and writing files whole or not at all."""
 
-import codecs
 import contextlib
 import fcntl
 import hashlib
 import io
+import json
 import os
 import secrets
 import stat
@@ -35,13 +35,16 @@ def read_text(path: Path, limit: int, error: type[SightdError]) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise error(f"{path} is larger than the limit of {limit:,} bytes for such a file")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return decode(data)
     except UnicodeDecodeError as cause:
-        line = data.count(b"\n", 0, cause.start) + 1
+        line = cause.object.count(b"\n", 0, cause.start) + 1
         raise error(f"{path}:{line}: the text's encoding is not UTF-8; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Decodes UTF-8 or UTF-16, drops a byte order mark and turns line ends into LF."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 @contextlib.contextmanager
@@ -65,7 +68,7 @@ def write_atomically(path: Path) -> Iterator[io.BufferedWriter]:
 
 
 def remove_abandoned_writes(folder: Path) -> None:
-    """Clears what a power cut left of `write_atomically`. A live writer locks its file before it writes."""
+    """Removes the partial files that a power cut left. One that is still being written is locked, and stays."""
     for partial in folder.glob(".sightd-*.part"):
         with contextlib.suppress(OSError), partial.open("rb") as file:
             if partial.stat().st_size:

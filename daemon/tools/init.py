@@ -1,11 +1,13 @@
 """Writes a first configuration for this machine."""
 
-import json
+import math
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import yaml
 
 from sightd.core import limits
 from sightd.core.errors import SightdError, printable
@@ -39,6 +41,9 @@ def write_first_config(path: Path, sources: Sequence[str], fps: float, *, overwr
         raise SightdError(f"{path} exists; name another file, or give --force to replace it")
     given = [camera_for(source) for source in sources]
     cameras = [FoundCamera(it.address, f"given ({it.source.name})") for it in given] or find_cameras()
+    # Python gives the bytes of an argument that is not UTF-8 as surrogates.
+    if any(re.search("[\udc80-\udcff]", camera.address) for camera in cameras):
+        raise SightdError("a source's path is not UTF-8, which YAML cannot hold; rename the file or its folder")
     if len(cameras) > limits.MAX_CAMERAS:
         raise SightdError(
             f"{len(cameras)} cameras are more than the limit of {limits.MAX_CAMERAS}; choose with --source"
@@ -98,11 +103,6 @@ def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
 
 
 def _scalar(text: str) -> str:
-    if re.search("[\ud800-\udfff]", text):
-        raise SightdError("a source's path is not UTF-8, which YAML cannot hold; rename the file or its folder")
     if re.fullmatch(r"[\w/.-]+(:[\w/.-]+)*", text):
         return text
-    # JSON's escapes are YAML's too, except that YAML does not join surrogate pairs.
-    return "".join(
-        char if char.isprintable() else f"\\U{ord(char):08x}" for char in json.dumps(text, ensure_ascii=False)
-    )
+    return yaml.safe_dump(str(text), default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")

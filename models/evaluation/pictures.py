@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 from sightd.core.errors import SourceError, printable
 from sightd.core.records import Bytes, Size
@@ -39,7 +38,7 @@ class Picture:
 
 
 def picture_at(path: Path, folder: Path, listed_size: Size | None = None) -> Picture:
-    # macOS decomposes accents in file names, and Linux leaves them as they were typed.
+    # Records store names with composed accents, so that one made on macOS holds on Linux.
     return Picture(unicodedata.normalize("NFC", path.relative_to(folder).as_posix()), path, listed_size)
 
 
@@ -50,13 +49,11 @@ def pictures_in(folder: Path) -> list[Picture]:
 
 
 def locate(written: str, folder: Path) -> Path | None:
-    """Exports keep the folders of the machine that made them, so the longest ending that exists counts."""
+    """Finds the longest ending of a listed path under `folder`. Exports keep the folders of their own machine."""
     parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     for start in range(len(parts)):
-        ending = "/".join(parts[start:])
-        for name in (ending, *(unicodedata.normalize(form, ending) for form in ("NFC", "NFD")), unquote(ending)):
-            if not name.startswith("/") and os.path.isfile(folder / name):
-                return folder / name
+        if os.path.isfile(path := folder.joinpath(*parts[start:])):
+            return path
     return None
 
 

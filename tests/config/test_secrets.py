@@ -74,7 +74,7 @@ def test_outside_the_service_a_credential_is_read_where_the_unit_takes_it_from(l
     assert password(load("{credential: door}")) == PASSWORD
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\n \r\n"])
 def test_a_file_as_people_save_it(load, tmp_path, encoding, ending):
     (tmp_path / "door.txt").write_bytes((PASSWORD + ending).encode(encoding))
@@ -88,10 +88,10 @@ def test_a_file_as_people_save_it(load, tmp_path, encoding, ending):
         (b"admin\nhunter\n", "holds 2 lines"),
         (b"hunter \r\n", "a space before or after"),
         (b"hunter\xe4", "not UTF-8"),
-        ("hunter".encode("utf-16-le"), "invisible character"),
+        ("\ufeffhunter".encode("utf-8-sig"), "invisible character"),
         (b"hunter" * 700, "limit of 4,096"),
     ],
-    ids=["empty", "two-lines", "space", "latin-1", "utf-16-unmarked", "long"],
+    ids=["empty", "two-lines", "space", "latin-1", "second-mark", "long"],
 )
 def test_a_file_that_may_not_be_what_was_meant(load, tmp_path, content, words):
     (tmp_path / "door.txt").write_bytes(content)
