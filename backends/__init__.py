@@ -1,1 +1,1 @@
-"""Engines that run a graph."""
+"""The backends, each of which compiles and runs a graph."""

@@ -36,7 +36,7 @@ def compile_options(
 
 
 def gpu_name(gpu: str | int | None) -> str | None:
-    """As `CompileOptions` holds it."""
+    """Validates the `gpu` setting, and returns it as `CompileOptions` holds it."""
     if gpu is None:
         return None
     name = str(gpu).strip()

@@ -1,4 +1,4 @@
-"""What a backend offers. Its entry point in `sightd.backends` names a class that takes no arguments."""
+"""The interface of a backend. Its entry point in `sightd.backends` names a class that takes no arguments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class CompileOptions:
     gpu: str | None = None
     """An OpenCL device's number, or a part of its name."""
     gpu_memory: int | None = None
-    """The most megabytes that a program may hold there."""
+    """The most megabytes that a program may use on the GPU."""
     gpu_tuning: float = 0.0
     """The seconds that compiling may spend on trying kernels."""
 
@@ -25,10 +25,10 @@ class CompileOptions:
 class Program(Protocol):
     @property
     def backend(self) -> str:
-        """What really runs, such as `neon`."""
+        """The name of what runs the program, such as `neon`."""
 
     def run(self, image: Floats) -> dict[str, Floats]:
-        """Takes the input's shape with any strides, and returns new arrays. Safe from several threads."""
+        """Takes an array of the input's shape with any strides, and returns new arrays. It is thread-safe."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,17 @@ class LayerTiming:
     shape: str
     seconds: float
     peak_share: float
-    """Of the rate at which the same threads multiply when they do nothing else."""
+    """The layer's multiplication rate, as a share of the peak rate of the same threads."""
     weight_bytes: int
 
 
 @runtime_checkable
 class Profiled(Protocol):
-    """What a program may offer besides."""
+    """The optional members of a program that can time its layers."""
 
     @property
     def precision(self) -> str:
-        """What it computes in now."""
+        """The precision that the program computes in at present."""
 
     def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]: ...
 
@@ -59,6 +59,6 @@ class ProfiledProgram(Program, Profiled, Protocol):
 
 class Backend(Protocol):
     def refusals(self, graph: SizedGraph, options: CompileOptions) -> Iterator[str]:
-        """Each reason why this graph cannot run here."""
+        """Yields each reason why this graph cannot run here."""
 
     def compile(self, graph: SizedGraph, options: CompileOptions) -> Program: ...

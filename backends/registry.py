@@ -8,7 +8,7 @@ from typing import cast
 from sightd.backends.numpy.operators import function_for
 from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.protocols import Backend, CompileOptions, Program
-from sightd.backends.selection.auto_gpu import gpu_program, why_not_look
+from sightd.backends.selection.auto_gpu import gpu_program, reason_to_skip_gpu
 from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend
 from sightd.core.errors import BackendError, excerpt, suggest
 from sightd.core.registry import Registry
@@ -27,28 +27,31 @@ def backend_names() -> list[str]:
 
 
 def prepared(graph: SizedGraph) -> SizedGraph:
-    """As a backend gets it."""
+    """Returns the graph as a backend gets it: tidied, with constants folded, and simplified."""
     return simplify(fold_constants(tidy(graph), function_for))
 
 
 def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Program:
-    """`auto` takes a GPU that proves itself, or the first CPU backend that accepts. A named one never falls back."""
+    """`auto` takes a GPU that wins its benchmark, or the first CPU backend that accepts.
+
+    A named one never falls back.
+    """
     if name not in backend_names():
         raise BackendError(f"unknown backend {excerpt(str(name))}; {suggest(str(name), backend_names())}")
     graph = prepared(graph)
-    if name == "auto" and not why_not_look(options.gpu) and (program := _on_gpu(graph, options)):
+    if name == "auto" and not reason_to_skip_gpu(options.gpu) and (program := _on_gpu(graph, options)):
         return program
     if name == GPU_BACKEND and options.gpu:
-        # As a refusal, its error would be laid at the backend's line.
+        # Check the device first: as a refusal, its error would be reported at the `backend` line, not at `gpu`.
         choose_device(options.gpu)
     return _on_first_of(_CPU_ORDER if name == "auto" else (name,), graph, options)
 
 
 def _on_gpu(graph: SizedGraph, options: CompileOptions) -> Program | None:
-    # A CPU without fp16 can still be raced, and take over.
+    # A CPU without fp16 can still be the baseline and the fallback.
     on_cpu = replace(options, precision="auto") if options.precision == "fp16" else options
-    rival = CpuBaseline(_cpu_name(), lambda network: _on_first_of(_CPU_ORDER, network, on_cpu))
-    return gpu_program(graph, options, lambda: cast(GpuBackend, _BACKENDS.load(GPU_BACKEND)()), rival)
+    baseline = CpuBaseline(_cpu_name(), lambda network: _on_first_of(_CPU_ORDER, network, on_cpu))
+    return gpu_program(graph, options, lambda: cast(GpuBackend, _BACKENDS.load(GPU_BACKEND)()), baseline)
 
 
 def _cpu_name() -> str:
@@ -77,13 +80,13 @@ def _on_first_of(candidates: tuple[str, ...], graph: SizedGraph, options: Compil
 
 
 def refusals_by_backend(graph: SizedGraph, options: CompileOptions) -> dict[str, list[str]]:
-    """Why each installed backend cannot run a prepared graph. It loads OpenCL's drivers only where `auto` would."""
-    unasked = {GPU_BACKEND: [f"not tried, as {reason}"]} if (reason := why_not_look(options.gpu)) else {}
+    """Returns why each backend cannot run a prepared graph. It loads OpenCL's drivers only where `auto` would."""
+    unasked = {GPU_BACKEND: [f"not tried, as {reason}"]} if (reason := reason_to_skip_gpu(options.gpu)) else {}
     return {name: unasked.get(name) or refusals_of(name, graph, options) for name in _BACKENDS.names()}
 
 
 def refusals_of(name: str, graph: SizedGraph, options: CompileOptions) -> list[str]:
-    """A backend that is broken gives that as its reason, and so spoils no other's answer."""
+    """A broken backend's error is returned as its reason, so that the other backends can still answer."""
     try:
         return list(dict.fromkeys(_BACKENDS.load(name)().refusals(graph, options)))
     except Exception as cause:

@@ -77,7 +77,9 @@ def faulty_gpu(monkeypatch, tmp_path):
     from tests.support.gpu_faults import Faults
     from tests.support.needs import ROOT
 
-    if not discovery.has_pyopencl() or not any("Portable" in device.platform for device in discovery.survey().devices):
+    if not discovery.has_pyopencl() or not any(
+        "Portable" in device.platform for device in discovery.find_devices().devices
+    ):
         pytest.skip("needs pyopencl and PoCL")
     (folder := tmp_path / "faults").mkdir()
     (folder / "sitecustomize.py").write_text(

@@ -12,7 +12,7 @@ from sightd.graph import ops
 from sightd.graph.memory import ALIGNMENT
 from sightd.graph.model import Node, SizedGraph
 
-# Weights are read again for every few rows.
+# A chain reads its weights again for every few rows, so they must be small.
 _MAX_WEIGHTS = 64 << 10
 # Neighbouring bands both compute the rows that their windows share.
 _MAX_REPEATED = 0.12
@@ -44,7 +44,7 @@ def _is_small_pointwise(node: Node[ops.Op]) -> bool:
     )
 
 
-def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iterator[Chain]:
+def find_chains(graph: SizedGraph, packed_int8: Collection[str], threads: int) -> Iterator[Chain]:
     uses, writers = graph.use_counts(), {node.output: node for node in graph.nodes}
     readers = {node.inputs[0]: node for node in graph.nodes if node.inputs}
     taken: set[str] = set()
@@ -61,19 +61,19 @@ def find_chains(graph: SizedGraph, words: Collection[str], threads: int) -> Iter
         is_long = channels * width * op.window.extent[0] > _MAX_WINDOW_ROW_VALUES
         if is_long or _repeated_share(op.window, rows, threads) > _MAX_REPEATED:
             before = None
-        # Whole floats would have to become words between the two.
-        if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in words:
+        # Int8 values that are held as floats would have to be packed between the two layers.
+        if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in packed_int8:
             after = None
         if before or after:
             taken.update(link.output for link in (before, after) if link)
             yield Chain(before, node, after)
 
 
-def _with_room(job: ConvJob) -> ConvJob:
-    """Gives the output's pixels an odd number of whole cache lines, so that a column of them fills every cache set."""
+def _with_padded_output(job: ConvJob) -> ConvJob:
+    """Pads each output pixel to an odd number of cache lines, so that a column of pixels uses every cache set."""
     (channels, height, width), line = job.output.shape, ALIGNMENT // job.target.table.value_bytes
-    roomy = job.output.another(((divide_up(channels, line) | 1) * line, height, width))
-    return replace(job, output=roomy.sliced(0, 0, channels))
+    padded = job.output.new_like(((divide_up(channels, line) | 1) * line, height, width))
+    return replace(job, output=padded.sliced(0, 0, channels))
 
 
 def _row_bytes(job: ConvJob) -> int:
@@ -89,25 +89,27 @@ def _in_scratch(step: Step, tensor: str) -> dict[str, Any]:
 
 def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -> Step:
     if before:
-        before = _with_room(before)
+        before = _with_padded_output(before)
         middle = replace(middle, input=before.output)
     if after:
-        middle = _with_room(middle)
+        middle = _with_padded_output(middle)
         after = replace(after, input=middle.output)
     target, window, (_, rows, width) = middle.target, middle.op.window, middle.output.shape
     spread_row, filtered_row = _row_bytes(before) if before else 0, _row_bytes(middle) if after else 0
-    at_once = max(_CHUNK_BYTES // (spread_row * window.stride[0] + filtered_row), divide_up(_MIN_CHUNK_PIXELS, width))
+    chunk_rows = max(
+        _CHUNK_BYTES // (spread_row * window.stride[0] + filtered_row), divide_up(_MIN_CHUNK_PIXELS, width)
+    )
     bands = min(target.tiles_for(sum(job.multiplications for job in (before, middle, after) if job)), rows)
     while bands > target.threads and (
-        rows < bands * at_once or (before and _repeated_share(window, rows, bands) > _MAX_REPEATED / 2)
+        rows < bands * chunk_rows or (before and _repeated_share(window, rows, bands) > _MAX_REPEATED / 2)
     ):
         bands -= target.threads
-    at_once = min(at_once, divide_up(rows, bands))
-    spread_rows = min((at_once - 1) * window.stride[0] + window.extent[0], middle.input.shape[1])
+    chunk_rows = min(chunk_rows, divide_up(rows, bands))
+    spread_rows = min((chunk_rows - 1) * window.stride[0] + window.extent[0], middle.input.shape[1])
 
     step = depthwise_step(middle)
-    fields: dict[str, Any] = {"rows_at_once": at_once}
-    works, tables = [step.work], [depthwise_scratch(middle, table_bytes(window, width, at_once, target.table))]
+    fields: dict[str, Any] = {"rows_at_once": chunk_rows}
+    works, tables = [step.work], [depthwise_scratch(middle, table_bytes(window, width, chunk_rows, target.table))]
     if before:
         first = gemm_step(before)
         fields["before"], step = _in_scratch(first, "output"), replace(step, fields=_in_scratch(step, "input"))
@@ -117,7 +119,7 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         last = gemm_step(after)
         fields["after"], step = _in_scratch(last, "input"), replace(step, fields=_in_scratch(step, "output"))
         works.append(last.work)
-        tables.append(gemm_scratch(after, at_once * width))
+        tables.append(gemm_scratch(after, chunk_rows * width))
     fields["depthwise"] = {**step.fields, "bands": bands, **({"kept_rows": spread_rows} if before else {})}
     fields["spread_offset"] = round_up(max(tables), ALIGNMENT)
     fields["filtered_offset"] = round_up(fields["spread_offset"] + spread_rows * spread_row, ALIGNMENT)
@@ -128,5 +130,5 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         sum(work.weight_bytes for work in works),
         any(work.is_int8 for work in works),
     )
-    scratch = fields["filtered_offset"] + at_once * filtered_row
+    scratch = fields["filtered_offset"] + chunk_rows * filtered_row
     return Step(target.table, "chain", "chain_args", fields, bands, scratch, work)

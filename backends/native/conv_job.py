@@ -7,7 +7,7 @@ from typing import Any
 
 from sightd.backends.native import packing
 from sightd.backends.native.steps import Fields, Target, activation_fields, round_up, tensor_fields, window_fields
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 
 # float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.
@@ -15,23 +15,23 @@ _EXACT_FLOAT_TERMS = (1 << 24) // (128 * ops.INT8_LIMIT)
 
 
 def is_depthwise(op: ops.Conv) -> bool:
-    """With no neighbouring channels to fill a word, an int8 one sums in floats, for as long as that is exact."""
+    """An int8 depthwise convolution has no neighbouring channels to pack, so it sums in floats while that is exact."""
     exact = not op.quantization or math.prod(op.window.kernel) <= _EXACT_FLOAT_TERMS
     return op.groups == op.in_channels == op.out_channels and exact
 
 
-def multiplies_words(op: ops.Conv) -> bool:
+def uses_packed_int8(op: ops.Conv) -> bool:
     return bool(op.quantization) and not is_depthwise(op)
 
 
 @dataclass(frozen=True)
 class ConvJob:
     op: ops.Conv
-    input: View
-    output: View
-    residual: View | None
+    input: TensorView
+    output: TensorView
+    residual: TensorView | None
     target: Target
-    writes_words: bool
+    writes_packed_int8: bool
 
     @property
     def pixels(self) -> int:
@@ -59,7 +59,7 @@ class ConvJob:
             "activation": activation_fields(op.activation),
             "residual": residual,
             "residual_first": op.residual_first,
-            "writes_words": self.writes_words,
+            "writes_words": self.writes_packed_int8,
         }
         if quantization := op.quantization:
             multipliers = ops.Weights((op.out_channels,), partial(quantization.multipliers, op.out_channels))
@@ -78,8 +78,8 @@ class ConvJob:
         }
 
 
-def cut(*, rows: int, row_blocks: int, panels: int, tiles: int, split_columns: bool) -> tuple[int, int]:
-    """Blocks of rows and of columns that give about `tiles` tiles. Large weights are shared out by column."""
+def split_into_blocks(*, rows: int, row_blocks: int, panels: int, tiles: int, split_columns: bool) -> tuple[int, int]:
+    """Returns the numbers of row and column blocks that give about `tiles` tiles. Large weights split by column."""
     if row_blocks >= 2 * tiles:
         return row_blocks, 1
     if not split_columns:

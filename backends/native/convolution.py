@@ -1,7 +1,7 @@
-"""Picks the way to run each convolution, by a model of its arithmetic and its memory traffic.
+"""Picks the kernel for each convolution, from a model of its arithmetic and its memory traffic.
 
-Costs count the time of one vector multiplication for each lane. They never depend on the number of
-threads, since the choice decides how a result is rounded.
+The unit of cost is the time of one vector multiplication per lane. Costs never depend on the number of threads, since
+the choice decides how a result is rounded.
 """
 
 import math
@@ -20,15 +20,15 @@ _FROM_SHARED_CACHE = 3.0
 _MAX_TRANSFORMED_BYTES = 128 << 20
 _PRIVATE_CACHE_BYTES = 256 << 10
 _SHARED_CACHE_BYTES = 1536 << 10
-# For each value that a transform reads or writes at its positions: its sums, loads and stores.
+# The cost of the sums, loads and stores for each value that a transform reads or writes.
 _INPUT_TRANSFORM = 11.0
 _OUTPUT_TRANSFORM = 9.0
 _WEIGHT_TRANSFORM = 4.5
-# Starting and storing a register tile, for each of its sums.
+# The cost of starting and storing a register tile, for each of its sums.
 _TILE = 4.0
 
 
-def _read_again(values: int, times: int, value_bytes: int) -> float:
+def _reread_cost(values: int, times: int, value_bytes: int) -> float:
     size = values * value_bytes
     each = (
         0 if size <= _PRIVATE_CACHE_BYTES else _FROM_SHARED_CACHE if size <= _SHARED_CACHE_BYTES else _FROM_MEMORY / 2
@@ -46,17 +46,17 @@ def winograd_cost(plan: Winograd) -> float:
     transformed = plan.patches * form.span**2 * round_up(inputs, table.lanes)
     products = plan.patches * form.span**2 * plan.columns
     rows = divide_up(plan.patches, plan.patch_blocks)
-    # A tile of few rows loads a weight for too few multiplications.
+    # A tile with few rows uses each weight that it loads for too few multiplications.
     cost = (
         plan.multiplications * max(1, 4 / rows)
         + transformed * _INPUT_TRANSFORM
         + products * (_OUTPUT_TRANSFORM + _TILE)
     )
-    cost += plan.stored_weights * _FROM_MEMORY + _read_again(plan.stored_weights, plan.patch_blocks, table.value_bytes)
+    cost += plan.stored_weights * _FROM_MEMORY + _reread_cost(plan.stored_weights, plan.patch_blocks, table.value_bytes)
     if plan.schedule != "local":
         cost += transformed * _FROM_MEMORY * min(1, transformed * table.value_bytes / _SHARED_CACHE_BYTES)
     block = transformed // plan.patch_blocks
-    cost += plan.patch_blocks * _read_again(block, plan.columns // table.tile_columns, table.value_bytes) / 4
+    cost += plan.patch_blocks * _reread_cost(block, plan.columns // table.tile_columns, table.value_bytes) / 4
     if plan.schedule == "live":
         cost += plan.patch_blocks * form.weight_span**2 * inputs * plan.columns * _WEIGHT_TRANSFORM
         cost += plan.multiplications * 0.05
@@ -69,7 +69,7 @@ def _fits_memory(plan: Winograd) -> bool:
 
 
 def best_winograd(job: ConvJob) -> Winograd | None:
-    """None where the direct way is cheaper."""
+    """Returns the cheapest Winograd plan, or None if direct convolution is cheaper."""
     plans = (Winograd(job, form, schedule) for form in forms_for(job) for schedule in get_args(Schedule))
     best = min(filter(_fits_memory, plans), key=winograd_cost, default=None)
     return best if best and winograd_cost(best) < direct_cost(job) else None

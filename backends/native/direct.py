@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from sightd.backends.native import packing
-from sightd.backends.native.conv_job import ConvJob, cut
+from sightd.backends.native.conv_job import ConvJob, split_into_blocks
 from sightd.backends.native.sliding import sliding_step
 from sightd.backends.native.steps import POINTER_BYTES, Fields, Step, Work, divide_up, round_up
 from sightd.graph import ops
@@ -13,7 +13,7 @@ from sightd.graph import ops
 # What a tile reads again for each panel should stay in a core's share of the second-level cache.
 _BLOCK_BYTES = 192 << 10
 _MAX_BLOCK_PIXELS = 384
-# Each weight that comes from memory should meet this many pixels.
+# Each weight that is loaded from memory should be used for this many pixels.
 _MIN_BLOCK_PIXELS = 84
 # Below this many input channels, a tap is too short to pay for its pointers.
 _FEW_CHANNELS = 8
@@ -21,22 +21,22 @@ _FEW_CHANNELS = 8
 
 def depthwise_step(job: ConvJob) -> Step:
     table = job.target.table
-    # One input channel for each output, in panels that are one vector wide.
+    # Each output has one input channel, and the panels are one vector wide.
     weights = partial(packing.pack_dense, job.op.weights, 1, replace(table, tile_columns=table.lanes))
     step = sliding_step("depthwise", job.op.window, job.input, job.output, 0, job.target)
     work = Work("depthwise", job.summary(), job.multiplications, job.op.weights.size * table.value_bytes)
-    fields = {**step.fields, **job.common_fields(), "weights": weights, "slides": _slides(job.op.window)}
+    fields = {**step.fields, **job.common_fields(), "weights": weights, "slides": _can_slide(job.op.window)}
     return replace(step, fields=fields, scratch_bytes=depthwise_scratch(job, step.scratch_bytes), work=work)
 
 
-def _slides(window: ops.Window) -> bool:
-    is_usual = window.kernel in ((3, 3), (5, 5)) and window.stride in ((1, 1), (2, 2)) and window.dilation == (1, 1)
-    return is_usual and max(window.padding) < window.kernel[0]
+def _can_slide(window: ops.Window) -> bool:
+    is_common = window.kernel in ((3, 3), (5, 5)) and window.stride in ((1, 1), (2, 2)) and window.dilation == (1, 1)
+    return is_common and max(window.padding) < window.kernel[0]
 
 
 def depthwise_scratch(job: ConvJob, table_bytes: int) -> int:
     table = job.target.table
-    return job.output.shape[2] * table.lanes * table.value_bytes if _slides(job.op.window) else table_bytes
+    return job.output.shape[2] * table.lanes * table.value_bytes if _can_slide(job.op.window) else table_bytes
 
 
 def _reads_whole_rows(job: ConvJob) -> bool:
@@ -55,7 +55,7 @@ def gemm_step(job: ConvJob) -> Step:
     weight_bytes = op.groups * taps * inputs * round_up(outputs, table.lanes) * table.value_bytes
     fresh_bytes = table.value_bytes * inputs * min(taps, math.prod(window.stride))
     block_pixels = min(max(_BLOCK_BYTES // fresh_bytes, _MIN_BLOCK_PIXELS), _MAX_BLOCK_PIXELS)
-    pixel_blocks, column_blocks = cut(
+    pixel_blocks, column_blocks = split_into_blocks(
         rows=job.pixels,
         row_blocks=divide_up(job.pixels, block_pixels),
         panels=divide_up(outputs, table.tile_columns),
@@ -64,7 +64,7 @@ def gemm_step(job: ConvJob) -> Step:
     )
     fields: Fields = {
         **job.common_fields(),
-        "weights": partial(packing.pack_words if op.quantization else packing.pack_dense, op.weights, op.groups, table),
+        "weights": partial(packing.pack_int8 if op.quantization else packing.pack_dense, op.weights, op.groups, table),
         "zeros": partial(packing.filled, inputs * window.kernel[1], 0, table),
         "groups": op.groups,
         "pixel_blocks": pixel_blocks,

@@ -10,46 +10,46 @@ from typing import Any
 
 import cffi
 
-from sightd.backends.native.steps import Table
+from sightd.backends.native.steps import KernelTable
 from sightd.core.errors import BackendError
 
 INSTRUCTION_SETS = ("neon", "avx512", "avx2", "portable")
-"""Best first."""
+"""These are in order of preference."""
 
 _FOLDER = Path(__file__).parent
 
 
 @dataclass(frozen=True)
 class Kernels:
-    """One instruction set's tables, with the library that they came from."""
+    """The kernel tables of one instruction set, with the library that holds them."""
 
     name: str
     ffi: Any
     lib: Any
 
-    def functions(self, table: Table) -> Any:
-        """The `struct kernel_table`."""
-        return self._struct(half=table.is_half)
+    def functions(self, table: KernelTable) -> Any:
+        """Returns the C `struct kernel_table` that has these sizes."""
+        return self._struct(fp16=table.is_fp16)
 
     @property
-    def single(self) -> Table:
-        return _sizes(self._struct(half=False))
+    def fp32(self) -> KernelTable:
+        return _sizes(self._struct(fp16=False))
 
     @property
-    def half(self) -> Table | None:
-        return _sizes(struct) if (struct := self._struct(half=True)) else None
+    def fp16(self) -> KernelTable | None:
+        return _sizes(struct) if (struct := self._struct(fp16=True)) else None
 
-    def _struct(self, *, half: bool) -> Any:
-        offer = getattr(self.lib, f"sightd_{self.name}{'_half' * half}_kernels", None)
-        return offer and offer()
+    def _struct(self, *, fp16: bool) -> Any:
+        get_table = getattr(self.lib, f"sightd_{self.name}{'_half' * fp16}_kernels", None)
+        return get_table and get_table()
 
 
-def _sizes(struct: Any) -> Table:
-    return Table(**{field.name: getattr(struct, field.name) for field in fields(Table)})
+def _sizes(struct: Any) -> KernelTable:
+    return KernelTable(**{field.name: getattr(struct, field.name) for field in fields(KernelTable)})
 
 
 def load_kernels(name: str | None = None) -> Kernels:
-    """The named instruction set's kernels, or the best ones."""
+    """Loads the kernels of the named instruction set, or of the best one that this CPU has."""
     ffi, lib = _open()
     for candidate in (name,) if name else INSTRUCTION_SETS:
         if getattr(lib, f"sightd_{candidate}_kernels")():

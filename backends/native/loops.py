@@ -19,8 +19,8 @@ from sightd.backends.native.steps import (
     activation_fields,
     round_up,
 )
-from sightd.backends.planning.layout import spread
-from sightd.backends.planning.views import Buffer, View
+from sightd.backends.planning.layout import upsampling_views
+from sightd.backends.planning.views import Buffer, TensorView
 from sightd.graph import ops
 from sightd.graph.output_shapes import with_side
 from sightd.graph.symbolic import show
@@ -28,20 +28,20 @@ from sightd.graph.symbolic import show
 _AXES = 6
 # Moving a value costs about as much as this many multiplications.
 _COST_PER_VALUE = 8
-# Threads share out rows, so these must not grow to be few.
+# Threads divide the work by rows, so loops are not merged into a few very long rows.
 _MAX_ROW = 4096
-# Finding a plane takes divisions, which fewer rows would not pay for.
+# Locating a plane takes divisions, which are worth their cost only for this many rows.
 _MIN_ROWS = 8
 
 
 class _Loop(NamedTuple):
     size: int
     strides: tuple[int, ...]
-    """The output's, then each input's."""
+    """The output's stride comes first, then each input's."""
 
 
-def _loops(views: Sequence[View], row_axis: int | None = None) -> list[_Loop]:
-    """In the output's order, joined where all operands allow it. A `row_axis` becomes the last loop, whole."""
+def _loops(views: Sequence[TensorView], row_axis: int | None = None) -> list[_Loop]:
+    """Returns loops in the output's order, merged where all operands allow. `row_axis` is innermost and unmerged."""
     shape = views[0].shape
     loops = [_Loop(side, tuple(view.strides[axis] for view in views)) for axis, side in enumerate(shape)]
     outer = sorted(
@@ -58,23 +58,23 @@ def _loops(views: Sequence[View], row_axis: int | None = None) -> list[_Loop]:
             joined[-1] = _Loop(size * loop.size, strides)
         else:
             joined.append(loop)
-    if long := next((at for at, loop in enumerate(joined) if at and loop.size >= _MIN_ROWS), None):
-        joined.insert(1, joined.pop(long))
+    if first_long := next((index for index, loop in enumerate(joined) if index and loop.size >= _MIN_ROWS), None):
+        joined.insert(1, joined.pop(first_long))
     return joined[::-1]
 
 
-def _nest(loops: Sequence[_Loop], views: Sequence[View], tiles: int) -> tuple[Fields, int]:
+def _loop_nest(loops: Sequence[_Loop], views: Sequence[TensorView], tiles: int) -> tuple[Fields, int]:
     loops = [*[_Loop(1, (0,) * len(views))] * (_AXES - len(loops)), *loops]
     tiles = min(tiles, math.prod(loop.size for loop in loops[:-1]))
     operands: dict[str, Fields] = {
-        name: {"data": view, "strides": tuple(loop.strides[at] for loop in loops)}
-        for at, (name, view) in enumerate(zip(("output", "first", "second"), views, strict=False))
+        name: {"data": view, "strides": tuple(loop.strides[index] for loop in loops)}
+        for index, (name, view) in enumerate(zip(("output", "first", "second"), views, strict=False))
     }
     return {"sizes": tuple(loop.size for loop in loops), "tiles": tiles, **operands}, tiles
 
 
-class Nests:
-    """Each method takes the output last."""
+class LoopSteps:
+    """Builds the steps that loop over tensors. Each method takes the output last."""
 
     def __init__(self, target: Target) -> None:
         self._target, self._table = target, target.table
@@ -83,68 +83,70 @@ class Nests:
         self,
         kernel: str,
         struct: str,
-        views: Sequence[View],
-        more: Fields,
+        views: Sequence[TensorView],
+        extra_fields: Fields,
         *,
         row_axis: int | None = None,
         depth: int = 1,
     ) -> Step:
         tiles = self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(views[0].shape))
-        nest, tiles = _nest(_loops(views, row_axis), views, tiles)
-        return Step(self._table, kernel, struct, nest if struct == "nest" else {"nest": nest, **more}, tiles)
+        nest, tiles = _loop_nest(_loops(views, row_axis), views, tiles)
+        return Step(self._table, kernel, struct, nest if struct == "nest" else {"nest": nest, **extra_fields}, tiles)
 
-    def activate(self, op: ops.Activation | None, source: View, output: View) -> Step:
+    def activate(self, op: ops.Activation | None, source: TensorView, output: TensorView) -> Step:
         return self._step("activate", "activate_args", (output, source), {"activation": activation_fields(op)})
 
-    def copy(self, source: View, output: View) -> Step:
+    def copy(self, source: TensorView, output: TensorView) -> Step:
         return replace(self.activate(None, source, output), work=Work("copy"))
 
-    def transfer(self, source: View, output: View) -> Step:
-        """A copy to or from the caller's memory, which has no room for reading past its end."""
+    def transfer(self, source: TensorView, output: TensorView) -> Step:
+        """Copies to or from the caller's memory, which must not be read past its end."""
         return self._step("transfer", "nest", (output, source), {})
 
-    def fill(self, value: float, output: View) -> Step:
+    def fill(self, value: float, output: TensorView) -> Step:
         values = partial(packing.filled, 1, value, self._table)
-        return self.copy(View.new((1,) * len(output.shape), None, values, value_bytes=self._table.value_bytes), output)
+        return self.copy(
+            TensorView.new((1,) * len(output.shape), None, values, value_bytes=self._table.value_bytes), output
+        )
 
-    def convert(self, source: View, output: View) -> Step:
+    def convert(self, source: TensorView, output: TensorView) -> Step:
         views = output, source
-        # The kernels count strides in halves.
+        # The kernels count strides in units of two bytes.
         loops = [
             _Loop(
                 size, tuple(stride * view.buffer.value_bytes // 2 for stride, view in zip(strides, views, strict=True))
             )
             for size, strides in _loops(views)
         ]
-        nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))
+        nest, tiles = _loop_nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))
         return Step(self._table, "widen" if output.buffer.value_bytes == FLOAT_BYTES else "narrow", "nest", nest, tiles)
 
-    def upsample(self, op: ops.Upsample, source: View, output: View) -> Step:
-        return self.copy(*spread(op, source, output))
+    def upsample(self, op: ops.Upsample, source: TensorView, output: TensorView) -> Step:
+        return self.copy(*upsampling_views(op, source, output))
 
-    def math(self, op: ops.Math, source: View, output: View) -> Step:
+    def math(self, op: ops.Math, source: TensorView, output: TensorView) -> Step:
         return self._step("math", "math_args", (output, source), {"function": f"MATH_{op.function.upper()}"}, depth=4)
 
-    def binary(self, op: ops.Binary, first: View, second: View, output: View) -> Step:
+    def binary(self, op: ops.Binary, first: TensorView, second: TensorView, output: TensorView) -> Step:
         return self._step("binary", "binary_args", (output, first, second), {"function": _constant_for(op.function)})
 
-    def quantize(self, scale: ops.Weights, source: View, output: View) -> Step:
+    def quantize(self, scale: ops.Weights, source: TensorView, output: TensorView) -> Step:
         return self._step(
             "quantize", "quantize_args", (output, source), {"scale": partial(packing.plain, scale, self._table)}
         )
 
-    def to_words(self, scale: ops.Weights, groups: int, source: View, words: View) -> Step:
-        """Each group of channels starts on a new word."""
+    def pack_quantized(self, scale: ops.Weights, groups: int, source: TensorView, packed: TensorView) -> Step:
+        """Quantizes, and packs the int8 values into 32-bit words. Each group of channels starts a new word."""
         channels, height, width = source.shape
         grouped = source.reshaped((groups, channels // groups, height, width))
-        output = words.reshaped((groups, words.shape[0] // groups, height, width))
+        output = packed.reshaped((groups, packed.shape[0] // groups, height, width))
         assert grouped and output, "splitting an axis moves nothing"  # noqa: PT018
         fields: Fields = {"scale": partial(packing.plain, scale, self._table), "writes_words": True}
         return self._step(
             "quantize", "quantize_args", (replace(output, shape=grouped.shape), grouped), fields, row_axis=1
         )
 
-    def reduce(self, op: ops.Reduce, source: View, output: View) -> Step:
+    def reduce(self, op: ops.Reduce, source: TensorView, output: TensorView) -> Step:
         depth = source.shape[op.axis]
         fields: Fields = {
             "depth": depth,
@@ -153,21 +155,23 @@ class Nests:
         }
         return self._step("reduce", "depth_args", (output, source), fields, depth=depth)
 
-    def softmax(self, op: ops.Softmax, source: View, output: View) -> Step:
+    def softmax(self, op: ops.Softmax, source: TensorView, output: TensorView) -> Step:
         step = self._step("softmax", "nest", (output, source), {}, row_axis=op.axis, depth=4)
         return replace(step, scratch_bytes=self._table.value_bytes * round_up(output.shape[op.axis], self._table.lanes))
 
-    def resample(self, op: ops.Resample, source: View, output: View) -> Step:
+    def resample(self, op: ops.Resample, source: TensorView, output: TensorView) -> Step:
         count, depth = op.indices.shape
         along = with_side((1,) * len(output.shape), op.axis, count)
         pairs = partial(packing.copied, np.stack([op.indices.view(np.float32), op.weights], axis=-1))
         pitch = 2 * FLOAT_BYTES * depth // self._table.value_bytes
-        table = View(Buffer(count * pitch, self._table.value_bytes, pairs), 0, along, (pitch,) * len(along))
+        table = TensorView(Buffer(count * pitch, self._table.value_bytes, pairs), 0, along, (pitch,) * len(along))
         views = output, source.sliced(op.axis, 0, 1), table
         loops = _loops(views)
         # All values of a row share their taps.
         loops += [_Loop(1, (0, 0, 0))] if loops[-1].strides[2] else []
-        nest, tiles = _nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(output.shape)))
+        nest, tiles = _loop_nest(
+            loops, views, self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(output.shape))
+        )
         return Step(
             self._table,
             "resample",
@@ -176,20 +180,20 @@ class Nests:
             tiles,
         )
 
-    def pick(self, op: ops.Take, sources: Sequence[View], output: View) -> Step:
-        """The axis must be the fastest of every operand."""
+    def pick(self, op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Step:
+        """Gathers along an axis, which must be the innermost of every operand."""
         table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._table.lanes)
         fields: Fields = {"table": partial(packing.copied, table), "loads": table.shape[1]}
         return self._step("pick", "pick_args", (output, *sources), fields, row_axis=op.axis)
 
-    def matmul(self, first: View, second: View, output: View) -> Step:
-        """The last axis must be the fastest of `first` and `output`."""
+    def matmul(self, first: TensorView, second: TensorView, output: TensorView) -> Step:
+        """The last axis must be the innermost of `first` and `output`."""
         rank, depth, rows = len(output.shape), first.shape[-1], output.shape[-2]
         views = output, first.sliced(rank - 1, 0, 1), second.sliced(rank - 2, 0, 1)
         loops = [_Loop(side, tuple(view.strides[axis] for view in views)) for axis, side in enumerate(output.shape)]
-        # Each tile packs the second operand anew, so there are no more of them than threads.
+        # Each tile packs the second operand again, so there is at most one tile for each thread.
         tiles = min(self._target.threads, self._target.tiles_for(depth * math.prod(output.shape)))
-        nest, tiles = _nest(loops, views, tiles)
+        nest, tiles = _loop_nest(loops, views, tiles)
         scratch = self._table.value_bytes * depth * self._table.tile_columns + POINTER_BYTES * rows
         fields: Fields = {"nest": nest, "depth": depth, "depth_stride": second.strides[-2]}
         work = Work("matmul", show(output.shape), depth * math.prod(output.shape))
@@ -201,7 +205,7 @@ def _constant_for(function: ops.BinaryFunction) -> str:
 
 
 def _pick_table(indices: list[int], first_length: int, lanes: int) -> ops.Indices:
-    """Covers each output vector with as few loads as will do. kernels.h gives the layout."""
+    """Plans the fewest loads that fill each output vector. kernels.h gives the layout."""
     vectors = []
     for start in range(0, len(indices), lanes):
         loads: list[list[int]] = []
@@ -211,5 +215,5 @@ def _pick_table(indices: list[int], first_length: int, lanes: int) -> ops.Indice
                 loads.append([operand, place, *[-1] * lanes])
             loads[-1][2 + lane] = place - loads[-1][1]
         vectors.append(loads)
-    most = max(2, *map(len, vectors))
-    return np.array([loads + loads[-1:] * (most - len(loads)) for loads in vectors], np.int32)
+    max_loads = max(2, *map(len, vectors))
+    return np.array([loads + loads[-1:] * (max_loads - len(loads)) for loads in vectors], np.int32)

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 from numpy.typing import NDArray
 
-from sightd.backends.native.steps import Table, round_up
+from sightd.backends.native.steps import KernelTable, round_up
 from sightd.core.records import Shape
 from sightd.graph.memory import ALIGNMENT
 from sightd.graph.ops import Weights
@@ -21,16 +21,16 @@ _packed: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictio
 
 
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
-    """Zeros, with room after them for the one vector that a kernel may read past the end."""
+    """Returns zeroed bytes, with room after them for the one vector that a kernel may read past the end."""
     block = np.zeros(count + 2 * ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % ALIGNMENT :][:count]
 
 
-def zeros(shape: Shape, table: Table) -> Packed:
+def zeros(shape: Shape, table: KernelTable) -> Packed:
     return aligned_bytes(math.prod(shape) * table.value_bytes).view(f"f{table.value_bytes}").reshape(shape)
 
 
-def filled(count: int, value: float, table: Table) -> Packed:
+def filled(count: int, value: float, table: KernelTable) -> Packed:
     array = zeros((count + table.lanes,), table)
     array[:] = value
     return array
@@ -42,12 +42,12 @@ def copied(values: Packed) -> Packed:
     return array
 
 
-def plain(weights: Weights, table: Table, order: tuple[int, ...] | None = None) -> Packed:
+def plain(weights: Weights, table: KernelTable, order: tuple[int, ...] | None = None) -> Packed:
     return copied(weights.read().transpose(order or range(len(weights.shape))).astype(f"f{table.value_bytes}"))
 
 
 def shared(pack: Callable[Concatenate[Weights, P], Packed]) -> Callable[Concatenate[Weights, P], Packed]:
-    """Programs for several input sizes of one graph hold one copy of its packed weights."""
+    """Caches a packing function, so that programs for several input sizes share one copy of the packed weights."""
 
     @functools.wraps(pack)
     def pack_once(weights: Weights, /, *args: P.args, **kwargs: P.kwargs) -> Packed:
@@ -60,13 +60,13 @@ def shared(pack: Callable[Concatenate[Weights, P], Packed]) -> Callable[Concaten
 
 
 @shared
-def pack_dense(weights: Weights, groups: int, table: Table) -> Packed:
+def pack_dense(weights: Weights, groups: int, table: KernelTable) -> Packed:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
     return _panels(weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1), table)
 
 
 @shared
-def pack_words(weights: Weights, groups: int, table: Table) -> Packed:
+def pack_int8(weights: Weights, groups: int, table: KernelTable) -> Packed:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
     values = weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 1, 3, 2)
     whole = np.zeros((*values.shape[:3], round_up(inputs, table.word_values)), f"i{4 // table.word_values}")
@@ -78,7 +78,7 @@ def pack_words(weights: Weights, groups: int, table: Table) -> Packed:
     return packed
 
 
-def _panels(matrices: Packed, table: Table) -> Packed:
+def _panels(matrices: Packed, table: KernelTable) -> Packed:
     """Cuts (group, tap, input, output) into panels of columns. The last is only as many vectors wide as it needs."""
     groups, taps, inputs, columns = matrices.shape
     packed = zeros((groups, taps * inputs * round_up(columns, table.lanes)), table)

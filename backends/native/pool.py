@@ -14,7 +14,7 @@ from sightd.core.errors import BackendError
 
 
 class Call(NamedTuple):
-    """A `struct step`."""
+    """The fields of a C `struct step`."""
 
     kernel: Any
     arguments: Any
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 class Pool:
-    """One caller at a time."""
+    """Runs the steps on its threads. Only one caller may use it at a time."""
 
     def __init__(self, steps: Sequence[Call], kernels: Kernels, threads: int, scratch_bytes: int) -> None:
         self._ffi, self._lib = ffi, lib = kernels.ffi, kernels.lib
@@ -34,12 +34,12 @@ class Pool:
         self._pool = lib.sightd_pool_create(self._steps, len(steps), threads, scratch, scratch_bytes)
         if not self._pool:
             raise BackendError(f"the system refused to start {threads} threads; ask for fewer")
-        # Not at exit, when a daemon thread may still be inside run().
+        # The pool is not destroyed at exit, when a daemon thread may still be inside run().
         weakref.finalize(self, lib.sightd_pool_destroy, self._pool).atexit = False
         if cpus := preferred_cpus(threads):
             lib.sightd_pool_confine(self._pool, cpus, len(cpus))
 
-    def begin_with(self, step: Call) -> None:
+    def set_first_step(self, step: Call) -> None:
         """Replaces the first step."""
         self._steps[0] = step
 
@@ -47,7 +47,7 @@ class Pool:
         self._lib.sightd_pool_run(self._pool)
 
     def timed_run(self) -> NDArray[np.float64]:
-        """Each step's seconds."""
-        moments = np.zeros(len(self._steps) + 1, np.int64)
-        self._lib.sightd_pool_time(self._pool, self._ffi.from_buffer("int64_t[]", moments))
-        return np.diff(moments) / 1e9
+        """Runs the steps, and returns the seconds that each took."""
+        timestamps = np.zeros(len(self._steps) + 1, np.int64)
+        self._lib.sightd_pool_time(self._pool, self._ffi.from_buffer("int64_t[]", timestamps))
+        return np.diff(timestamps) / 1e9

@@ -12,7 +12,7 @@ from sightd.backends.native.packing import aligned_bytes
 from sightd.backends.native.pool import Call, Pool
 from sightd.backends.native.steps import Fields, Plan, Step, round_up
 from sightd.backends.native.timing import time_layers
-from sightd.backends.planning.views import Buffer, Constant, View
+from sightd.backends.planning.views import Buffer, Constant, TensorView
 from sightd.backends.protocols import LayerTiming
 from sightd.core import limits
 from sightd.core.errors import BackendError
@@ -23,7 +23,7 @@ from sightd.graph.memory import ALIGNMENT, Lifetime, plan_arena
 class NativeProgram:
     def __init__(self, plan: Plan, kernels: Kernels, threads: int) -> None:
         self.backend = kernels.name
-        self.precision = "fp16" if any(step.table.is_half for step in plan.steps) else "fp32"
+        self.precision = "fp16" if any(step.table.is_fp16 for step in plan.steps) else "fp32"
         self._kernels, self._threads = kernels, threads
         self._steps = next(iter(plan.inputs.values())), *plan.steps, *(step for _, step in plan.outputs.values())
         self._input_shape = plan.input_shape
@@ -45,7 +45,7 @@ class NativeProgram:
         self._arena = aligned_bytes(arena_bytes)
         # C holds bare pointers into these.
         self._constants: dict[Constant, NDArray[Any]] = {}
-        # A bias or a transformed weight beyond fp16 becomes infinite, which the first frame then shows.
+        # A bias or a transformed weight that overflows fp16 becomes infinite, which the first frame reveals.
         with np.errstate(over="ignore"):
             calls = [self._call(step) for step in self._steps]
         self._inputs = {order: self._call(step) for order, step in plan.inputs.items()}
@@ -77,7 +77,7 @@ class NativeProgram:
             return self._attach(np.ascontiguousarray(image))
         ffi, call = self._kernels.ffi, self._inputs[order]
         call.arguments.first.data = ffi.from_buffer(image.transpose(order))
-        self._pool.begin_with(call)
+        self._pool.set_first_step(call)
         outputs = {name: np.empty(shape, np.float32) for name, (shape, _) in self._outputs.items()}
         for array, (_, transfer) in zip(outputs.values(), self._outputs.values(), strict=True):
             transfer.arguments.output.data = ffi.from_buffer(array)
@@ -92,7 +92,7 @@ class NativeProgram:
             self._constants[make] = make()
         return self._constants[make]
 
-    def _memory(self, view: View) -> NDArray[np.uint8]:
+    def _memory(self, view: TensorView) -> NDArray[np.uint8]:
         offset = view.offset * view.buffer.value_bytes
         if view.buffer.values:
             return self._constant(view.buffer.values).reshape(-1).view(np.uint8)[offset:]
@@ -103,7 +103,7 @@ class NativeProgram:
         for name, value in fields.items():
             if isinstance(value, Mapping):
                 bound[name] = self._bind(value)
-            elif isinstance(value, View):
+            elif isinstance(value, TensorView):
                 bound[name] = ffi.cast("void *", self._memory(value).ctypes.data if value.buffer.length else 0)
             elif callable(value):
                 bound[name] = ffi.cast("void *", self._constant(value).ctypes.data)
@@ -114,7 +114,7 @@ class NativeProgram:
 
 def _buffers(fields: Fields) -> Iterator[Buffer]:
     for value in fields.values():
-        if isinstance(value, View):
+        if isinstance(value, TensorView):
             yield value.buffer
         elif isinstance(value, Mapping):
             yield from _buffers(value)
@@ -122,8 +122,8 @@ def _buffers(fields: Fields) -> Iterator[Buffer]:
 
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
     lifetimes: dict[Buffer, Lifetime] = {}
-    for moment, step in enumerate(steps):
+    for position, step in enumerate(steps):
         for buffer in (buffer for buffer in _buffers(step.fields) if buffer.length and not buffer.values):
-            first = lifetimes[buffer].first if buffer in lifetimes else moment
-            lifetimes[buffer] = Lifetime(buffer.bytes, first, moment)
+            first = lifetimes[buffer].first if buffer in lifetimes else position
+            lifetimes[buffer] = Lifetime(buffer.bytes, first, position)
     return lifetimes

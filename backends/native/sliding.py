@@ -7,15 +7,15 @@ from sightd.backends.native.packing import filled
 from sightd.backends.native.steps import (
     POINTER_BYTES,
     Fields,
+    KernelTable,
     Step,
-    Table,
     Target,
     divide_up,
     round_up,
     tensor_fields,
     window_fields,
 )
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 
 _TABLE_BYTES = 16 << 10
@@ -23,13 +23,15 @@ _TABLE_BYTES = 16 << 10
 _COST_PER_TAP = 3
 
 
-def table_bytes(window: ops.Window, width: int, rows: int, table: Table) -> int:
-    """For the pointers to all that so many rows of outputs read."""
+def table_bytes(window: ops.Window, width: int, rows: int, table: KernelTable) -> int:
+    """Returns the size of the table of pointers to the inputs that `rows` rows of outputs read."""
     pitch = (round_up(width, table.depthwise_pixels) - 1) * window.stride[1] + window.extent[1]
     return ((rows - 1) * window.stride[0] + window.extent[0]) * pitch * POINTER_BYTES
 
 
-def sliding_step(kernel: str, window: ops.Window, source: View, output: View, padding: float, target: Target) -> Step:
+def sliding_step(
+    kernel: str, window: ops.Window, source: TensorView, output: TensorView, padding: float, target: Target
+) -> Step:
     channels, (_, height, width), table = source.shape[0], output.shape, target.table
     band_rows = max(4, _TABLE_BYTES // (table_bytes(window, width, 2, table) - table_bytes(window, width, 1, table)))
     tiles = target.tiles_for(_COST_PER_TAP * channels * height * width * math.prod(window.kernel))

@@ -1,9 +1,9 @@
-"""A program before it has addresses: steps whose arguments name buffers."""
+"""The steps of a program before memory is allocated, with arguments that name buffers."""
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
-from sightd.backends.planning.views import Constant, Order, View
+from sightd.backends.planning.views import Constant, Order, TensorView
 from sightd.core.records import Shape
 from sightd.graph import ops
 
@@ -15,7 +15,7 @@ _MIN_TILE_WORK = 60_000
 
 
 @dataclass(frozen=True)
-class Table:
+class KernelTable:
     """The sizes that one `struct kernel_table` was built with."""
 
     value_bytes: int
@@ -28,24 +28,24 @@ class Table:
     splits_weight_words: int
 
     @property
-    def is_half(self) -> bool:
+    def is_fp16(self) -> bool:
         return self.value_bytes < FLOAT_BYTES
 
 
 @dataclass(frozen=True)
 class Target:
-    table: Table
+    table: KernelTable
     threads: int
 
     def tiles_for(self, work: int) -> int:
-        """How many tiles to cut `work` multiplications into: the same number for each thread."""
+        """Returns how many tiles to split `work` multiplications into, with the same number for each thread."""
         if self.threads == 1 or work < _MIN_TILE_WORK:
             return 1
         return self.threads * min(_TILES_PER_THREAD, divide_up(work, 8 * _MIN_TILE_WORK * self.threads))
 
 
-Fields = Mapping[str, "int | float | str | tuple[int, ...] | View | Constant | Fields"]
-"""Those of a C struct. Text names an enumerator."""
+Fields = Mapping[str, "int | float | str | tuple[int, ...] | TensorView | Constant | Fields"]
+"""The fields of a C struct. A string is the name of an enumerator."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,9 @@ class Work:
 
 @dataclass(frozen=True)
 class Step:
-    table: Table
+    table: KernelTable
     kernel: str
-    """An entry of `struct kernel_table`."""
+    """The name of an entry in `struct kernel_table`."""
     struct: str
     fields: Fields
     tiles: int
@@ -74,11 +74,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    """Transfers name the caller's arrays by a buffer of no length, and get their addresses with each frame."""
+    """A lowered graph. The caller's arrays are buffers of length 0, which get their addresses with each frame."""
 
     input_shape: Shape
     inputs: Mapping[Order, Step]
-    """The transfer for each layout of the input that can be read as it is. One of them runs first."""
+    """The transfer step for each input layout that can be read in place. One of them runs first."""
     steps: tuple[Step, ...]
     outputs: Mapping[str, tuple[Shape, Step]]
 
@@ -104,7 +104,7 @@ def window_fields(window: ops.Window) -> Fields:
     }
 
 
-def tensor_fields(view: View) -> Fields:
+def tensor_fields(view: TensorView) -> Fields:
     channels, height, width = view.shape
     assert view.pixel_stride, "a window slides over channel-last grids only"
     return {"data": view, "height": height, "width": width, "channels": channels, "pixel_stride": view.pixel_stride}

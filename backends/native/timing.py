@@ -1,4 +1,4 @@
-"""Times a program's layers, against what the same threads can multiply when they do nothing else."""
+"""Times a program's layers, and compares them with the peak multiplication rate of the same threads."""
 
 import functools
 from collections.abc import Sequence
@@ -8,40 +8,40 @@ import numpy as np
 
 from sightd.backends.native.library import Kernels
 from sightd.backends.native.pool import Call, Pool
-from sightd.backends.native.steps import Step, Table
+from sightd.backends.native.steps import KernelTable, Step
 from sightd.backends.protocols import LayerTiming
 
 _PEAK_RUNS = 40
 _PEAK_SCRATCH_BYTES = 4096
 
 
-def peak_rate(kernels: Kernels, table: Table, threads: int, words: bool) -> float:
-    """Multiplications a second."""
-    step = Call(kernels.functions(table).peak, kernels.ffi.new("int *", words), 4 * threads)
+def peak_rate(kernels: Kernels, table: KernelTable, threads: int, is_int8: bool) -> float:
+    """Measures the peak rate, in multiplications per second."""
+    step = Call(kernels.functions(table).peak, kernels.ffi.new("int *", is_int8), 4 * threads)
     pool = Pool([step], kernels, threads, _PEAK_SCRATCH_BYTES)
-    multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.word_values if words else 1)
+    multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.word_values if is_int8 else 1)
     return float(multiplications / min(pool.timed_run()[0] for _ in range(_PEAK_RUNS)))
 
 
 def time_layers(steps: Sequence[Step], pool: Pool, kernels: Kernels, threads: int, runs: int) -> list[LayerTiming]:
-    """Medians. A layer's steps, such as a transform and its product, count together."""
+    """Returns each layer's median time. A layer's steps, such as a transform and its product, count together."""
     medians = np.median([pool.timed_run() for _ in range(runs)], axis=0)
-    peak = functools.cache(lambda table, words: peak_rate(kernels, table, threads, words))
+    peak = functools.cache(lambda table, is_int8: peak_rate(kernels, table, threads, is_int8))
     timings = []
-    for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda timed: _title(timed[0], kernels)):
+    for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda timed: _label(timed[0], kernels)):
         parts, seconds = zip(*group, strict=True)
-        least = sum(
+        ideal_seconds = sum(
             part.work.multiplications / peak(part.table, part.work.is_int8)
             for part in parts
             if part.work.multiplications
         )
         weight_bytes = sum(part.work.weight_bytes for part in parts)
         timings.append(
-            LayerTiming(layer, kernel, parts[-1].work.shape, sum(seconds), least / sum(seconds), weight_bytes)
+            LayerTiming(layer, kernel, parts[-1].work.shape, sum(seconds), ideal_seconds / sum(seconds), weight_bytes)
         )
     return timings
 
 
-def _title(step: Step, kernels: Kernels) -> tuple[str, str]:
+def _label(step: Step, kernels: Kernels) -> tuple[str, str]:
     values = "int8" if step.work.is_int8 else f"f{8 * step.table.value_bytes}"
     return step.layer, f"{step.work.method or step.kernel}_{values}_{kernels.name}"

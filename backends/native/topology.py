@@ -1,4 +1,4 @@
-"""How many threads this process can keep busy, and on which CPUs. `root` holds /sys and /proc."""
+"""Finds how many threads this process can keep busy, and on which CPUs. `root` holds /sys and /proc."""
 
 import itertools
 import os
@@ -6,38 +6,41 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-# Little cores have at most about 0.6 of a big one's capacity. Boost and binning part like cores by far less.
+# Little cores have at most about 0.6 of a big one's capacity. Boost and binning separate like cores by far less.
 _MIN_TIER_RATIO = 1.4
 
 
 def default_threads(root: Path = Path("/")) -> int:
-    """One for each big core that this thread may use, within the cgroup's CPU quota."""
+    """Returns the number of big cores that this thread may use, within the cgroup's CPU quota."""
     cores = len(_big_cpus(os.sched_getaffinity(0), root))
-    # Rounded down: a cgroup that overspends is frozen whole until its next period, capture and outputs included.
+    # Round down: a cgroup that overspends is frozen until its next period, with capture and outputs.
     return max(1, min([cores, *(int(quota) for quota in _quotas(root))]))
 
 
 def preferred_cpus(threads: int, root: Path = Path("/")) -> tuple[int, ...] | None:
-    """Every allowed big core, so that the kernel can still balance; None if that rules out none, or is too few."""
+    """Returns all allowed big cores, so that the kernel can still balance the threads among them.
+
+    Returns None if every allowed core is big, or if there are fewer big ones than threads.
+    """
     allowed = os.sched_getaffinity(0)
     big = _big_cpus(allowed, root)
     return tuple(sorted(big)) if threads <= len(big) < len(allowed) else None
 
 
 def _big_cpus(allowed: set[int], root: Path) -> set[int]:
-    """The machine's cores are parted at the widest step in capacity, which puts a middle tier with the nearer one."""
+    """Splits the cores at the widest gap in capacity, which puts a middle tier with the nearer one."""
     capacities = _capacities(root)
     if not allowed <= capacities.keys():
         return allowed
     steps = [(upper / lower, upper) for lower, upper in itertools.pairwise(sorted(capacities.values()))]
-    ratio, least_big = max(steps, default=(1, 0))
+    ratio, min_big_capacity = max(steps, default=(1, 0))
     if ratio < _MIN_TIER_RATIO:
         return allowed
-    return {cpu for cpu in allowed if capacities[cpu] >= least_big} or allowed
+    return {cpu for cpu in allowed if capacities[cpu] >= min_big_capacity} or allowed
 
 
 def _capacities(root: Path) -> dict[int, int]:
-    """The scheduler's own rating, which counts both design and clock. The clock alone hides an A55 beside an A76."""
+    """Reads the scheduler's rating of each CPU, since the clock alone does not tell an A55 from an A76."""
     return {
         int(name[1]): capacity
         for folder in root.glob("sys/devices/system/cpu/cpu*")
@@ -47,7 +50,7 @@ def _capacities(root: Path) -> dict[int, int]:
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """Each limit on this process, in CPUs. Having none is written `max` in cgroup v2 and -1 in v1."""
+    """Yields each quota on this process, in CPUs. No quota is written `max` in cgroup v2 and -1 in v1."""
     for folder in _cgroup_folders(root):
         unified = _read(folder / "cpu.max").split()
         legacy = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
@@ -57,7 +60,7 @@ def _quotas(root: Path) -> Iterator[float]:
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, as far up as they are mounted."""
+    """Yields the folders of this process's cgroup and its ancestors, as far up as they are mounted."""
     for controller, mounted_group, mount_point in _cgroup_mounts(root):
         for controllers, path in re.findall(r"^\d+:([^:\n]*):(/.*)$", _read(root / "proc/self/cgroup"), re.MULTILINE):
             group = PurePosixPath(path)
@@ -68,7 +71,7 @@ def _cgroup_folders(root: Path) -> Iterator[Path]:
 
 
 def _cgroup_mounts(root: Path) -> Iterator[tuple[str, str, str]]:
-    """The controller as /proc/self/cgroup names it, which is "" for v2; the cgroup that is mounted; and where."""
+    """Yields each mount's controller (as in /proc/self/cgroup, so "" for v2), its cgroup and its mount point."""
     mounts = _read(root / "proc/self/mountinfo")
     for group, point, kind, options in re.findall(r"(?m)^(?:\S+ ){3}(\S+) (\S+) .* - (cgroup2?) \S* (\S+)$", mounts):
         if kind == "cgroup2" or "cpu" in options.split(","):

@@ -10,21 +10,26 @@ from typing import Literal
 import numpy as np
 
 from sightd.backends.native import packing
-from sightd.backends.native.conv_job import ConvJob, cut
-from sightd.backends.native.steps import Step, Table, Work, divide_up, round_up
-from sightd.backends.planning.views import View
+from sightd.backends.native.conv_job import ConvJob, split_into_blocks
+from sightd.backends.native.steps import KernelTable, Step, Work, divide_up, round_up
+from sightd.backends.planning.views import TensorView
 from sightd.core.records import Floats
 from sightd.graph.memory import ALIGNMENT
 from sightd.graph.ops import Weights
 
 _POINTS = {1: (1.0,), 2: (math.sqrt(0.5), math.sqrt(2)), 3: (0.5, 1.0, 2.0)}
 # Beyond this many points, the transforms magnify the rounding of fp16 too much.
-_MAX_HALF_POINTS = 6
+_MAX_FP16_POINTS = 6
 
 Schedule = Literal["local", "shared", "live"]
-"""Local: each tile transforms a few patches, and runs through all the transformed weights.
-Shared: the input is transformed first, and tiles share out the weights.
-Live: as shared, but weights are stored plain, and each block of them is transformed when it is used."""
+"""How a Winograd convolution is divided into tiles.
+
+local: each tile transforms a few patches, and multiplies them with all the transformed weights.
+
+shared: the input is transformed first, and the tiles divide the weights among them.
+
+live: like shared, but the weights are stored untransformed, and each block is transformed when it is used.
+"""
 
 _LOCAL_BYTES = 256 << 10
 _MAX_PATCHES = {"local": 24, "shared": 60, "live": 100}
@@ -39,7 +44,7 @@ class Form:
 
     @property
     def span(self) -> int:
-        """Along one axis: the inputs that a patch reads, and the products that it takes."""
+        """The number of inputs that a patch reads along one axis, which is also its number of products."""
         return (self.outputs - 1) * self.stride + self.taps
 
     @property
@@ -65,7 +70,7 @@ def forms_for(job: ConvJob) -> Iterator[Form]:
     op, window = job.op, job.op.window
     if op.groups == 1 and window.dilation == (1, 1) and not op.quantization:
         for form in FORMS:
-            precise = form.points <= _MAX_HALF_POINTS or not job.target.table.is_half
+            precise = form.points <= _MAX_FP16_POINTS or not job.target.table.is_fp16
             if precise and (window.kernel, window.stride) == ((form.taps,) * 2, (form.stride,) * 2):
                 yield form
 
@@ -95,17 +100,17 @@ class Winograd:
 
     @property
     def patch_blocks(self) -> int:
-        """On one thread."""
-        most, table = _MAX_PATCHES[self.schedule], self.job.target.table
+        """The number of blocks that the patches are split into when there is one thread."""
+        max_patches, table = _MAX_PATCHES[self.schedule], self.job.target.table
         if self.schedule == "local":
             fitting = _LOCAL_BYTES // (self.form.span**2 * self.job.op.in_channels * table.value_bytes)
-            most = max(2, min(most, fitting) // table.tile_rows) * table.tile_rows
-        return divide_up(self.patches, most)
+            max_patches = max(2, min(max_patches, fitting) // table.tile_rows) * table.tile_rows
+        return divide_up(self.patches, max_patches)
 
     def steps(self) -> Iterator[Step]:
         job, form, table = self.job, self.form, self.job.target.table
         is_live, is_local, positions = self.schedule == "live", self.schedule == "local", form.span**2
-        patch_blocks, column_blocks = cut(
+        patch_blocks, column_blocks = split_into_blocks(
             rows=self.patches,
             row_blocks=self.patch_blocks,
             panels=self.columns // table.tile_columns,
@@ -115,7 +120,7 @@ class Winograd:
         rows, line = divide_up(self.patches, patch_blocks), ALIGNMENT // table.value_bytes
         inputs = round_up(job.op.in_channels, table.lanes)
         depth_block = min(inputs, table.live_depth) if is_live else inputs
-        # An odd number of cache lines, so that positions do not all fall into one cache set.
+        # Use an odd number of cache lines, so that positions do not all fall into one cache set.
         position_stride = (divide_up((rows if is_local else self.patches) * depth_block, line) | 1) * line
         transformed = divide_up(inputs, depth_block) * positions * position_stride
         fields = {
@@ -133,7 +138,7 @@ class Winograd:
         }
         name = f"winograd_{form.name}{'_live' * is_live}"
         if not is_local:
-            fields["transformed"] = View.new((transformed,), value_bytes=table.value_bytes)
+            fields["transformed"] = TensorView.new((transformed,), value_bytes=table.value_bytes)
             patch_rows = divide_up(job.output.shape[1], form.outputs)
             yield Step(table, "winograd_input", "winograd_args", fields, patch_rows, work=Work(name))
         live_weights = form.weight_span**2 * (table.live_depth * table.tile_columns + line)
@@ -144,15 +149,15 @@ class Winograd:
         )
 
 
-def _by_panel(weights: Weights, table: Table) -> Iterator[tuple[int, Floats]]:
-    """Each panel's number, and its weights as (input, tap, column)."""
+def _by_panel(weights: Weights, table: KernelTable) -> Iterator[tuple[int, Floats]]:
+    """Yields each panel's number, and its weights as (input, tap, column)."""
     kernels = weights.read().reshape(*weights.shape[:2], -1)
     for panel, first in enumerate(range(0, len(kernels), table.tile_columns)):
         yield panel, kernels[first : first + table.tile_columns].transpose(1, 2, 0)
 
 
 @packing.shared
-def _pack_live(weights: Weights, table: Table) -> packing.Packed:
+def _pack_live(weights: Weights, table: KernelTable) -> packing.Packed:
     outputs, inputs, *kernel = weights.shape
     packed = packing.zeros(
         (divide_up(outputs, table.tile_columns), inputs, math.prod(kernel), table.tile_columns), table
@@ -163,7 +168,7 @@ def _pack_live(weights: Weights, table: Table) -> packing.Packed:
 
 
 @packing.shared
-def _pack(weights: Weights, form: Form, table: Table) -> packing.Packed:
+def _pack(weights: Weights, form: Form, table: KernelTable) -> packing.Packed:
     outputs, inputs = weights.shape[:2]
     packed = packing.zeros(
         (divide_up(outputs, table.tile_columns), form.weight_span**2, inputs, table.tile_columns), table
@@ -176,7 +181,7 @@ def _pack(weights: Weights, form: Form, table: Table) -> packing.Packed:
 
 @functools.cache
 def _matrix(form: Form) -> Floats:
-    """Takes a kernel to its positions: along each axis, its polynomial at each point."""
+    """Returns the weight transform, which evaluates a kernel's polynomial at each point along each axis."""
     taps = np.eye(form.taps)
     terms = taps[:: form.stride]
     points = [sign * point for point in _POINTS[(form.points - 1) // 2] for sign in (1, -1)]

@@ -18,12 +18,12 @@ class NumpyBackend:
         if options.precision == "fp16":
             yield "it has no fp16 arithmetic; use precision auto or fp32"
         live = 0
-        for node, spent in zip(graph.nodes, _spent_tensors(graph), strict=True):
+        for node, dead in zip(graph.nodes, _dead_tensors(graph), strict=True):
             live += 4 * math.prod(graph.shapes[node.output])
             if live > limits.MAX_LIVE_BYTES:
                 yield f"the tensors up to {node.name} pass the limit of {limits.MAX_LIVE_BYTES:,} bytes"
                 return
-            live -= sum(4 * math.prod(graph.shapes[name]) for name in spent)
+            live -= sum(4 * math.prod(graph.shapes[name]) for name in dead)
 
     def compile(self, graph: SizedGraph, options: CompileOptions) -> "NumpyProgram":
         return NumpyProgram(graph)
@@ -35,23 +35,23 @@ class NumpyProgram:
     def __init__(self, graph: SizedGraph) -> None:
         self._graph = graph
         self._functions = [function_for(node.op, graph.shapes[node.output]) for node in graph.nodes]
-        self._spent = _spent_tensors(graph)
+        self._dead = _dead_tensors(graph)
 
     def run(self, image: Floats) -> dict[str, Floats]:
         tensors = {self._graph.input: image}
         try:
             with np.errstate(all="ignore"):
-                for node, function, spent in zip(self._graph.nodes, self._functions, self._spent, strict=True):
+                for node, function, dead in zip(self._graph.nodes, self._functions, self._dead, strict=True):
                     tensors[node.output] = function(*(tensors[name] for name in node.inputs))
-                    for name in spent:
+                    for name in dead:
                         del tensors[name]
             return {name: np.array(tensors[name], np.float32, order="C") for name in self._graph.outputs}
         except MemoryError:
             raise BackendError("there is not enough memory for this model; use a smaller model or size") from None
 
 
-def _spent_tensors(graph: SizedGraph) -> list[set[str]]:
-    """For each node, the tensors that nothing needs after it."""
+def _dead_tensors(graph: SizedGraph) -> list[set[str]]:
+    """Returns, for each node, the tensors that nothing needs after it."""
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
     return [
         {name for name in node.inputs if last_reader[name] is node and name not in graph.outputs}

@@ -1,4 +1,4 @@
-"""Each operator, as plainly as NumPy can say it."""
+"""A plain NumPy implementation of each operator."""
 
 from collections.abc import Callable
 from typing import assert_never
@@ -25,10 +25,10 @@ _BINARY: dict[ops.BinaryFunction, Function] = {
     "fmod": np.fmod,
     "logaddexp": np.logaddexp,
     "floordiv": lambda a, b: np.floor(a / b),
-    # C's remainder, which rounds the quotient to the nearest whole number.
+    # This is C's remainder, which rounds the quotient to the nearest whole number.
     "remainder": lambda a, b: (a - np.round(a.astype(np.float64) / b) * b).astype(np.float32),
 }
-# The others have NumPy's own names.
+# Functions that are not listed have the same name in NumPy.
 _MATH: dict[ops.MathFunction, Function] = {
     "neg": np.negative,
     "rsqrt": lambda x: 1 / np.sqrt(x),

@@ -11,7 +11,7 @@ from sightd.graph import ops
 
 
 def _taps(x: Floats, window: ops.Window, output: Shape, fill: float) -> Iterator[Floats]:
-    """For each place in the kernel, the input value that it meets at every output pixel."""
+    """Yields, for each position in the kernel, the input value that it meets at every output pixel."""
     top, bottom, left, right = window.padding
     padded = np.pad(x, ((0, 0), (top, bottom), (left, right)), constant_values=fill)
     for row, column in np.ndindex(window.kernel):
@@ -31,7 +31,7 @@ def convolution(op: ops.Conv, output: Shape, activate: Callable[[Floats], Floats
     outputs, inputs = op.weights.shape[:2]
     # float64 holds every sum of int8 products exactly, and unlike an integer type it has BLAS behind it.
     exact = np.float64 if op.quantization else np.float32
-    # One matrix for each tap and group.
+    # There is one matrix for each tap and group.
     grouped = op.weights.read().reshape(op.groups, outputs // op.groups, inputs, -1)
     matrices: NDArray[Any] = np.ascontiguousarray(grouped.transpose(3, 0, 1, 2), exact)
     bias = (op.bias.read() if op.bias else np.zeros(outputs, np.float32))[:, None, None]

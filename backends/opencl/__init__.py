@@ -1,1 +1,1 @@
-"""The backend for GPUs. Only `driver` and what runs a plan need pyopencl."""
+"""The backend for GPUs. Only `driver` and the modules that run a plan need pyopencl."""

@@ -1,4 +1,4 @@
-"""The OpenCL backend. Loading this does not load a driver."""
+"""The OpenCL backend. Importing this module does not load a driver."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.opencl.lowering import Plan, lower
 from sightd.backends.opencl.sources import kernels_digest
 from sightd.backends.opencl.tuning.selection import select
-from sightd.backends.planning.fp16 import with_unfit_weights_marked
+from sightd.backends.planning.fp16 import mark_fp32_layers
 from sightd.backends.protocols import CompileOptions, ProfiledProgram, Program
 from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.core.errors import BackendError, DeviceError
@@ -29,7 +29,7 @@ class OpenclBackend:
         except BackendError as error:
             yield str(error)
             return
-        if options.precision == "fp16" and not device.has_halves:
+        if options.precision == "fp16" and not device.has_fp16:
             yield f"{device.name} has no fp16 arithmetic (cl_khr_fp16); use precision auto or fp32"
 
     def compile(self, graph: SizedGraph, options: CompileOptions) -> Program:
@@ -38,11 +38,11 @@ class OpenclBackend:
         return (
             program
             if program.precision == "fp32"
-            else GuardedProgram(program, partial(_in_floats, graph, device, options))
+            else GuardedProgram(program, partial(_build_fp32, graph, device, options))
         )
 
     def fingerprint(self, graph: SizedGraph, options: CompileOptions) -> str | None:
-        """Changes with the kernels that `compile` would choose. None while it would still tune."""
+        """Returns a digest of the kernels that `compile` would choose, or None if it would still tune."""
         from sightd.backends.opencl.tuning.tuner import Tuner
 
         device = choose_device(options.gpu)
@@ -50,7 +50,7 @@ class OpenclBackend:
         if options.gpu_tuning and tuner.unfinished(plan.jobs) and DeviceCache(device).is_writable():
             return None
         choices = [(job.key, tuner.timings_of(job)) for job in plan.jobs]
-        return digest(kernels_digest(), replace(device, index=0), plan.has_halves, options.gpu_memory, choices)
+        return digest(kernels_digest(), replace(device, index=0), plan.has_fp16, options.gpu_memory, choices)
 
 
 def _is_int8(op: ops.Op) -> bool:
@@ -58,15 +58,18 @@ def _is_int8(op: ops.Op) -> bool:
 
 
 def _first_plan(graph: SizedGraph, device: Device, options: CompileOptions) -> Plan:
-    if options.precision == "fp32" or not device.has_halves:
-        return lower(graph, halves=False)
-    return lower(with_unfit_weights_marked(graph), halves=True)
+    if options.precision == "fp32" or not device.has_fp16:
+        return lower(graph, use_fp16=False)
+    return lower(mark_fp32_layers(graph), use_fp16=True)
 
 
-def _in_floats(graph: SizedGraph, device: Device, options: CompileOptions) -> ProfiledProgram:
-    """A frame waits for this one, so it is not tuned. If it fails, the fault is the device's and not the frame's."""
+def _build_fp32(graph: SizedGraph, device: Device, options: CompileOptions) -> ProfiledProgram:
+    """Builds the fp32 fallback, untuned because a frame is waiting.
+
+    A failure is the device's fault, not the frame's.
+    """
     try:
-        return _build(lower(graph, halves=False), device, replace(options, gpu_tuning=0))
+        return _build(lower(graph, use_fp16=False), device, replace(options, gpu_tuning=0))
     except BackendError as error:
         raise DeviceError(f"fp16 has overflowed, and fp32 cannot run: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Gives launches their memory and their arguments, after which starting one is a single call."""
+"""Binds launches to their memory and arguments, so that starting one is a single call."""
 
 import itertools
 import math
@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from sightd.backends.opencl.context import Context, Uploaded
 from sightd.backends.opencl.driver import cl
-from sightd.backends.opencl.launch import Launch, Triple, shrunk
+from sightd.backends.opencl.launch import Launch, Triple, shrink_group
 from sightd.backends.opencl.sources import sizes_argument
-from sightd.backends.planning.views import Buffer, View
+from sightd.backends.planning.views import Buffer, TensorView
 
 MAX_GROUPS = 65_535
-"""Along one axis of a launch, on VideoCore and NVIDIA."""
+"""The most work-groups along one axis of a launch that VideoCore and NVIDIA accept."""
 
 Place = tuple[cl.Buffer, int]
 """A buffer, and an offset in bytes."""
@@ -29,13 +29,13 @@ class Call(NamedTuple):
 
 
 class Binder:
-    """Must outlive its calls, as a kernel does not hold on to its buffers."""
+    """Binds launches to buffers. It must outlive its calls, as a kernel keeps no reference to its buffers."""
 
     def __init__(self, context: Context, places: Mapping[Buffer, Place]) -> None:
         self._context, self._places = context, places
         self._constants: list[Uploaded] = []
 
-    def place_of(self, view: View) -> Place:
+    def place_of(self, view: TensorView) -> Place:
         if view.buffer.values:
             self._constants.append(self._context.upload(view.buffer.values))
             buffer, start = self._constants[-1].buffer, 0
@@ -48,20 +48,20 @@ class Binder:
 
     def _calls(self, launch: Launch) -> Iterator[Call]:
         kernel = self._context.kernel(launch)
-        for at, view in enumerate(launch.operands):
+        for index, view in enumerate(launch.operands):
             buffer, start = self.place_of(view) if view else (None, 0)
-            kernel.set_arg(2 * at, buffer)
-            kernel.set_arg(2 * at + 1, struct.pack("i", start // view.buffer.value_bytes if view else 0))
+            kernel.set_arg(2 * index, buffer)
+            kernel.set_arg(2 * index + 1, struct.pack("i", start // view.buffer.value_bytes if view else 0))
         kernel.set_arg(2 * len(launch.operands), sizes_argument(launch.sizes))
 
         group = launch.group
         if not launch.local_bytes:
-            group = shrunk(group, self._context.most_items(kernel), self._context.device.max_group_sides)
+            group = shrink_group(group, self._context.max_items(kernel), self._context.device.max_group_sides)
         axes = [_pieces(math.ceil(items / side), side) for items, side in zip(launch.items, group, strict=True)]
         for (x, width), (y, height), (z, depth) in itertools.product(*axes):
             yield Call(kernel, (width, height, depth), group, (x, y, z) if x or y or z else None)
 
 
 def _pieces(groups: int, side: int) -> list[tuple[int, int]]:
-    """Each one's first work-item and length."""
+    """Splits an axis into launches of at most MAX_GROUPS groups, and returns each one's first work-item and length."""
     return [(first * side, min(MAX_GROUPS, groups - first) * side) for first in range(0, groups, MAX_GROUPS)]

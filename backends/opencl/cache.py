@@ -1,4 +1,4 @@
-"""Keeps binaries and measurements for one device and driver. Whatever is wrong with it counts as a miss."""
+"""Caches binaries and measurements for one device and driver. An unreadable or damaged entry is a miss."""
 
 import contextlib
 import hashlib

@@ -1,4 +1,4 @@
-"""What all programs on one device share: its context, the built kernels and the weights."""
+"""The state that all programs on one device share: its context, the built kernels and the weights."""
 
 import functools
 import logging
@@ -17,13 +17,13 @@ from sightd.backends.planning.views import Constant
 
 log = logging.getLogger(__name__)
 
-# No fast maths: an overflow must stay visible.
+# Fast maths stays off, since an overflow must remain visible.
 _BUILD_OPTIONS = ["-cl-std=CL1.2", "-w"]
 
 
 @dataclass(frozen=True)
 class Uploaded:
-    """Stays on the device for as long as anything holds this."""
+    """A constant that stays on the device for as long as this object is referenced."""
 
     buffer: cl.Buffer
 
@@ -48,15 +48,15 @@ class Context:
             return found
 
     def kernel(self, launch: Launch) -> cl.Kernel:
-        """A new one, as it will hold its arguments."""
+        """Returns a new kernel object each time, since it will hold the launch's arguments."""
         return cl.Kernel(self._program(source_of(launch)), launch.kernel)
 
-    def most_items(self, kernel: cl.Kernel) -> int:
+    def max_items(self, kernel: cl.Kernel) -> int:
         own = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle)
         return min(own, self.device.max_group)
 
     def runs(self, launch: Launch) -> bool:
-        """Only a build tells whether the compiler copes, and whether registers leave room for a whole group."""
+        """Builds the kernel to learn whether it compiles, and whether its registers leave room for a whole group."""
         if (source := source_of(launch)) in self._unbuildable:
             return False
         try:
@@ -67,7 +67,7 @@ class Context:
             self._unbuildable.add(source)
             log.warning("%s cannot build a %s kernel: %s", self.device.name, launch.kernel, summary_of(cause))
             return False
-        return not launch.local_bytes or math.prod(launch.group) <= self.most_items(kernel)
+        return not launch.local_bytes or math.prod(launch.group) <= self.max_items(kernel)
 
     def _program(self, source: str) -> cl.Program:
         # Not every driver's compiler survives two builds at once.
@@ -90,6 +90,6 @@ class Context:
 
 @functools.cache
 def context_for(device: Device) -> Context:
-    # Drivers put remarks in the log of a build that went well.
+    # Drivers write remarks to the log even when a build succeeds.
     warnings.filterwarnings("ignore", category=cl.CompilerWarning)
     return Context(device)

@@ -1,4 +1,4 @@
-"""What is known of an OpenCL device. Plans are made from this alone."""
+"""The properties of an OpenCL device. Plans depend on nothing else."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,15 +7,15 @@ from typing import Any
 @dataclass(frozen=True)
 class Device:
     index: int
-    """Its place among the devices of all platforms."""
+    """The device's position among the devices of all platforms."""
     name: str
     platform: str
     driver: str
     is_gpu: bool
-    has_halves: bool
+    has_fp16: bool
     compute_units: int
     max_group: int
-    """Work-items in a work-group. A kernel's own limit can be lower."""
+    """The most work-items in a work-group. A kernel's own limit can be lower."""
     max_group_sides: tuple[int, ...]
     local_bytes: int
     has_fast_local: bool

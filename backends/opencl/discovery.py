@@ -16,17 +16,17 @@ _MIN_VERSION = (1, 2)
 
 
 @dataclass
-class Survey:
+class DeviceList:
     devices: list[Device] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    """Why a platform or a device is not among them."""
+    """The reason for each platform or device that cannot be used."""
 
 
 def has_pyopencl() -> bool:
     return find_spec("pyopencl") is not None
 
 
-def survey() -> Survey:
+def find_devices() -> DeviceList:
     """Loads every registered driver. Raises `BackendError` if pyopencl cannot be used."""
     if not has_pyopencl():
         raise BackendError('pyopencl is not installed; run "pip install pyopencl" in sightd\'s environment', "backend")
@@ -35,22 +35,22 @@ def survey() -> Survey:
     except Exception as cause:
         raise BackendError(f"pyopencl does not load ({describe_fault(cause)}); install it again", "backend") from None
 
-    found = Survey()
+    found = DeviceList()
     try:
         platforms = cl.get_platforms()
     except cl.Error as cause:
         is_empty = "PLATFORM_NOT_FOUND_KHR" in str(cause)
-        return Survey([], ["no OpenCL driver is registered, or none loads" if is_empty else describe_fault(cause)])
+        return DeviceList([], ["no OpenCL driver is registered, or none loads" if is_empty else describe_fault(cause)])
     for platform in platforms:
         _add_platform(platform, found)
     return found
 
 
 def choose_device(name: str | None) -> Device:
-    """The device with this number or with this in its name. Without a name, the best GPU, else any other."""
+    """Returns the device with this number or this text in its name. With no name, it returns the best device."""
     if name == NO_GPU:
         raise BackendError(f'gpu is "{NO_GPU}", which rules out every OpenCL device', "gpu")
-    found = survey()
+    found = find_devices()
     if not found.devices:
         raise BackendError("; ".join(["there is no OpenCL device", *found.left_out, *sysfs.advice()]), "backend")
     if matching := [device for device in found.devices if name is None or _is_named(device, name)]:
@@ -60,7 +60,7 @@ def choose_device(name: str | None) -> Device:
 
 
 def best_of(devices: list[Device]) -> Device:
-    """A card with its own memory beats an integrated GPU, whose compute units are much smaller."""
+    """Prefers a discrete GPU to an integrated one, whose compute units are much smaller, and a GPU to a CPU."""
     return max(devices, key=lambda device: (device.is_gpu, not device.shares_memory, device.compute_units))
 
 
@@ -70,7 +70,7 @@ def _is_named(device: Device, name: str) -> bool:
     return name.lower() in f"{device.name} ({device.platform})".lower()
 
 
-def _add_platform(platform: Any, found: Survey) -> None:
+def _add_platform(platform: Any, found: DeviceList) -> None:
     from sightd.backends.opencl.driver import cl
 
     title = "a platform"
@@ -86,15 +86,15 @@ def _add_platform(platform: Any, found: Survey) -> None:
         found.left_out.append(f"{title} has no devices")
     for handle in handles:
         try:
-            if flaw := _flaw(handle):
-                found.left_out.append(f"{handle.name.strip()} of {title} {flaw}")
+            if reason := _why_unusable(handle):
+                found.left_out.append(f"{handle.name.strip()} of {title} {reason}")
             else:
                 found.devices.append(_describe(len(found.devices), handle))
         except (cl.Error, UnicodeError) as cause:
             found.left_out.append(f"a device of {title} does not answer ({describe_fault(cause)})")
 
 
-def _flaw(handle: Any) -> str | None:
+def _why_unusable(handle: Any) -> str | None:
     if not handle.available:
         return "is not available"
     if not handle.compiler_available:
@@ -117,7 +117,7 @@ def _describe(index: int, handle: Any) -> Device:
         driver=f"{handle.driver_version} ({handle.version})",
         # Oclgrind claims every type.
         is_gpu=bool(handle.type & cl.device_type.GPU) and not handle.type & cl.device_type.CPU,
-        has_halves="cl_khr_fp16" in handle.extensions.split(),
+        has_fp16="cl_khr_fp16" in handle.extensions.split(),
         compute_units=handle.max_compute_units,
         max_group=handle.max_work_group_size,
         max_group_sides=tuple(handle.max_work_item_sizes),

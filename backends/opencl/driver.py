@@ -1,4 +1,4 @@
-"""The one import of pyopencl, which is optional and slow to load."""
+"""The only module that imports pyopencl, which is optional and slow to load."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sightd.core.errors import DeviceError
 
-# Its own caches need a writable home, and fail when they are damaged. It reads this when it is imported.
+# pyopencl's caches need a writable home, and fail when they are damaged. It reads this variable on import.
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 import pyopencl as cl
@@ -15,7 +15,7 @@ __all__ = ["cl", "driver_errors", "summary_of"]
 
 
 def summary_of(cause: Exception) -> str:
-    """One line, as a failed build brings its whole log."""
+    """Shortens an error to one line, since a failed build includes its whole log."""
     return " ".join(str(cause).split())[:500]
 
 

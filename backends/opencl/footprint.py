@@ -1,4 +1,4 @@
-"""Where a program's tensors lie on the device, and how much it holds there."""
+"""Places a program's tensors in device memory, and counts the bytes that it needs."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -23,16 +23,16 @@ class Footprint:
         return max((self.arena_bytes, *self.constant_bytes))
 
 
-def footprint_of(launches: Sequence[Launch], lasting: Collection[Buffer]) -> Footprint:
-    """The `lasting` buffers share their bytes with no other."""
-    lifetimes = {buffer: Lifetime(buffer.bytes, 0, len(launches)) for buffer in lasting}
+def footprint_of(launches: Sequence[Launch], persistent: Collection[Buffer]) -> Footprint:
+    """The `persistent` buffers share their bytes with no other."""
+    lifetimes = {buffer: Lifetime(buffer.bytes, 0, len(launches)) for buffer in persistent}
     constants = {}
-    for moment, launch in enumerate(launches):
-        for buffer in (view.buffer for view in launch.operands if view and view.buffer not in lasting):
+    for position, launch in enumerate(launches):
+        for buffer in (view.buffer for view in launch.operands if view and view.buffer not in persistent):
             if buffer.values:
                 constants[buffer.values] = buffer.bytes
             else:
-                first = lifetimes[buffer].first if buffer in lifetimes else moment
-                lifetimes[buffer] = Lifetime(buffer.bytes, first, moment)
+                first = lifetimes[buffer].first if buffer in lifetimes else position
+                lifetimes[buffer] = Lifetime(buffer.bytes, first, position)
     offsets, arena_bytes = plan_arena(list(lifetimes.values()))
     return Footprint(dict(zip(lifetimes, offsets, strict=True)), arena_bytes, tuple(constants.values()))

@@ -1,4 +1,4 @@
-"""A layer that slides a window, and the ways to run one."""
+"""A convolution or pooling layer, and the kernel variants that can run it."""
 
 import functools
 import math
@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from sightd.backends.opencl.cache import digest
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All its tensors are channel-last grids."""
+    """A convolution or pooling layer. All its tensors are channel-last grids."""
 
     op: ops.Conv | ops.MaxPool
-    source: View
-    output: View
-    residual: View | None = None
+    source: TensorView
+    output: TensorView
+    residual: TensorView | None = None
 
     @property
     def groups(self) -> int:
@@ -33,21 +33,21 @@ class Job:
 
     @property
     def multiplications(self) -> int:
-        """By the plain method."""
+        """The number of multiplications without Winograd."""
         return self.op.weights.size * math.prod(self.output.shape[1:]) if isinstance(self.op, ops.Conv) else 0
 
     @functools.cached_property
     def key(self) -> str:
-        """Equal for layers that run at the same speed."""
+        """A digest that is equal for layers that run at the same speed."""
         grids = [(view.shape, is_aligned(view.shape[0], view)) for view in (self.source, self.output)]
         return digest(type(self.op).__name__, self.op.window, self.groups, self.value_bytes, grids)
 
 
-def pitch_of(view: View | None) -> int:
+def pitch_of(view: TensorView | None) -> int:
     return (view and view.pixel_stride) or 0
 
 
-def is_aligned(channels: int, *views: View | None, lanes: int = 4) -> bool:
+def is_aligned(channels: int, *views: TensorView | None, lanes: int = 4) -> bool:
     return channels % lanes == 0 and not any(view.offset % lanes or pitch_of(view) % lanes for view in views if view)
 
 
@@ -55,19 +55,19 @@ class Variant(NamedTuple):
     kernel: Literal["gemm", "gemm_local", "direct", "sliding"]
     rows: int
     quads: int
-    """A work-item's tile: pixels, and fours of output channels."""
+    """A work-item computes `rows` pixels and `quads` groups of four output channels."""
     group_x: int
     group_y: int
     depth: int = 1
-    """Fours of input channels in one step."""
+    """The groups of four input channels in one step."""
     slices: int = 1
-    """Sets of work-items in a group that share out a step."""
+    """The number of sets of work-items in a group that divide a step among them."""
     splits: int = 1
-    """Work-groups that share out the input channels. Their sums take another launch."""
+    """The number of work-groups that divide the input channels among them. Adding their sums takes another launch."""
     winograd: int = 0
     """The side of a patch of outputs, or 0 for the plain method."""
     lanes: int = 1
-    """Channels for each work-item of Winograd's transforms."""
+    """The channels for each work-item of Winograd's transforms."""
     specialised: bool = False
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 
 Triple = tuple[int, int, int]
@@ -27,43 +27,43 @@ _ACTIVATIONS = {
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    """The name of both its file and its function."""
+    """The name of both the kernel's file and its function."""
     defines: Defines
     sizes: Sizes
-    operands: tuple[View | None, ...]
+    operands: tuple[TensorView | None, ...]
     items: Triple
-    """The work-items that have work. Whole groups may add more."""
+    """The number of work-items that have work. Rounding up to whole groups may add more."""
     group: Triple
     local_bytes: int = 0
-    """A kernel that uses local memory needs its whole group. Any other's shrinks to what the device allows."""
+    """A kernel that uses local memory needs its whole group. Other kernels' groups shrink to the device's limit."""
     specialised: bool = False
     """Whether the sizes are compiled in. If not, one binary serves many layers."""
 
 
-def types_of(source: View, output: View | None = None, lanes: int = 4) -> Defines:
+def types_of(source: TensorView, output: TensorView | None = None, lanes: int = 4) -> Defines:
     real, out_real = ("half" if view.buffer.value_bytes == 2 else "float" for view in (source, output or source))
     return {"REAL": real, "OUT_REAL": out_real, "HALVES": real == "half", "LANES": lanes}
 
 
 def literal(value: float) -> str:
-    """As bits, which also spell an infinity and do not depend on the locale."""
+    """Writes a float by its bits, which works for infinities and does not depend on the locale."""
     with np.errstate(over="ignore"):
         return f"as_float({int(np.float32(value).view(np.uint32)):#x}u)"
 
 
 def activation_of(op: ops.Activation | None) -> str:
-    """An expression in x."""
+    """Returns the activation as an OpenCL expression in x."""
     return f"{_ACTIVATIONS[type(op)]}({', '.join(['x', *map(literal, vars(op).values())])})" if op else "x"
 
 
-def group_for(across: int, most_across: int, items: int) -> Triple:
-    """No wider than the work is, and as much taller."""
-    width = min(most_across, 1 << (across - 1).bit_length())
+def group_for(across: int, max_width: int, items: int) -> Triple:
+    """Returns a work-group of about `items` work-items that is no wider than the work."""
+    width = min(max_width, 1 << (across - 1).bit_length())
     return width, max(1, items // width), 1
 
 
-def shrunk(group: Triple, most: int, most_sides: tuple[int, ...]) -> Triple:
-    sides = [min(side, limit) for side, limit in zip(group, most_sides, strict=False)]
-    while math.prod(sides) > most:
+def shrink_group(group: Triple, max_items: int, max_sides: tuple[int, ...]) -> Triple:
+    sides = [min(side, limit) for side, limit in zip(group, max_sides, strict=False)]
+    while math.prod(sides) > max_items:
         sides[sides.index(max(sides))] //= 2
     return sides[0], sides[1], sides[2]

@@ -8,17 +8,17 @@ import numpy as np
 
 from sightd.backends.opencl import packing
 from sightd.backends.opencl.launch import Launch, Sizes, activation_of, group_for, literal, types_of
-from sightd.backends.planning.layout import spread
-from sightd.backends.planning.views import View
+from sightd.backends.planning.layout import upsampling_views
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 from sightd.graph.output_shapes import with_side
 
 _AXES = 6
 _GROUP_ITEMS = 128
-# One work-item walks a whole axis, so a longer one is reduced in two rounds.
+# One work-item reduces a whole axis, so a longer one is reduced in two rounds.
 _MAX_FOLD = 64
 
-# The others have OpenCL's own names.
+# Functions that are not listed have the same name in OpenCL.
 _MATH: dict[ops.MathFunction, str] = {
     "abs": "fabs(x)",
     "neg": "-x",
@@ -42,11 +42,11 @@ _BINARY: dict[ops.BinaryFunction, str] = {
 class _Loop(NamedTuple):
     side: int
     strides: tuple[int, ...]
-    """Of the output, the two inputs and the table."""
+    """The strides of the output, the two inputs and the table."""
 
 
-def _loops(operands: Sequence[View | None], shape: Sequence[int]) -> list[_Loop]:
-    """The output's fastest axis first, and the input's next, so that a work-group is compact in both."""
+def _loops(operands: Sequence[TensorView | None], shape: Sequence[int]) -> list[_Loop]:
+    """Puts the output's innermost axis first and the input's next, so that a work-group is compact in both."""
     axes = [
         _Loop(side, tuple(operand.strides[axis] if operand else 0 for operand in operands))
         for axis, side in enumerate(shape)
@@ -62,32 +62,37 @@ def _loops(operands: Sequence[View | None], shape: Sequence[int]) -> list[_Loop]
     return loops + [_Loop(1, (0,) * len(operands))] * (_AXES - len(loops))
 
 
-def _takes_fours(loops: Sequence[_Loop], operands: Sequence[View | None], along: Sequence[int], stretch: bool) -> bool:
-    """`stretch` says whether the kernel can spread one input value over the lanes."""
+def _can_vectorize(
+    loops: Sequence[_Loop], operands: Sequence[TensorView | None], along: Sequence[int], broadcast: bool
+) -> bool:
+    """Says whether four values can be loaded at once.
+
+    `broadcast` says that the kernel can repeat one over the lanes.
+    """
     if loops[0].side % 4 or loops[0].strides[3]:
         return False
-    for at, view in enumerate(operands[:3]):
-        if view and not (stretch and at and loops[0].strides[at] == 0):
-            steps = view.offset, along[at], *(loop.strides[at] for loop in loops[1:])
-            if loops[0].strides[at] != 1 or any(step % 4 for step in steps):
+    for index, view in enumerate(operands[:3]):
+        if view and not (broadcast and index and loops[0].strides[index] == 0):
+            steps = view.offset, along[index], *(loop.strides[index] for loop in loops[1:])
+            if loops[0].strides[index] != 1 or any(step % 4 for step in steps):
                 return False
     return True
 
 
-def _nest(
+def _loop_launch(
     kernel: str,
-    output: View,
-    inputs: Sequence[View],
+    output: TensorView,
+    inputs: Sequence[TensorView],
     function: str = "",
     *,
-    table: View | None = None,
+    table: TensorView | None = None,
     depth: int = 1,
     along: tuple[int, int, int] = (0, 0, 0),
 ) -> Launch:
-    """`along` is the stride of the output and each input on the axis that a work-item walks."""
+    """`along` has the strides of the output and each input on the axis that a work-item loops over."""
     operands = output, inputs[0], inputs[1] if len(inputs) > 1 else None, table
     loops = _loops(operands, output.shape)
-    lanes = 4 if _takes_fours(loops, operands, along, kernel in ("map", "fold")) else 1
+    lanes = 4 if _can_vectorize(loops, operands, along, kernel in ("map", "fold")) else 1
     sides, strides = tuple(loop.side for loop in loops), zip(*(loop.strides for loop in loops), strict=True)
     sizes: Sizes = {
         "sides": sides,
@@ -101,67 +106,69 @@ def _nest(
     return Launch(kernel, defines, sizes, operands, items, group)
 
 
-def activate(op: ops.Activation | None, source: View, output: View) -> Launch:
-    return _nest("map", output, [source], activation_of(op))
+def activate(op: ops.Activation | None, source: TensorView, output: TensorView) -> Launch:
+    return _loop_launch("map", output, [source], activation_of(op))
 
 
-def copy(source: View, output: View) -> Launch:
-    """Also between floats and halves."""
+def copy(source: TensorView, output: TensorView) -> Launch:
+    """Copies a tensor, and converts between fp32 and fp16 if the types differ."""
     return activate(None, source, output)
 
 
-def fill(value: float, output: View) -> Launch:
+def fill(value: float, output: TensorView) -> Launch:
     # Padding for a maximum is the lowest float, which must not count as an overflow of fp16.
     limit = float(np.finfo(f"f{output.buffer.value_bytes}").max)
     value = math.copysign(limit, value) if abs(value) == float(np.finfo(np.float32).max) else value
     unread = packing.tensor(ops.Weights.of(np.zeros((1,) * len(output.shape), np.float32)), output.buffer.value_bytes)
-    return _nest("map", output, [unread], f"(floats)({literal(value)})")
+    return _loop_launch("map", output, [unread], f"(floats)({literal(value)})")
 
 
-def upsample(op: ops.Upsample, source: View, output: View) -> Launch:
-    return copy(*spread(op, source, output))
+def upsample(op: ops.Upsample, source: TensorView, output: TensorView) -> Launch:
+    return copy(*upsampling_views(op, source, output))
 
 
-def apply(op: ops.Math, source: View, output: View) -> Launch:
-    return _nest("map", output, [source], _MATH.get(op.function, f"{op.function}(x)"))
+def apply(op: ops.Math, source: TensorView, output: TensorView) -> Launch:
+    return _loop_launch("map", output, [source], _MATH.get(op.function, f"{op.function}(x)"))
 
 
-def binary(op: ops.Binary, first: View, second: View, output: View) -> Launch:
-    return _nest("map", output, [first, second], _BINARY.get(op.function, f"{op.function}(x, y)"))
+def binary(op: ops.Binary, first: TensorView, second: TensorView, output: TensorView) -> Launch:
+    return _loop_launch("map", output, [first, second], _BINARY.get(op.function, f"{op.function}(x, y)"))
 
 
-def reduce(op: ops.Reduce, source: View, output: View) -> Iterator[Launch]:
+def reduce(op: ops.Reduce, source: TensorView, output: TensorView) -> Iterator[Launch]:
     depth, stride, function = source.shape[op.axis], source.strides[op.axis], _BINARY[op.function]
     parts = max(divisor for divisor in range(1, math.isqrt(depth) + 1) if depth % divisor == 0)
     if depth > _MAX_FOLD and parts > 1:
-        partial = source.another(with_side(source.shape, op.axis, parts), source.order)
-        yield _nest("fold", partial, [source], function, depth=depth // parts, along=(0, parts * stride, 0))
+        partial = source.new_like(with_side(source.shape, op.axis, parts), source.order)
+        yield _loop_launch("fold", partial, [source], function, depth=depth // parts, along=(0, parts * stride, 0))
         yield from reduce(op, partial, output)
     else:
-        yield _nest("fold", output, [source], function, depth=depth, along=(0, stride, 0))
+        yield _loop_launch("fold", output, [source], function, depth=depth, along=(0, stride, 0))
 
 
-def matmul(first: View, second: View, output: View) -> Launch:
+def matmul(first: TensorView, second: TensorView, output: TensorView) -> Launch:
     rank = len(output.shape)
     inputs = first.sliced(rank - 1, 0, 1), second.sliced(rank - 2, 0, 1)
     along = 0, first.strides[-1], second.strides[-2]
-    return _nest("fold", output, inputs, _BINARY["add"], depth=first.shape[-1], along=along)
+    return _loop_launch("fold", output, inputs, _BINARY["add"], depth=first.shape[-1], along=along)
 
 
-def softmax(op: ops.Softmax, source: View, output: View) -> Launch:
+def softmax(op: ops.Softmax, source: TensorView, output: TensorView) -> Launch:
     along = output.strides[op.axis], source.strides[op.axis], 0
-    return _nest("softmax", output.sliced(op.axis, 0, 1), [source], depth=source.shape[op.axis], along=along)
+    return _loop_launch("softmax", output.sliced(op.axis, 0, 1), [source], depth=source.shape[op.axis], along=along)
 
 
-def resample(op: ops.Resample, source: View, output: View) -> Launch:
+def resample(op: ops.Resample, source: TensorView, output: TensorView) -> Launch:
     pairs = np.stack([op.indices, op.weights.view(np.int32)], axis=-1)
     table, along = packing.table(pairs, op.axis, len(output.shape)), (0, source.strides[op.axis], 0)
-    return _nest("resample", output, [source.sliced(op.axis, 0, 1)], table=table, depth=pairs.shape[1], along=along)
+    return _loop_launch(
+        "resample", output, [source.sliced(op.axis, 0, 1)], table=table, depth=pairs.shape[1], along=along
+    )
 
 
-def take(op: ops.Take, sources: Sequence[View], output: View) -> Launch:
+def take(op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Launch:
     first, second = sources[0], sources[-1]
-    return _nest(
+    return _loop_launch(
         "take",
         output,
         [first.sliced(op.axis, 0, 1), second.sliced(op.axis, 0, 1)],

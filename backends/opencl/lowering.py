@@ -8,9 +8,9 @@ from typing import assert_never
 from sightd.backends.opencl import loops, packing
 from sightd.backends.opencl.job import Job
 from sightd.backends.opencl.launch import Launch
-from sightd.backends.planning.fp16 import CONVERT, with_halves
-from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_homes, reshaping_copy
-from sightd.backends.planning.views import CHANNEL_LAST, Order, View
+from sightd.backends.planning.fp16 import CONVERT, convert_to_fp16
+from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_placement, reshape_by_copy
+from sightd.backends.planning.views import CHANNEL_LAST, Order, TensorView
 from sightd.core.records import Shape
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
@@ -27,24 +27,24 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     input_shape: Shape
-    entry: View
-    """What the upload fills."""
+    entry: TensorView
+    """The buffer that the upload fills."""
     inputs: Mapping[Order, Launch]
-    """The first launch, for each order in which a caller's array may lie."""
+    """The first launch, for each memory order that the caller's array may have."""
     steps: tuple[Step, ...]
-    exit: View
-    """What the download reads: the outputs, and in its last value the frame's stamp."""
-    outputs: Mapping[str, View]
-    has_halves: bool
+    exit: TensorView
+    """The buffer that the download reads: the outputs, and then one value with the frame's number."""
+    outputs: Mapping[str, TensorView]
+    has_fp16: bool
 
     @property
     def jobs(self) -> list[Job]:
         return [step.work for step in self.steps if isinstance(step.work, Job)]
 
 
-def lower(graph: SizedGraph, *, halves: bool) -> Plan:
-    graph, half_tensors = with_halves(graph) if halves else (graph, set())
-    lowering = _Lowering(graph, half_tensors)
+def lower(graph: SizedGraph, *, use_fp16: bool) -> Plan:
+    graph, fp16_tensors = convert_to_fp16(graph) if use_fp16 else (graph, set())
+    lowering = _Lowering(graph, fp16_tensors)
     steps = [
         Step(node.name, show(graph.shapes[node.output][::-1]), work)
         for node in graph.nodes
@@ -52,33 +52,33 @@ def lower(graph: SizedGraph, *, halves: bool) -> Plan:
     ]
 
     shape = graph.shapes[graph.input]
-    entry = View.new((math.prod(shape),), value_bytes=4)
+    entry = TensorView.new((math.prod(shape),), value_bytes=4)
     inputs: dict[Order, Launch] = {
-        order: loops.copy(_placed(View.new(shape, order, value_bytes=4), entry, 0), lowering.source)
+        order: loops.copy(_placed(TensorView.new(shape, order, value_bytes=4), entry, 0), lowering.source)
         for order in ((0, 1, 2), CHANNEL_LAST)
     }
 
-    lengths = [packing.in_fours(math.prod(graph.shapes[name])) for name in graph.outputs]
-    exit_, outputs = View.new((sum(lengths) + 1,), value_bytes=4), {}
-    for at, name in enumerate(graph.outputs):
+    lengths = [packing.round_up_to_four(math.prod(graph.shapes[name])) for name in graph.outputs]
+    exit_, outputs = TensorView.new((sum(lengths) + 1,), value_bytes=4), {}
+    for index, name in enumerate(graph.outputs):
         result = lowering.views[name]
-        outputs[name] = _placed(result.another(result.shape, range(len(result.shape))), exit_, sum(lengths[:at]))
+        outputs[name] = _placed(result.new_like(result.shape, range(len(result.shape))), exit_, sum(lengths[:index]))
         steps.append(Step(name, show(result.shape[::-1]), loops.copy(result, outputs[name])))
-    return Plan(shape, entry, inputs, tuple(steps), exit_, outputs, bool(half_tensors))
+    return Plan(shape, entry, inputs, tuple(steps), exit_, outputs, bool(fp16_tensors))
 
 
-def _placed(view: View, inside: View, offset: int) -> View:
-    return View(inside.buffer, offset, view.shape, view.strides)
+def _placed(view: TensorView, inside: TensorView, offset: int) -> TensorView:
+    return TensorView(inside.buffer, offset, view.shape, view.strides)
 
 
 class _Lowering:
-    def __init__(self, graph: SizedGraph, halves: Collection[str]) -> None:
-        self._graph, self._halves = graph, halves
-        self.views = plan_homes(graph, self._value_bytes)
+    def __init__(self, graph: SizedGraph, fp16_tensors: Collection[str]) -> None:
+        self._graph, self._fp16_tensors = graph, fp16_tensors
+        self.views = plan_placement(graph, self._value_bytes)
         self.source = self.views[graph.input]
 
     def _value_bytes(self, name: str) -> int:
-        return 2 if name in self._halves else 4
+        return 2 if name in self._fp16_tensors else 4
 
     def work_for(self, node: Node[ops.Op]) -> Iterator[Launch | Job]:
         op, inputs = node.op, [self.views[name] for name in node.inputs]
@@ -86,13 +86,13 @@ class _Lowering:
             self.views[node.output] = packing.tensor(op.values, self._value_bytes(node.output))
         elif isinstance(op, Addressing):
             if not (view := addressed(op, inputs[0])):
-                view, as_source = reshaping_copy(inputs[0], self._graph.shapes[node.output])
+                view, as_source = reshape_by_copy(inputs[0], self._graph.shapes[node.output])
                 yield loops.copy(inputs[0], as_source)
             self.views[node.output] = view
         elif isinstance(op, ops.Conv | ops.MaxPool):
             for name in node.inputs:
                 if not (view := self.views[name]).pixel_stride:
-                    self.views[name] = view.another(view.shape)
+                    self.views[name] = view.new_like(view.shape)
                     yield loops.copy(view, self.views[name])
             source, *residual = (self.views[name] for name in node.inputs)
             yield Job(op, source, self.views[node.output], *residual)
@@ -100,7 +100,7 @@ class _Lowering:
             yield from _launches(op, inputs, self.views[node.output])
 
 
-def _launches(op: ops.Op, inputs: list[View], output: View) -> Iterator[Launch]:
+def _launches(op: ops.Op, inputs: list[TensorView], output: TensorView) -> Iterator[Launch]:
     assert not isinstance(op, ops.Constant | Addressing | ops.Conv | ops.MaxPool | ops.Quantize)
     source = inputs[0]
     if isinstance(op, ops.Activation):

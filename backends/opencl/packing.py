@@ -1,4 +1,4 @@
-"""Weights and tables as the kernels read them. Each is made only when it is uploaded."""
+"""Packs weights and tables as the kernels read them. Each is packed only when it is uploaded."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.core.records import Floats, Shape
 from sightd.graph.ops import Weights
 
@@ -17,8 +17,8 @@ _POINTS = {2: (0, 1, -1), 4: (0, math.sqrt(0.5), -math.sqrt(0.5), math.sqrt(2), 
 
 
 @dataclass(frozen=True)
-class _Recipe:
-    """Equal for equal arguments, so that programs for several input sizes hold one copy."""
+class _LazyConstant:
+    """Packs a constant when called. Equal arguments compare equal, so programs for several sizes share one copy."""
 
     fill: Callable[..., None]
     shape: Shape
@@ -27,23 +27,25 @@ class _Recipe:
 
     def __call__(self) -> NDArray[Any]:
         packed = np.zeros(self.shape, f"f{self.value_bytes}")
-        # A transformed weight beyond fp16 becomes infinite, which the first frame then shows.
+        # A transformed weight that overflows fp16 becomes infinite, which the first frame reveals.
         with np.errstate(over="ignore"):
             self.fill(packed, *self.arguments)
         return packed
 
 
-def _constant(fill: Callable[..., None], shape: Shape, value_bytes: int, *arguments: Hashable) -> View:
-    return View.new(shape, range(len(shape)), _Recipe(fill, shape, value_bytes, arguments), value_bytes=value_bytes)
+def _constant(fill: Callable[..., None], shape: Shape, value_bytes: int, *arguments: Hashable) -> TensorView:
+    return TensorView.new(
+        shape, range(len(shape)), _LazyConstant(fill, shape, value_bytes, arguments), value_bytes=value_bytes
+    )
 
 
-def in_fours(count: int) -> int:
+def round_up_to_four(count: int) -> int:
     return count + -count % 4
 
 
-def matrices(weights: Weights, groups: int, value_bytes: int) -> View:
+def matrices(weights: Weights, groups: int, value_bytes: int) -> TensorView:
     outputs, inputs, height, width = weights.shape
-    shape = groups, height * width, in_fours(inputs), in_fours(outputs // groups)
+    shape = groups, height * width, round_up_to_four(inputs), round_up_to_four(outputs // groups)
     return _constant(_fill_matrices, shape, value_bytes, weights)
 
 
@@ -53,17 +55,17 @@ def _fill_matrices(packed: Floats, weights: Weights) -> None:
     packed[:, :, :inputs, : values.shape[3]] = values
 
 
-def depthwise(weights: Weights, value_bytes: int) -> View:
+def depthwise(weights: Weights, value_bytes: int) -> TensorView:
     channels, _, height, width = weights.shape
-    return _constant(_fill_depthwise, (height * width, in_fours(channels)), value_bytes, weights)
+    return _constant(_fill_depthwise, (height * width, round_up_to_four(channels)), value_bytes, weights)
 
 
 def _fill_depthwise(packed: Floats, weights: Weights) -> None:
     packed[:, : weights.shape[0]] = weights.read().reshape(weights.shape[0], -1).T
 
 
-def winograd(weights: Weights, outputs: int, value_bytes: int) -> View:
-    shape = (outputs + 2) ** 2, in_fours(weights.shape[1]), in_fours(weights.shape[0])
+def winograd(weights: Weights, outputs: int, value_bytes: int) -> TensorView:
+    shape = (outputs + 2) ** 2, round_up_to_four(weights.shape[1]), round_up_to_four(weights.shape[0])
     return _constant(_fill_winograd, shape, value_bytes, weights, outputs)
 
 
@@ -76,16 +78,16 @@ def _fill_winograd(packed: Floats, weights: Weights, outputs: int) -> None:
 
 @functools.cache
 def _weight_transform(outputs: int) -> Floats:
-    """Along each axis, a kernel's polynomial at each point, over that point's distances from the others."""
+    """Evaluates a kernel's polynomial at each point, divided by that point's distances from the others, per axis."""
     points = np.array(_POINTS[outputs])
     distances = (points[:, None] - points + np.eye(len(points))).prod(axis=1)
     rows = np.vstack([np.vander(points, 3, increasing=True) / distances[:, None], [0, 0, 1]])
     return np.kron(rows, rows).astype(np.float32)
 
 
-def biases(bias: Weights | None, outputs: int, groups: int) -> View:
-    """Always floats, and zeros where there are none, which saves a build."""
-    return _constant(_fill_biases, (groups, in_fours(outputs // groups)), 4, bias)
+def biases(bias: Weights | None, outputs: int, groups: int) -> TensorView:
+    """Packs biases as fp32. A layer without biases gets zeros, which saves building another kernel."""
+    return _constant(_fill_biases, (groups, round_up_to_four(outputs // groups)), 4, bias)
 
 
 def _fill_biases(packed: Floats, bias: Weights | None) -> None:
@@ -93,7 +95,7 @@ def _fill_biases(packed: Floats, bias: Weights | None) -> None:
         packed[:, : bias.size // len(packed)] = bias.read().reshape(len(packed), -1)
 
 
-def tensor(values: Weights, value_bytes: int) -> View:
+def tensor(values: Weights, value_bytes: int) -> TensorView:
     return _constant(_fill_tensor, values.shape, value_bytes, values)
 
 
@@ -101,8 +103,8 @@ def _fill_tensor(packed: Floats, values: Weights) -> None:
     packed[...] = values.read()
 
 
-def table(entries: NDArray[np.int32], axis: int, rank: int) -> View:
-    """A row of entries for each place along one axis."""
-    whole = View.new((entries.size,), None, lambda: np.ascontiguousarray(entries, np.int32), value_bytes=4)
+def table(entries: NDArray[np.int32], axis: int, rank: int) -> TensorView:
+    """Returns a constant with a row of entries for each position along one axis."""
+    whole = TensorView.new((entries.size,), None, lambda: np.ascontiguousarray(entries, np.int32), value_bytes=4)
     shape = tuple(len(entries) if index == axis else 1 for index in range(rank))
-    return View(whole.buffer, 0, shape, (entries.size // len(entries),) * rank)
+    return TensorView(whole.buffer, 0, shape, (entries.size // len(entries),) * rank)

@@ -17,7 +17,7 @@ from sightd.backends.opencl.launch import Launch, types_of
 from sightd.backends.opencl.lowering import Plan
 from sightd.backends.opencl.timing import Stopwatch
 from sightd.backends.opencl.tuning.estimates import bytes_of
-from sightd.backends.opencl.tuning.selection import Layer, Selection
+from sightd.backends.opencl.tuning.selection import KernelSelection, Layer
 from sightd.backends.planning.views import Buffer
 from sightd.backends.protocols import LayerTiming
 from sightd.core.errors import DeviceError
@@ -30,8 +30,8 @@ _CALLS_PER_FLUSH = 24
 class OpenclProgram:
     backend = "opencl"
 
-    def __init__(self, context: Context, plan: Plan, selection: Selection) -> None:
-        self.precision = "fp16" if plan.has_halves else "fp32"
+    def __init__(self, context: Context, plan: Plan, selection: KernelSelection) -> None:
+        self.precision = "fp16" if plan.has_fp16 else "fp32"
         self.device_name, self.device_bytes = context.device.name, selection.footprint.total_bytes
         self._context, self._plan, self._layers = context, plan, selection.layers
         self._queue, self._lock, self._frame = cl.CommandQueue(context.handle), threading.Lock(), 0
@@ -44,7 +44,7 @@ class OpenclProgram:
         self._layer_calls = [self._binder.bind(layer.launches) for layer in self._layers]
         (self._stamp,) = self._binder.bind([stamp])
         self._calls = [*(call for calls in self._layer_calls for call in calls), self._stamp]
-        # New memory may hold the stamp of a program that had it before.
+        # Reset the stamp, since new memory may hold that of an earlier program.
         cl.enqueue_nd_range_kernel(self._queue, *self._stamp).wait()
 
     def run(self, image: Floats) -> dict[str, Floats]:
@@ -53,7 +53,7 @@ class OpenclProgram:
                 upload = self._upload(image)
                 return self._download([upload, *self._launch()])
             except cl.Error:
-                # What was queued may still read the caller's array.
+                # Queued commands may still read the caller's array.
                 self._queue.finish()
                 raise
 
@@ -62,7 +62,7 @@ class OpenclProgram:
             self._upload(image).wait()
 
     def run_on_device(self) -> None:
-        """On the last upload, and with no download: for benchmarks."""
+        """Runs the last uploaded frame with no download, so that benchmarks can time the device alone."""
         with self._lock, driver_errors("running a frame"):
             events = self._launch()
             self._queue.finish()

@@ -1,4 +1,4 @@
-"""Puts together the OpenCL C of a launch."""
+"""Assembles the OpenCL C source of a launch."""
 
 import functools
 import re
@@ -42,5 +42,5 @@ def _initialiser(values: Iterable[int | tuple[int, ...]]) -> str:
 
 @functools.cache
 def _text(name: str) -> str:
-    """Includes are resolved here: drivers trip over spaces in paths, and their caches miss a changed header."""
+    """Resolves includes, since drivers fail on spaces in paths and their caches miss a changed header."""
     return re.sub(r'^#include "(.+)"$', lambda match: _text(match[1]), (_FOLDER / name).read_text("utf-8"), flags=re.M)

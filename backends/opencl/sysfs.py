@@ -1,4 +1,4 @@
-"""What the system shows of its GPUs without a driver being loaded, and what each needs for OpenCL."""
+"""Finds GPUs in /dev and /sys without loading a driver, and says what each needs for OpenCL."""
 
 import grp
 import os
@@ -30,7 +30,7 @@ _WITHOUT_OPENCL = {"lima": "Mali-400 and 450 have", "vc4-drm": "the VideoCore IV
 class GpuNode:
     path: Path
     driver: str
-    """The kernel's, or empty if that is not known."""
+    """The name of the kernel driver, or empty if it is not known."""
 
 
 def gpu_nodes(root: Path = _ROOT) -> list[GpuNode]:
@@ -42,7 +42,7 @@ def gpu_nodes(root: Path = _ROOT) -> list[GpuNode]:
 
 
 def advice(root: Path = _ROOT) -> list[str]:
-    """What to install or set, given that OpenCL lists no GPU."""
+    """Returns what to install or set when OpenCL lists no GPU."""
     nodes, libraries = gpu_nodes(root), _registered_libraries(root)
     steps = [step for node in nodes for step in (*_access_steps(node.path), *_driver_steps(node, libraries))]
     if not nodes:
@@ -53,7 +53,7 @@ def advice(root: Path = _ROOT) -> list[str]:
 
 
 def _registered_libraries(root: Path) -> str:
-    """The names and contents of the vendors' files, in lower case."""
+    """Returns the names and contents of the vendors' ICD files, in lower case."""
     folder = root / "etc/OpenCL/vendors"
     return " ".join(f"{path.name} {_read(path)}" for path in folder.glob("*.icd")).lower()
 
@@ -104,8 +104,8 @@ def _rusticl_steps(kernel_driver: str, libraries: str) -> list[str]:
     if "rusticl" not in libraries:
         missing.append(f'the {kernel_driver} driver needs Mesa\'s rusticl: run "sudo apt install mesa-opencl-icd"')
     if name not in os.environ.get("RUSTICL_ENABLE", ""):
-        halves = ", and RUSTICL_FEATURES=fp16 for fp16" if name == "panfrost" else ""
-        missing.append(f"rusticl hides a GPU until it is named: set RUSTICL_ENABLE={name}{halves}")
+        fp16_hint = ", and RUSTICL_FEATURES=fp16 for fp16" if name == "panfrost" else ""
+        missing.append(f"rusticl hides a GPU until it is named: set RUSTICL_ENABLE={name}{fp16_hint}")
     return steps + (missing or [f"rusticl is enabled for {name}; this GPU may need a newer Mesa, such as Debian 13's"])
 
 

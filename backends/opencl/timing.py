@@ -7,7 +7,7 @@ from sightd.backends.opencl.binding import Binder, Call
 from sightd.backends.opencl.context import Context
 from sightd.backends.opencl.driver import cl
 from sightd.backends.opencl.launch import Launch, types_of
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 
 # Old Mesa has no timers, and reports a nanosecond for everything.
 _MIN_NANOSECONDS = 50
@@ -22,15 +22,15 @@ class Stopwatch:
         self.queue = cl.CommandQueue(context.handle, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def seconds(self, groups: Sequence[Sequence[Call]]) -> list[float]:
-        """For each group of calls, after whatever is in the queue."""
+        """Runs each group of calls after whatever is in the queue, and returns the seconds that each took."""
         events = [[cl.enqueue_nd_range_kernel(self.queue, *call) for call in calls] for calls in groups]
         self.queue.finish()
         spans = [sum(event.profile.end - event.profile.start for event in group) for group in events]
         if max(spans) >= _MIN_NANOSECONDS:
             return [span / 1e9 for span in spans]
-        return [self._by_the_clock(calls) for calls in groups]
+        return [self._wall_seconds(calls) for calls in groups]
 
-    def _by_the_clock(self, calls: Sequence[Call]) -> float:
+    def _wall_seconds(self, calls: Sequence[Call]) -> float:
         started = time.perf_counter()
         for call in calls:
             cl.enqueue_nd_range_kernel(self.queue, *call)
@@ -38,9 +38,9 @@ class Stopwatch:
         return time.perf_counter() - started
 
     def peak_rate(self, value_bytes: int) -> float:
-        """Multiplications a second, when the device does nothing else."""
+        """Measures the peak rate of an idle device, in multiplications per second."""
         items = _PEAK_ITEMS_PER_UNIT * self._context.device.compute_units
-        output = View.new((items,), value_bytes=value_bytes)
+        output = TensorView.new((items,), value_bytes=value_bytes)
         binder = Binder(self._context, {output.buffer: (self._context.allocate(output.buffer.bytes), 0)})
         defines, turns = {**types_of(output), "MULTIPLIES_PER_TURN": _PEAK_MULTIPLIES_PER_TURN}, 4
         while True:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sightd.backends.opencl import packing
 from sightd.backends.opencl.job import Job, Product, Variant, is_aligned, pitch_of
 from sightd.backends.opencl.launch import Defines, Launch, Sizes, activation_of, group_for, types_of
-from sightd.backends.planning.views import View
+from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
 
 _NO_EPILOGUE: Defines = {"HAS_BIAS": False, "ACTIVATION": "x", "RESIDUAL": "RESIDUAL_NONE"}
@@ -20,8 +20,8 @@ def launches_for(job: Job, variant: Variant) -> list[Launch]:
     return [replace(launch, specialised=variant.specialised) for launch in launches]
 
 
-def _epilogue(job: Job) -> tuple[Defines, tuple[View | None, ...]]:
-    """Its definitions, and the operands that epilogue.h calls the result's."""
+def _epilogue(job: Job) -> tuple[Defines, tuple[TensorView | None, ...]]:
+    """Returns the epilogue's definitions, and its operands: the bias, the residual and the output."""
     if not isinstance(op := job.op, ops.Conv):
         return _NO_EPILOGUE, (None, None, job.output)
     residual = "NONE" if not job.residual else "FIRST" if op.residual_first else "LAST"
@@ -89,7 +89,9 @@ def _plain(job: Job, variant: Variant) -> Iterator[Launch]:
     if variant.splits == 1:
         yield _multiply(variant, product, defines, sizes, (job.source, weights, *results, None))
         return
-    shares = View.new((product.batches * variant.splits * product.rows * product.column_quads * 4,), value_bytes=4)
+    shares = TensorView.new(
+        (product.batches * variant.splits * product.rows * product.column_quads * 4,), value_bytes=4
+    )
     defines |= {**_NO_EPILOGUE, "OUTPUT_ALIGNED": True}
     yield _multiply(variant, product, defines, sizes, (job.source, weights, None, None, None, shares))
     items = product.column_quads, product.rows, product.batches
@@ -97,7 +99,7 @@ def _plain(job: Job, variant: Variant) -> Iterator[Launch]:
 
 
 def _multiply(
-    variant: Variant, product: Product, defines: Defines, sizes: Sizes, operands: tuple[View | None, ...]
+    variant: Variant, product: Product, defines: Defines, sizes: Sizes, operands: tuple[TensorView | None, ...]
 ) -> Launch:
     tile = {"ROWS": variant.rows, "QUADS": variant.quads, "DEPTH": variant.depth}
     defines = {**defines, **tile, "SPLIT": variant.splits > 1, "LIVE_CHANNELS": 4}
@@ -117,9 +119,9 @@ def _winograd(job: Job, variant: Variant) -> Iterator[Launch]:
     assert isinstance(job.op, ops.Conv)
     product, padding = Product.of(job, variant.winograd), job.op.window.padding
     positions, patches, columns, channels, _ = product
-    transformed, sums = (job.source.another((positions * patches * width,)) for width in (channels, columns))
+    transformed, sums = (job.source.new_like((positions * patches * width,)) for width in (channels, columns))
 
-    def transform(kernel: str, grid: View, defines: Defines, operands: tuple[View | None, ...]) -> Launch:
+    def transform(kernel: str, grid: TensorView, defines: Defines, operands: tuple[TensorView | None, ...]) -> Launch:
         sizes = {
             **dict(zip(("channels", "height", "width"), grid.shape, strict=True)),
             "patches": patches,

@@ -1,1 +1,1 @@
-"""What the native and OpenCL backends plan alike: where tensors lie, and which of them are fp16."""
+"""Planning that the native and OpenCL backends share: where tensors are placed, and which of them are fp16."""

@@ -1,4 +1,4 @@
-"""Tensors as places in buffers. Slices, permutations and most reshapes change only the place."""
+"""Tensors as strided views of buffers. Slices, permutations and most reshapes need no copy."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,9 +11,9 @@ from sightd.core.records import Shape
 from sightd.graph.output_shapes import with_side
 
 Constant = Callable[[], NDArray[Any]]
-"""Makes an array, but only once the whole plan is known to fit."""
+"""A function that makes an array. It is called only once the whole plan is known to fit."""
 Order = Sequence[int]
-"""Axes from the slowest in memory to the fastest."""
+"""The axes, from the outermost in memory to the innermost."""
 CHANNEL_LAST = (1, 2, 0)
 
 
@@ -22,7 +22,7 @@ class Buffer:
     length: int
     value_bytes: int
     values: Constant | None = None
-    """A constant's, which lives outside the arena."""
+    """Makes the values of a constant, which is stored outside the arena."""
 
     @property
     def bytes(self) -> int:
@@ -30,8 +30,8 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class View:
-    """The offset and the strides count values. An axis of length 1 has a stride of 0, so it can stretch."""
+class TensorView:
+    """A tensor in a buffer. The offset and strides count values. An axis of length 1 has stride 0, to broadcast."""
 
     buffer: Buffer
     offset: int
@@ -45,17 +45,17 @@ class View:
     @classmethod
     def new(
         cls, shape: Shape, order: Order | None = None, values: Constant | None = None, *, value_bytes: int
-    ) -> "View":
+    ) -> "TensorView":
         """Unless told otherwise, a grid is channel-last, and other tensors are in C's order."""
-        order = order or usual_order(shape)
-        strides = {axis: math.prod(shape[inner] for inner in order[at + 1 :]) for at, axis in enumerate(order)}
+        order = order or default_order(shape)
+        strides = {axis: math.prod(shape[inner] for inner in order[index + 1 :]) for index, axis in enumerate(order)}
         return cls(
             Buffer(math.prod(shape), value_bytes, values), 0, shape, tuple(strides[axis] for axis in range(len(shape)))
         )
 
-    def another(self, shape: Shape, order: Order | None = None) -> "View":
-        """A new tensor of the same type."""
-        return View.new(shape, order, value_bytes=self.buffer.value_bytes)
+    def new_like(self, shape: Shape, order: Order | None = None) -> "TensorView":
+        """Returns a new tensor with the same value type."""
+        return TensorView.new(shape, order, value_bytes=self.buffer.value_bytes)
 
     @property
     def order(self) -> Order:
@@ -69,22 +69,23 @@ class View:
 
     @property
     def pixel_stride(self) -> int | None:
-        """None unless this is a channel-last grid whose rows follow one another."""
+        """The distance between pixels, or None unless this is a channel-last grid whose rows are contiguous."""
         if len(self.shape) != 3 or self.strides[0] > 1:
             return None
         (channels, height, width), (_, down, across) = self.shape, self.strides
         return (across or down or channels) if 1 in (height, width) or down == width * across else None
 
-    def sliced(self, axis: int, start: int, length: int) -> "View":
+    def sliced(self, axis: int, start: int, length: int) -> "TensorView":
         return replace(self, offset=self.offset + start * self.strides[axis], shape=with_side(self.shape, axis, length))
 
-    def permuted(self, axes: Sequence[int]) -> "View":
+    def permuted(self, axes: Sequence[int]) -> "TensorView":
         shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
-    def reshaped(self, shape: Shape) -> "View | None":
-        """None where the values would have to move."""
-        # Runs of evenly spaced values as [length, stride], fastest last. New axes may split a run, but not span two.
+    def reshaped(self, shape: Shape) -> "TensorView | None":
+        """Returns a view with the new shape, or None if that needs a copy."""
+        # Each run of evenly spaced values is [length, stride], innermost last. A new axis may split a run, but not span
+        # two.
         runs: list[list[int]] = []
         for side, stride in zip(self.shape, self.strides, strict=True):
             if runs and runs[-1][1] == side * stride:
@@ -102,9 +103,9 @@ class View:
         return replace(self, shape=shape, strides=tuple(reversed(strides)))
 
 
-def usual_order(shape: Shape) -> Order:
+def default_order(shape: Shape) -> Order:
     return CHANNEL_LAST if len(shape) == 3 else range(len(shape))
 
 
-def with_fastest(order: Order, axis: int) -> Order:
+def with_innermost(order: Order, axis: int) -> Order:
     return CHANNEL_LAST if (len(order), axis) == (3, 0) else [*(other for other in order if other != axis), axis]

@@ -10,7 +10,7 @@ from sightd.backends.opencl import sysfs
 from sightd.backends.opencl.discovery import NO_GPU, choose_device, has_pyopencl
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.selection import failover
-from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend, Trial, Verdict
+from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend, GpuBenchmark, Verdict
 from sightd.backends.selection.verify import MAX_ERROR
 from sightd.core.errors import BackendError, SightdError
 from sightd.core.registry import place_fault
@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 _DRIVER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 
 
-def why_not_look(gpu: str | None) -> str | None:
-    """None if `auto` looks for a GPU. This loads no driver, which would cost every machine 100 MB."""
+def reason_to_skip_gpu(gpu: str | None) -> str | None:
+    """Returns why `auto` should not look for a GPU, or None. It loads no driver, which would cost 100 MB."""
     if gpu == NO_GPU:
         return f'gpu is "{NO_GPU}"'
     if os.environ.get("SIGHTD_NO_GPU", "") not in ("", "0"):
@@ -35,9 +35,9 @@ def why_not_look(gpu: str | None) -> str | None:
 
 
 def gpu_program(
-    graph: SizedGraph, options: CompileOptions, load: Callable[[], GpuBackend], rival: CpuBaseline
+    graph: SizedGraph, options: CompileOptions, load: Callable[[], GpuBackend], baseline: CpuBaseline
 ) -> Program | None:
-    """None where the CPU should run. No fault of a GPU's keeps a model from loading."""
+    """Returns a program on the GPU, or None if the CPU should run. No GPU fault keeps a model from loading."""
     try:
         device = choose_device(options.gpu)
     except BackendError as error:
@@ -49,40 +49,42 @@ def gpu_program(
             return _decline(f'{device.name} is not one; only "backend: opencl" takes it', logging.WARNING)
         return _decline("; ".join(["OpenCL lists none", *sysfs.advice()]), logging.INFO)
     try:
-        program = _winner(Trial(load(), device, rival), graph, options)
+        program = _program_if_faster(GpuBenchmark(load(), device, baseline), graph, options)
     except Exception as cause:
         problem = cause if isinstance(cause, SightdError) else place_fault(cause)
         return _decline(f"{device.name} failed its trial: {problem}", logging.WARNING)
-    return program and failover.FailoverProgram(program, device, lambda: rival.compile(graph))
+    return program and failover.FailoverProgram(program, device, lambda: baseline.compile(graph))
 
 
-def _winner(trial: Trial, graph: SizedGraph, options: CompileOptions) -> Program | None:
-    name = trial.device.name
-    if reasons := list(dict.fromkeys(trial.gpu.refusals(graph, options))):
+def _program_if_faster(benchmark: GpuBenchmark, graph: SizedGraph, options: CompileOptions) -> Program | None:
+    name = benchmark.device.name
+    if reasons := list(dict.fromkeys(benchmark.gpu.refusals(graph, options))):
         return _decline(f"{name} cannot run this model: {'; '.join(reasons[:3])}", logging.INFO)
-    if probe := trial.hopeless(graph, options):
-        return _decline(f"on a test layer, {name} takes {_times(probe, trial.rival)}", logging.INFO)
+    if probe := benchmark.quick_rejection(graph, options):
+        return _decline(f"on a test layer, {name} takes {_describe_times(probe, benchmark.baseline)}", logging.INFO)
 
-    verdict, program = trial.judge(graph, options)
+    verdict, program = benchmark.run_on(graph, options)
     if (verdict.outcome, verdict.precision, options.precision) == ("wrong", "fp16", "auto"):
-        _say_once(logging.INFO, f"trying fp32 on {name}, as {_miss(verdict)}")
-        verdict, program = trial.judge(graph, replace(options, precision="fp32"))
+        _say_once(logging.INFO, f"trying fp32 on {name}, as {_describe_error(verdict)}")
+        verdict, program = benchmark.run_on(graph, replace(options, precision="fp32"))
     if verdict.outcome == "wrong":
-        return _decline(f"{name} fails the self-check: {_miss(verdict)}", logging.WARNING)
-    frame = "a {}x{} frame in {} takes {}".format(*graph.size, verdict.precision, _times(verdict, trial.rival))
+        return _decline(f"{name} fails the self-check: {_describe_error(verdict)}", logging.WARNING)
+    frame = "a {}x{} frame in {} takes {}".format(
+        *graph.size, verdict.precision, _describe_times(verdict, benchmark.baseline)
+    )
     if program is None:
         return _decline(f"on {name}, {frame}", logging.INFO)
     _say_once(logging.INFO, f"using the GPU {name}, where {frame}")
     return program
 
 
-def _times(verdict: Verdict, rival: CpuBaseline) -> str:
-    return f"{1000 * verdict.gpu_seconds:.1f} ms against {1000 * verdict.cpu_seconds:.1f} ms on {rival.name}"
+def _describe_times(verdict: Verdict, baseline: CpuBaseline) -> str:
+    return f"{1000 * verdict.gpu_seconds:.1f} ms against {1000 * verdict.cpu_seconds:.1f} ms on {baseline.name}"
 
 
-def _miss(verdict: Verdict) -> str:
-    most = MAX_ERROR[verdict.precision]
-    return f"its {verdict.precision} results are {verdict.error:.1e} from the numpy backend's, over {most:.0e}"
+def _describe_error(verdict: Verdict) -> str:
+    max_error = MAX_ERROR[verdict.precision]
+    return f"its {verdict.precision} results are {verdict.error:.1e} from the numpy backend's, over {max_error:.0e}"
 
 
 def _decline(reason: str, level: int) -> Program | None:

@@ -13,9 +13,9 @@ from sightd.core.records import Floats
 
 log = logging.getLogger(__name__)
 
-# Not in a row, or a GPU that fails every other frame would be kept for ever.
+# The failures need not be consecutive, or a GPU that fails every other frame would be kept for ever.
 _MAX_FAILURES = 3
-_FRAMES_REMEMBERED = 1000
+_FAILURE_WINDOW_FRAMES = 1000
 
 abandoned: set[Device] = set()
 """The devices that `auto` has given up in this process, for every model and size."""
@@ -31,7 +31,7 @@ class FailoverProgram:
         self._frame = 0
         self._failed_frames: deque[int] = deque(maxlen=_MAX_FAILURES)
         self._lock = threading.Lock()
-        self._mirror(program)
+        self._copy_attributes(program)
 
     def run(self, image: Floats) -> dict[str, Floats]:
         with self._lock:
@@ -44,7 +44,7 @@ class FailoverProgram:
                         raise
                     self._note_failure(str(error))
                 else:
-                    self._mirror(self._gpu or self._current())
+                    self._copy_attributes(self._gpu or self._current())
                     return outputs
 
     def time_layers(self, image: Floats, runs: int) -> list[LayerTiming]:
@@ -56,12 +56,12 @@ class FailoverProgram:
     def _current(self) -> Program:
         if self._gpu and self._device not in abandoned:
             return self._gpu
-        # Dropped first, as on a board both take main memory.
+        # Drop the GPU's program first, since on a board both programs use main memory.
         self._gpu = None
         self._cpu = self._cpu or self._on_cpu()
         return self._cpu
 
-    def _mirror(self, program: Program) -> None:
+    def _copy_attributes(self, program: Program) -> None:
         self.backend, self.precision = program.backend, precision_of(program)
         self.device_name: str | None = getattr(program, "device_name", None)
         self.device_bytes: int | None = getattr(program, "device_bytes", None)
@@ -69,7 +69,7 @@ class FailoverProgram:
     def _note_failure(self, problem: str) -> None:
         failed = self._failed_frames
         failed.append(self._frame)
-        if len(failed) < _MAX_FAILURES or self._frame - failed[0] >= _FRAMES_REMEMBERED:
+        if len(failed) < _MAX_FAILURES or self._frame - failed[0] >= _FAILURE_WINDOW_FRAMES:
             log.warning("%s; running the frame again", problem)
             return
         abandoned.add(self._device)

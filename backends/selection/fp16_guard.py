@@ -15,16 +15,16 @@ log = logging.getLogger(__name__)
 
 
 class GuardedProgram:
-    """An overflow spreads to the outputs. The frame that shows one, and all after it, run in fp32."""
+    """Watches the outputs for an fp16 overflow. The frame that shows one, and all later frames, run in fp32."""
 
-    def __init__(self, program: ProfiledProgram, in_floats: Callable[[], ProfiledProgram]) -> None:
+    def __init__(self, program: ProfiledProgram, build_fp32: Callable[[], ProfiledProgram]) -> None:
         self.backend, self.precision = program.backend, program.precision
         self._program: ProfiledProgram | None = program
-        self._in_floats = in_floats
+        self._build_fp32 = build_fp32
         self._lock = threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
-        """What a backend's program offers besides, such as its device's name."""
+        """Forwards the program's optional members, such as its device's name."""
         return getattr(self._program, name)
 
     def run(self, image: Floats) -> dict[str, Floats]:
@@ -33,7 +33,7 @@ class GuardedProgram:
             if self.precision == "fp32" or all(map(_is_finite, outputs.values())) or not _is_finite(image):
                 return outputs
             log.warning('this model overflows fp16, so it runs in fp32 from now on; set "precision: fp32" to start so')
-            # Dropped first, so that the two are never in memory together.
+            # Drop the fp16 program first, so that the two are never in memory together.
             self._program, self.precision = None, "fp32"
             return self._current().run(image)
 
@@ -43,7 +43,7 @@ class GuardedProgram:
 
     def _current(self) -> ProfiledProgram:
         try:
-            self._program = self._program or self._in_floats()
+            self._program = self._program or self._build_fp32()
         except MemoryError:
             raise BackendError("there is not enough memory to run this model in fp32; use a smaller one") from None
         return self._program

@@ -1,4 +1,4 @@
-"""Holds a program to the numpy backend, and builds the small graphs that a backend is tried on."""
+"""Compares a program with the numpy backend, and builds the small graphs that backends are tested on."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import with_size
 from sightd.graph.symbolic import AnyOp
 
-# A half rounds by up to 5e-4, which a hundred layers raise about tenfold. A wrong kernel is off by 0.1 or more.
+# fp16 rounds by up to 5e-4, which a hundred layers raise about tenfold. A wrong kernel is off by 0.1 or more.
 MAX_ERROR = {"fp32": 1e-4, "fp16": 2e-2}
 
 
@@ -28,7 +28,7 @@ def precision_of(program: Program) -> str:
 
 
 def error_of(outputs: Mapping[str, Floats], graph: SizedGraph, image: Floats) -> float:
-    """The worst output's relative L2 distance from the numpy backend's."""
+    """Returns the largest relative L2 distance of an output from the numpy backend's."""
     return max(_distance(outputs[name], expected) for name, expected in NumpyProgram(graph).run(image).items())
 
 
@@ -41,7 +41,7 @@ def _distance(found: Floats, expected: Floats) -> float:
 
 
 def small_detector() -> SizedGraph:
-    """One of each kind of layer that detectors spend their time in, at sizes that fill no tile evenly."""
+    """Builds a graph with each kind of layer that detectors spend their time in, at sizes that fill no tile evenly."""
     return _seeded(
         3,
         52,
@@ -56,8 +56,8 @@ def small_detector() -> SizedGraph:
     )
 
 
-def one_product() -> SizedGraph:
-    """A single 1x1 convolution: one kernel to compile, and the work that suits a GPU best."""
+def pointwise_graph() -> SizedGraph:
+    """Builds a single 1x1 convolution, which needs only one kernel and is the work that suits a GPU best."""
     return _seeded(256, 32, ("output", _conv(256, 256, 1), "input"))
 
 

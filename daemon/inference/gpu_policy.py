@@ -8,7 +8,7 @@ from dataclasses import replace
 from sightd.backends.opencl.discovery import NO_GPU
 from sightd.backends.options import gpu_name
 from sightd.backends.registry import GPU_BACKEND
-from sightd.backends.selection.auto_gpu import why_not_look
+from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
 from sightd.config.schema import EngineSettings
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class GpuPolicy:
     @property
     def may_leave(self) -> bool:
         """Whether a worker may take a GPU, and could do without."""
-        return self.settings.backend == "auto" and not why_not_look(gpu_name(self.settings.gpu))
+        return self.settings.backend == "auto" and not reason_to_skip_gpu(gpu_name(self.settings.gpu))
 
     @property
     def compiling_seconds(self) -> float:

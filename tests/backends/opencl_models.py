@@ -28,7 +28,7 @@ def ncnn_pair(name, scratch):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 2e-2)], ids=["fp32", "fp16"])
 @pytest.mark.parametrize("name", MODELS.split())
 def test_each_float_model(name, precision, tolerance, tmp_path):
-    if precision == "fp16" and not opencl_device().has_halves:
+    if precision == "fp16" and not opencl_device().has_fp16:
         pytest.skip("needs cl_khr_fp16")
     files = ncnn_pair(name, tmp_path)
     # A CPU takes seconds for each frame of YOLOv3 at its own size.

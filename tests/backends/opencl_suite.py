@@ -32,19 +32,19 @@ def check_guards(monkeypatch):
 
 @pytest.fixture(params=PRECISIONS)
 def precision(request):
-    if request.param == "fp16" and not opencl_device().has_halves:
+    if request.param == "fp16" and not opencl_device().has_fp16:
         pytest.skip("needs cl_khr_fp16")
     return request.param
 
 
-def is_in_halves(graph, precision):
+def is_in_fp16(graph, precision):
     return precision == "fp16" and any(prepared(graph).convolutions())
 
 
 @pytest.mark.parametrize("name", FLOAT_CASES)
 def test_each_case(name, precision, check_guards):
     program = check(CASES[name], precision)
-    assert (program.precision == "fp16") == is_in_halves(CASES[name], precision)
+    assert (program.precision == "fp16") == is_in_fp16(CASES[name], precision)
     check_guards()
 
 
@@ -86,7 +86,7 @@ MATRIX_LAYERS = {
 def test_each_matrix_tile_is_right_or_not_offered(name, kind, precision, monkeypatch, check_guards):
     tile, device = TILES[name], opencl_device()
     method, graph = MATRIX_LAYERS[kind](tile)
-    (job,) = lower(fuse(prepared(graph)), halves=precision == "fp16").jobs
+    (job,) = lower(fuse(prepared(graph)), use_fp16=precision == "fp16").jobs
     local_bytes = tile.local_bytes(job.value_bytes)
     if local_bytes and (tile.group_items > device.max_group or local_bytes > device.local_bytes):
         assert tile not in variants_for(job, device)
@@ -137,27 +137,27 @@ def test_a_quotient_of_whole_numbers_is_whole_and_so_is_its_floor():
 
 
 @pytest.mark.parametrize(
-    ("keys", "weight", "value", "ends_in_halves"),
+    ("keys", "weight", "value", "ends_in_fp16"),
     [("", 16, 16, False), ("31=3", 16, 16, False), ("", 1e5, 16, False), ("", 2**-30, 2**15, False), ("", 1, 16, True)],
 )
-def test_a_sum_of_512_products_is_exact(keys, weight, value, ends_in_halves, precision, tmp_path):
+def test_a_sum_of_512_products_is_exact(keys, weight, value, ends_in_fp16, precision, tmp_path):
     layers = "Input in 0 1 in 0=2 1=2 2=512", f"Convolution c 1 1 in out 0=3 1=1 6=1536 {keys}"
     files = write_param(tmp_path, *layers, weights=bytes(4) + np.full(1536, weight, "<f4").tobytes())
     network = sightd.load_network(*files, backend="opencl", precision=precision)
     for _ in range(2):
         assert np.unique(network.run(np.full((512, 2, 2), float(value)))["out"]) == [512 * value * weight]
-    assert network.precision == (precision if ends_in_halves else "fp32")
+    assert network.precision == (precision if ends_in_fp16 else "fp32")
 
 
 def test_many_small_terms_are_not_lost_in_a_large_sum(precision, tmp_path):
     layers = "Input in 0 1 in 0=1 1=1 2=4096", "Convolution c 1 1 in out 0=1 1=1 6=4096"
     files = write_param(tmp_path, *layers, weights=bytes(4) + np.ones(4096, "<f4").tobytes())
     network = sightd.load_network(*files, backend="opencl", precision=precision)
-    # A sum in halves would stop at 2048.
+    # A sum in fp16 would stop at 2048.
     assert (network.run(np.ones((4096, 1, 1)))["out"].item(), network.precision) == (4096, precision)
 
 
-@pytest.mark.parametrize("mask", ["", "31=3"], ids=["in-halves", "in-floats"])
+@pytest.mark.parametrize("mask", ["", "31=3"], ids=["fp16", "fp32"])
 def test_an_overflow_is_not_hidden_by_what_follows_it(mask, precision, tmp_path):
     layers = (
         "Input in 0 1 in 0=1 1=1 2=1",

@@ -6,7 +6,7 @@ import pytest
 import sightd
 from sightd.backends.native.library import load_kernels
 from sightd.backends.native.lowering import lower
-from sightd.backends.native.steps import Table
+from sightd.backends.native.steps import KernelTable
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph, prepared
 from sightd.graph.fusion import fuse
@@ -18,12 +18,12 @@ from tests.support.needs import native
 from tests.support.oracle import assert_close, random_image
 from tests.support.scripts import Script, conv
 
-SINGLE, HALF = Table(4, 4, 5, 16, 5, 64, 4, 0), Table(2, 8, 5, 32, 5, 64, 0, 0)
+SINGLE, HALF = KernelTable(4, 4, 5, 16, 5, 64, 4, 0), KernelTable(2, 8, 5, 32, 5, 64, 0, 0)
 
 
-def has_halves():
+def has_fp16():
     native()
-    return load_kernels().half is not None
+    return load_kernels().fp16 is not None
 
 
 def plan_of(*lines):
@@ -31,7 +31,7 @@ def plan_of(*lines):
     return [f"{step.kernel}{8 * step.table.value_bytes}" for step in steps]
 
 
-def test_the_trunk_runs_in_halves_and_the_tail_in_floats():
+def test_the_trunk_runs_in_fp16_and_the_tail_in_fp32():
     lines = conv(8, 8), "Pooling 1=2", "Softmax", conv(8, 4), "BinaryOp 0=4 1=1 2=640.0"
     kernels = "narrow16 conv16 max_pool16 widen16 softmax32 narrow16 conv16 widen16 binary32"
     assert plan_of(*lines) == kernels.split()
@@ -52,13 +52,11 @@ def test_a_sum_beyond_fp16_comes_out_right(keys, weight, falls_back, tmp_path, c
     network = sightd.load_network(*files, backend=native())
     for _ in range(2):
         assert np.unique(network.run(np.full((512, 2, 2), 16.0))["out"]) == [512 * 16 * weight]
-    assert caplog.text.count("overflows fp16") == (falls_back and has_halves())
+    assert caplog.text.count("overflows fp16") == (falls_back and has_fp16())
     assert network.precision == "fp32"
 
 
-@pytest.mark.parametrize(
-    "squash", ["9=3 -23310=2,0.0,6.0", "9=3 -23310=2,0.0,6.0 31=3"], ids=["in-halves", "in-floats"]
-)
+@pytest.mark.parametrize("squash", ["9=3 -23310=2,0.0,6.0", "9=3 -23310=2,0.0,6.0 31=3"], ids=["fp16", "fp32"])
 def test_an_overflow_is_not_hidden_by_what_follows_it(squash, tmp_path):
     layers = (
         "Input in 0 1 in 0=1 1=1 2=1",
@@ -85,7 +83,7 @@ def test_a_large_mean_pool_stays_in_floats():
 def test_an_input_that_is_not_finite_is_no_overflow(tmp_path):
     network = sightd.load_network(*Script((8, 6, 7), conv(8, 8)).write(tmp_path), backend=native())
     network.run(np.full((8, 6, 7), np.nan))
-    assert network.precision == ("fp16" if has_halves() else "fp32")
+    assert network.precision == ("fp16" if has_fp16() else "fp32")
 
 
 def followed_by_a_convolution(script):
@@ -100,10 +98,10 @@ def test_auto_stays_near_the_reference(name, check_guards):
     graph = CASES[name] if name in CASES else followed_by_a_convolution(random_script(name))
     image = random_image(graph.shapes["in"])
     program = compile_graph(graph, native(), compile_options(2))
-    in_halves = program.precision == "fp16"
-    assert in_halves == (has_halves() and not any(op.quantization for _, op in graph.convolutions()))
+    in_fp16 = program.precision == "fp16"
+    assert in_fp16 == (has_fp16() and not any(op.quantization for _, op in graph.convolutions()))
     assert_close(
-        program.run(image), compile_graph(graph, "numpy", compile_options()).run(image), 1e-2 if in_halves else 1e-5
+        program.run(image), compile_graph(graph, "numpy", compile_options()).run(image), 1e-2 if in_fp16 else 1e-5
     )
-    assert (program.precision == "fp16") == in_halves
+    assert (program.precision == "fp16") == in_fp16
     check_guards()

@@ -38,8 +38,10 @@ def gpu(faulty_gpu, monkeypatch, caplog):
 
 @pytest.fixture
 def races(monkeypatch):
-    races, race = [], benchmark.Trial._race
-    monkeypatch.setattr(benchmark.Trial, "_race", lambda *arguments: races.append(arguments[1]) or race(*arguments))
+    races, race = [], benchmark.GpuBenchmark._compare_speed
+    monkeypatch.setattr(
+        benchmark.GpuBenchmark, "_compare_speed", lambda *arguments: races.append(arguments[1]) or race(*arguments)
+    )
     return races
 
 
@@ -90,7 +92,7 @@ def test_a_cpu_device_is_not_taken_even_by_name(gpu, caplog):
 
 
 def test_a_hopeless_gpu_never_compiles_the_model(gpu, races, caplog, monkeypatch):
-    monkeypatch.setattr(benchmark, "one_product", tiny)
+    monkeypatch.setattr(benchmark, "pointwise_graph", tiny)
     gpu.set("slow_cpu", 0)
     gpu.set("slow_gpu")
     builder = Builder(8, 12, 12)
@@ -100,7 +102,7 @@ def test_a_hopeless_gpu_never_compiles_the_model(gpu, races, caplog, monkeypatch
 
 
 def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
-    class WrongInHalves:
+    class WrongInFp16:
         backend, precision, time_layers = "opencl", "fp16", NotImplemented
 
         def run(self, image):
@@ -109,7 +111,7 @@ def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
     # PoCL has no fp16.
     compile_truly = OpenclBackend.compile
     monkeypatch.setattr(
-        OpenclBackend, "compile", lambda *args: compile_truly(*args) if args[2].precision == "fp32" else WrongInHalves()
+        OpenclBackend, "compile", lambda *args: compile_truly(*args) if args[2].precision == "fp32" else WrongInFp16()
     )
     for _ in ("measured", "remembered"):
         assert_right(program := auto(), 1)
@@ -136,7 +138,7 @@ def test_intermittent_failures_move_every_program_to_the_cpu_and_no_result_is_st
 
 
 def test_rare_failures_are_forgiven(gpu, monkeypatch):
-    monkeypatch.setattr(failover, "_FRAMES_REMEMBERED", 4)
+    monkeypatch.setattr(failover, "_FAILURE_WINDOW_FRAMES", 4)
     program = auto()
     for frame in range(10):
         gpu.set("launch_fails", frame % 2)

@@ -63,7 +63,7 @@ def crowded(monkeypatch):
 
 @pytest.mark.usefixtures("crowded")
 def test_what_cannot_be_used_is_left_out_with_its_reason():
-    found = discovery.survey()
+    found = discovery.find_devices()
     assert [(device.index, device.name) for device in found.devices] == list(
         enumerate(["pthread", "Mali-G610", "Small", "Large"])
     )

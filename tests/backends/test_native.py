@@ -178,6 +178,6 @@ def test_a_large_input_takes_little_memory_beyond_its_tensors():
     builder = Builder(256, 1000, 1000)
     builder.conv(builder.conv(builder.conv("in", 128, 5, pad=2), 128), 128, 3, groups=128, dilation=64)
     native()
-    steps = lower(fuse(builder.graph()), 1, library.load_kernels().single).steps
+    steps = lower(fuse(builder.graph()), 1, library.load_kernels().fp32).steps
     assert not any("transformed" in step.fields for step in steps)
     assert max(step.scratch_bytes for step in steps) < 16 << 20

@@ -155,7 +155,7 @@ def test_a_kernel_that_does_not_build_gives_way_to_another_or_is_an_error(monkey
 
 
 def test_int8_and_fp16_without_the_extension_are_refused_with_reasons(monkeypatch):
-    device = replace(opencl_device(), has_halves=False)
+    device = replace(opencl_device(), has_fp16=False)
     monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _: device)
     with pytest.raises(BackendError, match=r"\w+ and \d+ more: int8 has no OpenCL kernel; use a float model"):
         sightd.load_network(shared("models/yolov5-lite-s-int8/yolov5-lite-s-int8.param"), None, (64, 64), "opencl")
@@ -182,7 +182,7 @@ def test_a_memory_limit_is_kept_as_the_driver_sees_it_or_refused_with_the_figure
 
 def test_a_verdict_on_fp32_is_none_on_fp16(monkeypatch):
     fingerprints = set()
-    for device in (replace(opencl_device(), has_halves=supported) for supported in (False, True)):
+    for device in (replace(opencl_device(), has_fp16=supported) for supported in (False, True)):
         monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _, device=device: device)
         fingerprints.add(OpenclBackend().fingerprint(GRAPH, compile_options(1)))
     assert len(fingerprints) == 2

@@ -24,13 +24,13 @@ MALI = Device(0, "G610", "", "", True, True, 4, 1024, (1024,) * 3, 32 << 10, Fal
 
 
 @functools.cache
-def yolov3(halves=False):
+def yolov3(use_fp16=False):
     graph = with_size(load_graph(shared("models/yolov3/yolov3.param"), None), (416, 416))
-    return lower(fuse(prepared(graph)), halves=halves)
+    return lower(fuse(prepared(graph)), use_fp16=use_fp16)
 
 
 def untuned(device, megabytes=None):
-    return select(yolov3(device.has_halves), device, megabytes, lambda _: {}, lambda _: True)
+    return select(yolov3(device.has_fp16), device, megabytes, lambda _: {}, lambda _: True)
 
 
 def launches_of(selection):

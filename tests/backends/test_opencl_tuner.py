@@ -35,13 +35,13 @@ def pointwise():
 
 
 GRAPH = pointwise()
-JOB = lower(GRAPH, halves=False).jobs[0]
+JOB = lower(GRAPH, use_fp16=False).jobs[0]
 
 
 @pytest.fixture(autouse=True)
 def tried(monkeypatch):
     """The variants that were measured, in order."""
-    monkeypatch.setattr(variants, "USUAL_TILES", (USUAL,))
+    monkeypatch.setattr(variants, "DEFAULT_TILES", (USUAL,))
     monkeypatch.setattr(variants, "OTHER_TILES", (OTHER, LOCAL))
     monkeypatch.setattr(variants, "_GROUPS", ((16, 8),))
     found, measure = [], KernelBench.seconds
@@ -147,7 +147,7 @@ def test_no_variant_is_tried_that_would_pass_the_memory_limit(monkeypatch):
     builder, tried = Builder(256, 8, 8), []
     builder.conv("in", 256, 3, pad=1)
     monkeypatch.setattr(KernelBench, "seconds", lambda self, variant: tried.append(variant) or 1.0)
-    jobs = lower(prepared(builder.graph()), halves=False).jobs
+    jobs = lower(prepared(builder.graph()), use_fp16=False).jobs
     # Its weights take 2.4 MB plain, and 4.2 and 9.4 MB in Winograd's forms.
     tuner.Tuner(opencl_device(), 6).tune(context.context_for(opencl_device()), jobs, 600)
     assert {variant.winograd for variant in tried} == {0, 2}

@@ -5,7 +5,7 @@ import pytest
 
 import sightd
 from sightd.backends.native.lowering import lower
-from sightd.backends.native.steps import Table
+from sightd.backends.native.steps import KernelTable
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph, prepared
 from sightd.graph import ops
@@ -74,7 +74,7 @@ def test_threads_change_no_bit(name, backend):
 )
 def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
     graphs = [fuse(prepared(graph)) for name, graph in CASES.items() if name.startswith(prefix)]
-    plans = [lower(graph, 1, Table(4, 4, 5, 16, 5, 64, 2, 0)) for graph in graphs]
+    plans = [lower(graph, 1, KernelTable(4, 4, 5, 16, 5, 64, 2, 0)) for graph in graphs]
     assert {tuple(step.work.method or step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
 
 

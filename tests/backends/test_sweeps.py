@@ -104,7 +104,7 @@ def test_live_weights_in_several_blocks(path, backend, monkeypatch, check_guards
 def test_fp16_where_the_cpu_has_it_and_a_refusal_where_not(path, monkeypatch, check_guards):
     sizes = [(height, int(width)) for height, width in diagonal(path)[::2]]
     arguments = path, native(), sizes, monkeypatch, check_guards
-    if load_kernels().half:
+    if load_kernels().fp16:
         check(*arguments, precision="fp16", tolerance=1e-2, channels=(3, 7, 13, 37))
     else:
         with pytest.raises(sightd.SightdError, match="no fp16 arithmetic on this CPU"):

@@ -62,7 +62,8 @@ def test_the_wheels_starter_sees_what_it_sees_on_this_machine(python):
 
 def test_auto_takes_fp16_on_the_a76_alone_and_int8_dot_products_too(python):
     script = (
-        "import sightd.backends.native.library as it; k = it.load_kernels(); print(bool(k.half), k.single.word_values)"
+        "from sightd.backends.native import library; "
+        "k = library.load_kernels(); print(bool(k.fp16), k.fp32.word_values)"
     )
     found = {cpu: python(cpu, "-c", script)[0].split() for cpu in ("cortex-a53", *CPUS)}
     assert found == {"cortex-a53": ["False", "2"], "cortex-a72": ["False", "2"], "cortex-a76": ["True", "4"]}

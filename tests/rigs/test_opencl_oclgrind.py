@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sightd.backends.opencl.tuning.variants import OTHER_TILES, USUAL_TILES
+from sightd.backends.opencl.tuning.variants import DEFAULT_TILES, OTHER_TILES
 from tests.backends.opencl_suite import FLOAT_CASES
 from tests.rigs.opencl import count, run_suite
 from tests.support.building import run
@@ -13,14 +13,14 @@ from tests.support.needs import ROOT, program
 pytestmark = pytest.mark.rig
 
 
-def oclgrind(log, most_items, local_bytes):
-    limits = "--max-wgsize", str(most_items), "--local-mem-size", str(local_bytes)
+def oclgrind(log, max_items, local_bytes):
+    limits = "--max-wgsize", str(max_items), "--local-mem-size", str(local_bytes)
     return program("oclgrind"), "--data-races", "--uniform-writes", "--check-api", *limits, "--log", log, sys.executable
 
 
-def run_cleanly(request, tmp_path, most_items, local_bytes, **options):
+def run_cleanly(request, tmp_path, max_items, local_bytes, **options):
     """It exits with 0 whatever it finds."""
-    names = run_suite(request, oclgrind(log := tmp_path / "log", most_items, local_bytes), **options)
+    names = run_suite(request, oclgrind(log := tmp_path / "log", max_items, local_bytes), **options)
     assert log.read_text() == ""
     return names
 
@@ -33,7 +33,7 @@ def test_every_case_with_groups_of_256_and_16_kib(request, tmp_path):
 
 def test_every_matrix_tile(request, tmp_path):
     names = run_cleanly(request, tmp_path, 256, 48 << 10, keep="not fp16 and matrix_tile", at_most={})
-    assert len(names) == 3 * sum(it.kernel.startswith("gemm") for it in USUAL_TILES + OTHER_TILES)
+    assert len(names) == 3 * sum(it.kernel.startswith("gemm") for it in DEFAULT_TILES + OTHER_TILES)
 
 
 def test_groups_of_64(request, tmp_path):

@@ -10,10 +10,10 @@ from tests.support.needs import shared
 pytestmark = pytest.mark.rig
 
 
-def pocl(most_items):
+def pocl(max_items):
     if not (driver := Path("/etc/OpenCL/vendors/pocl.icd")).exists():
         pytest.skip("needs pocl-opencl-icd")
-    return {"OCL_ICD_VENDORS": str(driver), "POCL_MAX_WORK_GROUP_SIZE": str(most_items)}
+    return {"OCL_ICD_VENDORS": str(driver), "POCL_MAX_WORK_GROUP_SIZE": str(max_items)}
 
 
 def test_groups_of_256(request):

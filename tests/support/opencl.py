@@ -7,13 +7,13 @@ import pytest
 
 from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.opencl.tuning import selection
-from sightd.backends.opencl.tuning.variants import OTHER_TILES, USUAL_TILES, variants_for
+from sightd.backends.opencl.tuning.variants import DEFAULT_TILES, OTHER_TILES, variants_for
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
 from sightd.core.errors import BackendError
 from tests.support.oracle import assert_close, random_image
 
-TILES = {"-".join(map(str, tile[:7])): tile for tile in USUAL_TILES + OTHER_TILES}
+TILES = {"-".join(map(str, tile[:7])): tile for tile in DEFAULT_TILES + OTHER_TILES}
 TOLERANCES = {"fp32": 1e-5, "fp16": 1e-2}
 _GUARD_BYTES = 256
 # A NaN as a half, and twice over as a float.

@@ -8,14 +8,14 @@ from sightd.backends.opencl.job import Job, Product, Variant
 
 
 class Unit(NamedTuple):
-    """One compute unit. Rates are for a second, and costs count in multiplications."""
+    """The model of one compute unit. Rates are per second, and costs are in multiplications."""
 
     multiplications: float
     weight_bytes: float
     cached_bytes: float
     launch_seconds: float
     waiting_items: float
-    """Waits for memory take as long as this many more work-items would."""
+    """Memory latency costs as much time as this many more work-items would."""
     global_load_cost: float
     local_load_cost: float
     staging_cost: float
@@ -23,14 +23,14 @@ class Unit(NamedTuple):
     sum_cost: float
 
 
-# Fitted to YOLOv3's layers on an H100.
+# These are fitted to YOLOv3's layers on an H100.
 DISCRETE = Unit(190e9, 15e9, 30e9, 6e-6, 130, 13, 2, 37, 19, 50)
-# Reasoned from a Mali-G610's rates, and not measured.
+# These are estimated from a Mali-G610's rates, and not measured.
 INTEGRATED = Unit(60e9, 6e9, 3e9, 20e-6, 130, 8, 8, 37, 19, 50)
 
 
 def bytes_of(job: Job, variant: Variant) -> tuple[int, int]:
-    """Of its weights, and of what lies between its launches."""
+    """Returns the bytes of a variant's weights, and of the buffers between its launches."""
     product = Product.of(job, variant.winograd)
     weights = (
         product.batches

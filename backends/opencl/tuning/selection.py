@@ -1,4 +1,4 @@
-"""Chooses each job's variant: the fastest that the device can run, and that leaves the program within its memory."""
+"""Chooses for each job the fastest variant that the device can run within the program's memory limit."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -17,10 +17,10 @@ from sightd.core.errors import BackendError, DeviceError
 from sightd.graph.symbolic import show
 
 MEGABYTE = 10**6
-USUAL_MEGABYTES = 600
+DEFAULT_MEGABYTES = 600
 
 Timings = Mapping[Variant, float]
-"""Seconds, and infinity for a variant that failed."""
+"""Each variant's seconds, or infinity for one that failed."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Selection:
+class KernelSelection:
     layers: list[Layer]
     footprint: Footprint
 
@@ -49,47 +49,47 @@ def select(
     megabytes: int | None,
     timings_of: Callable[[Job], Timings],
     runs: Callable[[Launch], bool],
-) -> Selection:
-    """With no limit given, memory is saved down to a usual share, but a model that needs more still runs."""
-    ladders = {job: _ladder(job, device, timings_of(job), runs) for job in plan.jobs}
-    chosen = {job: next(ladder) for job, ladder in ladders.items()}
+) -> KernelSelection:
+    """With no limit given, it aims at a default amount of memory, but a model that needs more still runs."""
+    options_of = {job: _options_by_size(job, device, timings_of(job), runs) for job in plan.jobs}
+    chosen = {job: next(options) for job, options in options_of.items()}
     limit = min(megabytes * MEGABYTE if megabytes else math.inf, device.memory_bytes, limits.MAX_LIVE_BYTES)
-    aim = limit if megabytes else min(USUAL_MEGABYTES * MEGABYTE, device.memory_bytes // 4)
+    target = limit if megabytes else min(DEFAULT_MEGABYTES * MEGABYTE, device.memory_bytes // 4)
 
     smaller: dict[Job, _Option | None] = {}
     while True:
         selection = _selection(plan, chosen)
         footprint = selection.footprint
-        if footprint.total_bytes <= aim and footprint.largest_bytes <= device.max_buffer_bytes:
+        if footprint.total_bytes <= target and footprint.largest_bytes <= device.max_buffer_bytes:
             return selection
-        smaller |= {job: next(ladder, None) for job, ladder in ladders.items() if job not in smaller}
+        smaller |= {job: next(options, None) for job, options in options_of.items() if job not in smaller}
         prices = {
             job: (other.seconds - chosen[job].seconds) / (chosen[job].bytes - other.bytes)
             for job, other in smaller.items()
             if other
         }
         if not prices:
-            _check_room(footprint, device, limit, is_setting=limit == (megabytes or 0) * MEGABYTE)
+            _check_memory(footprint, device, limit, is_setting=limit == (megabytes or 0) * MEGABYTE)
             return selection
         cheapest = min(prices, key=prices.__getitem__)
         chosen[cheapest] = smaller.pop(cheapest) or chosen[cheapest]
 
 
-def _ladder(job: Job, device: Device, timings: Timings, runs: Callable[[Launch], bool]) -> Iterator[_Option]:
-    """The fastest variant, and then each time the fastest of those that are smaller."""
+def _options_by_size(job: Job, device: Device, timings: Timings, runs: Callable[[Launch], bool]) -> Iterator[_Option]:
+    """Yields the fastest variant, and then each time the fastest of those that need less memory."""
     measured = sorted((seconds, variant) for variant, seconds in timings.items() if seconds < math.inf)
-    usual = [variant for variant in variants_for(job, device, usual=True) if variant not in timings]
-    least = math.inf
-    for seconds, variant in (*measured, *((estimated_seconds(job, variant, device), variant) for variant in usual)):
-        if (size := sum(bytes_of(job, variant))) < least and all(map(runs, launches_for(job, variant))):
-            least = size
+    default = [variant for variant in variants_for(job, device, default=True) if variant not in timings]
+    min_size = math.inf
+    for seconds, variant in (*measured, *((estimated_seconds(job, variant, device), variant) for variant in default)):
+        if (size := sum(bytes_of(job, variant))) < min_size and all(map(runs, launches_for(job, variant))):
+            min_size = size
             yield _Option(variant, seconds, size)
-    if least == math.inf:
+    if min_size == math.inf:
         layer = f"a layer of {show(job.output.shape[::-1])}"
         raise DeviceError(f"on {device.name}, no kernel for {layer} builds and gives the right result")
 
 
-def _selection(plan: Plan, chosen: Mapping[Job, _Option]) -> Selection:
+def _selection(plan: Plan, chosen: Mapping[Job, _Option]) -> KernelSelection:
     layers = [
         Layer(step, chosen[work].variant, launches_for(work, chosen[work].variant))
         if isinstance(work := step.work, Job)
@@ -97,10 +97,10 @@ def _selection(plan: Plan, chosen: Mapping[Job, _Option]) -> Selection:
         for step in plan.steps
     ]
     launches = [*plan.inputs.values(), *(launch for layer in layers for launch in layer.launches)]
-    return Selection(layers, footprint_of(launches, (plan.entry.buffer, plan.exit.buffer)))
+    return KernelSelection(layers, footprint_of(launches, (plan.entry.buffer, plan.exit.buffer)))
 
 
-def _check_room(footprint: Footprint, device: Device, limit: float, *, is_setting: bool) -> None:
+def _check_memory(footprint: Footprint, device: Device, limit: float, *, is_setting: bool) -> None:
     needed = f"this model needs {math.ceil(footprint.total_bytes / MEGABYTE):,} MB on the GPU at the least"
     if footprint.total_bytes > limit and is_setting:
         raise BackendError(f"{needed}; raise gpu_memory, or use a smaller model or size", "gpu_memory")

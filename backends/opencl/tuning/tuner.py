@@ -1,4 +1,4 @@
-"""Measures variants on the device, for as long as it may, and goes on from there the next time."""
+"""Measures variants on the device within a time budget, and resumes at the next start."""
 
 import logging
 import math
@@ -19,18 +19,18 @@ from sightd.backends.opencl.tuning.variants import neighbours_of, variants_for
 
 log = logging.getLogger(__name__)
 
-_FIRST_OF_EACH_KIND, _MAX_OF_EACH_KIND = 2, 8
-# A kind whose first variants take this much longer than the best is given up.
-_PROMISING = 1.3
+_FIRST_ROUND_PER_KIND, _SECOND_ROUND_PER_KIND = 2, 8
+# A kind of variant is dropped if its first ones are slower than the best by this factor.
+_MAX_SLOWDOWN = 1.3
 _FINALISTS = 2
 
 
 class Tuner:
-    """With `megabytes`, it tries no variant that alone would take that much."""
+    """Tunes layers on one device. With `megabytes`, it tries no variant that alone would need that much."""
 
     def __init__(self, device: Device, megabytes: int | None = None) -> None:
         self._device, self._cache = device, DeviceCache(device)
-        self._most_bytes = megabytes * MEGABYTE if megabytes else math.inf
+        self._max_bytes = megabytes * MEGABYTE if megabytes else math.inf
         self._timings: dict[str, dict[Variant, float]] = {}
 
     def timings_of(self, job: Job) -> dict[Variant, float]:
@@ -40,12 +40,12 @@ class Tuner:
         return self._timings[job.key]
 
     def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
-        """One of each shape, those with the most of a frame's time first."""
+        """Returns one job of each shape that still needs tuning, ordered by their share of a frame's time."""
         counts = Counter(job.key for job in jobs)
 
         def share(job: Job) -> float:
-            usual = variants_for(job, self._device, usual=True)[0]
-            return counts[job.key] * estimated_seconds(job, usual, self._device)
+            default = variants_for(job, self._device, default=True)[0]
+            return counts[job.key] * estimated_seconds(job, default, self._device)
 
         return sorted(filter(self._untried, {job.key: job for job in jobs}.values()), key=share, reverse=True)
 
@@ -67,53 +67,53 @@ class Tuner:
             log.info("%d layer(s) are left to tune at the next start", len(left))
 
     def _tune(self, context: Context, job: Job, deadline: float) -> None:
-        workbench, timings = KernelBench(context, job, self._most_bytes), self.timings_of(job)
+        bench, timings = KernelBench(context, job, self._max_bytes), self.timings_of(job)
         try:
             while untried := self._untried(job):
-                timings[untried[0]] = self._measured(workbench, job, untried[0])
-                # One right variant at least, so that a short budget gets there too, start by start.
+                timings[untried[0]] = self._measured(bench, job, untried[0])
+                # Go on until one variant works, so that even a short budget makes progress at each start.
                 if time.monotonic() >= deadline and min(timings.values()) < math.inf:
                     break
         finally:
             rows = [[*variant, seconds if seconds < math.inf else None] for variant, seconds in timings.items()]
             self._cache.write_json(_entry(job), rows)
 
-    def _measured(self, workbench: KernelBench, job: Job, variant: Variant) -> float:
+    def _measured(self, bench: KernelBench, job: Job, variant: Variant) -> float:
         try:
-            return workbench.seconds(variant)
+            return bench.seconds(variant)
         except cl.Error:
-            # Once, it may be the device's fault, such as a want of memory.
+            # The first failure may be the device's fault, such as a lack of memory.
             if self._cache.read(mark := f"{digest(_entry(job), variant)}.failed"):
                 return math.inf
             self._cache.write(mark, b"once")
             raise
 
     def _untried(self, job: Job) -> list[Variant]:
-        """Of the first round that has any."""
+        """Returns the untried variants of the first round that has any."""
         timings = self.timings_of(job)
-        room = self._most_bytes - sum(view.buffer.bytes for view in (job.source, job.output))
+        room = self._max_bytes - sum(view.buffer.bytes for view in (job.source, job.output))
 
-        def fitting(*, usual: bool) -> list[Variant]:
+        def fitting(*, default: bool) -> list[Variant]:
             return [
                 variant
-                for variant in variants_for(job, self._device, usual=usual)
+                for variant in variants_for(job, self._device, default=default)
                 if sum(bytes_of(job, variant)) <= room
             ]
 
-        for variants in _rounds(fitting(usual=True)[:1], fitting(usual=False), timings):
+        for variants in _rounds(fitting(default=True)[:1], fitting(default=False), timings):
             if untried := [variant for variant in dict.fromkeys(variants) if variant not in timings]:
                 return untried
         return []
 
 
-def _rounds(usual: list[Variant], ranked: list[Variant], timings: Mapping[Variant, float]) -> Iterator[list[Variant]]:
-    """Each is drawn from the timings of those before. Only the last needs builds that no other layer can use."""
+def _rounds(default: list[Variant], ranked: list[Variant], timings: Mapping[Variant, float]) -> Iterator[list[Variant]]:
+    """Yields rounds of variants, each chosen by the timings so far. Only the last needs builds for this layer alone."""
     kinds = defaultdict(list)
     for variant in ranked:
         kinds[variant.winograd, variant.kernel].append(variant)
 
-    # The untuned choice comes first, so that a tuning that is cut short never loses to it.
-    yield (tried := usual + [variant for kind in sorted(kinds) for variant in kinds[kind][:_FIRST_OF_EACH_KIND]])
+    # The untuned choice comes first, so that an interrupted tuning is never worse than none.
+    yield (tried := default + [variant for kind in sorted(kinds) for variant in kinds[kind][:_FIRST_ROUND_PER_KIND]])
 
     def fastest() -> list[Variant]:
         return sorted(
@@ -123,9 +123,9 @@ def _rounds(usual: list[Variant], ranked: list[Variant], timings: Mapping[Varian
     promising = {
         (variant.winograd, variant.kernel)
         for variant in fastest()
-        if timings[variant] <= _PROMISING * timings[fastest()[0]]
+        if timings[variant] <= _MAX_SLOWDOWN * timings[fastest()[0]]
     }
-    yield (tried := tried + [variant for kind in sorted(promising) for variant in kinds[kind][:_MAX_OF_EACH_KIND]])
+    yield (tried := tried + [variant for kind in sorted(promising) for variant in kinds[kind][:_SECOND_ROUND_PER_KIND]])
     yield (tried := tried + [variant for best in fastest()[:1] for variant in neighbours_of(best)])
     yield [variant._replace(specialised=True) for variant in fastest()[:_FINALISTS]]
 

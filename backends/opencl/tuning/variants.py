@@ -6,7 +6,7 @@ from sightd.backends.opencl.device import Device
 from sightd.backends.opencl.job import Job, Product, Variant
 from sightd.backends.opencl.tuning.estimates import bytes_of, estimated_seconds
 
-_WIDEST_UNROLLED_WINDOW = 9
+_MAX_UNROLLED_WIDTH = 9
 _MIN_WINOGRAD_CHANNELS = 16
 _SPLITS = (1, 2, 4, 8, 16)
 _MIN_SHARE_QUADS = 4
@@ -17,7 +17,7 @@ def _local(rows: int, quads: int, group_x: int, group_y: int, depth: int, slices
 
 
 # Until a layer is tuned it takes one of these few, so that a first start has few kernels to build.
-USUAL_TILES = (
+DEFAULT_TILES = (
     _local(11, 2, 16, 8, 4),
     _local(7, 1, 16, 8, 8, 2),
     _local(4, 1, 16, 16, 4),
@@ -46,17 +46,17 @@ OTHER_TILES = (
 _GROUPS = ((4, 8), (4, 16), (8, 16), (16, 8), (32, 4), (16, 16), (64, 4))
 
 
-def variants_for(job: Job, device: Device, *, usual: bool = False) -> list[Variant]:
-    """The likely fastest first."""
-    tiles = [tile for tile in (USUAL_TILES if usual else USUAL_TILES + OTHER_TILES) if _fits(tile, job, device)]
-    if usual and not device.has_fast_local:
+def variants_for(job: Job, device: Device, *, default: bool = False) -> list[Variant]:
+    """Returns the variants that fit a job, ordered by their estimated time."""
+    tiles = [tile for tile in (DEFAULT_TILES if default else DEFAULT_TILES + OTHER_TILES) if _fits(tile, job, device)]
+    if default and not device.has_fast_local:
         tiles = [tile for tile in tiles if tile.kernel != "gemm_local"]
     found = [variant for tile in tiles for variant in _methods(tile, job, device)]
     return sorted(found, key=lambda variant: estimated_seconds(job, variant, device))
 
 
 def neighbours_of(variant: Variant) -> Iterator[Variant]:
-    """Those that differ in ways that the model does not see."""
+    """Yields the variants that differ from this one in ways that the estimate ignores."""
     if variant.kernel != "gemm_local":
         yield from (variant._replace(group_x=x, group_y=y) for x, y in _GROUPS)
     if variant.winograd:
@@ -65,7 +65,7 @@ def neighbours_of(variant: Variant) -> Iterator[Variant]:
 
 def _fits(tile: Variant, job: Job, device: Device) -> bool:
     window = job.op.window
-    unrolls = window.kernel[1] <= _WIDEST_UNROLLED_WINDOW and window.stride[1] <= 2 and window.dilation[1] == 1
+    unrolls = window.kernel[1] <= _MAX_UNROLLED_WIDTH and window.stride[1] <= 2 and window.dilation[1] == 1
     if job.is_depthwise or tile.kernel == "sliding":
         return job.is_depthwise and tile.kernel == "sliding" and (unrolls or tile.rows == 1)
     if tile.kernel == "direct":

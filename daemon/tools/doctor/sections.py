@@ -9,17 +9,17 @@ from typing import Any
 
 from sightd.backends.opencl import sysfs
 from sightd.backends.opencl.device import Device
-from sightd.backends.opencl.discovery import Survey, best_of
+from sightd.backends.opencl.discovery import DeviceList, best_of
 from sightd.backends.options import compile_options
 from sightd.backends.protocols import Precision
 from sightd.backends.registry import GPU_BACKEND, backend_names
-from sightd.backends.selection.auto_gpu import why_not_look
+from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
 from sightd.daemon.tools.doctor.health import board_health
 from sightd.daemon.tools.doctor.probe import cameras_to_probe, probe
 from sightd.daemon.tools.doctor.probe_process import Examiner
-from sightd.daemon.tools.doctor.worker import check_backend, find_devices
+from sightd.daemon.tools.doctor.worker import check_backend, report_devices
 from sightd.plugins.sources.discovery import survey_cameras
 
 Section = dict[str, Any]
@@ -55,9 +55,9 @@ async def _cameras(examiner: Examiner) -> Section:
 
 
 async def _opencl(examiner: Examiner) -> tuple[list[Device], Section]:
-    found, failure, advice = Survey(), None, []
+    found, failure, advice = DeviceList(), None, []
     try:
-        found = await examiner.ask(find_devices)
+        found = await examiner.ask(report_devices)
     except DeviceError as error:
         failure = f"listing the devices failed: {error}"
         advice = ["to find the driver at fault, set OCL_ICD_VENDORS to each file in /etc/OpenCL/vendors in turn"]
@@ -65,7 +65,7 @@ async def _opencl(examiner: Examiner) -> tuple[list[Device], Section]:
         advice = [str(error)]
     best = best_of(found.devices) if found.devices else None
     has_gpu = best is not None and best.is_gpu
-    why_not = why_not_look(None) if has_gpu else "OpenCL lists no GPU"
+    why_not = reason_to_skip_gpu(None) if has_gpu else "OpenCL lists no GPU"
     return found.devices, {
         "section": "opencl",
         "ok": failure is None,
@@ -86,7 +86,7 @@ def _device_facts(device: Device) -> dict[str, Any]:
         "platform": device.platform,
         "driver": device.driver,
         "type": "gpu" if device.is_gpu else "cpu",
-        "fp16": device.has_halves,
+        "fp16": device.has_fp16,
         "compute_units": device.compute_units,
         "memory_bytes": device.memory_bytes,
         "shares_memory": device.shares_memory,

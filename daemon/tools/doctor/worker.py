@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from sightd.backends.opencl.discovery import Survey, survey
+from sightd.backends.opencl.discovery import DeviceList, find_devices
 from sightd.backends.protocols import CompileOptions
 from sightd.backends.registry import compile_graph, prepared, refusals_of
 from sightd.backends.selection.verify import MAX_ERROR, error_of, precision_of, sample_input, small_detector
@@ -12,9 +12,9 @@ from sightd.core.errors import SightdError
 from sightd.daemon.ipc.channel import Channel, serve
 
 
-def find_devices() -> Survey:
-    found = survey()
-    return Survey([replace(device, handle=None) for device in found.devices], found.left_out)
+def report_devices() -> DeviceList:
+    found = find_devices()
+    return DeviceList([replace(device, handle=None) for device in found.devices], found.left_out)
 
 
 def check_backend(name: str, options: CompileOptions) -> dict[str, Any]:

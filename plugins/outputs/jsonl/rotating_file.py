@@ -15,8 +15,8 @@ _OPENING = b'{"v":1,"type":"'
 
 
 class RotatingFile:
-    def __init__(self, path: Path, most_bytes: int, old_files: int) -> None:
-        self._path, self._most_bytes, self._old_files = path, most_bytes, old_files
+    def __init__(self, path: Path, max_bytes: int, old_files: int) -> None:
+        self._path, self._max_bytes, self._old_files = path, max_bytes, old_files
 
     def append(self, lines: Sequence[bytes]) -> int:
         """How many of them are now whole in the file, which may be none. The rest are to be offered again."""
@@ -26,12 +26,12 @@ class RotatingFile:
             size = os.fstat(descriptor).st_size
             first = _continuing(descriptor, size, lines[0])
             # A line that is begun is finished in the same file, and one beyond the limit gets a file to itself.
-            if size and len(first) >= len(lines[0]) and size + len(first) > self._most_bytes:
+            if size and len(first) >= len(lines[0]) and size + len(first) > self._max_bytes:
                 self._rotate()
                 return 0
             data = bytearray(first)
             for line in lines[1:]:
-                if size + len(data) + len(line) > self._most_bytes:
+                if size + len(data) + len(line) > self._max_bytes:
                     break
                 data += line
             written = os.write(descriptor, data)
