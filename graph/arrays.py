@@ -1,4 +1,4 @@
-"""Reaches the stored arrays of any operator, through its fields."""
+"""Finds and replaces the weight arrays of any operator, through its dataclass fields."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def arrays_of(holder: object) -> Iterator[Weights]:
-    """In the order of the fields, which is the order of a weights file."""
+    """Yields the arrays in the order of the fields, which is their order in a weights file."""
     if isinstance(holder, Weights):
         yield holder
     elif is_dataclass(holder):
@@ -19,7 +19,7 @@ def arrays_of(holder: object) -> Iterator[Weights]:
 
 
 def with_arrays(holder: T, change: Callable[[str, Weights], Weights]) -> T:
-    """A copy whose arrays are what `change` makes of each field's name and array."""
+    """Returns a copy in which each array is replaced by `change(field name, array)`."""
     if not is_dataclass(holder) or isinstance(holder, type):
         return holder
     members = {field.name: getattr(holder, field.name) for field in fields(holder)}

@@ -1,4 +1,4 @@
-"""Tells one sized graph from another, weights included, for the key of a cache."""
+"""A checksum of a sized graph and its weights, for use as a cache key."""
 
 import hashlib
 import zlib
@@ -19,7 +19,7 @@ def _summary(value: object) -> object:
     if isinstance(value, Weights):
         return _summary(value.read())
     if isinstance(value, np.ndarray):
-        # Several times as fast as SHA-256 on a board, and nobody gains from forging it.
+        # CRC-32 is several times as fast as SHA-256 on a board, and nobody gains from forging it.
         return value.shape, zlib.crc32(np.ascontiguousarray(value).data)
     if is_dataclass(value):
         return type(value).__name__, [_summary(getattr(value, field.name)) for field in fields(value) if field.compare]

@@ -35,11 +35,11 @@ def _is_darknet(text: str, path: Path) -> bool:
 
 
 def as_param(graph: Graph, graph_path: Path) -> str:
-    """The .param that goes with `write_bin`, for a graph that was loaded from this file."""
+    """Returns the .param text that goes with `write_bin`, for a graph that was loaded from this file."""
     text = read_graph_text(graph_path)
     return param_text(graph) if _is_darknet(text, graph_path) else rewritten_param(text, graph_path)
 
 
 def weights_beside(graph_path: Path) -> Path:
-    """Where the weights of a .param or .cfg usually are."""
+    """Returns the usual path of the weights of a .param or .cfg."""
     return graph_path.parent / (graph_path.stem + WEIGHTS_SUFFIXES.get(graph_path.suffix.lower(), ".bin"))

@@ -11,11 +11,11 @@ class Lifetime:
     size: int
     first: int
     last: int
-    """The first and the last step that touch the buffer."""
+    """`first` and `last` are the first and last steps that use the buffer."""
 
 
 def plan_arena(buffers: Sequence[Lifetime]) -> tuple[list[int], int]:
-    """Each buffer's offset and the arena's size. Largest first, each into the lowest gap that holds it."""
+    """Returns each buffer's offset and the arena's size. The largest goes first, into the lowest gap that holds it."""
     offsets = [0] * len(buffers)
     placed: list[tuple[int, int, Lifetime]] = []
     for index, buffer in sorted(enumerate(buffers), key=lambda entry: -entry[1].size):

@@ -22,9 +22,9 @@ class Node(Generic[Op_co]):
     inputs: tuple[str, ...]
     output: str
     place: str = field(default="", compare=False)
-    """The file and line that declared it."""
+    """The file and line that declared the node."""
     needs_fp32: bool = False
-    """Whether its file says that fp16 would not do for it."""
+    """Whether the model's file says that this node must not run in fp16."""
 
     def error(self, problem: str, setting: str = "") -> ModelError:
         return ModelError(f"{self.place + ': ' if self.place else ''}{self.name}: {problem}", setting)
@@ -41,7 +41,7 @@ class YoloScale:
 
 @dataclass(frozen=True)
 class YoloDecoding:
-    """What the detection-output layer said, before it was cut off."""
+    """The settings of a YOLO detection-output layer, which is removed from the graph."""
 
     classes: int
     scales: tuple[YoloScale, ...]
@@ -51,12 +51,15 @@ class YoloDecoding:
 
 @dataclass(frozen=True)
 class SsdDecoding:
-    """What SSD's detection-output layer said. The graph's outputs are its offsets, scores and priors, in order."""
+    """The settings of SSD's detection-output layer.
+
+    The graph's outputs are its offsets, scores and priors, in order.
+    """
 
     classes: int | None
-    """With the background. None in MXNet's form, where the scores are (classes, priors)."""
+    """The count includes the background. It is None in MXNet's form, where the scores are (classes, priors)."""
     variances: tuple[float, ...]
-    """For priors that carry none."""
+    """The variances to use for priors that have none."""
     nms_iou: float
 
 
@@ -73,14 +76,14 @@ class Graph:
 
     @property
     def unsized(self) -> "Graph":
-        """As it was read."""
+        """The graph as it was read from its file."""
         return self
 
     def convolutions(self) -> Iterator[tuple[Node[AnyOp], Conv]]:
         return ((node, node.op) for node in self.nodes if isinstance(node.op, Conv))
 
     def use_counts(self) -> Counter[str]:
-        """How often each tensor is read, by a node or as an output."""
+        """Counts how often each tensor is read, by a node or as an output."""
         return Counter([*self.outputs, *(name for node in self.nodes for name in node.inputs)])
 
     def parameter_count(self) -> int:
@@ -115,7 +118,7 @@ class SizedGraph(Graph):
         return width, height
 
     def operation_count(self) -> int:
-        """The multiplications and additions of one frame's convolutions and matrix products."""
+        """Counts the multiplications and additions of one frame's convolutions and matrix products."""
         return 2 * sum(self._terms(node) * math.prod(self.shapes[node.output]) for node in self.nodes)
 
     def _terms(self, node: Node[Op]) -> int:
@@ -124,7 +127,7 @@ class SizedGraph(Graph):
         return self.shapes[node.inputs[0]][-1] if isinstance(node.op, MatMul) else 0
 
     def channel_axis(self, tensor: str) -> int:
-        """Where a grid's channels are, after any permutations at the end of the graph. 0 for other ranks."""
+        """Returns a grid's channel axis, after any permutations at the end of the graph, or 0 for other ranks."""
         if len(self.shapes[tensor]) != 3:
             return 0
         axes = [0, 1, 2]

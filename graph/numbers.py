@@ -1,4 +1,4 @@
-"""Numbers as model files spell them. Python's own parsers take more: 1_000, nan and other scripts' digits."""
+"""Parses numbers in model files. Python's own parsers accept too much: 1_000, nan and other scripts' digits."""
 
 import re
 

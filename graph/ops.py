@@ -34,7 +34,7 @@ class Weights:
     shape: Shape
     read: Callable[[], Floats]
     depth: int = 0
-    """How many changes lie between this and the array as it is stored."""
+    """The number of changes that have been applied to the stored array."""
 
     @classmethod
     def of(cls, array: Floats) -> "Weights":
@@ -79,7 +79,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Leaky:
-    """x, or slope * x below zero. A slope of 0 is ReLU."""
+    """Computes x, or slope * x below zero. A slope of 0 is ReLU."""
 
     slope: float
 
@@ -97,7 +97,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class HardSigmoid:
-    """slope * x + offset, clipped to 0 and 1."""
+    """Computes slope * x + offset, clipped to 0 and 1."""
 
     slope: float
     offset: float
@@ -105,7 +105,7 @@ class HardSigmoid:
 
 @dataclass(frozen=True)
 class HardSwish:
-    """x times its `HardSigmoid`."""
+    """Computes x times its `HardSigmoid`."""
 
     slope: float
     offset: float
@@ -113,12 +113,12 @@ class HardSwish:
 
 @dataclass(frozen=True)
 class Swish:
-    """x * sigmoid(x)."""
+    """Computes x * sigmoid(x)."""
 
 
 @dataclass(frozen=True)
 class Mish:
-    """x * tanh(log(1 + exp(x)))."""
+    """Computes x * tanh(log(1 + exp(x)))."""
 
 
 Activation = Leaky | Clip | Sigmoid | Swish | Mish | HardSigmoid | HardSwish
@@ -126,7 +126,7 @@ Activation = Leaky | Clip | Sigmoid | Swish | Mish | HardSigmoid | HardSwish
 
 @dataclass(frozen=True)
 class Quantize:
-    """x * scale, rounded half away from zero and clipped to `INT8_LIMIT`."""
+    """Computes x * scale, rounded half away from zero and clipped to `INT8_LIMIT`."""
 
     scale: Weights
 
@@ -139,16 +139,16 @@ def quantized(values: Floats, scale: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Quantization:
-    """Makes a convolution an exact sum over whole numbers, which is then scaled back."""
+    """The scales that make a convolution an exact integer sum, which is then scaled back."""
 
     weight_scales: Weights
-    """One in all, one for each group, or one for each output."""
+    """There is one scale in all, one for each group, or one for each output."""
     input_scale: Weights
     output_scale: Weights | None = None
-    """With this, the result is quantized in turn."""
+    """If this is set, the result is quantized too."""
 
     def multipliers(self, outputs: int) -> Floats:
-        """What each output's sum is multiplied by."""
+        """Returns the factor that scales each output's integer sum back to a float."""
         with np.errstate(all="ignore"):
             scales = self.weight_scales.read().repeat(outputs // self.weight_scales.size) * self.input_scale.read()
             return np.nan_to_num(1 / scales, posinf=0, neginf=0).astype(np.float32)
@@ -156,10 +156,10 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Conv:
-    """activation(convolution + bias), plus a second input when a residual add has been fused."""
+    """Computes activation(convolution + bias), plus a second input when a residual add has been fused."""
 
     weights: Weights
-    """Shaped (outputs, inputs / groups, kernel height, kernel width)."""
+    """The shape is (outputs, inputs / groups, kernel height, kernel width)."""
     bias: Weights | None
     window: Window
     groups: int = 1
@@ -195,14 +195,14 @@ class Math:
 
 @dataclass(frozen=True)
 class Binary:
-    """Of two tensors of one rank, whose axes of length 1 stretch. `prelu` takes its slope from the second."""
+    """Combines two tensors of one rank, broadcasting axes of length 1. `prelu` takes its slope from the second."""
 
     function: BinaryFunction
 
 
 @dataclass(frozen=True)
 class Reduce:
-    """Leaves the axis with a length of 1."""
+    """Reduces an axis to a length of 1."""
 
     function: Fold
     axis: int
@@ -215,12 +215,12 @@ class Softmax:
 
 @dataclass(frozen=True)
 class MatMul:
-    """Over the last two axes of two tensors of one rank. The other axes stretch from a length of 1."""
+    """Multiplies over the last two axes of two tensors of one rank. The other axes broadcast from a length of 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class Resample:
-    """Place i along the axis becomes the sum over t of weights[i, t] * x[indices[i, t]]."""
+    """Position i along the axis becomes the sum over t of weights[i, t] * x[indices[i, t]]."""
 
     axis: int
     indices: Indices
@@ -229,7 +229,7 @@ class Resample:
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """Picks places along the axis, from both inputs end to end when a concatenation has been fused."""
+    """Gathers along the axis. When a concatenation has been fused, the indices run over both inputs in turn."""
 
     axis: int
     indices: Indices
@@ -250,7 +250,7 @@ class Slice:
 @dataclass(frozen=True)
 class Pad:
     amounts: tuple[Pair, ...]
-    """Before and after, for each axis."""
+    """The padding before and after each axis."""
     value: float = 0.0
 
 

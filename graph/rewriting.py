@@ -10,48 +10,48 @@ from sightd.graph.model import Node, SizedGraph
 OpNode = Node[ops.Op]
 
 
-class Earlier:
-    """What a rule may know of the nodes before the one that it is offered."""
+class RewriteContext:
+    """What a rule can see of the nodes before the one that it rewrites."""
 
     def __init__(self, graph: SizedGraph) -> None:
         self.shapes = graph.shapes
         self.writers: dict[str, OpNode] = {}
         self.uses: Counter[str] = graph.use_counts()
 
-    def private(self, name: str) -> OpNode | None:
-        """The node that writes a tensor, if the tensor is read only once."""
+    def single_use_writer(self, name: str) -> OpNode | None:
+        """Returns the node that writes a tensor, if the tensor is read only once."""
         return self.writers.get(name) if self.uses[name] == 1 else None
 
     def constant(self, name: str) -> ops.Weights | None:
         writer = self.writers.get(name)
         return writer.op.values if writer and isinstance(writer.op, ops.Constant) else None
 
-    def open_conv(self, name: str) -> tuple[OpNode, ops.Conv] | None:
-        """The convolution that writes a tensor for one reader, and leaves it as floats."""
-        writer = self.private(name)
+    def fusable_conv(self, name: str) -> tuple[OpNode, ops.Conv] | None:
+        """Returns the convolution that writes a tensor, if the tensor is read only once and is not quantized."""
+        writer = self.single_use_writer(name)
         if writer and isinstance(writer.op, ops.Conv) and not writer.op.output_scale:
             return writer, writer.op
         return None
 
 
-Rule = Callable[[OpNode, Earlier], OpNode | None]
-"""May give a node that computes the same value. Whatever is then unread is dropped."""
+Rule = Callable[[OpNode, RewriteContext], OpNode | None]
+"""A rule may return a node that computes the same value. Nodes that are then unread are dropped."""
 
 
 def rewrite(graph: SizedGraph, *rules: Rule) -> SizedGraph:
-    earlier = Earlier(graph)
+    context = RewriteContext(graph)
     for node in graph.nodes:
         for rule in rules:
-            if better := rule(node, earlier):
-                earlier.uses.update(better.inputs)
-                _release(list(node.inputs), earlier)
+            if better := rule(node, context):
+                context.uses.update(better.inputs)
+                _release(list(node.inputs), context)
                 node = replace(better, output=node.output, needs_fp32=node.needs_fp32 or better.needs_fp32)
-        earlier.writers[node.output] = node
-    return replace(graph, nodes=tuple(earlier.writers.values()))
+        context.writers[node.output] = node
+    return replace(graph, nodes=tuple(context.writers.values()))
 
 
-def _release(names: list[str], earlier: Earlier) -> None:
+def _release(names: list[str], context: RewriteContext) -> None:
     while names:
-        earlier.uses[name := names.pop()] -= 1
-        if not earlier.uses[name] and name in earlier.writers:
-            names += earlier.writers.pop(name).inputs
+        context.uses[name := names.pop()] -= 1
+        if not context.uses[name] and name in context.writers:
+            names += context.writers.pop(name).inputs

@@ -15,16 +15,16 @@ from sightd.graph.composites.sliding import conv_in
 from sightd.graph.model import Graph
 from sightd.graph.passes import bypass_identities
 
-# The spread of a uniform distribution's ends, in standard deviations.
-_REACH = math.sqrt(3)
+# The ends of a uniform distribution are this many standard deviations from its centre.
+_UNIFORM_HALF_WIDTH = math.sqrt(3)
 _ACTIVATION_SCALE = ops.INT8_LIMIT / 4
 _BRANCH_GAIN = 0.4
-# These pass only half of a small signal.
+# These activations pass only half of a small signal.
 _GAINS: dict[type, float] = {ops.Swish: 1.6, ops.HardSwish: 1.6}
 
 
 def with_seeded_weights(graph: Graph, seed: int = 0) -> Graph:
-    """The scales keep the signal alive and bounded through any depth, so that a wrong layer shows."""
+    """The weights are scaled so that the signal neither vanishes nor explodes at any depth, and a wrong layer shows."""
     graph = graph.unsized
     gains = _gains(graph)
     nodes = [
@@ -35,7 +35,7 @@ def with_seeded_weights(graph: Graph, seed: int = 0) -> Graph:
 
 
 def _gains(graph: Graph) -> dict[str, float]:
-    """What each tensor should be scaled by, for what follows it: up for an activation, down for a sum."""
+    """Returns a gain for each tensor: above 1 before an activation, and below 1 before a sum."""
     gains: dict[str, float] = {}
     for node in reversed(bypass_identities(graph.nodes, graph.outputs)):
         if isinstance(node.op, ops.Activation):
@@ -47,9 +47,9 @@ def _gains(graph: Graph) -> dict[str, float]:
 
 def _seeder(conv: ops.Conv | None, gain: float, seed: tuple[int, int]) -> Callable[[str, ops.Weights], ops.Weights]:
     numbers = count()
-    reach = _REACH * gain
+    half_width = _UNIFORM_HALF_WIDTH * gain
     if conv:
-        reach *= math.sqrt((2 if conv.activation else 1) / math.prod(conv.weights.shape[1:]))
+        half_width *= math.sqrt((2 if conv.activation else 1) / math.prod(conv.weights.shape[1:]))
 
     def seeded(field: str, array: ops.Weights) -> ops.Weights:
         def uniform(centre: float, spread: float) -> ops.Weights:
@@ -59,16 +59,16 @@ def _seeder(conv: ops.Conv | None, gain: float, seed: tuple[int, int]) -> Callab
             case "weights" if conv and conv.quantization:
                 return uniform(0, ops.INT8_LIMIT).changed(np.round)
             case "weights":
-                return uniform(0, reach)
+                return uniform(0, half_width)
             case "weight_scales":
-                return uniform(ops.INT8_LIMIT / reach, 0.1 * ops.INT8_LIMIT / reach)
+                return uniform(ops.INT8_LIMIT / half_width, 0.1 * ops.INT8_LIMIT / half_width)
             case "input_scale" | "output_scale":
                 return uniform(_ACTIVATION_SCALE, 0.1 * _ACTIVATION_SCALE)
             case "gain" | "variance" | "values":
                 return uniform(1, 0.5)
             case "slopes":
                 return uniform(0.2, 0.15)
-        return uniform(0, 0.2 * _REACH)
+        return uniform(0, 0.2 * _UNIFORM_HALF_WIDTH)
 
     return seeded
 

@@ -7,12 +7,12 @@ from sightd.core import limits
 from sightd.core.errors import ModelError
 from sightd.core.records import Size
 from sightd.graph import ops
-from sightd.graph.composites.sliding import convolve, explicit
+from sightd.graph.composites.sliding import convolve, with_explicit_padding
 from sightd.graph.model import Graph, Node, SizedGraph
 from sightd.graph.output_shapes import output_shape
 from sightd.graph.strides import check_pyramid, size_hint
 from sightd.graph.strides import size_step as size_step
-from sightd.graph.symbolic import AnyOp, Composite, MisfitError, Tensor
+from sightd.graph.symbolic import AnyOp, Composite, ShapeError, Tensor
 
 
 def with_size(graph: Graph, size: Size) -> SizedGraph:
@@ -27,8 +27,8 @@ def with_size(graph: Graph, size: Size) -> SizedGraph:
     for node in graph.nodes:
         try:
             sizing.add(node)
-        except MisfitError as misfit:
-            raise node.error(f"{misfit} at input size {width}x{height}{size_hint(graph, size)}", "size") from None
+        except ShapeError as error:
+            raise node.error(f"{error} at input size {width}x{height}{size_hint(graph, size)}", "size") from None
 
     members = {field.name: getattr(graph, field.name) for field in fields(Graph)}
     shapes = {name: tensor.shape for name, tensor in sizing.tensors.items()}
@@ -68,7 +68,7 @@ class _Sizing:
             case ops.Conv():
                 return convolve(op, inputs[0])
             case ops.MaxPool(window):
-                op = ops.MaxPool(explicit(window, inputs[0]))
+                op = ops.MaxPool(with_explicit_padding(window, inputs[0]))
             case ops.Concat(axis) | ops.Softmax(axis):
                 op = replace(op, axis=inputs[0].axis(axis))
         return self._emit(op, inputs)
@@ -78,7 +78,7 @@ class _Sizing:
         if len(self.nodes) >= limits.MAX_OPERATORS:
             raise node.error(f"the graph passes the limit of {limits.MAX_OPERATORS:,} operators here")
         is_int8 = self._gives_int8(op, any(tensor.is_int8 for tensor in inputs))
-        # No file's names hold a blank.
+        # The space makes the name unique, since no name in a model file has one.
         name = f"{node.output} {len(self.nodes)}"
         self.tensors[name] = Tensor(name, output_shape(op, [tensor.shape for tensor in inputs]), self._emit, is_int8)
         self.nodes.append(

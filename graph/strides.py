@@ -1,4 +1,4 @@
-"""What a graph's strides say of the input sizes that suit it."""
+"""Works out from a graph's strides which input sizes suit it."""
 
 import math
 import operator
@@ -27,7 +27,7 @@ def _stride(op: AnyOp) -> Stride:
 
 
 def cell_sizes(graph: Graph) -> dict[str, Stride]:
-    """How many input pixels one step down and across each tensor stands for. Constants are left out."""
+    """Returns each tensor's stride in input pixels, down and across. Constants are left out."""
     cells = {graph.input: _ONE}
     for node in graph.unsized.nodes:
         if cell := next((cells[name] for name in node.inputs if name in cells), None):
@@ -37,7 +37,7 @@ def cell_sizes(graph: Graph) -> dict[str, Stride]:
 
 
 def size_step(graph: Graph) -> Size:
-    """Sides that are multiples of this divide evenly through every stride that has to."""
+    """Returns the width and height whose multiples divide evenly through every stride that must not round."""
     cells = cell_sizes(graph)
     enlarged = (node.inputs[0] for node in graph.unsized.nodes if min(_stride(node.op)) < 1)
     whole = _common_multiple(cells.values())

@@ -16,8 +16,8 @@ Stride = tuple[Fraction, Fraction]
 """Input pixels for each output pixel, down and across."""
 
 
-class MisfitError(Exception):
-    """An operator cannot take these shapes. Sizing adds the node and the input size to the text."""
+class ShapeError(Exception):
+    """An operator cannot take these shapes. `with_size` adds the node and the input size to the message."""
 
 
 def show(*shapes: Shape) -> str:
@@ -39,14 +39,14 @@ class Tensor:
         return self.emit(op, (self, *others))
 
     def axis(self, axis: int) -> int:
-        """Counts a negative axis from the end."""
+        """Checks an axis, and counts a negative one from the end."""
         if not -self.rank <= axis < self.rank:
-            raise MisfitError(f"it works on axis {axis}, which its {show(self.shape)} input does not have")
+            raise ShapeError(f"it works on axis {axis}, which its {show(self.shape)} input does not have")
         return axis % self.rank
 
     def grid(self) -> tuple[int, int, int]:
         if self.rank != 3:
-            raise MisfitError(f"it needs channels, height and width, but reads {show(self.shape)}")
+            raise ShapeError(f"it needs channels, height and width, but reads {show(self.shape)}")
         channels, height, width = self.shape
         return channels, height, width
 
@@ -66,7 +66,7 @@ class Tensor:
         return self if np.array_equal(places, np.arange(self.shape[axis])) else self.apply(ops.Take(axis, places))
 
     def constant(self, values: ops.Weights | ArrayLike) -> "Tensor":
-        """A constant whose axes are the leading ones of this tensor."""
+        """Adds a constant whose axes are the leading axes of this tensor."""
         weights = values if isinstance(values, ops.Weights) else ops.Weights.of(np.asarray(values, np.float32))
         return self.emit(ops.Constant(weights.reshaped(weights.shape + (1,) * (self.rank - len(weights.shape)))), ())
 
@@ -78,7 +78,7 @@ class Tensor:
 
 
 class Composite(ABC):
-    """A layer that no backend sees: once its inputs' shapes are known, it is written out as operators."""
+    """A layer that no backend sees: once its inputs' shapes are known, it is expanded into operators."""
 
     @abstractmethod
     def expand(self, x: Tensor, *others: Tensor) -> Tensor: ...

@@ -15,17 +15,17 @@ from sightd.graph.shapes import size_step, with_size
 from sightd.graph.symbolic import AnyOp
 
 _SUM = ops.Binary("add")
-# Large enough for every kernel, also where the graph takes sides in steps of 1.
-_ROOMY_SIDE = 256
+# This side is large enough for every kernel, even in a graph whose size step is 1.
+_SAFE_SIDE = 256
 
 
 def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
-    """`recipient`, with each convolution's weights taken from the one at the same place in `donor`."""
+    """Returns `recipient`, with each convolution's weights taken from the one at the same position in `donor`."""
     for node in (*donor.unsized.nodes, *recipient.unsized.nodes):
         if (not isinstance(node.op, ops.Conv) or node.op.quantization) and any(arrays_of(node.op)):
             raise node.error("has weights, but only those of float convolutions can be moved to another graph")
     numbering: dict[Hashable, int] = {}
-    across, down = (math.lcm(8 * step, _ROOMY_SIDE) for step in size_step(donor))
+    across, down = (math.lcm(8 * step, _SAFE_SIDE) for step in size_step(donor))
     size = donor.declared_size or (across, down)
     offered = _positions(tidy(with_size(donor, size)), numbering)
     wanted = _positions(tidy(with_size(recipient, size)), numbering)
@@ -58,11 +58,11 @@ def transplant_weights(donor: Graph, recipient: Graph) -> Graph:
     return replace(recipient.unsized, nodes=tuple(nodes))
 
 
-def _traits(op: ops.Op) -> Hashable:
-    """What two converters would write alike for this operator."""
+def _signature(op: ops.Op) -> Hashable:
+    """Returns the properties of an operator that every converter writes alike."""
     match op:
         case ops.Conv():
-            return "conv", op.weights.shape, op.window, op.groups, _traits(op.activation or ops.Identity())
+            return "conv", op.weights.shape, op.window, op.groups, _signature(op.activation or ops.Identity())
         case ops.MaxPool():
             # Padding that no window reaches differs between converters.
             return "pool", op.window.kernel, op.window.stride, op.window.padding.top, op.window.padding.left
@@ -77,7 +77,7 @@ def _traits(op: ops.Op) -> Hashable:
 
 
 def _positions(graph: SizedGraph, numbering: dict[Hashable, int]) -> list[tuple[Node[AnyOp], ops.Conv, int, int]]:
-    """Each convolution, with one number for all that feeds it and one for all that it feeds."""
+    """Returns each convolution, with one id for everything upstream of it and one for everything downstream."""
 
     def number(*description: Hashable) -> int:
         return numbering.setdefault(description, len(numbering))
@@ -85,7 +85,7 @@ def _positions(graph: SizedGraph, numbering: dict[Hashable, int]) -> list[tuple[
     upstream = {graph.input: number("input")}
     for node in graph.nodes:
         inputs = [upstream[name] for name in node.inputs]
-        upstream[node.output] = number(_traits(node.op), *(sorted(inputs) if node.op == _SUM else inputs))
+        upstream[node.output] = number(_signature(node.op), *(sorted(inputs) if node.op == _SUM else inputs))
 
     readers: dict[str, list[int]] = defaultdict(list)
     downstream = {}

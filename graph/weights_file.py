@@ -1,4 +1,4 @@
-"""Hands out the arrays of a weights file in order, checking its length before anything is read."""
+"""Hands out the arrays of a weights file in order, and checks its length before anything is read."""
 
 import os
 import weakref
@@ -20,7 +20,7 @@ Reader = Callable[[], NDArray[Any]]
 
 
 class WeightsFile:
-    """With no path it stands for absent weights: shapes are known, and reading is an error."""
+    """An open weights file. With no path it stands for absent weights: shapes are known, and reading is an error."""
 
     def __init__(self, path: Path | None, graph_path: Path) -> None:
         self.path = path
@@ -29,7 +29,7 @@ class WeightsFile:
         self._values = 0
         if path is not None:
             check_is_weights(path)
-            # Held open, so that a file replaced on disk cannot mix into a loaded graph.
+            # The file stays open, so that one which is replaced on disk cannot mix into a loaded graph.
             self._file = open_file(path, ModelError)
             weakref.finalize(self, self._file.close)
             self._opened = self._identity()
@@ -62,7 +62,7 @@ class WeightsFile:
             raise ModelError(f"{self._graph_path}: {layer} passes the limit of {limits.MAX_WEIGHTS:,} weights")
         return result
 
-    def check_used_up(self) -> None:
+    def check_fully_read(self) -> None:
         if self.path is not None and self._offset != self._opened[0]:
             raise ModelError(
                 f"{self.path} has {self._opened[0]:,} bytes, but {self._graph_path.name} uses {self._offset:,} "

@@ -1,1 +1,1 @@
-"""Layers that sizing writes out as operators, which keeps the set that a backend must run small."""
+"""Layers that are expanded into operators when a graph is sized, so that a backend needs only a few operators."""

@@ -1,4 +1,4 @@
-"""Layers that come down to arithmetic on whole tensors."""
+"""Layers that expand into arithmetic on whole tensors."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from sightd.core.records import Floats
 from sightd.graph import ops
-from sightd.graph.symbolic import Composite, MisfitError, Tensor, show
+from sightd.graph.symbolic import Composite, ShapeError, Tensor, show
 
 _ZERO_DEVIATION = 1e-4
 
@@ -20,7 +20,7 @@ class _Elementwise(Composite):
 
 @dataclass(frozen=True)
 class Arithmetic(_Elementwise):
-    """With a second input or a scalar. Unlike in NumPy, a lower rank meets the leading axes."""
+    """A binary function with a second input or a scalar. Unlike in NumPy, a lower rank aligns with the leading axes."""
 
     function: ops.BinaryFunction
     swapped: bool = False
@@ -28,26 +28,26 @@ class Arithmetic(_Elementwise):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         y = others[0] if self.scalar is None else x.constant(self.scalar)
-        x, y = _raised(x, y), _raised(y, x)
+        x, y = _broadcast_to_rank(x, y), _broadcast_to_rank(y, x)
         return y.combine(self.function, x) if self.swapped else x.combine(self.function, y)
 
 
-def _raised(x: Tensor, other: Tensor) -> Tensor:
+def _broadcast_to_rank(x: Tensor, other: Tensor) -> Tensor:
     ones = (1,) * (other.rank - x.rank)
-    # A vector that does not fit the first axis is taken for a row.
+    # A vector that does not fit the first axis is treated as a row.
     return x.reshape(*ones, *x.shape) if x.rank == 1 and x.shape[0] != other.shape[0] else x.reshape(*x.shape, *ones)
 
 
 @dataclass(frozen=True)
 class Merge(_Elementwise):
-    """Folds two or more tensors of one shape into one, each after its factor if there are any."""
+    """Combines two or more tensors of one shape, each multiplied by its factor if there are factors."""
 
     function: ops.Fold = "add"
     factors: tuple[float, ...] = ()
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         if any(other.shape != x.shape for other in others):
-            raise MisfitError(f"it needs equal shapes, but gets {show(x.shape, *(other.shape for other in others))}")
+            raise ShapeError(f"it needs equal shapes, but gets {show(x.shape, *(other.shape for other in others))}")
         terms = x, *others
         total, *rest = map(Tensor.scaled, terms, self.factors) if self.factors else terms
         for term in rest:
@@ -57,7 +57,7 @@ class Merge(_Elementwise):
 
 def _per_channel(x: Tensor, count: int) -> Tensor:
     if count != x.shape[0]:
-        raise MisfitError(f"its weights are for {count} channels, but it reads {show(x.shape)}")
+        raise ShapeError(f"its weights are for {count} channels, but it reads {show(x.shape)}")
     return x
 
 
@@ -82,7 +82,7 @@ class BatchNorm(_Elementwise):
 @dataclass(frozen=True)
 class Scale(_Elementwise):
     gain: ops.Weights | None
-    """None where the second input holds it."""
+    """None if the second input holds the gain."""
     bias: ops.Weights | None = None
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
@@ -101,11 +101,11 @@ class PRelu(_Elementwise):
 
 @dataclass(frozen=True)
 class Reduction(Composite):
-    """factor * after(the fold of before(x) over the axes)."""
+    """Computes factor * after(reduce(before(x))) over the axes."""
 
     function: ops.Fold
     axes: tuple[int, ...] | None
-    """None for all."""
+    """None means all axes."""
     before: ops.MathFunction | None = None
     after: ops.MathFunction | None = None
     mean: bool = False
@@ -135,7 +135,7 @@ class GlobalPool(Composite):
 
 @dataclass(frozen=True)
 class Product(Composite):
-    """NumPy's matmul."""
+    """A matrix product with the rules of NumPy's matmul."""
 
     transpose_second: bool = False
 

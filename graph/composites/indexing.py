@@ -10,10 +10,10 @@ import numpy as np
 from sightd.core import limits
 from sightd.core.records import Shape
 from sightd.graph import ops
-from sightd.graph.symbolic import Composite, MisfitError, Stride, Tensor, show
+from sightd.graph.symbolic import Composite, ShapeError, Stride, Tensor, show
 
 Side = int | Callable[[Sequence[Shape]], int]
-"""A length, or how to get it from the shapes of a layer's inputs."""
+"""A length, or a function that computes it from the shapes of a layer's inputs."""
 Range = tuple[int, int, int]
 """An axis, a start and a stop."""
 
@@ -22,16 +22,16 @@ def resolve(sides: Iterable[Side], inputs: Sequence[Tensor]) -> tuple[int, ...]:
     return tuple(side if isinstance(side, int) else side([tensor.shape for tensor in inputs]) for side in sides)
 
 
-def places(count: int) -> ops.Indices:
-    """0 to count - 1, for an operator's table."""
+def index_range(count: int) -> ops.Indices:
+    """Returns the indices 0 to count - 1, after checking the count against the limit."""
     if not 1 <= count <= limits.MAX_RESIZED_SIDE:
-        raise MisfitError(f"a side of {count:,} is outside the limits of 1 to {limits.MAX_RESIZED_SIDE:,}")
+        raise ShapeError(f"a side of {count:,} is outside the limits of 1 to {limits.MAX_RESIZED_SIDE:,}")
     return np.arange(count, dtype=np.int32)
 
 
 @dataclass(frozen=True)
-class Refold(Composite):
-    """A reshape, in which a side of -1 takes what is left."""
+class DynamicReshape(Composite):
+    """A reshape whose sides may depend on the inputs' shapes. A side of -1 takes what is left."""
 
     sides: tuple[Side, ...]
 
@@ -50,14 +50,14 @@ class Transpose(Composite):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         if x.rank not in self.axes_by_rank:
-            raise MisfitError(f"its order needs more axes than its {show(x.shape)} input has")
+            raise ShapeError(f"its order needs more axes than its {show(x.shape)} input has")
         return x.permute(*self.axes_by_rank[x.rank])
 
 
 @dataclass(frozen=True)
-class Cut(Composite):
+class Crop(Composite):
     ranges: Callable[[Sequence[Tensor]], Iterable[Range]]
-    """From the layer's inputs."""
+    """Computes the ranges to keep from the layer's inputs."""
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         for axis, start, stop in list(self.ranges((x, *others))):
@@ -66,13 +66,13 @@ class Cut(Composite):
 
 
 @dataclass(frozen=True)
-class Border(Composite):
+class PadLayer(Composite):
     amounts: tuple[ops.Pair, ops.Pair, ops.Pair]
-    """Before and after each of the last three axes, as far as the input has them."""
+    """The padding before and after each of the last three axes, as far as the input has them."""
     mode: Literal["constant", "edge", "reflect"] = "constant"
     value: float = 0.0
     values: ops.Weights | None = None
-    """One for each channel, in place of `value`."""
+    """A padding value for each channel, in place of `value`."""
 
     @property
     def keeps_channels(self) -> bool:
@@ -83,35 +83,37 @@ class Border(Composite):
         if self.mode != "constant":
             for axis, pair in enumerate(amounts):
                 if self.mode == "reflect" and max(pair) >= x.shape[axis]:
-                    raise MisfitError(f"it cannot reflect {max(pair)} places of its {show(x.shape)} input")
-                x = x.take(axis, np.pad(places(x.shape[axis]), pair, self.mode)) if any(pair) else x
+                    raise ShapeError(f"it cannot reflect {max(pair)} places of its {show(x.shape)} input")
+                x = x.take(axis, np.pad(index_range(x.shape[axis]), pair, self.mode)) if any(pair) else x
             return x
         if self.values is None or x.rank < 3:
             return x.apply(ops.Pad(amounts, self.value))
         if self.values.size != (channels := x.shape[0] + sum(amounts[0])):
-            raise MisfitError(f"it has {self.values.size} padding value(s) for {channels} channels")
+            raise ShapeError(f"it has {self.values.size} padding value(s) for {channels} channels")
         inside = x.constant(ops.Weights(x.shape, lambda: np.zeros(x.shape, np.float32)))
         return x.apply(ops.Pad(amounts)).combine("add", inside.apply(ops.Pad(amounts, 1)).combine("mul", self.values))
 
 
 @dataclass(frozen=True)
 class Shuffle(Composite):
-    """Deals the channels of the groups out in turn, or in reverse gathers them."""
+    """Interleaves the channels of the groups, or undoes that if `reverse` is set."""
 
     groups: int
     reverse: bool = False
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         if (channels := x.shape[0] if x.rank > 3 else x.grid()[0]) % self.groups:
-            raise MisfitError(f"its {self.groups} groups do not divide the channels of {show(x.shape)}")
-        return x.take(0, places(channels).reshape(channels // self.groups if self.reverse else self.groups, -1).T.flat)
+            raise ShapeError(f"its {self.groups} groups do not divide the channels of {show(x.shape)}")
+        return x.take(
+            0, index_range(channels).reshape(channels // self.groups if self.reverse else self.groups, -1).T.flat
+        )
 
 
 @dataclass(frozen=True)
 class SpaceToDepth(Composite):
     block: int
     order: Literal["cyx", "yxc", "xyc"]
-    """What the new channels count, slowest first: the old channel, and the row and column within a block."""
+    """The order of the new channels, outermost first: c is the old channel, y and x the position in a block."""
 
     @property
     def stride(self) -> Stride:

@@ -9,12 +9,12 @@ from sightd.core.records import Floats
 from sightd.graph import ops
 from sightd.graph.symbolic import Composite, Tensor
 
-_Across = tuple[float, float]
-"""Along x, then along y."""
+_XY = tuple[float, float]
+"""A value along x and one along y."""
 
 
-def _corners(cells: tuple[int, int], step: _Across, first: _Across, sides: list[_Across], whole: _Across) -> Floats:
-    """x0, y0, x1, y1 of each box in each cell, row by row, as fractions of `whole`."""
+def _corners(cells: tuple[int, int], step: _XY, first: _XY, sides: list[_XY], whole: _XY) -> Floats:
+    """Returns x0, y0, x1, y1 of each box in each cell, row by row, as fractions of `whole`."""
     centres = np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1)[:, :, None] * step + first
     half = np.array(sides) / 2
     return np.concatenate([(centres - half) / whole, (centres + half) / whole], axis=-1, dtype=np.float32).reshape(-1)
@@ -22,7 +22,7 @@ def _corners(cells: tuple[int, int], step: _Across, first: _Across, sides: list[
 
 @dataclass(frozen=True)
 class CaffePriors(Composite):
-    """Two rows: the boxes, and four variances for each. Sizes are in pixels."""
+    """Caffe's priors, in two rows: the boxes, and four variances for each. Sizes are in pixels."""
 
     sizes: tuple[float, ...]
     larger_sizes: tuple[float, ...]
@@ -31,13 +31,13 @@ class CaffePriors(Composite):
     flip: bool
     clip: bool
     image: tuple[int | None, int | None]
-    """Width and height; None for the second input's."""
+    """The picture's width and height. None takes that of the second input."""
     step: tuple[float | None, float | None]
     offset: float
     whole_steps: bool = False
-    """MMDetection rounds a step that it works out up to whole pixels..."""
+    """Whether a computed step is rounded up to whole pixels, as in MMDetection."""
     pixel_centres: bool = False
-    """...and puts its first centre at offset * (step - 1)."""
+    """Whether the first centre is at offset * (step - 1), as in MMDetection."""
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         _, rows, columns = x.grid()
@@ -54,11 +54,11 @@ class CaffePriors(Composite):
 
         return x.emit(ops.Constant(ops.Weights((2, 4 * rows * columns * len(sides)), read)), ())
 
-    def _sides(self) -> list[_Across]:
+    def _sides(self) -> list[_XY]:
         sides = []
-        for at, size in enumerate(self.sizes):
+        for index, size in enumerate(self.sizes):
             sides.append((size, size))
-            sides += [(math.sqrt(size * larger),) * 2 for larger in self.larger_sizes[at : at + 1]]
+            sides += [(math.sqrt(size * larger),) * 2 for larger in self.larger_sizes[index : index + 1]]
             for root in map(math.sqrt, self.ratios):
                 sides += [(size * root, size / root), (size / root, size * root)][: 1 + self.flip]
         return sides
@@ -66,7 +66,7 @@ class CaffePriors(Composite):
 
 @dataclass(frozen=True)
 class MxnetPriors(Composite):
-    """The boxes alone. Sizes are fractions of the height, and the first ratio stands for the squares."""
+    """MXNet's priors, without variances. Sizes are fractions of the height, and the first ratio stands for squares."""
 
     sizes: tuple[float, ...]
     ratios: tuple[float, ...]

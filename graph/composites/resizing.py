@@ -7,21 +7,21 @@ from typing import Literal
 import numpy as np
 
 from sightd.graph import ops
-from sightd.graph.composites.indexing import Side, places, resolve
+from sightd.graph.composites.indexing import Side, index_range, resolve
 from sightd.graph.output_shapes import with_side
-from sightd.graph.symbolic import Composite, MisfitError, Stride, Tensor, show
+from sightd.graph.symbolic import Composite, ShapeError, Stride, Tensor, show
 
 _CUBIC_SHARPNESS = -0.75
 
 
 @dataclass(frozen=True)
 class Resize(Composite):
-    """A vector is spread over a grid, and a matrix is resized in its width alone."""
+    """Resizes a grid. A vector is broadcast over a grid, and a matrix is resized in its width alone."""
 
     method: Literal["nearest", "linear", "cubic"]
     scales: tuple[float, float] = (1.0, 1.0)
     size: tuple[Side, Side] | None = None
-    """Wins over the scales."""
+    """If this is set, the scales are ignored."""
     align_corners: bool = False
 
     @property
@@ -35,7 +35,7 @@ class Resize(Composite):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         if x.rank > 3:
-            raise MisfitError(f"it cannot resize the four axes of {show(x.shape)}")
+            raise ShapeError(f"it cannot resize the four axes of {show(x.shape)}")
         grid = x.reshape(*x.shape, 1, 1) if x.rank == 1 else x.reshape(-1, 1, x.shape[1]) if x.rank == 2 else x
         if self.size:
             height, width = resolve(self.size, (x, *others))
@@ -63,26 +63,30 @@ class Resize(Composite):
         return grid.take(2, columns).take(1, rows)
 
     def _nearest(self, old: int, new: int, scale: float) -> ops.Indices:
-        # In float32, whose rounding decides some of the places.
+        # Computed in float32, whose rounding decides some of the indices.
         step = np.float32(old) / np.float32(max(new, 1)) if self.size else np.float32(1) / np.float32(scale)
-        return np.minimum((places(new).astype(np.float32) * step).astype(np.int32), old - 1)
+        return np.minimum((index_range(new).astype(np.float32) * step).astype(np.int32), old - 1)
 
     def _blend(self, axis: int, old: int, new: int) -> ops.Resample:
-        at = places(new)
+        positions = index_range(new)
         step = old / new if self.size else 1 / self.scales[axis - 1]
-        centres = at * ((old - 1) / max(new - 1, 1)) if self.align_corners else (at + 0.5) * step - 0.5
+        centres = positions * ((old - 1) / max(new - 1, 1)) if self.align_corners else (positions + 0.5) * step - 0.5
         taps = np.floor(centres)[:, None] + ((0, 1) if self.method == "linear" else (-1, 0, 1, 2))
-        far = abs(taps - centres[:, None])
+        distance = abs(taps - centres[:, None])
         if self.method == "linear":
-            weights = 1 - far
+            weights = 1 - distance
         else:
             a = _CUBIC_SHARPNESS
-            weights = np.where(far <= 1, ((a + 2) * far - (a + 3)) * far**2 + 1, a * (far - 1) * (far - 2) ** 2)
+            weights = np.where(
+                distance <= 1,
+                ((a + 2) * distance - (a + 3)) * distance**2 + 1,
+                a * (distance - 1) * (distance - 2) ** 2,
+            )
         return ops.Resample(axis, taps.clip(0, old - 1).astype(np.int32), weights.astype(np.float32))
 
 
 def _repeats(indices: ops.Indices, old: int) -> int:
-    """How often the indices name each place in turn, or 0 if they do something else."""
+    """Returns n if the indices repeat each position n times in order, and 0 otherwise."""
     if len(indices) % old:
         return 0
     count = len(indices) // old
@@ -100,13 +104,13 @@ class AdaptivePool(Composite):
         for axis, old, new in zip((1, 2), x.grid()[1:], self.size, strict=True):
             if new in (None, old):
                 continue
-            at = places(new or 0).astype(np.int64)[:, None]
-            starts, stops = at * old // len(at), -(-(at + 1) * old // len(at))
-            taps = starts + places(int((stops - starts).max()))
+            positions = index_range(new or 0).astype(np.int64)[:, None]
+            starts, stops = positions * old // len(positions), -(-(positions + 1) * old // len(positions))
+            taps = starts + index_range(int((stops - starts).max()))
             indices = np.minimum(taps, stops - 1).astype(np.int32)
             if self.function == "mean":
                 x = x.apply(ops.Resample(axis, indices, ((taps < stops) / (stops - starts)).astype(np.float32)))
             else:
                 windows = x.take(axis, indices.flat).reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-                x = windows.apply(ops.Reduce("max", axis + 1)).reshape(*with_side(x.shape, axis, len(at)))
+                x = windows.apply(ops.Reduce("max", axis + 1)).reshape(*with_side(x.shape, axis, len(positions)))
         return x

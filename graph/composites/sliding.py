@@ -1,4 +1,4 @@
-"""Layers that come down to convolutions."""
+"""Layers that expand into convolutions."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,10 +10,10 @@ import numpy as np
 
 from sightd.core.records import Floats
 from sightd.graph import ops
-from sightd.graph.symbolic import Composite, MisfitError, Stride, Tensor, show
+from sightd.graph.symbolic import Composite, ShapeError, Stride, Tensor, show
 
 
-def explicit(window: ops.Window, x: Tensor) -> ops.Window:
+def with_explicit_padding(window: ops.Window, x: Tensor) -> ops.Window:
     pads: list[int] = []
     for axis, side in enumerate(x.grid()[1:]):
         before, after = window.padding[2 * axis : 2 * axis + 2]
@@ -21,12 +21,12 @@ def explicit(window: ops.Window, x: Tensor) -> ops.Window:
         if window.rounding == "ceil":
             after += -max(0, side + before + after - extent) % stride
         elif window.rounding != "floor":
-            before, after = _halves(max(0, extent + (side - 1) // stride * stride - side), window.rounding)
+            before, after = _split_padding(max(0, extent + (side - 1) // stride * stride - side), window.rounding)
         pads += before, after
     return replace(window, padding=ops.Padding(*pads), rounding="floor")
 
 
-def _halves(total: int, rounding: ops.Rounding) -> ops.Pair:
+def _split_padding(total: int, rounding: ops.Rounding) -> ops.Pair:
     before = total // 2 if rounding == "same_upper" else total - total // 2
     return before, total - before
 
@@ -42,7 +42,7 @@ def convolve(op: ops.Conv, x: Tensor, padding: float = 0) -> Tensor:
         x = x.reshape(1, *x.shape)
     if op.quantization and not x.is_int8:
         x = x.apply(ops.Quantize(op.quantization.input_scale))
-    window = explicit(op.window, x)
+    window = with_explicit_padding(op.window, x)
     if padding:
         x = x.apply(ops.Pad(((0, 0), window.padding[:2], window.padding[2:]), padding))
         window = replace(window, padding=ops.Padding())
@@ -51,7 +51,7 @@ def convolve(op: ops.Conv, x: Tensor, padding: float = 0) -> Tensor:
 
 @dataclass(frozen=True)
 class PaddedConv(Composite):
-    """A convolution whose padding is not zero."""
+    """A convolution that pads with a value other than zero."""
 
     conv: ops.Conv
     value: float
@@ -66,7 +66,7 @@ class PaddedConv(Composite):
 
 @dataclass(frozen=True)
 class Dense(Composite):
-    """Multiplies each row of a matrix whose rows fit the weights, or else the whole input as one row."""
+    """A fully connected layer, applied to each row of a matrix that fits the weights, or else to the whole input."""
 
     conv: ops.Conv
 
@@ -75,12 +75,12 @@ class Dense(Composite):
         if x.rank == 2 and x.shape[1] == inputs:
             return convolve(self.conv, x.permute(1, 0).reshape(inputs, 1, -1)).reshape(outputs, -1).permute(1, 0)
         if math.prod(x.shape) != inputs:
-            raise MisfitError(f"its weights are for {inputs} values, but it reads {show(x.shape)}")
+            raise ShapeError(f"its weights are for {inputs} values, but it reads {show(x.shape)}")
         return convolve(self.conv, x.reshape(inputs, 1, 1)).reshape(outputs)
 
 
 class _Phase(NamedTuple):
-    """Along one axis, the convolution that gives every stride-th output."""
+    """The convolution that gives every stride-th output along one axis."""
 
     taps: list[int]
     dilation: int
@@ -89,9 +89,9 @@ class _Phase(NamedTuple):
 
 @dataclass(frozen=True)
 class Deconv(Composite):
-    """A transposed convolution, as one plain convolution for each place within a stride.
+    """A transposed convolution, computed as one plain convolution for each position within a stride.
 
-    The window's padding is cut from the result. With a `same` rounding, all beyond `size` is cut.
+    The window's padding is cut from the result. With a `same` rounding, everything beyond `size` is cut.
     """
 
     conv: ops.Conv
@@ -105,19 +105,19 @@ class Deconv(Composite):
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
         window, sides = self.conv.window, x.grid()[1:]
-        full = [(sides[at] - 1) * window.stride[at] + window.extent[at] + self.extra[at] for at in (0, 1)]
-        cells = [-(-full[at] // window.stride[at]) for at in (0, 1)]
-        phases = product(*(self._phases(at, cells[at] - sides[at]) for at in (0, 1)))
+        full = [(sides[axis] - 1) * window.stride[axis] + window.extent[axis] + self.extra[axis] for axis in (0, 1)]
+        cells = [-(-full[axis] // window.stride[axis]) for axis in (0, 1)]
+        phases = product(*(self._phases(axis, cells[axis] - sides[axis]) for axis in (0, 1)))
         first, *rest = (x.apply(self._phase_conv(*pair)) for pair in phases)
         y = first.apply(ops.Concat(), *rest).reshape(*window.stride, -1, *cells).permute(2, 3, 0, 4, 1)
         y = y.reshape(self.conv.out_channels, cells[0] * window.stride[0], -1)
-        for at in (0, 1):
-            before, after = window.padding[2 * at : 2 * at + 2]
+        for axis in (0, 1):
+            before, after = window.padding[2 * axis : 2 * axis + 2]
             if self.size and window.rounding != "floor":
-                before, after = _halves(full[at] - self.size[at], window.rounding)
+                before, after = _split_padding(full[axis] - self.size[axis], window.rounding)
             if after < 0:
-                raise MisfitError(f"it cannot reach {show(self.size or ())} from {show(x.shape)}")
-            y = y.slice(1 + at, before, full[at] - after)
+                raise ShapeError(f"it cannot reach {show(self.size or ())} from {show(x.shape)}")
+            y = y.slice(1 + axis, before, full[axis] - after)
         return y
 
     def _phases(self, axis: int, growth: int) -> list[_Phase]:
@@ -158,9 +158,9 @@ class MeanPool(Composite):
         return True
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
-        window, area = explicit(self.window, x), math.prod(self.window.kernel)
+        window, area = with_explicit_padding(self.window, x), math.prod(self.window.kernel)
         if self.window.rounding.startswith("same") and not self.counts_padding:
-            # ncnn pads by what it works out, but leaves out of the mean only as much as the layer states.
+            # ncnn applies the padding that it computes, but leaves out of the mean only what the layer states.
             x = x.apply(ops.Pad(((0, 0), window.padding[:2], window.padding[2:])))
             top, bottom, left, right = self.window.padding
             x = x.slice(1, top, x.shape[1] - bottom).slice(2, left, x.shape[2] - right)
@@ -172,9 +172,9 @@ class MeanPool(Composite):
 
         def corrections() -> Floats:
             counts = []
-            for at in (0, 1):
-                starts = np.arange(y.shape[1 + at]) * window.stride[at] - window.padding[2 * at]
-                counts.append(np.diff(np.clip([starts, starts + window.kernel[at]], 0, x.shape[1 + at]), axis=0))
+            for axis in (0, 1):
+                starts = np.arange(y.shape[1 + axis]) * window.stride[axis] - window.padding[2 * axis]
+                counts.append(np.diff(np.clip([starts, starts + window.kernel[axis]], 0, x.shape[1 + axis]), axis=0))
             with np.errstate(divide="ignore"):
                 return np.asarray(area / np.outer(*counts)[None], np.float32)
 
@@ -183,7 +183,7 @@ class MeanPool(Composite):
 
 @dataclass(frozen=True)
 class LocalResponse(Composite):
-    """x * (bias + alpha * the mean of its neighbours' squares) ** -beta."""
+    """Computes x * (bias + alpha * the mean of its neighbours' squares) ** -beta."""
 
     across_channels: bool
     size: int
@@ -192,7 +192,7 @@ class LocalResponse(Composite):
     bias: float
 
     def expand(self, x: Tensor, *others: Tensor) -> Tensor:
-        squares, reach, channels = x.apply(ops.Math("square")), _halves(self.size - 1, "same_lower"), x.grid()[0]
+        squares, reach, channels = x.apply(ops.Math("square")), _split_padding(self.size - 1, "same_lower"), x.grid()[0]
         if self.across_channels:
             padded = squares.apply(ops.Pad((reach, (0, 0), (0, 0))))
             total = padded.slice(0, 0, channels)
@@ -206,6 +206,6 @@ class LocalResponse(Composite):
 
 
 def conv_in(op: object) -> ops.Conv | None:
-    """The convolution that an operator is, or is built on."""
+    """Returns the convolution that an operator is or contains, if any."""
     inner = op.conv if isinstance(op, PaddedConv | Dense | Deconv) else op
     return inner if isinstance(inner, ops.Conv) else None

@@ -15,7 +15,7 @@ class Section:
     path: Path
     line: int
     values: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """Each key's text and line."""
+    """The text and the line number of each key."""
 
     def error(self, problem: str, key: str = "") -> ModelError:
         line = self.values[key][1] if key in self.values else self.line

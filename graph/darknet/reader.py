@@ -52,7 +52,7 @@ def read_darknet(text: str, path: Path, weights_path: Path | None) -> Graph:
     builder = _Builder(WeightsFile(weights_path, path), channels)
     for section in sections:
         builder.add(section)
-    builder.file.check_used_up()
+    builder.file.check_fully_read()
     scales = tuple(builder.scales)
     return Graph(
         input=_INPUT,
@@ -124,7 +124,7 @@ class _Builder:
         self._channels[name] = channels or self._channels[inputs[0]]
         return name
 
-    def _earlier(self, section: Section, key: str) -> list[str]:
+    def _earlier_layers(self, section: Section, key: str) -> list[str]:
         count = len(self._tensors)
         indices = section.numbers(key)
         if len(indices) > limits.MAX_LAYER_TENSORS or any(index not in range(-count, count) for index in indices):
@@ -178,9 +178,9 @@ class _Builder:
         )
 
     def _route(self, section: Section, _: str) -> str:
-        sources = self._earlier(section, "layers")
+        sources = self._earlier_layers(section, "layers")
         if (groups := section.integer("groups", 1, 1, limits.MAX_CHANNELS)) > 1:
-            sources = [self._group(section, f"group{at}", source, groups) for at, source in enumerate(sources)]
+            sources = [self._group(section, f"group{index}", source, groups) for index, source in enumerate(sources)]
         if len(sources) == 1:
             return sources[0]
         return self._emit(
@@ -195,7 +195,7 @@ class _Builder:
         return self._emit(section, stem, ops.Slice(0, first, first + channels), source, channels=channels)
 
     def _shortcut(self, section: Section, previous: str) -> str:
-        total = self._emit(section, "shortcut", Merge(), previous, *self._earlier(section, "from"))
+        total = self._emit(section, "shortcut", Merge(), previous, *self._earlier_layers(section, "from"))
         activation = _ACTIVATIONS[section.text("activation", "linear")]
         return self._emit(section, "activation", activation, total) if activation else total
 

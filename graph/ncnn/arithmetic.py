@@ -1,4 +1,4 @@
-"""The keys of the layers that compute with whole tensors."""
+"""Reads the layers that compute with whole tensors."""
 
 from dataclasses import replace
 from typing import get_args
@@ -8,12 +8,12 @@ import numpy as np
 from sightd.core import limits
 from sightd.graph import ops
 from sightd.graph.composites.arithmetic import Arithmetic, BatchNorm, Merge, PRelu, Reduction, Scale
-from sightd.graph.ncnn.arrays import read_bare
+from sightd.graph.ncnn.arrays import read_untagged
 from sightd.graph.ncnn.param import UNSET, Layer
 from sightd.graph.symbolic import AnyOp
 from sightd.graph.weights_file import WeightsFile
 
-_LARGEST = float(np.finfo(np.float32).max)
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 _OLD_AXES = "was written for an older ncnn, whose axes differ; convert the model again"
 
 _BINARY = (
@@ -58,7 +58,7 @@ def eltwise(layer: Layer, _: WeightsFile) -> AnyOp:
 
 
 def clip(layer: Layer, _: WeightsFile) -> AnyOp:
-    return ops.Clip(layer.real(0, -_LARGEST), layer.real(1, _LARGEST))
+    return ops.Clip(layer.real(0, -_MAX_FLOAT32), layer.real(1, _MAX_FLOAT32))
 
 
 def dropout(layer: Layer, _: WeightsFile) -> AnyOp:
@@ -66,7 +66,7 @@ def dropout(layer: Layer, _: WeightsFile) -> AnyOp:
 
 
 def batch_norm(layer: Layer, file: WeightsFile) -> AnyOp:
-    gain, mean, variance, bias = (read_bare(file, layer.count(0, "channels"), layer.title) for _ in range(4))
+    gain, mean, variance, bias = (read_untagged(file, layer.count(0, "channels"), layer.title) for _ in range(4))
     return BatchNorm(gain, mean, variance, bias, layer.real(1, 0))
 
 
@@ -77,11 +77,13 @@ def scale(layer: Layer, file: WeightsFile) -> AnyOp:
         return Scale(None)
     layer.expect_inputs(1)
     count = layer.count(0, "channels", high=limits.MAX_TENSOR_VALUES)
-    return Scale(read_bare(file, count, layer.title), read_bare(file, count, layer.title) if layer.flag(1) else None)
+    return Scale(
+        read_untagged(file, count, layer.title), read_untagged(file, count, layer.title) if layer.flag(1) else None
+    )
 
 
 def prelu(layer: Layer, file: WeightsFile) -> AnyOp:
-    return PRelu(read_bare(file, layer.count(0, "slopes"), layer.title))
+    return PRelu(read_untagged(file, layer.count(0, "slopes"), layer.title))
 
 
 def softmax(layer: Layer, _: WeightsFile) -> AnyOp:

@@ -1,4 +1,4 @@
-"""The arrays of a .bin file. Weights start with a tag that names their encoding; biases are bare."""
+"""The arrays of a .bin file. Weights start with a tag that names their encoding; biases have no tag."""
 
 import math
 from typing import BinaryIO
@@ -16,7 +16,7 @@ _INT8_TAG = 0x000D4B38
 
 
 def read_tagged(file: WeightsFile, shape: Shape, layer: str, *, int8: bool = False) -> tuple[Weights, bool]:
-    """The array, and whether it is stored as int8."""
+    """Returns the array, and whether it is stored as int8."""
     count = math.prod(shape)
     read_tag = file.take("<u4", 1, layer)
     tag = int(read_tag()[0]) if file.path else 0
@@ -33,7 +33,7 @@ def read_tagged(file: WeightsFile, shape: Shape, layer: str, *, int8: bool = Fal
     return file.weights(shape, layer, read), tag == _INT8_TAG
 
 
-def read_bare(file: WeightsFile, count: int, layer: str) -> Weights:
+def read_untagged(file: WeightsFile, count: int, layer: str) -> Weights:
     return file.weights((count,), layer, file.take("<f4", count, layer))
 
 
@@ -58,7 +58,7 @@ def write_tagged(file: BinaryIO, weights: Weights, layer: str, *, fp16: bool) ->
     file.write(bytes(-values.nbytes % 4))
 
 
-def write_bare(file: BinaryIO, weights: Weights) -> None:
+def write_untagged(file: BinaryIO, weights: Weights) -> None:
     file.write(weights.read().astype("<f4").tobytes())
 
 

@@ -1,4 +1,4 @@
-"""The layers that detectors end on. An output layer is cut off, and becomes settings for a head."""
+"""Reads the last layers of detectors. An output layer is removed, and becomes the settings of a head."""
 
 import struct
 
@@ -9,7 +9,7 @@ from sightd.graph.ncnn.param import UNSET, Layer, Number
 from sightd.graph.symbolic import AnyOp
 from sightd.graph.weights_file import WeightsFile
 
-_USUAL_VARIANCES = 0.1, 0.1, 0.2, 0.2
+_DEFAULT_VARIANCES = 0.1, 0.1, 0.2, 0.2
 _MAX_PRIOR_VALUES = 32
 
 
@@ -34,7 +34,7 @@ def prior_box(layer: Layer, _: WeightsFile) -> AnyOp:
 
 
 def _variances(layer: Layer, first_key: int) -> tuple[float, ...]:
-    return tuple(layer.real(key, usual) for key, usual in enumerate(_USUAL_VARIANCES, first_key))
+    return tuple(layer.real(key, default) for key, default in enumerate(_DEFAULT_VARIANCES, first_key))
 
 
 def _nms_overlap(layer: Layer, key: int, default: float) -> float:
@@ -66,8 +66,8 @@ def read_yolo_output(layer: Layer) -> YoloDecoding:
     nms_iou = _nms_overlap(layer, 3, 0.45)
     layer.number(2, 0)
     scales = tuple(
-        YoloScale(name, tuple(anchors[int(entry)] for entry in mask[at * per_cell :][:per_cell]), strides[at])
-        for at, name in enumerate(layer.inputs)
+        YoloScale(name, tuple(anchors[int(entry)] for entry in mask[index * per_cell :][:per_cell]), strides[index])
+        for index, name in enumerate(layer.inputs)
     )
     return YoloDecoding(layer.integer(0, 20, "classes", 1, limits.MAX_CHANNELS), scales, nms_iou)
 

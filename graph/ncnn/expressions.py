@@ -1,4 +1,4 @@
-"""Lists of lengths that are worked out from shapes, such as "-1,*(0h,2),+(1c,2)"."""
+"""Parses lists of lengths that are computed from shapes, such as "-1,*(0h,2),+(1c,2)"."""
 
 import math
 import operator
@@ -10,16 +10,16 @@ from sightd.core.records import Shape
 from sightd.graph.composites.indexing import Side
 from sightd.graph.ncnn.param import Layer, UnsupportedError
 from sightd.graph.numbers import parse_number
-from sightd.graph.symbolic import MisfitError
+from sightd.graph.symbolic import ShapeError
 
 _Term = Callable[[Sequence[Shape]], float]
 
 AXIS_NAMES = {1: "w", 2: "hw", 3: "chw", 4: "cdhw"}
-"""By rank, in NumPy's order."""
-_LONGEST = 255
+"""The names of the axes for each rank, in NumPy's order."""
+_MAX_LENGTH = 255
 
 
-def _whole_quotient(a: float, b: float) -> float:
+def _integer_quotient(a: float, b: float) -> float:
     """As in C, a quotient of two integers is rounded towards zero."""
     return math.trunc(a / b) if isinstance(a, int) and isinstance(b, int) else a // b
 
@@ -29,7 +29,7 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
     ("-", 2): operator.sub,
     ("*", 2): operator.mul,
     ("/", 2): operator.truediv,
-    ("//", 2): _whole_quotient,
+    ("//", 2): _integer_quotient,
     ("min", 2): min,
     ("max", 2): max,
     ("pow", 2): math.pow,
@@ -52,7 +52,7 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
     ("and", 2): lambda a, b: int(a) & int(b),
     ("or", 2): lambda a, b: int(a) | int(b),
     ("xor", 2): lambda a, b: int(a) ^ int(b),
-    # ldexp overflows where a shift would fill the memory.
+    # ldexp raises an overflow where a huge shift would fill the memory.
     ("lshift", 2): lambda a, b: int(math.ldexp(int(a), int(b))),
     ("rshift", 2): lambda a, b: int(a) >> int(b),
 }
@@ -68,12 +68,12 @@ def side_of(index: int, name: str) -> Callable[[Sequence[Shape]], int]:
 
 
 def read_expressions(layer: Layer, key: int) -> list[Side]:
-    """None is there when the key is missing."""
+    """Returns an empty list if the key is missing."""
     if (text := layer.values.get(key, "")) == "":
         return []
-    if not isinstance(text, str) or len(text) > _LONGEST:
-        raise layer.error(f"{key}= must be a quoted expression of at most {_LONGEST} characters")
-    # Backwards, so that the next token is at the end, with a bracket to close the whole list.
+    if not isinstance(text, str) or len(text) > _MAX_LENGTH:
+        raise layer.error(f"{key}= must be a quoted expression of at most {_MAX_LENGTH} characters")
+    # The tokens are reversed, so that pop() gives the next one. The bracket closes the whole list.
     tokens = [")", *reversed(re.findall(r"[(),]|[^(),\s]+", text))]
     try:
         terms = _list(tokens, layer)
@@ -114,6 +114,6 @@ def _whole(term: _Term, text: str) -> Side:
         try:
             return int(term(shapes))
         except (ArithmeticError, ValueError):
-            raise MisfitError(f"the expression {excerpt(text)} has no value") from None
+            raise ShapeError(f"the expression {excerpt(text)} has no value") from None
 
     return side

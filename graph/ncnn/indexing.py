@@ -1,4 +1,4 @@
-"""The keys of the layers that move values or resize a grid."""
+"""Reads the layers that move values or resize a grid."""
 
 import logging
 import math
@@ -7,17 +7,27 @@ from functools import partial
 
 from sightd.core import limits
 from sightd.graph import ops
-from sightd.graph.composites.indexing import Border, Cut, Range, Refold, Shuffle, Side, SpaceToDepth, Transpose, resolve
+from sightd.graph.composites.indexing import (
+    Crop,
+    DynamicReshape,
+    PadLayer,
+    Range,
+    Shuffle,
+    Side,
+    SpaceToDepth,
+    Transpose,
+    resolve,
+)
 from sightd.graph.composites.resizing import Resize
-from sightd.graph.ncnn.arrays import read_bare, read_tagged
+from sightd.graph.ncnn.arrays import read_tagged, read_untagged
 from sightd.graph.ncnn.expressions import AXIS_NAMES, named_side, read_expressions, side_of
 from sightd.graph.ncnn.param import UNSET, Layer, UnsupportedError
-from sightd.graph.symbolic import AnyOp, MisfitError, Tensor, show
+from sightd.graph.symbolic import AnyOp, ShapeError, Tensor, show
 from sightd.graph.weights_file import WeightsFile
 
 log = logging.getLogger(__name__)
 
-# The old axes that become w, h, d and c.
+# Each word names the old axes that become w, h, d and c.
 _FOUR_AXES = (
     "whdc hwdc wdhc dwhc hdwc dhwc whcd hwcd wchd cwhd hcwd chwd "
     "wdch dwch wcdh cwdh dcwh cdwh hdcw dhcw hcdw chdw dchw cdhw"
@@ -63,7 +73,7 @@ def reshape(layer: Layer, file: WeightsFile) -> AnyOp:
         sides = [lengths[name] for name in AXIS_NAMES.get(rank, "")]
     if len(sides) not in AXIS_NAMES:
         raise layer.error("needs a shape of one to four axes")
-    return Refold(tuple(map(_kept_if_zero, sides, AXIS_NAMES[len(sides)])))
+    return DynamicReshape(tuple(map(_kept_if_zero, sides, AXIS_NAMES[len(sides)])))
 
 
 def _kept_if_zero(side: Side, name: str) -> Side:
@@ -77,7 +87,7 @@ def memory_data(layer: Layer, file: WeightsFile) -> AnyOp:
     if not rank or not all(shape := tuple(lengths[name] for name in AXIS_NAMES[rank])):
         raise layer.error("needs a shape with no side of 0")
     if layer.flag(21, True):
-        return ops.Constant(read_bare(file, math.prod(shape), layer.title).reshaped(shape))
+        return ops.Constant(read_untagged(file, math.prod(shape), layer.title).reshaped(shape))
     return ops.Constant(read_tagged(file, shape, layer.title)[0])
 
 
@@ -92,18 +102,18 @@ def slice_(layer: Layer, _: WeightsFile) -> list[AnyOp]:
         if cuts:
             edges += [*(cut + side if cut < 0 else cut for cut in cuts[: count - 1]), side]
         else:
-            for at, size in enumerate(sizes[: index + 1]):
-                edges.append(edges[-1] + ((side - edges[-1]) // (count - at) if size == UNSET else size))
+            for position, size in enumerate(sizes[: index + 1]):
+                edges.append(edges[-1] + ((side - edges[-1]) // (count - position) if size == UNSET else size))
         yield along, edges[index], edges[index + 1]
 
-    return [Cut(partial(part, index)) for index in range(count)]
+    return [Crop(partial(part, index)) for index in range(count)]
 
 
 def crop(layer: Layer, _: WeightsFile) -> AnyOp:
     for read, keys in ((partial(read_expressions, layer), (19, 20, 21)), (layer.integers, (9, 10, 11))):
         starts, ends, axes = (read(key) for key in keys)
         if starts and ends:
-            return Cut(partial(_between, starts, ends, axes))
+            return Crop(partial(_between, starts, ends, axes))
     if layer.number(0, 0) == UNSET:
         raise UnsupportedError("whose bounds are a blob's values")
     bounds = {name: tuple(_length(layer, key) for key in keys) for name, keys in _CROP_KEYS.items()}
@@ -118,7 +128,7 @@ def crop(layer: Layer, _: WeightsFile) -> AnyOp:
                 length = named_side(like[0].shape, name) if name != "c" or like[0].rank == x.rank else x.shape[0]
             yield axis, offset, offset + (length if like else room if length == UNSET else min(length, room))
 
-    return Cut(ranges)
+    return Crop(ranges)
 
 
 def _between(
@@ -127,7 +137,7 @@ def _between(
     x = inputs[0]
     along = [x.axis(axis) for axis in resolve(axes, inputs)] or range(x.rank)
     if min(len(starts), len(ends)) < len(along) or len(set(along)) < len(along):
-        raise MisfitError(f"it needs one start and one end for each axis that it cuts from {show(x.shape)}")
+        raise ShapeError(f"it needs one start and one end for each axis that it cuts from {show(x.shape)}")
     for axis, start, end in zip(along, resolve(starts, inputs), resolve(ends, inputs), strict=False):
         side = x.shape[axis]
         start, end = (0 if bound == UNSET else bound for bound in (start, end))
@@ -141,11 +151,11 @@ def padding(layer: Layer, file: WeightsFile) -> AnyOp:
         layer.integer(key, 0, "padding", 0, limits.MAX_CHANNELS) for key in (7, 8, 0, 1, 2, 3)
     )
     count = layer.integer(6, 0, "value count", 0, limits.MAX_CHANNELS)
-    return Border(
+    return PadLayer(
         ((front, behind), (top, bottom), (left, right)),
         layer.choice(4, "type", ("constant", "edge", "reflect")),
         layer.real(5, 0),
-        read_bare(file, count, layer.title) if count else None,
+        read_untagged(file, count, layer.title) if count else None,
     )
 
 

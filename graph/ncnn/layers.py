@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sightd.core import limits
 from sightd.graph import ops
 from sightd.graph.composites.arithmetic import Product
-from sightd.graph.composites.indexing import Refold, SpaceToDepth
+from sightd.graph.composites.indexing import DynamicReshape, SpaceToDepth
 from sightd.graph.ncnn import arithmetic, detection, indexing, sliding
 from sightd.graph.ncnn.param import Layer
 from sightd.graph.symbolic import AnyOp
@@ -15,7 +15,7 @@ from sightd.graph.weights_file import WeightsFile
 
 class LayerType(NamedTuple):
     read: Callable[[Layer, WeightsFile], AnyOp | list[AnyOp]]
-    """One operator, or one for each output."""
+    """Returns one operator, or one for each output."""
     inputs: range = range(1, 2)
 
 
@@ -36,7 +36,7 @@ LAYER_TYPES = {
     "DeconvolutionDepthWise": LayerType(sliding.deconvolution),
     "Dropout": LayerType(arithmetic.dropout),
     "Eltwise": LayerType(arithmetic.eltwise, _SEVERAL[1:]),
-    "Flatten": _always(Refold((-1,))),
+    "Flatten": _always(DynamicReshape((-1,))),
     "HardSigmoid": LayerType(lambda layer, _: ops.HardSigmoid(layer.real(0, 0.2), layer.real(1, 0.5))),
     "HardSwish": LayerType(lambda layer, _: ops.HardSwish(layer.real(0, 0.2), layer.real(1, 0.5))),
     "InnerProduct": LayerType(sliding.inner_product),
@@ -64,6 +64,6 @@ LAYER_TYPES = {
     "Swish": _always(ops.Swish()),
     "TanH": _always(ops.Math("tanh")),
     "UnaryOp": LayerType(arithmetic.unary_op),
-    # Not ncnn's own, but YOLOX's and early YOLOv5's instructions have users add it under this name.
+    # This is not an ncnn layer, but YOLOX's and early YOLOv5's instructions have users add it under this name.
     "YoloV5Focus": _always(SpaceToDepth(2, "xyc")),
 }

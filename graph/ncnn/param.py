@@ -14,7 +14,7 @@ MAGIC = "7767517"
 ARRAY_KEY = -23300
 """An array with id n is written under the key ARRAY_KEY - n, with its length first."""
 UNSET = -233
-"""Stands for a value that is left open, or worked out from the input."""
+"""Marks a value that is left open, or computed from the input."""
 
 Number = int | float
 Value = Number | list[Number] | str
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class UnsupportedError(Exception):
-    """The layer is valid ncnn, in a form that has no operator here. The text completes its type's name."""
+    """The layer is valid ncnn, in a form that sightd cannot run. The message is shown after the layer's type."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sightd.graph.weights_file import WeightsFile
 
 YOLO_OUTPUT, _SSD_OUTPUT = _DECODERS = "Yolov3DetectionOutput", "DetectionOutput"
 _MAX_LISTED = 100
-# In a feature mask, the bits that turn off fp16 arithmetic and fp16 storage.
+# These bits of a feature mask turn off fp16 arithmetic and fp16 storage.
 _FP16_FEATURES = 0b11
 
 
@@ -37,7 +37,7 @@ def read_ncnn(text: str, path: Path, weights_path: Path | None) -> Graph:
 
     file = WeightsFile(weights_path, path)
     nodes = [node for layer in body for node in _nodes(layer, file)]
-    file.check_used_up()
+    file.check_fully_read()
 
     # Exporters write -1 or -233 for a size that is left open.
     width, height, channels = (max(0, source.integer(key, 0, "size", UNSET, limits.MAX_CHANNELS)) for key in (0, 1, 2))
@@ -72,7 +72,7 @@ def _check_blobs(layers: list[Layer]) -> None:
 
 
 def _check_supported(layers: list[Layer], path: Path) -> None:
-    """Names all that is missing at once, and before the weights, which make no sense without it."""
+    """Reports all unsupported layers at once, before reading the weights, whose offsets depend on every layer."""
     missing: dict[str, Layer] = {}
     no_weights = WeightsFile(None, path)
     for layer in layers:
@@ -99,17 +99,17 @@ def _nodes(layer: Layer, file: WeightsFile) -> list[Node[AnyOp]]:
         Node(
             layer.name,
             op,
-            layer.inputs[at : at + 1] if layer.kind == "Noop" else layer.inputs,
+            layer.inputs[index : index + 1] if layer.kind == "Noop" else layer.inputs,
             output,
             layer.place,
             needs_fp32,
         )
-        for at, (op, output) in enumerate(zip(each, layer.outputs, strict=True))
+        for index, (op, output) in enumerate(zip(each, layer.outputs, strict=True))
     ]
 
 
 def _input_channels(name: str, nodes: list[Node[AnyOp]]) -> int | None:
-    """The first convolution knows best: an Input's own sizes are optional, and ncnn never checks them."""
+    """Takes the count from the first convolution, since an Input's sizes are optional and ncnn never checks them."""
     alike = {name}
     for node in nodes:
         if node.inputs and node.inputs[0] in alike:

@@ -1,4 +1,4 @@
-"""The keys of the layers that slide a window, and of InnerProduct, which shares their weights' format."""
+"""Reads the layers that slide a window, and InnerProduct, which has the same format of weights."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from sightd.graph import ops
 from sightd.graph.composites.arithmetic import GlobalPool
 from sightd.graph.composites.resizing import AdaptivePool
 from sightd.graph.composites.sliding import Deconv, Dense, LocalResponse, MeanPool, PaddedConv
-from sightd.graph.ncnn.arrays import read_bare, read_tagged, read_weight_scales
+from sightd.graph.ncnn.arrays import read_tagged, read_untagged, read_weight_scales
 from sightd.graph.ncnn.param import UNSET, Layer
 from sightd.graph.symbolic import AnyOp
 from sightd.graph.weights_file import WeightsFile
@@ -78,7 +78,7 @@ def _conv(layer: Layer, file: WeightsFile, window: ops.Window, *, bias_key: int,
             f"with a {window.kernel[1]}x{window.kernel[0]} kernel"
         )
     weights, stored_as_int8 = read_tagged(file, (outputs, inputs, *window.kernel), layer.title, int8=bool(int8))
-    bias = read_bare(file, outputs, layer.title) if layer.flag(bias_key) else None
+    bias = read_untagged(file, outputs, layer.title) if layer.flag(bias_key) else None
     conv = ops.Conv(weights, bias, window, groups, activation)
     if not int8:
         return conv
@@ -90,9 +90,9 @@ def _conv(layer: Layer, file: WeightsFile, window: ops.Window, *, bias_key: int,
     scales = read_weight_scales(
         file, outputs if not grouped else groups if int8 % _REQUANTIZES == 1 else 1, layer.title
     )
-    input_scale = read_bare(file, 1, layer.title)
+    input_scale = read_untagged(file, 1, layer.title)
     requantizes = int8 > _REQUANTIZES and layer.kind != "InnerProduct"
-    quantization = ops.Quantization(scales, input_scale, read_bare(file, 1, layer.title) if requantizes else None)
+    quantization = ops.Quantization(scales, input_scale, read_untagged(file, 1, layer.title) if requantizes else None)
     return replace(conv, weights=weights if stored_as_int8 else _quantized(weights, scales), quantization=quantization)
 
 

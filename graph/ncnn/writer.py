@@ -12,7 +12,7 @@ from sightd.graph.arrays import arrays_of
 from sightd.graph.composites.arithmetic import Merge
 from sightd.graph.composites.sliding import conv_in
 from sightd.graph.model import Graph, Node, YoloDecoding
-from sightd.graph.ncnn.arrays import write_bare, write_int8, write_tagged
+from sightd.graph.ncnn.arrays import write_int8, write_tagged, write_untagged
 from sightd.graph.ncnn.detection import mask_entry
 from sightd.graph.ncnn.indexing import PERMUTE_ORDERS
 from sightd.graph.ncnn.param import ARRAY_KEY, MAGIC, Value, parse_param
@@ -33,7 +33,7 @@ def write_bin(graph: Graph, file: BinaryIO, *, fp16: bool = False) -> None:
         conv = conv_in(node.op)
         for array in arrays_of(node.op):
             if not conv or array is not conv.weights:
-                write_bare(file, array)
+                write_untagged(file, array)
             elif conv.quantization:
                 write_int8(file, array)
             else:
@@ -41,20 +41,20 @@ def write_bin(graph: Graph, file: BinaryIO, *, fp16: bool = False) -> None:
 
 
 def rewritten_param(text: str, path: Path) -> str:
-    """An ncnn graph's own layers, to go with `write_bin`, spelled so that old and new ncnn read them."""
+    """Rewrites an ncnn graph's own layers to go with `write_bin`, in a form that both old and new ncnn read."""
     layers = parse_param(text, path)
     for layer in layers:
         if layer.kind == YOLO_OUTPUT:
             layer.values[5] = [float(mask_entry(entry)) for entry in layer.array(5)]
         if layer.kind == "MemoryData":
-            # The key that asks for a tagged array.
+            # Key 21 asks for a tagged array, but `write_bin` writes this one without a tag.
             layer.values.pop(21, None)
     lines = [_line(layer.kind, layer.name, layer.inputs, layer.outputs, layer.values) for layer in layers]
     return "\n".join([MAGIC, f"{len(lines)} {sum(len(layer.outputs) for layer in layers)}", *lines, ""])
 
 
 def param_text(graph: Graph) -> str:
-    """The .param of a graph whose operators are darknet's."""
+    """Returns the .param text of a graph that was read from darknet files."""
     graph = graph.unsized
     graph = replace(graph, nodes=bypass_identities(graph.nodes, graph.outputs))
     uses = graph.use_counts() if graph.yolo else graph.use_counts() - Counter(graph.outputs)
@@ -78,7 +78,7 @@ def param_text(graph: Graph) -> str:
     for node in graph.nodes:
         op = node.op
         if isinstance(op, ops.Conv) and isinstance(op.activation, ops.Swish):
-            # ncnn has no fused form of it.
+            # ncnn cannot fuse a swish into a convolution.
             linear = f"{node.output}_linear"
             kind, values = _layer(replace(node, op=replace(op, activation=None)))
             add_layer(kind, node.name, node.inputs, linear, values)
