@@ -51,7 +51,7 @@ def init(arguments: argparse.Namespace) -> int:
     else:
         print(f"\n{model} needs no download, and should keep {rate}.")
         print(f'{best} should too, and finds people better: write "model: {best}", and the first run downloads it.')
-    if not written.chosen.is_here:
+    if not written.chosen.is_local:
         print(f'The first run downloads it. With no network, write "model: {STARTER}", which is built in but slower.')
     print_line(f"Wrote {arguments.config}. Next: {program_name()} run {shlex.quote(str(arguments.config))}")
     return 0

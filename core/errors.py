@@ -15,7 +15,7 @@ class ConfigError(SightdError):
 
 
 class LoadError(SightdError):
-    """`setting` is the key at fault, such as `size`, so that a YAML file's reader can point at its line."""
+    """Loading failed. `setting` is the key at fault, such as `size`, so that the error can name its YAML line."""
 
     def __init__(self, text: str, setting: str = "") -> None:
         super().__init__(text)
@@ -43,7 +43,7 @@ class SourceError(SightdError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest valid one, or else the choices."""
+    """Returns the end of a message about an unknown word: the nearest valid one, or else the choices."""
     known = sorted(set(choices))
     if nearest := difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.55):
         return f'did you mean "{nearest[0]}"?'
@@ -58,7 +58,7 @@ def printable(text: str, stand_in: str = "?") -> str:
 
 
 def excerpt(text: str, length: int = 40) -> str:
-    """A user's text in quotes, short and free of control characters. A URL may hold a password."""
+    """Quotes a user's text briefly and without control characters. Text that may hold a password is not shown."""
     if "://" in text:
         return "a URL"
     if may_hold_password(text):

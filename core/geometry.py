@@ -9,14 +9,14 @@ from sightd.core.rules import Anchor, Point
 
 MAX_POLYGON_POINTS = 64
 BORDER = 0.005
-"""What is this near the frame's edge is on it. A shape that was drawn with a mouse seldom gets nearer."""
+"""A point this near the frame's edge counts as on it. A shape drawn with a mouse seldom gets nearer."""
 _FAR_BORDER = 1 - BORDER
 _GRID = 10**9
-"""Shapes are checked in whole billionths, so that decimals which lie in a row do so exactly."""
+"""Shapes are checked in whole billionths, so that collinear decimal points are exactly collinear."""
 
 
 def anchor_of(box: Box, anchor: Anchor, size: Size) -> Point:
-    """Kept just within the frame, so that a box which is clipped at its edge is in a shape that reaches that edge."""
+    """Returns a box's anchor, kept just inside the frame so that a clipped box is in a shape that reaches the edge."""
     x = (box[0] + box[2]) / 2 / size[0]
     y = (box[3] if anchor == "bottom" else (box[1] + box[3]) / 2) / size[1]
     return (
@@ -37,12 +37,12 @@ class Area:
         xs, ys = zip(*points, strict=True)
         self._left, self._right, self._top, self._bottom = min(xs), max(xs), min(ys), max(ys)
         self._sloping = [(ax, ay, by, (bx - ax) / (by - ay)) for (ax, ay), (bx, by) in edges if ay != by]
-        # Nothing passes an edge that lies on the frame's own, so being near one raises no doubt.
+        # Nothing crosses an edge that lies on the frame's border, so distances ignore such edges.
         self._passable = [(a, b) for a, b in edges if not runs_along_border(a, b)]
         self._rays = [(*a, b[0] - a[0], b[1] - a[1], math.dist(a, b) ** 2) for a, b in self._passable]
-        area = abs(sum(_turn(points[0], a, b) for a, b in edges)) / 2
+        area = abs(sum(_cross(points[0], a, b) for a, b in edges)) / 2
         self.core_depth = area / (sum(math.dist(a, b) for a, b in edges) or 1) / 2
-        """A depth that much of it has, however small or thin it is."""
+        """A distance from the edges that much of the polygon reaches, however small or thin it is."""
 
     def contains(self, point: Point) -> bool:
         x, y = point
@@ -54,9 +54,9 @@ class Area:
         return inside
 
     def distance_to_edge(self, point: Point) -> float:
-        """From within or without. It is 1 at most."""
+        """Returns the distance from a point inside or outside to the nearest edge, and at most 1."""
         x, y = point
-        least = 1.0
+        nearest = 1.0
         for ax, ay, dx, dy, square_length in self._rays:
             px, py = x - ax, y - ay
             along = (px * dx + py * dy) / square_length
@@ -64,12 +64,15 @@ class Area:
                 px, py = px - dx, py - dy
             elif along > 0:
                 px, py = px - along * dx, py - along * dy
-            if (square := px * px + py * py) < least:
-                least = square
-        return math.sqrt(least)
+            if (square := px * px + py * py) < nearest:
+                nearest = square
+        return math.sqrt(nearest)
 
     def passage(self, start: Point, end: Point, depth: float) -> tuple[float, float] | None:
-        """Where a straight path between two points outside goes in and out, as shares of it, if it goes that deep."""
+        """Returns where a straight path between two outside points enters and leaves, as fractions of its length.
+
+        Returns None unless the path goes at least `depth` inside.
+        """
         (sx, sy), (ex, ey) = start, end
         if (
             (sx < self._left and ex < self._left)
@@ -81,8 +84,8 @@ class Area:
             return None
         shares = []
         for a, b in self._passable:
-            if (_turn(start, end, a) > 0) != (_turn(start, end, b) > 0):
-                before, after = _turn(a, b, start), _turn(a, b, end)
+            if (_cross(start, end, a) > 0) != (_cross(start, end, b) > 0):
+                before, after = _cross(a, b, start), _cross(a, b, end)
                 if before * after <= 0 and before != after:
                     shares.append(before / (before - after))
         for first, last in itertools.pairwise(sorted(shares)):
@@ -94,7 +97,7 @@ class Area:
 
 
 def polygon_problem(points: Sequence[Point]) -> str | None:
-    """The fault and its fix, in one sentence. A doubled point is fine, and so is a last that repeats the first."""
+    """Returns what is wrong and how to fix it, or None. A point may be doubled, and the last may repeat the first."""
     if problem := _range_problem(points):
         return problem
     corners = _corners(points)
@@ -102,10 +105,10 @@ def polygon_problem(points: Sequence[Point]) -> str | None:
         return f"it needs at least three different points and has {different}; give each corner as [x, y]"
     if len(corners) > MAX_POLYGON_POINTS:
         return f"it has {len(corners)} points; draw it with at most {MAX_POLYGON_POINTS}"
-    if not any(_turn(corners[0], corners[1], other) for other in corners):
+    if not any(_cross(corners[0], corners[1], other) for other in corners):
         return "its points lie on one straight line, so it has no area; move one of them off that line"
-    if meeting := _meeting_edges(corners):
-        first, second = (" to ".join(_text(corners[(i + end) % len(corners)]) for end in (0, 1)) for i in meeting)
+    if crossing := _crossing_edges(corners):
+        first, second = (" to ".join(_text(corners[(i + end) % len(corners)]) for end in (0, 1)) for i in crossing)
         order = ", ".join(map(_text, _untangled(corners)))
         return (
             f"it crosses itself where the edge from {first} meets the edge from {second}; "
@@ -115,7 +118,7 @@ def polygon_problem(points: Sequence[Point]) -> str | None:
 
 
 def segment_problem(points: Sequence[Point]) -> str | None:
-    """The fault and its fix, in one sentence."""
+    """Returns what is wrong and how to fix it, or None."""
     if len(points) != 2:
         return f"it needs exactly two points and has {len(points)}; give its ends as [[x, y], [x, y]]"
     if problem := _range_problem(points):
@@ -139,7 +142,7 @@ def _range_problem(points: Sequence[Point]) -> str | None:
 
 
 def _corners(points: Sequence[Point]) -> list[Point]:
-    """On the grid, and without repeats in a row."""
+    """Rounds the points to the grid, and drops consecutive repeats."""
     corners: list[Point] = [
         corner for corner, _ in itertools.groupby((round(x * _GRID), round(y * _GRID)) for x, y in points)
     ]
@@ -147,24 +150,24 @@ def _corners(points: Sequence[Point]) -> list[Point]:
 
 
 def _text(corner: Point) -> str:
-    # No exponents, which YAML reads as text.
+    # Avoid exponents, which YAML reads as text.
     return "[" + ", ".join(f"{value / _GRID:.9f}".rstrip("0").rstrip(".") for value in corner) + "]"
 
 
-def _turn(a: Point, b: Point, c: Point) -> float:
-    """Its sign tells on which side of the line through `a` and `b` the point `c` lies."""
+def _cross(a: Point, b: Point, c: Point) -> float:
+    """Returns a cross product whose sign tells on which side of the line through `a` and `b` the point `c` lies."""
     return (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 
 
-def _meeting_edges(corners: list[Point]) -> tuple[int, int] | None:
-    """The first two that have a point in common and are not neighbours."""
+def _crossing_edges(corners: list[Point]) -> tuple[int, int] | None:
+    """Returns the first two edges that have a point in common and are not neighbours."""
     edges = list(zip(corners, corners[1:] + corners[:1], strict=True))
     for (i, (a, b)), (j, (c, d)) in itertools.combinations(enumerate(edges), 2):
         if (
             1 < j - i < len(edges) - 1
             and max(min(a, b), min(c, d)) <= min(max(a, b), max(c, d))
-            and _turn(a, b, c) * _turn(a, b, d) <= 0
-            and _turn(c, d, a) * _turn(c, d, b) <= 0
+            and _cross(a, b, c) * _cross(a, b, d) <= 0
+            and _cross(c, d, a) * _cross(c, d, b) <= 0
         ):
             return i, j
     return None
@@ -172,14 +175,14 @@ def _meeting_edges(corners: list[Point]) -> tuple[int, int] | None:
 
 def _untangled(corners: list[Point]) -> list[Point]:
     order = list(dict.fromkeys(corners))
-    # Turning round the stretch between two crossing edges keeps most of the shape that was meant.
+    # Reversing the points between two crossing edges keeps most of the shape that was meant.
     for _ in corners:
-        if not (meeting := _meeting_edges(order)):
+        if not (crossing := _crossing_edges(order)):
             return order
-        between = slice(meeting[0] + 1, meeting[1] + 1)
+        between = slice(crossing[0] + 1, crossing[1] + 1)
         order[between] = reversed(order[between])
     # This always works: from left to right along one side, and back along the other.
     first, *middle, last = sorted(order)
-    side = 1 if any(_turn(first, last, point) > 0 for point in middle) else -1
-    back = [point for point in middle if _turn(first, last, point) * side > 0]
+    side = 1 if any(_cross(first, last, point) > 0 for point in middle) else -1
+    back = [point for point in middle if _cross(first, last, point) * side > 0]
     return [first, *(point for point in middle if point not in back), last, *reversed(back)]

@@ -10,7 +10,7 @@ BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 @dataclass
 class Histogram:
     counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
-    """Not cumulative. The last is for what is beyond all bounds."""
+    """The counts are not cumulative. The last one is for durations above all bounds."""
     seconds: float = 0.0
 
     def add(self, seconds: float) -> None:

@@ -64,7 +64,7 @@ def detections_message(
 
 
 def describe_event(event: Message) -> str:
-    """For people, without its camera and time."""
+    """Describes an event for people, without its camera and time."""
     who, kind, phase = f"{event['label']} #{event['track']}", event["kind"], event["phase"]
     if kind == "line":
         return f"{who} crossed line {event['line']} going {event['direction']} ({event['count']} so far)"
@@ -75,5 +75,5 @@ def describe_event(event: Message) -> str:
 
 
 def to_json(content: Message) -> str:
-    """One line of strict JSON, in ASCII so that no reader's encoding matters."""
+    """Returns one line of strict JSON, in ASCII so that no reader's encoding matters."""
     return json.dumps(content, separators=(",", ":"), allow_nan=False)

@@ -1,4 +1,4 @@
-"""Users' names in places that cannot hold any text, such as file names and topics."""
+"""Makes users' names safe for places that cannot hold arbitrary text, such as file names and topics."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ _DOS_DEVICE = r"con|prn|aux|nul|com[0-9]|lpt[0-9]"
 
 
 def safe_name(text: str) -> str:
-    """Lower-case ASCII, which FAT and every locale can hold. One that had to change gets a digest, so none collide."""
+    """Returns lower-case ASCII, which FAT and every locale can hold. A changed name gets a digest to stay unique."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     plain = re.sub(r"[^a-z0-9_]+", "-", plain).strip("-_")[:_MAX_NAME]
     if plain and plain == text and not re.fullmatch(_DOS_DEVICE, plain):

@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 from sightd.core.records import Box
 
 Numbers = NDArray[np.float64]
-_TINY = 1e-9
+_EPSILON = 1e-9
 
 
 def table(rows: Iterable[Iterable[float]], columns: int) -> Numbers:
-    """Much faster than `np.array` on tuples."""
+    """Builds a matrix from rows, much faster than `np.array` does from tuples."""
     return np.fromiter(itertools.chain.from_iterable(rows), np.float64).reshape(-1, columns)
 
 
 def area(box: Box) -> float:
-    return (box[2] - box[0]) * (box[3] - box[1]) or _TINY
+    return (box[2] - box[0]) * (box[3] - box[1]) or _EPSILON
 
 
 def shared_area(one: Box, other: Box) -> float:
     (x0, y0, x1, y1), (left, top, right, bottom) = one, other
-    # Several times as fast as `min` and `max`.
+    # This is several times as fast as `min` and `max`.
     across = (x1 if x1 < right else right) - (x0 if x0 > left else left)
     down = (y1 if y1 < bottom else bottom) - (y0 if y0 > top else top)
     return across * down if across > 0 and down > 0 else 0.0
@@ -35,7 +35,7 @@ def iou(one: Box, other: Box) -> float:
 
 
 def shares(boxes: Iterable[Box], others: Iterable[Box]) -> Numbers:
-    """How much of each box (a row) lies in each of the others (a column)."""
+    """Returns the fraction of each box (a row) that lies in each of the others (a column)."""
     ours = table(boxes, 4)
     return _shared_areas(ours, table(others, 4)) / _areas(ours)[:, None]
 
@@ -47,7 +47,7 @@ def ious(boxes: Iterable[Box], others: Iterable[Box]) -> Numbers:
 
 
 def overlaps_among(boxes: Numbers) -> tuple[Numbers, Numbers]:
-    """For each pair, the IoU, and the share of the row's box that lies in the column's. Both are 0 on the diagonal."""
+    """Returns each pair's IoU, and the fraction of the row's box that lies in the column's. The diagonals are 0."""
     shared, areas = _shared_areas(boxes, boxes), _areas(boxes)
     np.fill_diagonal(shared, 0)
     return shared / (areas[:, None] + areas - shared), shared / areas[:, None]
@@ -62,5 +62,5 @@ def _shared_areas(rows: Numbers, columns: Numbers) -> Numbers:
 
 def _areas(boxes: Numbers) -> Numbers:
     x0, y0, x1, y1 = boxes.T
-    areas: Numbers = np.maximum((x1 - x0) * (y1 - y0), _TINY)
+    areas: Numbers = np.maximum((x1 - x0) * (y1 - y0), _EPSILON)
     return areas

@@ -28,7 +28,7 @@ class PlaneLayout(NamedTuple):
     pixels_down: int = 1
 
 
-# FFmpeg's names, which give the bytes in memory order.
+# These are FFmpeg's names, which give the bytes in memory order.
 PIXEL_FORMATS: dict[str, tuple[PlaneLayout, ...]] = {
     "gray": (PlaneLayout(1),),
     "rgb24": (PlaneLayout(3),),
@@ -46,7 +46,7 @@ PIXEL_FORMATS: dict[str, tuple[PlaneLayout, ...]] = {
 
 @dataclass(frozen=True)
 class FrameFormat:
-    """How a frame's bytes are to be read. Width and height are as stored, before any turn."""
+    """How a frame's bytes are to be read. Width and height are as stored, before any rotation."""
 
     pixels: str
     width: int
@@ -54,7 +54,7 @@ class FrameFormat:
     matrix: Matrix = "bt601"
     full_range: bool = True
     quarter_turns: int = 0
-    """Anticlockwise turns that set the picture upright."""
+    """The anticlockwise quarter turns that set the picture upright."""
     mirrored: bool = False
     """Whether left and right are swapped before the turns."""
 
@@ -64,7 +64,7 @@ class FrameFormat:
 
     @property
     def plane_shapes(self) -> list[tuple[int, int]]:
-        """Rows and bytes per row of each plane, without padding."""
+        """The rows and the bytes per row of each plane, without padding."""
         return [
             (-(-self.height // down), -(-self.width // across) * group_bytes)
             for group_bytes, across, down in PIXEL_FORMATS[self.pixels]

@@ -19,22 +19,22 @@ _GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources"
 
 
 def describe_fault(cause: BaseException) -> str:
-    """An exception from other people's code, on one line. It may quote a URL, and that a password."""
+    """Describes a plugin's or a library's exception on one line, without secrets, since it may quote a URL."""
     text = printable(without_secrets(str(cause)), " ")[:300]
     return f"{type(cause).__name__}: {text}" if text else type(cause).__name__
 
 
 def place_fault(cause: BaseException) -> str:
-    """With the line that raised it, for where no traceback is logged."""
+    """Describes an exception and the line that raised it, for where no traceback is logged."""
     frame = traceback.extract_tb(cause.__traceback__)[-1]
-    # These name their own line, or have none of the plugin's.
+    # These errors name their own line, or have none in the plugin.
     if isinstance(cause, SyntaxError) or "importlib" in frame.filename:
         return describe_fault(cause)
     return f"{describe_fault(cause)}, at {os.path.basename(frame.filename)}:{frame.lineno}"
 
 
 def blame_package(cause: BaseException) -> str | None:
-    """In one line, an exception that came out of another package's plugin. None for any other."""
+    """Describes in one line an exception from another package's plugin. Returns None for any other exception."""
     packages = {
         re.split("[.:]", entry.value)[0]: _package_of(entry) for group in _GROUPS for entry in entry_points(group=group)
     }
@@ -44,19 +44,22 @@ def blame_package(cause: BaseException) -> str | None:
 
 
 class Registry(Generic[T]):
-    """`flaws` says what a class lacks to be such a plugin, and `extras` which of sightd's a built-in one needs."""
+    """The plugins of one entry point group.
+
+    `problems` says what a class lacks to be such a plugin. `extras` names the extra that a built-in plugin needs.
+    """
 
     def __init__(
         self,
         group: str,
         noun: str,
-        flaws: Callable[[Any], Iterable[str]] = lambda _: (),
+        problems: Callable[[Any], Iterable[str]] = lambda _: (),
         extras: Mapping[str, str] | None = None,
     ) -> None:
         self._extras = extras or {}
         self._group = group
         self._noun = noun
-        self._flaws = flaws
+        self._problems = problems
 
     @functools.cached_property
     def _entries(self) -> dict[str, list[EntryPoint]]:
@@ -69,18 +72,18 @@ class Registry(Generic[T]):
         return sorted(self._entries)
 
     def has_outsiders(self) -> bool:
-        """Whether another package offers one."""
-        return any(_package_of(entry) != "sightd" for offers in self._entries.values() for entry in offers)
+        """Says whether any of these plugins comes from another package."""
+        return any(_package_of(entry) != "sightd" for entries in self._entries.values() for entry in entries)
 
     def load(self, name: str) -> T:
         if name not in self._entries:
             raise self._error(f"unknown {self._noun} {excerpt(name)}; {suggest(name, self._entries)}")
-        offers, title = self._entries[name], f'the {self._noun} "{name}"'
-        if len({entry.value for entry in offers}) > 1:
-            # Which came first would depend on the order of a folder's files.
-            packages = " and ".join(sorted(map(_package_of, offers)))
+        entries, title = self._entries[name], f'the {self._noun} "{name}"'
+        if len({entry.value for entry in entries}) > 1:
+            # Refuse, since which one came first would depend on the order of a folder's files.
+            packages = " and ".join(sorted(map(_package_of, entries)))
             raise self._error(f"{title} is offered by the packages {packages}; keep only one")
-        entry = offers[0]
+        entry = entries[0]
         try:
             plugin = entry.load()
         except (Exception, SystemExit) as cause:
@@ -90,12 +93,12 @@ class Registry(Generic[T]):
             origin = f"{entry.value} in the package {_package_of(entry)}"
             problem = cause if isinstance(cause, ImportError) else place_fault(cause)
             raise self._error(f"{title} cannot be imported: {problem} ({origin})") from cause
-        if flaws := list(self._flaws(plugin)) if callable(plugin) else ["its entry point must name a class"]:
-            raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(flaws)}")
+        if problems := list(self._problems(plugin)) if callable(plugin) else ["its entry point must name a class"]:
+            raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(problems)}")
         return cast(T, plugin)
 
     def explain(self, cause: Exception) -> str:
-        """Whatever one of its plugins raised, in one line."""
+        """Describes in one line an exception that one of these plugins raised."""
         return str(cause) if isinstance(cause, SightdError) else f"the {self._noun} raised {place_fault(cause)}"
 
     def _error(self, text: str) -> LoadError:

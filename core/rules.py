@@ -1,4 +1,4 @@
-"""What a user says about a camera's picture. Places and sizes are fractions of the upright frame."""
+"""A camera's zones, lines and label rules. Points and sizes are fractions of the upright frame."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,11 +32,11 @@ class Line:
     labels: Labels | None = None
     anchor: Anchor = "bottom"
     directions: Mapping[Direction, str] = field(default_factory=dict)
-    """The user's own words for them, such as "in" and "out"."""
+    """The user's own names for the directions, such as "in" and "out"."""
 
     @property
     def ways(self) -> tuple[Direction, Direction]:
-        """The two in which it can be crossed."""
+        """The two directions in which the line can be crossed."""
         (x0, y0), (x1, y1) = self.points
         return ("left", "right") if abs(y1 - y0) >= abs(x1 - x0) - 1e-9 else ("up", "down")
 
@@ -55,8 +55,8 @@ class LabelRule:
 
     def __post_init__(self) -> None:
         for measure in ("width", "height", "area"):
-            if (least := getattr(self, f"min_{measure}")) > (most := getattr(self, f"max_{measure}")):
-                raise ValueError(f"min_{measure}: {least:g} is more than max_{measure}, {most:g}, so no box could pass")
+            if (low := getattr(self, f"min_{measure}")) > (high := getattr(self, f"max_{measure}")):
+                raise ValueError(f"min_{measure}: {low:g} is more than max_{measure}, {high:g}, so no box could pass")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class CameraRules:
     zones: Mapping[str, Zone] = field(default_factory=dict)
     lines: Mapping[str, Line] = field(default_factory=dict)
     label_rules: Mapping[str, LabelRule] = field(default_factory=dict)
-    """Each is whole: what the user gave for any label is in it."""
+    """Each rule is complete: it includes what the user gave for all labels."""
     other_labels: LabelRule = LabelRule()
 
     def rule_for(self, label: str) -> LabelRule:
@@ -79,5 +79,5 @@ class CameraRules:
 
     @property
     def lowest_threshold(self) -> float:
-        # No model has an empty label, so that one stands for those without a rule.
+        # No model has an empty label, so it stands for the labels without a rule.
         return min(map(self.threshold_for, self.labels or ("", *self.label_rules)))

@@ -1,4 +1,4 @@
-"""Passwords: values that do not show themselves, and the means to keep them out of other text."""
+"""Holds passwords so that they are not printed, and removes them from other text."""
 
 import re
 import weakref
@@ -28,29 +28,29 @@ class Secret:
         return hash(self._text)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        """Through `__init__`, so that a worker knows what to hide."""
+        """Unpickles through `__init__`, so that a worker process knows what to hide."""
         return Secret, (self._text,)
 
 
 class Url(str):
-    """Plain text, except in the repr of whatever holds it."""
+    """A URL that is ordinary text, except that its repr hides all but the scheme."""
 
     def __repr__(self) -> str:
         return repr(f"{self.partition(':')[0]}:{_HIDDEN}")
 
 
 def may_hold_password(text: str) -> bool:
-    """A URL, a piece of one, or a `password` line that a slip has joined to the line above."""
+    """Looks for a URL, a piece of one, or a `password` line that a typing mistake has joined to the line above."""
     return bool(re.search(r"(?is)://|:.*@|\b(pass(word|wd)?|pwd)\s*[:=]", text[:10_000]))
 
 
 def without_logins(text: str) -> str:
-    """For sightd's own words. Striking a password such as "door" out of those would give it away."""
+    """Removes logins from URLs in sightd's own text, where blanking a password such as "door" would reveal it."""
     return re.sub(r"://[^\s/]*@", "://", text)
 
 
 def without_secrets(text: str) -> str:
-    """For other people's words, which may quote anything. Some cameras take the password in the URL's path."""
+    """Removes secrets and whole URLs from other programs' text. Some cameras take the password in the URL's path."""
     known = {secret.reveal() for secret in list(_alive.values())} - {""}
     spellings = {spelling for secret in known for spelling in (secret, repr(secret)[1:-1], quote(secret, safe=""))}
     for spelling in sorted(spellings, key=len, reverse=True):

@@ -5,7 +5,7 @@ from sightd.imaging.frames import set_upright
 
 # For each of Y, U, V or R, G, B: its plane, its first byte in a row, and the bytes from one value to the next.
 _PLANAR = ((0, 0, 1), (1, 0, 1), (2, 0, 1))
-_PLACES = {
+_CHANNEL_LAYOUTS = {
     "gray": ((0, 0, 1),),
     "rgb24": ((0, 0, 3), (0, 1, 3), (0, 2, 3)),
     "bgr24": ((0, 2, 3), (0, 1, 3), (0, 0, 3)),
@@ -21,7 +21,9 @@ _PLACES = {
 
 
 def channels_of(frame: Frame) -> tuple[Bytes, ...]:
-    """Y, U and V if `is_yuv`, else R, G and B, or grey alone. Each spans the whole picture; U and V may be coarser."""
+    """Returns Y, U and V if `is_yuv`, else R, G and B, or grey. Each spans the picture; U and V may be coarser."""
     layout = frame.format
-    stored = (frame.planes[plane][:, first::step][:, : layout.width] for plane, first, step in _PLACES[layout.pixels])
+    stored = (
+        frame.planes[plane][:, first::step][:, : layout.width] for plane, first, step in _CHANNEL_LAYOUTS[layout.pixels]
+    )
     return tuple(set_upright(channel, layout.quarter_turns, mirrored=layout.mirrored) for channel in stored)

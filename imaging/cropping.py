@@ -1,4 +1,4 @@
-"""A part of a frame, without copying."""
+"""Crops a frame without copying."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat, Rectangle
 
 
 def crop_frame(frame: Frame, wanted: Rectangle) -> tuple[Frame, Rectangle]:
-    """Also returns the upright rectangle that it really covers: colour planes tie the edges to even pixels."""
+    """Returns the crop, and the upright rectangle that it covers, since colour planes need edges on even pixels."""
     layout = frame.format
     x0, y0, x1, y1 = _stored(wanted, layout)
     left, right = _even_span(x0, x1, layout.width)
@@ -22,7 +22,7 @@ def crop_frame(frame: Frame, wanted: Rectangle) -> tuple[Frame, Rectangle]:
 
 
 def _even_span(start: int, end: int, side: int) -> tuple[int, int]:
-    """Moved rather than resized where it can be, so that crops of one size share their scaler."""
+    """Moves the span rather than resizing it where possible, so that crops of one size share their scaler."""
     length = min(max(2, end - start), side)
     start = min(max(0, start), side - length) // 2 * 2
     return start, start + length

@@ -33,7 +33,7 @@ class Pen:
         self.tag_height = self.draw.textbbox((0, 0), "|g", self._font)[3] + self.width
 
     def tag(self, foot: Sequence[float], text: str, colour: Colour) -> None:
-        """Above and to the right of `foot`, as far as the picture allows."""
+        """Draws a text label above and to the right of `foot`, as far as the picture allows."""
         text, font = f" {printable(text)} ", self._font
         if not text.isascii():
             # Pillow's own font has little more than ASCII.
@@ -72,7 +72,7 @@ def draw_detections(rgb: Bytes, detections: Iterable[Detection]) -> Image.Image:
 
 
 def save_picture(image: Image.Image, path: Path) -> None:
-    """In the format that the suffix names."""
+    """Saves a picture in the format that the path's suffix names."""
     kind = Image.registered_extensions()[path.suffix.lower()]
     with write_atomically(path) as file:
         image.save(file, kind, **({"quality": 90} if kind in ("JPEG", "WEBP") else {}))

@@ -13,7 +13,7 @@ from sightd.core.records import PIXEL_FORMATS, Bytes, Frame, FrameFormat, Matrix
 if TYPE_CHECKING:
     import av
 
-# FFmpeg's AVColorSpace and AVColorRange. An untagged frame is BT.601 with limited range.
+# These are FFmpeg's AVColorSpace and AVColorRange. An untagged frame is BT.601 with limited range.
 MATRIX_TAGS: dict[Matrix, int] = {"bt709": 1, "bt601": 5, "bt2020": 9}
 LIMITED_RANGE_TAG, FULL_RANGE_TAG = 1, 2
 _SAME_BYTES = {
@@ -40,7 +40,7 @@ def is_yuv(pixels: str) -> bool:
 
 
 def set_upright(picture: Bytes, quarter_turns: int, *, mirrored: bool) -> Bytes:
-    """A view, mirrored first and then turned anticlockwise."""
+    """Returns a view that is mirrored first and then turned anticlockwise."""
     return np.rot90(picture[:, ::-1] if mirrored else picture, quarter_turns)
 
 
@@ -51,7 +51,7 @@ def frame_from_rgb(rgb: Bytes) -> Frame:
 
 
 def frame_from_buffer(layout: FrameFormat, data: Bytes, stride: int) -> Frame:
-    """Planes that follow each other in `data`. `stride` is the first one's; the others' are in proportion."""
+    """Wraps consecutive planes in `data`. `stride` is the first plane's, and the others' are in proportion."""
     check_picture_size(layout.width, layout.height)
     planes = []
     first = PIXEL_FORMATS[layout.pixels][0]
@@ -81,7 +81,7 @@ def frame_from_av(decoded: av.VideoFrame) -> Frame:
 
 def plane_views(frame: av.VideoFrame, layout: FrameFormat) -> tuple[Bytes, ...]:
     if any(plane.line_size < 0 for plane in frame.planes):
-        # Stored bottom-up, as in some AVI files. Those hold packed pixels, which PyAV can set upright.
+        # The frame is stored bottom-up, as in some AVI files. Those hold packed pixels, which PyAV can set upright.
         return (np.asarray(frame.to_ndarray(), np.uint8).reshape(layout.plane_shapes[0]),)
     return tuple(
         np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
@@ -92,7 +92,7 @@ def plane_views(frame: av.VideoFrame, layout: FrameFormat) -> tuple[Bytes, ...]:
 def _orientation(decoded: av.VideoFrame) -> tuple[int, bool]:
     from av.sidedata.sidedata import SideDataContainer
 
-    # Not frame.side_data, which ties the frame into a cycle that only the collector frees.
+    # frame.side_data would tie the frame into a cycle that only the garbage collector frees.
     tag = SideDataContainer(decoded).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if tag is None:
         return 0, False

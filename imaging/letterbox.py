@@ -1,4 +1,4 @@
-"""Where a picture lies in the network's input, and the way back."""
+"""Places a picture in the network's input, and maps boxes back to the picture."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,7 @@ Resize = Literal["stretch", "letterbox", "letterbox-topleft"]
 
 @dataclass(frozen=True)
 class Placement:
-    """Both directions use this one rectangle of whole pixels, so they cannot round differently."""
+    """The picture's rectangle in the input. Both mappings use these whole pixels, so they cannot round differently."""
 
     picture: Size
     canvas: Size
@@ -22,7 +22,7 @@ class Placement:
     height: int
 
     def to_picture(self, boxes: Floats) -> Floats:
-        """Takes rows of x0, y0, x1, y1 from the canvas to the picture, and clips them to it."""
+        """Maps rows of x0, y0, x1, y1 from the canvas to the picture, and clips them to it."""
         origin = np.array([self.left, self.top] * 2, np.float32)
         extent = np.array([self.width, self.height] * 2, np.float32)
         inside = np.clip(boxes - origin, 0, extent)
@@ -40,7 +40,7 @@ def place(picture: Size, canvas: Size, resize: Resize) -> Placement:
 
 
 def fit_size(picture: Size, long_side: int, step: Size) -> Size:
-    """The smallest size in whole steps that holds the picture's shape with that long side."""
+    """Returns the smallest multiple of `step` that holds the picture when it is scaled to `long_side`."""
     longest = max(picture)
     width, height = (-(-side * long_side // (longest * unit)) * unit for side, unit in zip(picture, step, strict=True))
     return width, height

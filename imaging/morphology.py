@@ -1,4 +1,4 @@
-"""Masks: shrinking and growing them, and making one from polygons."""
+"""Erodes and dilates masks, and makes a mask from polygons."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +11,7 @@ Mask = NDArray[np.bool_]
 
 
 def erode(mask: Mask) -> Mask:
-    """Keeps the top left cell of every full 2x2 square. Beyond the edges all counts as set."""
+    """Keeps the top left cell of every full 2x2 square. Cells beyond the edges count as set."""
     eroded = mask.copy()
     eroded[:-1] &= mask[1:]
     eroded[:, :-1] &= eroded[:, 1:].copy()
@@ -27,7 +27,7 @@ def dilate(mask: Mask) -> Mask:
 
 
 def polygon_mask(polygons: Iterable[Sequence[tuple[float, float]]], size: Size) -> Mask:
-    """The cells whose centres lie in any of the polygons, which are in fractions of the picture."""
+    """Marks the cells whose centres lie in any of the polygons, which are in fractions of the picture."""
     xs, ys = ((np.arange(side) + 0.5) / side for side in size)
     mask = np.zeros(size[::-1], np.bool_)
     for points in polygons:

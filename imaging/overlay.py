@@ -11,7 +11,7 @@ from sightd.core.rules import CameraRules, Point
 from sightd.imaging.drawing import Pen, distinct_colour
 
 _TRAIL_SECONDS = 3.0
-_NEWS_SECONDS, _NEWS_LINES = 2.0, 4
+_EVENT_SECONDS, _EVENT_LINES = 2.0, 4
 _ZONE, _LINE, _PLAIN, _REJECTED = (80, 200, 255), (255, 215, 0), (235, 235, 235), (255, 110, 110)
 _EMPTY_OPACITY, _OCCUPIED_OPACITY, _FAINT_OPACITY = 25, 70, 150
 
@@ -20,32 +20,36 @@ class Overlay:
     def __init__(self, rules: CameraRules) -> None:
         self._rules = rules
         self._trails: deque[tuple[float, int, Point]] = deque()
-        self._news: deque[Message] = deque(maxlen=_NEWS_LINES)
+        self._recent_events: deque[Message] = deque(maxlen=_EVENT_LINES)
         self._occupants: dict[str, str] = {}
         self._crossings: Counter[tuple[str, str]] = Counter()
 
     def draw(self, rgb: Bytes, detections: Message, events: Sequence[Message]) -> Image.Image:
-        """What `--explain` adds to the message is drawn too."""
-        self._note(detections, events)
+        """Draws one frame, including what `--explain` adds to the message."""
+        self._update(detections, events)
         pen = Pen(rgb)
-        self._draw_places(pen)
+        self._draw_zones_and_lines(pen)
         self._draw_explanation(pen, detections)
         for found in reversed(detections["detections"]):
-            self._draw_sighting(pen, found)
+            self._draw_detection(pen, found)
         headline = f"{detections['time']:.1f} s, frame {detections['frame']}"
-        news = [describe_event(event) for event in self._news if detections["time"] - event["time"] < _NEWS_SECONDS]
-        for row, text in enumerate([headline + (", skipped" if detections.get("skipped") else ""), *news], 1):
+        recent = [
+            describe_event(event)
+            for event in self._recent_events
+            if detections["time"] - event["time"] < _EVENT_SECONDS
+        ]
+        for row, text in enumerate([headline + (", skipped" if detections.get("skipped") else ""), *recent], 1):
             pen.tag((0, row * pen.tag_height), text, _PLAIN)
         return pen.image
 
-    def _note(self, detections: Message, events: Sequence[Message]) -> None:
+    def _update(self, detections: Message, events: Sequence[Message]) -> None:
         now = detections["time"]
         while self._trails and now - self._trails[0][0] > _TRAIL_SECONDS:
             self._trails.popleft()
         for found in detections["detections"]:
             left, _, right, bottom = found["box"]
             self._trails.append((now, found.get("track", 0), ((left + right) / 2, bottom)))
-        self._news += events
+        self._recent_events += events
         for event in events:
             if event["kind"] == "line":
                 self._crossings[event["line"], event["direction"]] += 1
@@ -54,7 +58,7 @@ class Overlay:
             elif event["kind"] == "zone":
                 self._occupants[event["id"]] = event["zone"]
 
-    def _draw_places(self, pen: Pen) -> None:
+    def _draw_zones_and_lines(self, pen: Pen) -> None:
         def in_pixels(points: Sequence[Point]) -> list[Point]:
             return [(x * (pen.image.width - 1), y * (pen.image.height - 1)) for x, y in points]
 
@@ -73,7 +77,7 @@ class Overlay:
             pen.draw.line(ends, fill=_LINE, width=pen.width)
             counts = ", ".join(f"{self._crossings[name, word]} {word}" for word in words)
             tags.append((max(ends, key=lambda corner: corner[1]), f"{name}: {counts}", _LINE))
-        # Each has a row of its own, as many shapes end at the bottom edge.
+        # Each label gets its own row, since many shapes end at the bottom edge.
         free = float(pen.image.height)
         for (x, y), text, colour in sorted(tags, key=lambda entry: -entry[0][1]):
             pen.tag((x, foot := min(y, free)), text, colour)
@@ -90,7 +94,7 @@ class Overlay:
                 pen.draw.rectangle(rejected["box"], outline=_REJECTED)
                 pen.tag(rejected["box"][:2], f"{rejected['label']}: {rejected['rule']}", _REJECTED)
 
-    def _draw_sighting(self, pen: Pen, found: Message) -> None:
+    def _draw_detection(self, pen: Pen, found: Message) -> None:
         track, text = found.get("track"), f"{found['label']} {found['score']:.2f}"
         colour = _PLAIN if track is None or found.get("tentative") else distinct_colour(track)
         if track is not None:

@@ -19,19 +19,19 @@ if TYPE_CHECKING:
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
-# Listed so that they are refused by name. Passed over, they would go unnoticed; as video, only one tile is read.
-_UNREAD_SUFFIXES = (".heic", ".heif", ".avif")
+# These are listed to be refused by name. Skipped, they would go unnoticed; as video, only one tile is read.
+_UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif")
 _ORIENTATION_TAG = 0x0112
 # EXIF's orientations: whether to mirror, and then how many quarter turns anticlockwise.
 _ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in (*PICTURE_SUFFIXES, *_UNREAD_SUFFIXES)
+    return path.suffix.lower() in (*PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES)
 
 
 def list_pictures(folder: Path) -> list[Path]:
-    """A folder's pictures in natural order (2 before 10), without hidden files such as macOS's `._name`."""
+    """Lists a folder's pictures in natural order (2 before 10), without hidden files such as macOS's `._name`."""
     try:
         found = [path for path in folder.iterdir() if is_picture(path) and not path.name.startswith(".")]
     except OSError as cause:
@@ -42,7 +42,7 @@ def list_pictures(folder: Path) -> list[Path]:
 
 
 def read_picture(path: Path) -> Bytes:
-    """Upright 8-bit RGB. What is transparent is white."""
+    """Reads a picture as upright 8-bit RGB, on white where it is transparent."""
     from PIL import Image, UnidentifiedImageError
 
     with open_file(path, SourceError) as file, warnings.catch_warnings(action="ignore"):
@@ -51,7 +51,7 @@ def read_picture(path: Path) -> Bytes:
             check_picture_size(*image.size)
             if image.format == "TIFF" and image.mode in ("F", "I"):
                 raise SourceError("its 32-bit or signed values have no fixed range; save it with 8 or 16 bits")
-            # First, because Pillow sets a TIFF upright as it loads, and then drops the tag.
+            # Load first, because Pillow sets a TIFF upright as it loads, and then drops the tag.
             image.load()
             mirrored, turns = _orientation(image)
             if image.mode.startswith("I"):
@@ -72,7 +72,7 @@ def read_picture(path: Path) -> Bytes:
 
 
 def _orientation(image: "PillowImage") -> tuple[bool, int]:
-    """Only this tag is read: cameras and editors write faulty EXIF beside pixels that are sound."""
+    """Reads only the orientation tag, since cameras and editors write faulty EXIF beside sound pixels."""
     try:
         return _ORIENTATIONS.get(image.getexif().get(_ORIENTATION_TAG, 1), (False, 0))
     except (OSError, ValueError, SyntaxError, TypeError, struct.error):

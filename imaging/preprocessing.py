@@ -1,4 +1,4 @@
-"""How a model wants its pictures."""
+"""The preprocessing that a model's input needs."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ Colour = Literal["rgb", "bgr", "grey"]
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The input is (pixel - mean) * scale. Each has one value, or one for each channel."""
+    """The input is (pixel - mean) * scale. `mean` and `scale` each have one value, or one for each channel."""
 
     colour: Colour = "rgb"
     mean: tuple[float, ...] = (0.0,)

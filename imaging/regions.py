@@ -9,7 +9,7 @@ Indices = NDArray[np.intp]
 
 
 def connected_regions(mask: Mask) -> tuple[Indices, Indices]:
-    """Each region's left, top, right and bottom, and its number of cells. Cells that share a corner are connected."""
+    """Returns each region's left, top, right and bottom, and its cell count. Diagonal neighbours are connected."""
     pitch = mask.shape[1] + 2
     padded = np.zeros((mask.shape[0], pitch), np.bool_)
     padded[:, 1:-1] = mask
@@ -33,7 +33,7 @@ def connected_regions(mask: Mask) -> tuple[Indices, Indices]:
 
 
 def _join_runs(starts: Indices, ends: Indices, pitch: int) -> Indices:
-    """For each run of cells in a row, the first run of its region."""
+    """Returns, for each run of cells in a row, the first run of its region."""
     first_above = np.searchsorted(ends, starts - pitch)
     counts = np.searchsorted(starts, ends - pitch, "right") - first_above
     roots = np.arange(len(starts))

@@ -8,20 +8,20 @@ import numpy as np
 from sightd.core.records import SPARE_BYTES, Bytes, Frame, FrameFormat
 from sightd.imaging.frames import FULL_RANGE_TAG, LIMITED_RANGE_TAG, MATRIX_TAGS, is_yuv, plane_views
 
-# What PyAV can wrap plane by plane, given even sides.
+# PyAV can wrap these formats plane by plane, if the sides are even.
 _WRAPPED = ("yuv420p", "yuv422p", "yuv444p", "nv12")
 # libswscale takes grey for full range, whatever its tag says.
 _FULL_LEVELS = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
 
 
-class Stage:
-    """Keeps one frame with FFmpeg's own padding, for the planes that must be copied."""
+class FrameStager:
+    """Wraps frames for FFmpeg. It keeps one frame with FFmpeg's own padding, for the planes that must be copied."""
 
     def __init__(self) -> None:
         self._padded: tuple[FrameFormat, av.VideoFrame] | None = None
 
-    def present(self, frame: Frame) -> av.VideoFrame:
-        """Valid until the next call, and while `frame` is. Do not keep it: a driver's buffer could not be unmapped."""
+    def to_av_frame(self, frame: Frame) -> av.VideoFrame:
+        """The result is valid until the next call, and while `frame` is. Keeping it would pin a driver's buffer."""
         layout = frame.format
         if self._padded is None or self._padded[0] != layout:
             self._padded = layout, av.VideoFrame(layout.width, layout.height, layout.pixels)
@@ -42,7 +42,7 @@ class Stage:
 
 
 def _is_safe_in_place(plane: Bytes) -> bool:
-    """Every row but the last is followed by the next, so only the plane's end is in question."""
+    """Every row but the last is followed by the next, so only a read past the plane's end can be unsafe."""
     (rows, used), (pitch, step) = plane.shape, plane.strides
     # NumPy exports nothing that is read-only through the DLPack version that PyAV asks for.
     if step != 1 or pitch < used or not plane.flags.writeable:

@@ -1,4 +1,7 @@
-"""A frame in a few thousand cells. Only a grid of pixels is read, so a large frame costs no more than a small one."""
+"""Reduces a frame to a few thousand cells.
+
+It samples a grid of pixels, so the frame's size does not affect the cost.
+"""
 
 import math
 from dataclasses import replace
@@ -17,7 +20,7 @@ THUMBNAIL_GAIN = 4
 
 
 def thumbnail(frame: Frame) -> Shorts:
-    """Upright planes of grey and, if there is colour, two signed colour differences, all times `THUMBNAIL_GAIN`."""
+    """Returns upright planes of grey and, if there is colour, two signed colour differences, times `THUMBNAIL_GAIN`."""
     layout = frame.format
     # Read as stored, since walking down the columns of a large frame misses the cache at every pixel.
     channels = channels_of(Frame(replace(layout, quarter_turns=0, mirrored=False), frame.planes))
@@ -26,7 +29,7 @@ def thumbnail(frame: Frame) -> Shorts:
     columns, rows = layout.width // width, layout.height // height
 
     def sample(channel: Bytes, quarters: int) -> Shorts:
-        """One pixel of every cell, so many quarters along its middle row."""
+        """Takes one pixel of every cell, `quarters` quarters of the way along its middle row."""
         across = width if channel.shape[1] == layout.width else (width + 1) // 2
         down = height if channel.shape[0] == layout.height else (height + 1) // 2
         return channel[down // 2 :: down, across * quarters // 4 :: across][:rows, :columns].astype(np.int16)
@@ -35,7 +38,7 @@ def thumbnail(frame: Frame) -> Shorts:
     is_rgb = len(channels) == 3 and not is_yuv(layout.pixels)
     # Green carries most of the brightness, and the differences carry the rest.
     grey = channels[1 if is_rgb else 0]
-    # All from one row, because fetching rows from memory is most of the cost.
+    # The samples all come from one row, because fetching rows from memory is most of the cost.
     middle = sample(grey, 2)
     planes[0] = sample(grey, 0) + sample(grey, 1) + middle + sample(grey, 3)
     for plane, channel in zip(planes[1:], channels[::-2] if is_rgb else channels[1:], strict=True):

@@ -22,7 +22,7 @@ from sightd.imaging.frames import check_picture_size, frame_from_av
 
 log = logging.getLogger(__name__)
 
-_USUAL_RATE = 25
+_DEFAULT_RATE = 25
 # A longer gap between two frames is taken for a break in the file's clock. Formats such as MPEG-TS have them often.
 _MAX_GAP, _MAX_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
 # FFmpeg would show any text file as a video of its letters.
@@ -35,13 +35,13 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__versio
 class TimedFrame:
     decoded: av.VideoFrame
     offset: float
-    """Seconds since the video's first frame."""
+    """The seconds since the video's first frame."""
     interval: float
-    """The usual seconds between its frames."""
+    """The usual number of seconds between the video's frames."""
 
     @functools.cached_property
     def frame(self) -> Frame:
-        """Made on demand, since a format such as 10-bit YUV has to be converted."""
+        """The frame is made on demand, since a format such as 10-bit YUV has to be converted."""
         try:
             return frame_from_av(self.decoded)
         except av.FFmpegError as cause:
@@ -55,21 +55,21 @@ def open_container(
 
 
 @contextlib.contextmanager
-def ffmpeg_remarks() -> Iterator[list[str]]:
-    """Holds FFmpeg's warnings once the block has ended. They may quote a password, so they reach no log."""
-    remarks: list[str] = []
+def ffmpeg_warnings() -> Iterator[list[str]]:
+    """Yields a list that holds FFmpeg's warnings once the block ends. They may quote a password, so none is logged."""
+    ffmpeg_log: list[str] = []
     av.logging.set_skip_repeated(False)
     with av.logging.Capture() as captured:
         av.logging.set_level(av.logging.WARNING)
         try:
-            yield remarks
+            yield ffmpeg_log
         finally:
             av.logging.set_level(None)
-            remarks += [text for _, _, text in captured]
+            ffmpeg_log += [text for _, _, text in captured]
 
 
 def main_stream(container: InputContainer, name: str) -> av.VideoStream:
-    """The video itself, and not a cover picture that stands before it."""
+    """Returns the video stream, and not a cover picture that comes before it."""
     stream = container.streams.best("video") or next(iter(container.streams.video), None)
     if not isinstance(stream, av.VideoStream) or container.format.name in _TEXT_FORMATS:
         raise SourceError(f"{name} holds no video")
@@ -77,7 +77,7 @@ def main_stream(container: InputContainer, name: str) -> av.VideoStream:
 
 
 def decodable_stream(container: InputContainer, name: str) -> av.VideoStream:
-    """The main stream, with its decoder held to the limit on a picture's size."""
+    """Returns the main stream, with its decoder limited to the largest allowed picture."""
     stream = main_stream(container, name)
     if stream.codec_context is None:
         raise SourceError(f"{name} uses a video codec that FFmpeg cannot decode")
@@ -95,20 +95,20 @@ def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
             _warn_once(f"{name}: skipping data that does not decode ({cause.strerror})")
 
 
-def read_video(path: Path, longest_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
+def read_video(path: Path, max_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
     open_file(path, SourceError).close()
     count, offset, previous = 0, 0.0, None
     try:
         # The prefix keeps a colon in the name from being read as a protocol.
         with open_container(f"file:{path}") as container:
             stream = main_stream(container, str(path))
-            interval = 1 / float(stream.guessed_rate or _USUAL_RATE)
+            interval = 1 / float(stream.guessed_rate or _DEFAULT_RATE)
             stated = _stated_end(container, stream)
             if container.format.flags & cast(int, Flags.ts_discont.value):
-                longest_gap = min(longest_gap, _MAX_GAP_IF_DISCONTINUOUS)
+                max_gap = min(max_gap, _MAX_GAP_IF_DISCONTINUOUS)
             for decoded in decode(container, str(path)):
                 gap = decoded.time - previous if decoded.time is not None and previous is not None else 0
-                offset += (gap if 0 < gap <= longest_gap else interval) if count else 0
+                offset += (gap if 0 < gap <= max_gap else interval) if count else 0
                 count, previous = count + 1, decoded.time
                 yield TimedFrame(decoded, offset, interval)
     except av.FFmpegError as cause:
@@ -116,13 +116,13 @@ def read_video(path: Path, longest_gap: float = _MAX_GAP) -> Iterator[TimedFrame
         raise SourceError(f"{path} {problem} ({cause.strerror})") from None
     if not count:
         raise SourceError(f"{path} holds no frame that decodes; it is damaged or cut short")
-    # A warning only, since a last frame that is shown for long looks the same.
+    # This is only a warning, since a last frame that is shown for long looks the same.
     if stated and previous is not None and previous + 3 * interval < 0.95 * stated:
         _warn_once(f"{path} seems cut short: its frames end at {previous + interval:.1f} s of {stated:.1f} s")
 
 
 def _stated_end(container: InputContainer, stream: av.VideoStream) -> float | None:
-    """When the header says that the video ends. The container's own length would count the sound too."""
+    """Returns when the header says that the video ends. The container's own length would count the sound too."""
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
         return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
     # FFmpeg shortens a cut AVI's duration to fit, but leaves its count of ticks.

@@ -50,12 +50,12 @@ class Detector:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """Indexed by class id."""
+        """The class names, indexed by class id."""
         return self._detector.card.labels
 
     @property
     def backend(self) -> str:
-        """What ran the last picture, such as `neon`, `opencl` or `numpy`."""
+        """The backend that ran the last picture, such as `neon`, `opencl` or `numpy`."""
         return self._detector.backend
 
     def detect(self, rgb: ArrayLike) -> list[Detection]:
@@ -65,7 +65,7 @@ class Detector:
             raise SightdError(
                 f"the picture must be uint8 RGB of shape (height, width, 3), not {array.dtype} of shape {array.shape}"
             )
-        findings = self._detector.detect(frame_from_rgb(array), self._threshold)
-        if findings.invalid_boxes:
-            log.warning("dropped %d boxes that were not finite or had no area", findings.invalid_boxes)
-        return findings.detections
+        result = self._detector.detect(frame_from_rgb(array), self._threshold)
+        if result.invalid_boxes:
+            log.warning("dropped %d boxes that were not finite or had no area", result.invalid_boxes)
+        return result.detections

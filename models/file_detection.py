@@ -32,39 +32,39 @@ class FileDetection:
 
     def _picture(self, path: Path) -> Iterator[Message]:
         rgb = read_picture(path)
-        findings, message = self._detect(frame_from_rgb(rgb), path, 0)
+        result, message = self._detect(frame_from_rgb(rgb), path, 0)
         if self._draw_folder:
-            save_picture(draw_detections(rgb, findings.detections), self._free_name(self._draw_folder / path.name))
+            save_picture(draw_detections(rgb, result.detections), self._free_name(self._draw_folder / path.name))
         yield message
 
     def _video(self, path: Path) -> Iterator[Message]:
         scaler, append = Scaler(), None
         with contextlib.ExitStack() as stack:
             for index, timed in enumerate(read_video(path)):
-                findings, message = self._detect(timed.frame, path, index)
+                result, message = self._detect(timed.frame, path, index)
                 if self._draw_folder:
                     target = self._draw_folder / f"{path.stem}.mp4"
                     append = append or stack.enter_context(video_writer(self._free_name(target)))
                     rgb = scaler.scale(timed.frame, timed.frame.format.upright_size)
-                    append(draw_detections(rgb, findings.detections), timed.offset)
+                    append(draw_detections(rgb, result.detections), timed.offset)
                 yield message
 
     def _detect(self, frame: Frame, path: Path, index: int) -> tuple[DetectionResult, Message]:
         wall, started = time.time(), time.monotonic()
-        findings = self._detector.detect(frame, self._threshold)
-        return findings, detections_message(
+        result = self._detector.detect(frame, self._threshold)
+        return result, detections_message(
             camera=str(path),
             seq=next(self._seq),
             frame=index,
             time=wall,
             age=time.monotonic() - started,
             size=frame.format.upright_size,
-            findings=findings,
+            findings=result,
         )
 
-    def _free_name(self, wish: Path) -> Path:
-        """Never an input, nor another result of this run."""
-        names = (wish if number == 1 else wish.with_stem(f"{wish.stem}-{number}") for number in count(1))
+    def _free_name(self, wanted: Path) -> Path:
+        """Returns a name that is neither an input nor another result of this run."""
+        names = (wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}") for number in count(1))
         name = next(name for name in names if os.path.realpath(name) not in self._taken)
         self._taken.add(os.path.realpath(name))
         return name

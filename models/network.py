@@ -19,7 +19,7 @@ from sightd.graph.shapes import with_size
 
 
 class Network:
-    """Made by `load_network`."""
+    """A compiled network, which `load_network` makes."""
 
     def __init__(self, graph: SizedGraph, backend: str, options: CompileOptions) -> None:
         self._size = graph.size
@@ -33,12 +33,12 @@ class Network:
 
     @property
     def backend(self) -> str:
-        """What runs the graph now, such as `neon`, `opencl` or `numpy`."""
+        """The backend that runs the graph at present, such as `neon`, `opencl` or `numpy`."""
         return self._program.backend
 
     @property
     def precision(self) -> str:
-        """`fp32`, or `fp16` for as long as the network runs in that."""
+        """The precision that the network runs in at present, `fp16` or `fp32`."""
         return self._program.precision if isinstance(self._program, Profiled) else "fp32"
 
     def run(self, image: ArrayLike) -> dict[str, Floats]:

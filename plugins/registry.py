@@ -9,7 +9,7 @@ from sightd.core.registry import Registry
 from sightd.plugins.protocols import Head, Output, Pace, Source, Stage
 
 
-def _flaws(plugin: Any, protocol: type) -> Iterator[str]:
+def _protocol_problems(plugin: Any, protocol: type) -> Iterator[str]:
     if not dataclasses.is_dataclass(getattr(plugin, "Options", None)):
         yield '"Options" must be a dataclass'
     if protocol is Source and getattr(plugin, "pace", None) not in get_args(Pace):
@@ -21,12 +21,14 @@ def _flaws(plugin: Any, protocol: type) -> Iterator[str]:
                 yield f'it needs {"an async" if is_async else "a plain"} method "{name}"'
 
 
-SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source", lambda plugin: _flaws(plugin, Source))
-HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", lambda plugin: _flaws(plugin, Head))
-STAGES: Registry[type[Stage]] = Registry("sightd.stages", "stage", lambda plugin: _flaws(plugin, Stage))
+SOURCES: Registry[type[Source]] = Registry(
+    "sightd.sources", "source", lambda plugin: _protocol_problems(plugin, Source)
+)
+HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", lambda plugin: _protocol_problems(plugin, Head))
+STAGES: Registry[type[Stage]] = Registry("sightd.stages", "stage", lambda plugin: _protocol_problems(plugin, Stage))
 OUTPUTS: Registry[type[Output]] = Registry(
     "sightd.outputs",
     "output",
-    lambda plugin: _flaws(plugin, Output),
+    lambda plugin: _protocol_problems(plugin, Output),
     extras={"deepstack": "web", "frigate": "frigate", "mqtt": "mqtt", "web": "web"},
 )

@@ -7,7 +7,7 @@ from PIL import Image
 
 import sightd
 from sightd.cli.arguments import size_or_fit
-from sightd.models.evaluation.annotations import TrueBox
+from sightd.models.evaluation.annotations import GroundTruthBox
 from sightd.models.evaluation.box_scoring import ClassScore, score_boxes
 from sightd.models.evaluation.method import MIN_SCORE
 from training.data import Dataset, add_data_arguments, dataset_from
@@ -33,7 +33,7 @@ def evaluate(detector: sightd.Detector, dataset: Dataset, *, grey: bool = False)
         )
     for example in dataset.examples:
         owned = ((dataset.label_of_category[box.category], box) for box in example.boxes)
-        truths.append([TrueBox(labels[label], box.corners, box.is_crowd) for label, box in owned if label >= 0])
+        truths.append([GroundTruthBox(labels[label], box.corners, box.is_crowd) for label, box in owned if label >= 0])
         rgb = example.read()
         results.append(detector.detect(Image.fromarray(rgb).convert("L").convert("RGB") if grey else rgb))
     scores = score_boxes(truths, results, {label: label for label in labels})

@@ -17,7 +17,7 @@ from sightd.graph.model import SizedGraph
 from sightd.graph.ncnn.writer import write_bin
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import with_size
-from sightd.models.autodetect.defaults import USUAL_SIZE
+from sightd.models.autodetect.defaults import DEFAULT_SIZE
 from sightd.models.catalogue.entries import CATALOGUE
 
 TOLERANCE = 1e-4
@@ -62,7 +62,7 @@ def prepare(path: Path, folder: Path, threads: int, precision: Precision) -> Mod
     param, weights = path, weights_beside(path)
     seeded = not weights.exists()
     graph = with_seeded_weights(load_graph(path, None)) if seeded else load_graph(path, weights)
-    size = CATALOGUE[path.stem].card.size if path.stem in CATALOGUE else graph.declared_size or USUAL_SIZE
+    size = CATALOGUE[path.stem].card.size if path.stem in CATALOGUE else graph.declared_size or DEFAULT_SIZE
     if seeded or path.suffix != ".param":
         param, weights = folder / "model.param", folder / "weights.bin"
         param.write_text(as_param(graph, path))

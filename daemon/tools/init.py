@@ -65,7 +65,7 @@ def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
     labels = resolve_card(model).labels
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
     supply = (
-        "Built in" if model == STARTER else "Its files are here" if chosen.is_here else "The first run downloads it"
+        "Built in" if model == STARTER else "Its files are here" if chosen.is_local else "The first run downloads it"
     )
     lines = [
         '# After a change, try this file with "sightd check".',

@@ -13,8 +13,8 @@ from sightd.core.records import Size
 from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.defaults import CONVENTIONS, USUAL_SIZE, HeadDefaults
-from sightd.models.autodetect.features import GraphFeatures, traits_of
+from sightd.models.autodetect.defaults import DEFAULT_SIZE, HEAD_DEFAULTS, HeadDefaults
+from sightd.models.autodetect.features import GraphFeatures, features_of
 from sightd.models.autodetect.head import recognise_head
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.labels import read_labels
@@ -30,11 +30,11 @@ _BACKGROUND_NAMES = ("background", "???")
 
 @dataclass(frozen=True, kw_only=True)
 class CardFields:
-    """What a card says. The mappings hold only the keys that it has."""
+    """The settings that a card states. The mappings hold only the keys that it has."""
 
     size: Size | None = None
     preprocessing: Mapping[str, Any] | None = None
-    """None for a bare graph."""
+    """None for a graph without a card."""
     labels: tuple[str, ...] | None = None
     head: str | None = None
     head_options: Mapping[str, object] = field(default_factory=dict)
@@ -42,34 +42,34 @@ class CardFields:
 
 
 def find_head(files: ModelFiles, graph: Graph, size: Size | None, *, has_anchors: bool) -> str:
-    return _recognise(files, _traits(graph, size), has_anchors)
+    return _recognise(files, _features(graph, size), has_anchors)
 
 
 def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields) -> ModelCard:
     assumed: list[str] = []
-    traits = _traits(graph, stated.size)
-    head = stated.head or _recognise(files, traits, "anchors" in stated.head_options)
-    # Of a plugin's head nothing is known, so it gets darknet's pictures.
+    features = _features(graph, stated.size)
+    head = stated.head or _recognise(files, features, "anchors" in stated.head_options)
+    # Nothing is known of a plugin's head, so it gets darknet's preprocessing.
     darknet = HeadDefaults(head, Preprocessing(resize="letterbox" if graph.letterbox else "stretch"))
-    usual = CONVENTIONS[head](traits) if head in CONVENTIONS else darknet
+    defaults = HEAD_DEFAULTS[head](features) if head in HEAD_DEFAULTS else darknet
     if not (stated.size or graph.declared_size):
         with contextlib.suppress(ModelError):
-            traits = traits if usual.size == USUAL_SIZE else _traits(graph, usual.size)
-        assumed.append("an input of {}x{}".format(*traits.graph.size))
-    preprocessing = _preprocessing(graph, stated.preprocessing, usual, darknet.preprocessing, assumed)
+            features = features if defaults.size == DEFAULT_SIZE else _features(graph, defaults.size)
+        assumed.append("an input of {}x{}".format(*features.graph.size))
+    preprocessing = _preprocessing(graph, stated.preprocessing, defaults, darknet.preprocessing, assumed)
 
-    values = {**usual.options, **stated.head_options}
-    if usual.anchors and not values.get("anchors") and all(len(blob.shape) > 2 for blob in traits.blobs):
-        whose, values["anchors"] = _usual_anchors(files, traits, usual)
-        assumed.append(f"a {usual.title} head with the anchors of {whose}")
+    values = {**defaults.options, **stated.head_options}
+    if defaults.anchors and not values.get("anchors") and all(len(blob.shape) > 2 for blob in features.blobs):
+        model_name, values["anchors"] = _default_anchors(files, features, defaults)
+        assumed.append(f"a {defaults.title} head with the anchors of {model_name}")
     elif not stated.head and head not in ("yolov3", "ssd"):
-        assumed.append(f"a {usual.title} head")
-    if "anchors" in usual.options and "anchors" not in stated.head_options:
+        assumed.append(f"a {defaults.title} head")
+    if "anchors" in defaults.options and "anchors" not in stated.head_options:
         warn_of_untrained_anchors(graph, files.weights)
 
     head_type = HEADS.load(head)
     options, labels, culprit = head_type.Options(**values), stated.labels, files.graph
-    if labels is None and head not in CONVENTIONS:
+    if labels is None and head not in HEAD_DEFAULTS:
         raise ModelError(f'the head "{head}" needs "labels"')
     if labels is None and (beside := _labels_beside(files, head)):
         labels, culprit = read_labels(beside), beside
@@ -78,15 +78,15 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         labels = labels[1:]
     classes = 1 if labels is None else len(labels)
     try:
-        head_type(options, traits.blobs, traits.graph.size, classes)
+        head_type(options, features.blobs, features.graph.size, classes)
     except ModelError as error:
         if labels is not None or not isinstance(error, LabelCountError):
             guessed = not stated.head and error.setting != "labels"
-            advice = f'; if it is no {usual.title}, it needs a card that states its "head"' if guessed else ""
+            advice = f'; if it is no {defaults.title}, it needs a card that states its "head"' if guessed else ""
             place = culprit if error.setting == "labels" else files.graph
             raise ModelError(f"{place}: {error}{advice}", error.setting) from None
         classes = error.classes
-    labels = labels or _usual_labels(files, classes, usual, assumed)
+    labels = labels or _default_labels(files, classes, defaults, assumed)
 
     if assumed:
         log.warning("%s: assuming %s; a model card can say otherwise", files.graph.name, "; ".join(assumed))
@@ -94,47 +94,47 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
     return ModelCard(
         name=name,
         files=files,
-        size=traits.graph.size,
+        size=features.graph.size,
         preprocessing=preprocessing,
         labels=labels,
         outputs=graph.outputs,
         head=head,
         head_options=options,
         nms_iou=stated.nms_iou or (decoding.nms_iou if decoding else ModelCard.nms_iou),
-        fixed_size=traits.decodes_boxes,
+        fixed_size=features.decodes_boxes,
         assumed=tuple(assumed),
     )
 
 
-def _traits(graph: Graph, size: Size | None) -> GraphFeatures:
+def _features(graph: Graph, size: Size | None) -> GraphFeatures:
     try:
-        return traits_of(with_size(graph, size or graph.declared_size or USUAL_SIZE))
+        return features_of(with_size(graph, size or graph.declared_size or DEFAULT_SIZE))
     except ModelError as error:
         if size or graph.declared_size or error.setting != "size":
             raise
         raise ModelError(f'{error}; the graph states no size, so it needs a card that states "size"', "size") from None
 
 
-def _recognise(files: ModelFiles, traits: GraphFeatures, has_anchors: bool) -> str:
+def _recognise(files: ModelFiles, features: GraphFeatures, has_anchors: bool) -> str:
     try:
-        return recognise_head(traits, has_anchors=has_anchors)
+        return recognise_head(features, has_anchors=has_anchors)
     except ModelError as error:
         raise ModelError(f"{files.graph}: {error}", error.setting) from None
 
 
 def _preprocessing(
-    graph: Graph, stated: Mapping[str, Any] | None, usual: HeadDefaults, plain: Preprocessing, assumed: list[str]
+    graph: Graph, stated: Mapping[str, Any] | None, defaults: HeadDefaults, plain: Preprocessing, assumed: list[str]
 ) -> Preprocessing:
-    """A card may leave `plain` unsaid without a warning."""
-    result = usual.preprocessing
+    """Completes the preprocessing. A card may omit keys without a warning if the head's default is `plain`."""
+    result = defaults.preprocessing
     colour = (stated or {}).get("colour", "grey" if graph.channels == 1 else result.colour)
     if colour == "grey":
         result = replace(plain, colour=colour, resize=result.resize, pad=result.pad)
     elif colour != result.colour:
         result = replace(result, mean=result.mean[::-1], scale=result.scale[::-1])
     result = replace(result, **(stated or {}))
-    unsaid = [key for key in ("colour", "mean", "scale", "resize") if key not in (stated or {})]
-    if stated is None or (usual.preprocessing != plain and unsaid):
+    omitted = [key for key in ("colour", "mean", "scale", "resize") if key not in (stated or {})]
+    if stated is None or (defaults.preprocessing != plain and omitted):
         less = f" less {_numbers(result.mean)}," if any(result.mean) else ""
         scale = "1/255" if result.scale == Preprocessing.scale else _numbers(result.scale)
         assumed.append(f"{result.colour.upper()}{less} scaled by {scale}, resized by {result.resize}")
@@ -145,12 +145,12 @@ def _numbers(values: tuple[float, ...]) -> str:
     return f"{values[0]:g}" if len(values) == 1 else f"[{', '.join(f'{value:g}' for value in values)}]"
 
 
-def _usual_anchors(files: ModelFiles, traits: GraphFeatures, usual: HeadDefaults) -> tuple[str, object]:
-    choices, count = usual.anchors or {}, len(traits.blobs)
+def _default_anchors(files: ModelFiles, features: GraphFeatures, defaults: HeadDefaults) -> tuple[str, object]:
+    choices, count = defaults.anchors or {}, len(features.blobs)
     if count not in choices:
-        expected = " and ".join(f"{whose} has {outputs}" for outputs, (whose, _) in choices.items())
+        expected = " and ".join(f"{model_name} has {outputs}" for outputs, (model_name, _) in choices.items())
         raise ModelError(
-            f"{files.graph} has {count} output(s), {listed(traits.blobs)}, where {expected} grids of "
+            f"{files.graph} has {count} output(s), {listed(features.blobs)}, where {expected} grids of "
             '(anchors x (5 + classes), height, width); it needs a card that states "anchors", '
             f'or "head" (one of {", ".join(HEADS.names())})'
         )
@@ -163,8 +163,8 @@ def _labels_beside(files: ModelFiles, head: str) -> Path | None:
     return next(filter(os.path.exists, names), None)
 
 
-def _usual_labels(files: ModelFiles, classes: int, usual: HeadDefaults, assumed: list[str]) -> tuple[str, ...]:
-    data_set, labels = usual.labels
+def _default_labels(files: ModelFiles, classes: int, defaults: HeadDefaults, assumed: list[str]) -> tuple[str, ...]:
+    data_set, labels = defaults.labels
     if classes == len(labels):
         assumed.append(f"{data_set}'s {classes} labels")
         return labels

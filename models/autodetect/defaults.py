@@ -1,4 +1,4 @@
-"""What each kind of model usually wants, where no file says: its pictures, its size and its head's options."""
+"""The default preprocessing, input size and head options of each kind of model, for when no file states them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from sightd.plugins.heads.checks import listed
 from sightd.plugins.heads.tables import coarsest_first, grid_shape
 from sightd.plugins.heads.yolov5 import is_decoded
 
-USUAL_SIZE = (416, 416)
+DEFAULT_SIZE = (416, 416)
 
 ULTRALYTICS_INPUT = Preprocessing(resize="letterbox", pad=114)
 YOLOX_INPUT = Preprocessing("bgr", scale=(1,), resize="letterbox-topleft", pad=114)
@@ -32,31 +32,31 @@ class HeadDefaults:
     title: str
     preprocessing: Preprocessing = Preprocessing()  # noqa: RUF009
     options: Mapping[str, object] = field(default_factory=dict)
-    """Those of the head's options that the graph shows."""
-    size: Size = USUAL_SIZE
+    """The head's options that can be read from the graph."""
+    size: Size = DEFAULT_SIZE
     anchors: Mapping[int, tuple[str, Anchors]] | None = None
-    """Whose anchors are usual for each number of outputs, where the head needs some and the graph has none."""
+    """The default anchors and their model's name for each number of outputs, if the graph lacks the anchors."""
     labels: tuple[str, tuple[str, ...]] = ("COCO", COCO_LABELS)
-    """The data set that it is usually trained on."""
+    """The name and the labels of the data set that such a model is usually trained on."""
 
 
-def _yolov3(traits: GraphFeatures) -> HeadDefaults:
-    graph, blobs = traits.graph, coarsest_first(traits.blobs)
+def _yolov3(features: GraphFeatures) -> HeadDefaults:
+    graph, blobs = features.graph, coarsest_first(features.blobs)
     preprocessing = Preprocessing(resize="letterbox" if graph.letterbox else "stretch")
     stated = {scale.tensor: scale for scale in graph.yolo.scales} if graph.yolo else {}
     if not graph.yolo or any(blob.name not in stated or len(blob.shape) != 3 for blob in blobs):
-        usual = {3: ("YOLOv3", YOLOV3_ANCHORS), 2: ("YOLOv3-tiny", YOLOV3_TINY_ANCHORS)}
-        return HeadDefaults("YOLOv3", preprocessing, anchors=usual)
+        defaults = {3: ("YOLOv3", YOLOV3_ANCHORS), 2: ("YOLOv3-tiny", YOLOV3_TINY_ANCHORS)}
+        return HeadDefaults("YOLOv3", preprocessing, anchors=defaults)
 
-    anchors, reaches, new_coords = [], [], graph.yolo.new_coords
+    anchors, scales_x_y, new_coords = [], [], graph.yolo.new_coords
     for blob in blobs:
         scale, stride = stated[blob.name], graph.size[0] / grid_shape(blob)[0]
-        folded = _folded_scale_x_y(scale, stride, squashed=bool(traits.sigmoid_widths))
+        folded = _folded_scale_x_y(scale, stride, squashed=bool(features.sigmoid_widths))
         factor = stride * folded / scale.stride if scale.stride else 1
         anchors.append(tuple(round(side * factor, 4) for pair in scale.anchors for side in pair))
-        reaches.append(scale.scale_x_y * folded)
+        scales_x_y.append(scale.scale_x_y * folded)
         new_coords |= folded == 2
-    scale_x_y = tuple(reaches[:1] if len(set(reaches)) == 1 else reaches)
+    scale_x_y = tuple(scales_x_y[:1] if len(set(scales_x_y)) == 1 else scales_x_y)
     options = {"anchors": tuple(anchors), "scale_x_y": scale_x_y, "new_coords": new_coords}
     return HeadDefaults("YOLOv3", preprocessing, options)
 
@@ -69,56 +69,56 @@ def _folded_scale_x_y(scale: YoloScale, stride: float, *, squashed: bool) -> flo
     return ratio if 1 < ratio < 2 or (ratio == 2 and squashed) else 1
 
 
-def _yolov5(traits: GraphFeatures) -> HeadDefaults:
-    if not is_decoded(traits.blobs):
-        options = {"logits": not traits.sigmoid_widths}
+def _yolov5(features: GraphFeatures) -> HeadDefaults:
+    if not is_decoded(features.blobs):
+        options = {"logits": not features.sigmoid_widths}
         return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: ("YOLOv5", YOLOV3_ANCHORS)})
-    if not traits.decodes_boxes:
+    if not features.decodes_boxes:
         raise ModelError(
-            f"the YOLOv5 head takes one matrix only if the graph has decoded it, and {listed(traits.blobs)} is raw; "
+            f"the YOLOv5 head takes one matrix only if the graph has decoded it, and {listed(features.blobs)} is raw; "
             'state another "head", or as "outputs" the blob of each stride',
             "head",
         )
     return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT)
 
 
-def _yolov8(traits: GraphFeatures) -> HeadDefaults:
-    return HeadDefaults("YOLOv8", ULTRALYTICS_INPUT, {"decoded": traits.decodes_boxes})
+def _yolov8(features: GraphFeatures) -> HeadDefaults:
+    return HeadDefaults("YOLOv8", ULTRALYTICS_INPUT, {"decoded": features.decodes_boxes})
 
 
-def _yolox(traits: GraphFeatures) -> HeadDefaults:
-    options = {"decoded": traits.decodes_boxes, "logits": not traits.sigmoid_widths}
+def _yolox(features: GraphFeatures) -> HeadDefaults:
+    options = {"decoded": features.decodes_boxes, "logits": not features.sigmoid_widths}
     # YOLOX starts by folding each 2x2 pixels into channels. YOLOv6 does not, and wants other pictures.
-    is_yolox = traits.stem_channels == 4 * traits.graph.channels
+    is_yolox = features.stem_channels == 4 * features.graph.channels
     return HeadDefaults("YOLOX", YOLOX_INPUT if is_yolox else ULTRALYTICS_INPUT, options)
 
 
-def _nanodet(traits: GraphFeatures) -> HeadDefaults:
-    options: dict[str, object] = {"logits": not traits.sigmoid_widths}
-    if len(traits.tail_widths) == len(traits.sigmoid_widths) == 1:
-        bins, spare = divmod(max(traits.tail_widths) - max(traits.sigmoid_widths), 4)
+def _nanodet(features: GraphFeatures) -> HeadDefaults:
+    options: dict[str, object] = {"logits": not features.sigmoid_widths}
+    if len(features.tail_widths) == len(features.sigmoid_widths) == 1:
+        bins, spare = divmod(max(features.tail_widths) - max(features.sigmoid_widths), 4)
         if bins > 1 and not spare:
             options["bins"] = bins
     return HeadDefaults("NanoDet", NANODET_INPUT, options)
 
 
-def _fastestdet(traits: GraphFeatures) -> HeadDefaults:
+def _fastestdet(features: GraphFeatures) -> HeadDefaults:
     return HeadDefaults("FastestDet", FASTESTDET_INPUT, size=(352, 352))
 
 
-def _ssd(traits: GraphFeatures) -> HeadDefaults:
-    ssd = traits.graph.ssd
+def _ssd(features: GraphFeatures) -> HeadDefaults:
+    ssd = features.graph.ssd
     options = {"variances": tuple(ssd.variances), "classes_first": ssd.classes is None} if ssd else {}
     return HeadDefaults("SSD", _MOBILENET_SSD_INPUT, options, (300, 300), labels=("Pascal VOC", VOC_LABELS))
 
 
-def _classifier(traits: GraphFeatures) -> HeadDefaults:
-    preprocessing = _CAFFE_INPUT if traits.graph.declared_size == _CAFFE_CROP else _TORCHVISION_INPUT
-    options = {"logits": not (traits.has_softmax or traits.sigmoid_widths)}
+def _classifier(features: GraphFeatures) -> HeadDefaults:
+    preprocessing = _CAFFE_INPUT if features.graph.declared_size == _CAFFE_CROP else _TORCHVISION_INPUT
+    options = {"logits": not (features.has_softmax or features.sigmoid_widths)}
     return HeadDefaults("classifier", preprocessing, options, (224, 224), labels=("", ()))
 
 
-CONVENTIONS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
+HEAD_DEFAULTS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
     "classifier": _classifier,
     "fastestdet": _fastestdet,
     "nanodet": _nanodet,

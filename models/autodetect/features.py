@@ -1,4 +1,4 @@
-"""What a graph's first and last layers give away about the detector that it is."""
+"""The features of a graph's first and last layers that tell what kind of detector it is."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from sightd.plugins.protocols import Blob
 
 @dataclass(frozen=True)
 class GraphFeatures:
-    """The tail is the last convolution on each path to an output, and all that follows it."""
+    """A graph's features. Its tail is the last convolution on each path to an output, and all that follows it."""
 
     graph: SizedGraph
     blobs: list[Blob]
@@ -23,14 +23,14 @@ class GraphFeatures:
     """The first side of each tensor of the tail that comes out of a sigmoid."""
     has_softmax: bool
     decodes_boxes: bool
-    """Whether the tail makes one matrix with the help of a table of constants, which are its cells' places."""
+    """Whether the tail decodes boxes into one matrix, using a constant table of cell positions."""
 
 
 def output_blobs(graph: SizedGraph) -> list[Blob]:
     return [Blob(name, graph.shapes[name], graph.channel_axis(name)) for name in graph.outputs]
 
 
-def traits_of(graph: SizedGraph) -> GraphFeatures:
+def features_of(graph: SizedGraph) -> GraphFeatures:
     convolutions = {node.output: op for node, op in graph.convolutions()}
     tail, wanted = [], set(graph.outputs)
     for node in reversed(graph.nodes):

@@ -1,4 +1,4 @@
-"""Tells from a graph's traits which head decodes it."""
+"""Tells from a graph's features which head decodes it."""
 
 from sightd.core.errors import ModelError
 from sightd.models.autodetect.features import GraphFeatures
@@ -11,15 +11,15 @@ from sightd.plugins.heads.yolov5 import is_list_of_cells
 from sightd.plugins.registry import HEADS
 
 _YOLOV8_BOX_FIELDS = 64
-_USUAL_ANCHORS_A_CELL = 3
+_ANCHORS_PER_CELL = 3
 
 
-def recognise_head(traits: GraphFeatures, *, has_anchors: bool) -> str:
-    """`has_anchors` is whether a card states some, which only two heads take."""
-    graph, blobs = traits.graph, traits.blobs
+def recognise_head(features: GraphFeatures, *, has_anchors: bool) -> str:
+    """`has_anchors` says whether a card states anchors, which only two heads take."""
+    graph, blobs = features.graph, features.blobs
     if graph.yolo and {scale.tensor for scale in graph.yolo.scales} >= set(graph.outputs):
         return "yolov3"
-    if head := (None if has_anchors else _anchorless_head(traits)) or _anchored_head(traits):
+    if head := (None if has_anchors else _anchorless_head(features)) or _anchored_head(features):
         return head
     raise ModelError(
         f"sightd cannot tell what kind of model gives {listed(blobs)}; it needs a card that states "
@@ -28,51 +28,53 @@ def recognise_head(traits: GraphFeatures, *, has_anchors: bool) -> str:
     )
 
 
-def _anchored_head(traits: GraphFeatures) -> str | None:
-    if all(map(is_list_of_cells, traits.blobs)):
+def _anchored_head(features: GraphFeatures) -> str | None:
+    if all(map(is_list_of_cells, features.blobs)):
         return "yolov5"
-    if all(len(blob.shape) == 3 for blob in traits.blobs):
+    if all(len(blob.shape) == 3 for blob in features.blobs):
         # The grids of both look alike, but darknet's YOLOs have no swish.
-        return "yolov5" if traits.has_swish else "yolov3"
+        return "yolov5" if features.has_swish else "yolov3"
     return None
 
 
-def _anchorless_head(traits: GraphFeatures) -> str | None:
-    blobs, size = traits.blobs, traits.graph.size
-    if traits.graph.ssd and len(blobs) == 3:
+def _anchorless_head(features: GraphFeatures) -> str | None:
+    blobs, size = features.blobs, features.graph.size
+    if features.graph.ssd and len(blobs) == 3:
         return "ssd"
     if is_one_vector(blobs):
         return "classifier"
-    if stride_pairs(blobs, size) and traits.sigmoid_widths:
+    if stride_pairs(blobs, size) and features.sigmoid_widths:
         return "nanodet"
     if len(blobs) == 1 and len(blobs[0].shape) == 2:
         fields_first = is_fields_first(blobs[0], size)
         fields = blobs[0].shape[not fields_first]
-        return _decoded_head(traits, fields, fields_first) if traits.decodes_boxes else _raw_head(traits, fields)
+        return _decoded_head(features, fields, fields_first) if features.decodes_boxes else _raw_head(features, fields)
     channels = {blob.shape[blob.channel_axis] for blob in blobs}
     if len(channels) == 1 and all(len(blob.shape) == 3 for blob in blobs):
-        head = _raw_head(traits, *channels)
-        return "fastestdet" if head == "yolox" and len(blobs) == 1 and traits.has_softmax else head
+        head = _raw_head(features, *channels)
+        return "fastestdet" if head == "yolox" and len(blobs) == 1 and features.has_softmax else head
     return None
 
 
-def _raw_head(traits: GraphFeatures, fields: int) -> str | None:
-    """By the convolutions whose channels are joined into the fields of a box."""
-    widths = traits.tail_widths
+def _raw_head(features: GraphFeatures, fields: int) -> str | None:
+    """Tells the head by the widths of the convolutions whose channels are joined into the fields of a box."""
+    widths = features.tail_widths
     if widths == {4, 1, fields - BOX_FIELDS}:
         return "yolox"
-    if widths == {_YOLOV8_BOX_FIELDS, fields - _YOLOV8_BOX_FIELDS} and not traits.sigmoid_widths:
+    if widths == {_YOLOV8_BOX_FIELDS, fields - _YOLOV8_BOX_FIELDS} and not features.sigmoid_widths:
         return "yolov8"
-    if widths == {fields} and any(0 < width < fields and (fields - width) % 4 == 0 for width in traits.sigmoid_widths):
+    if widths == {fields} and any(
+        0 < width < fields and (fields - width) % 4 == 0 for width in features.sigmoid_widths
+    ):
         return "nanodet"
     return None
 
 
-def _decoded_head(traits: GraphFeatures, fields: int, fields_first: bool) -> str | None:
+def _decoded_head(features: GraphFeatures, fields: int, fields_first: bool) -> str | None:
     """A convolution of width 1 is an objectness, or the sum over bins. Poses and masks leave fields unexplained."""
-    widths = traits.tail_widths
+    widths = features.tail_widths
     if fields_first:
         return "yolov8" if {fields - 4} <= widths <= {fields - 4, 1, 4, _YOLOV8_BOX_FIELDS} else None
-    if widths == {_USUAL_ANCHORS_A_CELL * fields}:
+    if widths == {_ANCHORS_PER_CELL * fields}:
         return "yolov5"
     return "yolox" if widths | {1} == {4, 1, fields - BOX_FIELDS} else None

@@ -26,6 +26,6 @@ class ModelCard:
     head_options: object
     nms_iou: float = 0.45
     fixed_size: bool = False
-    """Whether the graph holds the places of its cells, which are right at `size` only."""
+    """Whether the graph holds constant cell positions, which are right at `size` only."""
     assumed: tuple[str, ...] = field(default=(), compare=False)
-    """In words, what was guessed."""
+    """A description of each setting that was guessed."""

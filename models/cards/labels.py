@@ -27,7 +27,7 @@ VOC_LABELS = (
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    """One name a line. Blank lines are skipped."""
+    """Reads one name a line, and skips blank lines."""
     lines = [line.strip() for line in read_text(path, limits.MAX_YAML_BYTES, ModelError).split("\n")]
     for number, line in enumerate(lines, 1):
         if not "".join(line.split()).isprintable():

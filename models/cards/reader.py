@@ -1,4 +1,4 @@
-"""A model card in YAML. docs/models.md describes each key."""
+"""Reads a model card from YAML. docs/models.md describes each key."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -14,7 +14,7 @@ from sightd.graph.sniff import check_is_weights
 from sightd.imaging.letterbox import Resize
 from sightd.imaging.preprocessing import Colour, Preprocessing
 from sightd.models.autodetect.complete import CardFields, complete_card, find_head
-from sightd.models.autodetect.defaults import CONVENTIONS
+from sightd.models.autodetect.defaults import HEAD_DEFAULTS
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.labels import COCO_LABELS, read_labels
 from sightd.plugins.registry import HEADS
@@ -48,8 +48,8 @@ def read_card(path: Path) -> ModelCard:
         with document.blame(entries["head"]):
             head_options = _head_options(document, entries, head)
     else:
-        # Which head it is shows only once the graph is read, but a mistyped key shows now.
-        document.check_keys(root, _Keys, *(HEADS.load(name).Options for name in CONVENTIONS), also=("version",))
+        # The head is not known until the graph is read, but a mistyped key can be reported already.
+        document.check_keys(root, _Keys, *(HEADS.load(name).Options for name in HEAD_DEFAULTS), also=("version",))
     document.raise_problems()
     assert keys is not None
 
@@ -90,7 +90,7 @@ def read_card(path: Path) -> ModelCard:
 
 
 def _head_options(document: Document, entries: dict[str, Entry], head: str) -> dict[str, object]:
-    """Only those that the card states."""
+    """Returns only the options that the card states."""
     options_type = HEADS.load(head).Options
     document.check_keys(document.root, _Keys, options_type, also=("version",))
     options = document.read(document.root, options_type)

@@ -1,4 +1,4 @@
-"""From what a user calls a model to its card and its graph."""
+"""Resolves a model's name or path to its card and its graph."""
 
 import os
 import re
@@ -20,18 +20,18 @@ _EXPORT_METADATA = "metadata.yaml"
 
 
 def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
-    """The files of a model that is named by its .param or .cfg."""
+    """Returns the files of a model that is named by its .param or .cfg, and None for any other."""
     path = folder / os.path.expanduser(model)
     return ModelFiles(path, weights_beside(path)) if path.suffix.lower() in WEIGHTS_SUFFIXES else None
 
 
 def export_metadata(path: Path) -> Path | None:
-    """An Ultralytics export may be named by its folder, its graph or its metadata."""
+    """Returns the metadata file of an Ultralytics export that is named by its folder, its graph or its metadata."""
     if os.path.isdir(path):
         metadata = path / _EXPORT_METADATA
     elif path.suffix.lower() == ".param" or path.name == _EXPORT_METADATA:
         metadata = path.with_name(_EXPORT_METADATA)
-        # A card of that name, or another tool's file, is no export.
+        # A card with that name, or another tool's file, is not an export.
         if not os.path.isfile(metadata) or not re.search(r"\bimgsz\b", read_text(metadata, MAX_YAML_BYTES, ModelError)):
             return None
     else:
@@ -40,7 +40,7 @@ def export_metadata(path: Path) -> Path | None:
 
 
 def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
-    """The starter, a catalogue name, or a card, graph or Ultralytics export from `folder` on. Nothing is downloaded."""
+    """Takes the starter, a catalogue name, or a card, graph or export relative to `folder`. Nothing is downloaded."""
     as_path(model, "the model")
     written = os.fspath(model)
     if written in CATALOGUE:
@@ -70,11 +70,11 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
 
 
 def obtain_files(card: ModelCard) -> ModelFiles:
-    """For a catalogue model this may mean a download."""
+    """Returns the model's files, and downloads those of a catalogue model if needed."""
     return card.files or cache.obtain(CATALOGUE[card.name])
 
 
 def open_graph(card: ModelCard) -> Graph:
-    """With its weights, which for a catalogue model may mean a download."""
+    """Loads the graph with its weights, and downloads those of a catalogue model if needed."""
     graph = load_graph(*obtain_files(card))
     return graph.with_outputs(card.outputs) if card.outputs else graph

@@ -1,4 +1,4 @@
-"""A folder as Ultralytics exports it: an ncnn pair, with a metadata.yaml that stands in for a card."""
+"""Reads a folder that Ultralytics exported: an ncnn pair, with a metadata.yaml in place of a card."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def _only_graph(folder: Path) -> Path:
 
 
 class _Metadata:
-    """Keys that sightd has no use for are left alone, as each release of Ultralytics adds some."""
+    """An export's metadata.yaml. Unknown keys are ignored, since each release of Ultralytics adds some."""
 
     def __init__(self, path: Path) -> None:
         root = read_tree(path).value
@@ -74,7 +74,7 @@ class _Metadata:
         return int(sides[-1]), int(sides[0])
 
     def labels(self) -> tuple[str, ...]:
-        """From class ids with their names, in any order, or from a list."""
+        """Reads the labels from a mapping of class ids to names, in any order, or from a list."""
         names = self._entries["names"].value
         if not names or isinstance(names, str):
             raise self.error("names", 'expected each class id with its name, as in "0: person"')

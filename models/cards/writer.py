@@ -1,4 +1,4 @@
-"""Writes a card as YAML that says everything, and that loads wherever it is saved."""
+"""Writes a card as YAML that states every setting, and that loads wherever it is saved."""
 
 import math
 import os
@@ -23,11 +23,11 @@ def card_text(card: ModelCard, files: ModelFiles) -> str:
     keys |= {"head": card.head, **vars(card.head_options), "nms_iou": card.nms_iou}
     keys["labels"] = "coco" if card.labels == COCO_LABELS else card.labels
 
-    said = {key: _plain(value) for key, value in keys.items() if value not in (None, ())}
+    stated_keys = {key: _plain(value) for key, value in keys.items() if value not in (None, ())}
     comments = "".join(f"# Check this guess: {printable(guess)}.\n" for guess in card.assumed)
     if not os.path.exists(files.weights):
         comments += f"# To run, it needs the weights {printable(os.path.abspath(files.weights))}.\n"
-    return comments + yaml.safe_dump(said, sort_keys=False, default_flow_style=None, width=math.inf)
+    return comments + yaml.safe_dump(stated_keys, sort_keys=False, default_flow_style=None, width=math.inf)
 
 
 def _plain(value: object) -> object:

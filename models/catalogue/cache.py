@@ -24,13 +24,13 @@ def local_graph(entry: CatalogueEntry) -> Path | None:
 
 
 def local_files(entry: CatalogueEntry) -> ModelFiles | None:
-    """The files that are here already. Nothing is read or fetched."""
+    """Returns the files if they are on this machine. Nothing is read or downloaded."""
     graph, weights = _find(entry, entry.graph), _find(entry, entry.weights)
     return _converted_pair(entry) or (ModelFiles(graph, weights) if graph and weights else None)
 
 
 def obtain(entry: CatalogueEntry, *, always_convert: bool = False) -> ModelFiles:
-    """Downloads what is missing. Files in the user's own folders are used as they are, unless asked."""
+    """Downloads what is missing. Files in the user's own folders are converted only with `always_convert`."""
     folder = cache_folder() / entry.card.name
     sums = folder / "SHA256SUMS"
     if pair := _converted_pair(entry):
@@ -50,7 +50,7 @@ def obtain(entry: CatalogueEntry, *, always_convert: bool = False) -> ModelFiles
 
 
 def pull(entry: CatalogueEntry) -> ModelFiles:
-    """Leaves the model ready to load, or says why it is not."""
+    """Makes the model ready to load, or raises an error that says why it is not."""
     files = obtain(entry, always_convert=True)
     load_graph(*files)
     return files
@@ -62,7 +62,7 @@ def obtain_file(entry: CatalogueEntry, remote: RemoteFile) -> Path:
     if found and is_copy_of(found, remote):
         return found
     if found and found != cached:
-        # A graph's text differs with as little as its line ends, so only weights are remarked on.
+        # A graph's text differs with as little as its line ends, so only different weights get a warning.
         if remote is entry.weights:
             load_graph(obtain_file(entry, entry.graph), found)
             log.warning("%s is not the published file (its SHA-256 differs); using it all the same", found)
@@ -86,12 +86,12 @@ def _find(entry: CatalogueEntry, remote: RemoteFile) -> Path | None:
 
 
 def _converted_pair(entry: CatalogueEntry) -> ModelFiles | None:
-    """Both from one folder, because a .bin fits only the layer order of its own .param."""
+    """Takes both files from one folder, because a .bin fits only the layer order of its own .param."""
     name = entry.card.name
     pairs = (ModelFiles(folder / f"{name}.param", folder / f"{name}.bin") for folder in _folders(entry))
     return next((pair for pair in pairs if all(map(os.path.isfile, pair))), None) if entry.converted else None
 
 
 def _checksums(pair: ModelFiles) -> bytes:
-    """In the format of `sha256sum`."""
+    """Returns the pair's checksums in the format of `sha256sum`."""
     return "".join(f"{sha256_of(path, ModelError)}  {path.name}\n" for path in pair).encode()

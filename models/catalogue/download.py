@@ -25,7 +25,7 @@ class _MirrorError(Exception):
 
 
 def download(remote: RemoteFile, destination: Path) -> None:
-    """Tries each mirror in turn. `SIGHTD_MODEL_MIRROR` replaces them all with `<it>/<model>/<file>`."""
+    """Tries each mirror in turn. `SIGHTD_MODEL_MIRROR` replaces them all with `<mirror>/<model>/<file>`."""
     own = os.environ.get("SIGHTD_MODEL_MIRROR")
     urls = (f"{own.rstrip('/')}/{destination.parent.name}/{remote.name}",) if own else remote.mirrors
     remove_abandoned_writes(destination.parent)
@@ -75,7 +75,7 @@ def _open(url: str) -> http.client.HTTPResponse:
 
 
 def _read(response: http.client.HTTPResponse) -> bytes:
-    """Keeps the network's errors apart from the disk's, which no other mirror would cure."""
+    """Keeps network errors apart from disk errors, which no other mirror would cure."""
     try:
         return response.read(_CHUNK_BYTES)
     except (OSError, http.client.HTTPException) as cause:

@@ -73,7 +73,7 @@ def _ncnn_entry(
     param: tuple[int, str],
     weights: tuple[int, str],
 ) -> CatalogueEntry:
-    """`origin` is a repository, a commit, and the pair's path less its suffix. Here the pair takes the model's name."""
+    """`origin` is a repository, a commit, and the pair's path without a suffix. The files take the model's name."""
     repository, commit, stem = origin
     graph_file, weights_file = (
         replace(_in_git(repository, commit, stem + suffix, *pin), name=name + suffix)

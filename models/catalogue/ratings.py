@@ -1,4 +1,4 @@
-"""What each model that can be named costs and how well it finds things. Tests check operations and accuracy."""
+"""The cost and accuracy of the starter and each catalogue model. Tests check the operations and the accuracy."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ class Rating:
     model: str
     gigaflop: float
     person_ap: float | None
-    """None where nothing was measured. `mean_ap` is then the maker's, on all of COCO."""
+    """None if nothing was measured. `mean_ap` is then the maker's figure, on all of COCO."""
     mean_ap: float | None
     """None for a model whose labels are not COCO's."""
     slowness: float = 1
-    """How much longer an operation takes than one of the starter's, as timed on AVX2. Thin layers wait for memory."""
+    """An operation's time relative to the starter's, as measured on AVX2. Thin layers wait for memory."""
 
     @property
     def measured(self) -> bool:
@@ -31,7 +31,7 @@ class Rating:
         return f"person AP {self.score:.2f}, measured" if self.measured else f"mAP {self.score:.2f}, the maker's figure"
 
 
-# Best at finding people first. YOLOv3's figure is of another kind, but its maker gives YOLOv3-tiny only 0.33 in it.
+# The best at finding people comes first. YOLOv3's figure is its maker's mAP, in which YOLOv3-tiny has only 0.33.
 RATINGS = (
     Rating("yolov3", 65.86, None, 0.553),
     Rating("yolox-nano", 1.05, 0.642, 0.460, slowness=1.8),

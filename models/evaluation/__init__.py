@@ -1,1 +1,1 @@
-"""Scores a model against the truth, and holds it to a recorded run. docs/evaluation.md describes both."""
+"""Scores a model against ground truth, and compares it with a recorded run. docs/evaluation.md describes both."""

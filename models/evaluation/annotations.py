@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from sightd.core.errors import SightdError, SourceError, excerpt
 from sightd.core.records import Size
-from sightd.models.evaluation.json_values import Fields, read_json
+from sightd.models.evaluation.json_values import JsonObject, read_json
 from sightd.models.evaluation.pictures import Picture, check_count, locate, one_a_line, picture_at
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _MEANING = 'a detector\'s truth, which is a COCO file with "images", "annotations" and "categories"'
 
 
-class TrueBox(NamedTuple):
+class GroundTruthBox(NamedTuple):
     category: str
     box: tuple[float, float, float, float]
     """Left, top, right and bottom, in pixels."""
@@ -29,8 +29,8 @@ class TrueBox(NamedTuple):
 @dataclass(frozen=True)
 class Annotations:
     pictures: list[Picture]
-    boxes: list[list[TrueBox]]
-    """For each picture."""
+    boxes: list[list[GroundTruthBox]]
+    """There is one list for each picture."""
     categories: list[str]
 
 
@@ -43,13 +43,13 @@ def read_annotations(path: Path, folder: Path) -> Annotations:
     images = _by_id(top.objects("images"), lambda image: image)
     check_count(len(images), path)
 
-    boxes: dict[str, list[TrueBox]] = {key: [] for key in images}
+    boxes: dict[str, list[GroundTruthBox]] = {key: [] for key in images}
     boxless = 0
     for annotation in top.objects("annotations"):
         siblings = _look_up(annotation, "image_id", boxes, "images")
         category = _look_up(annotation, "category_id", categories, "categories")
         if annotation.has("bbox"):
-            siblings.append(TrueBox(category, _corners(annotation), _is_crowd(annotation)))
+            siblings.append(GroundTruthBox(category, _corners(annotation), _is_crowd(annotation)))
         else:
             boxless += 1
     _check_boxes([box for siblings in boxes.values() for box in siblings], path)
@@ -59,7 +59,7 @@ def read_annotations(path: Path, folder: Path) -> Annotations:
     return Annotations(pictures, list(boxes.values()), list(dict.fromkeys(categories.values())))
 
 
-def _by_id(items: list[Fields], value_of: Callable[[Fields], T]) -> dict[str, T]:
+def _by_id(items: list[JsonObject], value_of: Callable[[JsonObject], T]) -> dict[str, T]:
     values: dict[str, T] = {}
     for item in items:
         if (key := item.text("id")) in values:
@@ -68,35 +68,35 @@ def _by_id(items: list[Fields], value_of: Callable[[Fields], T]) -> dict[str, T]
     return values
 
 
-def _look_up(annotation: Fields, key: str, listed: dict[str, T], section: str) -> T:
+def _look_up(annotation: JsonObject, key: str, listed: dict[str, T], section: str) -> T:
     if annotation.text(key) not in listed:
         raise annotation.wrong(key, f'the id of one of the "{section}"')
     return listed[annotation.text(key)]
 
 
-def _corners(annotation: Fields) -> tuple[float, float, float, float]:
+def _corners(annotation: JsonObject) -> tuple[float, float, float, float]:
     x, y, width, height = annotation.four_numbers("bbox", "[left, top, width, height]")
     # A box that was dragged up or to the left has a negative side.
     return min(x, x + width), min(y, y + height), max(x, x + width), max(y, y + height)
 
 
-def _is_crowd(annotation: Fields) -> bool:
+def _is_crowd(annotation: JsonObject) -> bool:
     return annotation.has("iscrowd") and annotation.number("iscrowd") != 0
 
 
-def _check_boxes(boxes: list[TrueBox], path: Path) -> None:
+def _check_boxes(boxes: list[GroundTruthBox], path: Path) -> None:
     if all(box.is_crowd for box in boxes):
         raise SightdError(f"{path} has no box to score against")
     if all(max(box.box) <= 2 for box in boxes):
         raise SightdError(f'{path} seems to give its boxes in fractions; a COCO "bbox" is in pixels')
 
 
-def _listed_size(image: Fields) -> Size | None:
+def _listed_size(image: JsonObject) -> Size | None:
     width, height = (round(image.number(key)) if image.has(key) else 0 for key in ("width", "height"))
     return (width, height) if width and height else None
 
 
-def _pictures(images: list[Fields], folder: Path, path: Path) -> list[Picture]:
+def _pictures(images: list[JsonObject], folder: Path, path: Path) -> list[Picture]:
     if not os.path.isdir(folder):
         raise SourceError(f"{folder} is not a folder")
     pictures, missing = [], []

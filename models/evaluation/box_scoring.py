@@ -10,31 +10,31 @@ from tqdm import tqdm
 
 from sightd.core.errors import SightdError
 from sightd.core.records import Detection
-from sightd.models.evaluation.annotations import TrueBox
+from sightd.models.evaluation.annotations import GroundTruthBox
 
-_BOXES_A_PICTURE = 100
+_MAX_BOXES_PER_PICTURE = 100
 
 
 class ClassScore(NamedTuple):
     boxes: int
-    """The true ones, without crowds."""
+    """The number of true boxes, without crowds."""
     ap50: float
     ap: float
-    """The mean over overlaps from 0.5 to 0.95."""
+    """The mean AP over IoU thresholds from 0.5 to 0.95."""
     right: list[float]
-    """The scores of the detections that found a box, at an overlap of 0.5."""
+    """The scores of the detections that match a true box, at an IoU of 0.5."""
     wrong: list[float]
 
 
 def require_pycocotools() -> None:
     try:
         import pycocotools.cocoeval  # noqa: F401
-    except (ImportError, ValueError) as cause:  # NumPy raises the second for a module built against another version.
+    except (ImportError, ValueError) as cause:  # NumPy raises ValueError for a module built against another version.
         raise SightdError(f"mAP needs pycocotools ({cause}); install it with: pip install 'sightd[eval]'") from None
 
 
 def score_boxes(
-    truth: Sequence[Sequence[TrueBox]], found: Sequence[Sequence[Detection]], category_of: Mapping[str, str]
+    truth: Sequence[Sequence[GroundTruthBox]], found: Sequence[Sequence[Detection]], category_of: Mapping[str, str]
 ) -> dict[str, ClassScore]:
     """Takes each picture's boxes, and each label's category. Scores those categories that have a box."""
     from pycocotools.cocoeval import COCOeval
@@ -57,11 +57,12 @@ def score_boxes(
     )
     with contextlib.redirect_stdout(io.StringIO()):
         scoring = COCOeval(_index(true_rows), _index(found_rows), "bbox")
-        scoring.params.imgIds, scoring.params.maxDets = list(range(len(truth))), [_BOXES_A_PICTURE]
-        # Only the first range, which is all sizes. The others would take four times as long.
+        scoring.params.imgIds, scoring.params.maxDets = list(range(len(truth))), [_MAX_BOXES_PER_PICTURE]
+        # Keep only the first range, which is all sizes. The others would take four times as long.
         scoring.params.areaRng, scoring.params.areaRngLbl = scoring.params.areaRng[:1], ["all"]
         scores = {}
-        # One at a time, as it keeps an entry for each picture and category: 400,000 for COCO's validation set.
+        # Score one category at a time, as COCOeval keeps an entry per picture and category: 400,000 for COCO's
+        # validation set.
         for name, number in tqdm(numbers.items(), "scoring", unit=" categories", leave=False, delay=1, disable=None):
             scoring.params.catIds = [number]
             scoring.evaluate()
@@ -86,7 +87,7 @@ def _index(rows: Iterable[dict[str, Any]]) -> Any:
     from pycocotools.coco import COCO
 
     coco = COCO()
-    # From 1, since pycocotools takes a match with the id 0 for no match.
+    # The ids start at 1, since pycocotools takes a match with the id 0 for no match.
     coco.dataset = {"categories": [], "annotations": [{"id": number, **row} for number, row in enumerate(rows, 1)]}
     coco.createIndex()
     return coco

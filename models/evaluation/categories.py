@@ -10,13 +10,13 @@ _OLD_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "c
 
 
 def plain_name(name: str) -> str:
-    """The same for names that differ only in case, in what parts their words, or by an old spelling."""
+    """Normalises a name, so that case, word separators and old spellings make no difference."""
     joined = re.sub(r"[\s_/-]+", "", unicodedata.normalize("NFKC", name).casefold())
     return _OLD_SPELLINGS.get(joined, joined)
 
 
 def pair_names(labels: Iterable[str], categories: Iterable[str]) -> dict[str, str]:
-    """Each label's category. Names that are merely alike pair only when no other is, as "a" and "A" may be two."""
+    """Returns each label's category. Similar names pair only if that is unambiguous, as "a" and "A" may be two."""
     unpaired_labels, unpaired_categories = set(labels), set(categories)
     pairs = {name: name for name in unpaired_labels & unpaired_categories}
     alike = _by_plain_name(unpaired_categories - pairs.keys())

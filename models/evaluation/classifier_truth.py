@@ -33,7 +33,7 @@ class ClassifierTruth:
 
 
 def read_class_ids(path: Path, classes: int) -> list[int]:
-    """Blank lines are skipped."""
+    """Reads one class id a line, and skips blank lines."""
     class_ids = []
     for number, line in enumerate(read_text(path, MAX_CLASS_LIST_BYTES, SightdError).split("\n"), 1):
         if not (written := line.strip()):

@@ -19,20 +19,21 @@ _MAX_NAMED = 8
 
 
 class DetectorTruth:
-    """Raises at once whatever would spoil the score, so that no long run is wasted."""
+    """Checks the annotations before the run, so that no long run is wasted."""
 
     def __init__(self, path: Path, folder: Path, labels: Sequence[str]) -> None:
         require_pycocotools()
         annotations = read_annotations(path, folder)
         self.pictures, self._boxes = annotations.pictures, annotations.boxes
         present = {box.category for boxes in self._boxes for box in boxes if not box.is_crowd}
-        # Only those with boxes: Roboflow adds an empty one, named after the project and often like a real one.
+        # Keep only categories with boxes: Roboflow adds an empty one, named after the project and often like a real
+        # one.
         self._categories = [name for name in annotations.categories if name in present]
         self._category_of = pair_names(labels, self._categories)
         if not self._category_of:
             raise SightdError(
-                f"no label of the model ({_some(labels)}) names a category with boxes in {path} "
-                f'({_some(self._categories)}); rename the categories, or the "labels" in a model card'
+                f"no label of the model ({_abbreviate(labels)}) names a category with boxes in {path} "
+                f'({_abbreviate(self._categories)}); rename the categories, or the "labels" in a model card'
             )
         known = self._category_of | pair_names(labels, annotations.categories)
         self._unmatched_labels = [label for label in dict.fromkeys(labels) if label not in known]
@@ -57,12 +58,12 @@ class DetectorTruth:
         try:
             unlisted = set(list_pictures(folder)) - {picture.path for picture in self.pictures}
         except SourceError:
-            return  # They all lie in its subfolders.
+            return  # All the pictures are in subfolders.
         if unlisted:
-            names = _some(sorted(picture.name for picture in unlisted))
+            names = _abbreviate(sorted(picture.name for picture in unlisted))
             log.warning("leaving out %d picture(s) that %s does not list: %s", len(unlisted), path, names)
 
 
-def _some(names: Sequence[str]) -> str:
+def _abbreviate(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
     return ", ".join(map(excerpt, names[:_MAX_NAMED])) + more

@@ -1,4 +1,4 @@
-"""One evaluation, from its files to its report."""
+"""Runs one evaluation, from its files to its report."""
 
 import os
 from pathlib import Path
@@ -31,7 +31,7 @@ def evaluate(
     expect: Path | None = None,
     tolerance: float = TOLERANCE,
 ) -> dict[str, Any]:
-    """The report that `sightd eval --json` prints. The user's files are checked before the model loads."""
+    """Returns the report that `sightd eval --json` prints. The user's files are checked before the model loads."""
     if record and expect and os.path.realpath(record) == os.path.realpath(expect):
         raise SightdError(f"--record would replace {expect}, which this run is held to; choose another name")
     if record:
@@ -52,7 +52,7 @@ def evaluate(
     if scorer:
         report |= scorer.score([outcomes[picture.name].detections for picture in pictures])
     if expectation:
-        report |= expectation.judge(runner, pictures, outcomes)
+        report |= expectation.compare(runner, pictures, outcomes)
     if record:
         write_record(Record(conditions, outcomes), record)
         report["recorded"] = str(record)

@@ -1,4 +1,4 @@
-"""Holds a whole run to a record."""
+"""Compares a whole run with a record."""
 
 import functools
 import logging
@@ -10,7 +10,7 @@ from sightd.core.errors import SourceError, excerpt, printable
 from sightd.models.evaluation.comparison import Comparison
 from sightd.models.evaluation.method import INT8_TOLERANCE
 from sightd.models.evaluation.pictures import Picture, locate, picture_at, pictures_in
-from sightd.models.evaluation.record import Conditions, Outcome, as_stored, read_record
+from sightd.models.evaluation.record import Conditions, PictureResult, as_stored, read_record
 from sightd.models.evaluation.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Expectation:
         self._record = read_record(path)
 
     def pictures_in(self, folder: Path) -> list[Picture]:
-        """The folder's own, and the recorded ones in its subfolders, where annotations may have led."""
+        """Lists the folder's pictures, and the recorded ones in its subfolders, which annotations may have named."""
         found = (locate(name, folder) for name in self._record.outcomes if "/" in name)
         nested = [picture_at(path, folder) for path in found if path]
         try:
@@ -33,11 +33,15 @@ class Expectation:
             raise
 
     def warn_of_other_conditions(self, now: Conditions) -> None:
-        """They are no failure: a converted or quantised model may well be held to the original's record."""
+        """Other conditions are not a failure: a converted or quantised model may be compared with the original's
+        record.
+        """
         for change in self._changes(now):
             log.warning("%s", change)
 
-    def judge(self, runner: Runner, pictures: Sequence[Picture], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    def compare(
+        self, runner: Runner, pictures: Sequence[Picture], outcomes: Mapping[str, PictureResult]
+    ) -> dict[str, Any]:
         differences = {picture.name: self._differences(runner, picture, outcomes[picture.name]) for picture in pictures}
         differences |= {
             name: ["recorded, but not in this run"] for name in self._record.outcomes if name not in outcomes
@@ -57,13 +61,13 @@ class Expectation:
             "differing": [{"picture": name, "differences": texts} for name, texts in differences.items() if texts],
         }
 
-    def _differences(self, runner: Runner, picture: Picture, outcome: Outcome) -> list[str]:
+    def _differences(self, runner: Runner, picture: Picture, result: PictureResult) -> list[str]:
         if (recorded := self._record.outcomes.get(picture.name)) is None:
             return ["not in the record"]
-        if recorded.sha256 != outcome.sha256:
+        if recorded.sha256 != result.sha256:
             return ["the file is not the one that was recorded"]
         unsuppressed = functools.cache(functools.partial(runner.unsuppressed, picture))
-        return self._comparison.differences(recorded.detections, list(map(as_stored, outcome.detections)), unsuppressed)
+        return self._comparison.differences(recorded.detections, list(map(as_stored, result.detections)), unsuppressed)
 
     def _may_round_otherwise(self, runner: Runner) -> bool:
         is_other_backend = runner.conditions.backend != self._record.conditions.backend

@@ -1,4 +1,4 @@
-"""Reads JSON, and takes values from it with errors that say where they stand."""
+"""Reads JSON, and takes values from it with errors that say where in the file they are."""
 
 import json
 import math
@@ -12,8 +12,8 @@ from sightd.models.evaluation.method import MAX_JSON_BYTES
 
 
 @dataclass(frozen=True)
-class Fields:
-    """A JSON object. `place` is the file and the way to it."""
+class JsonObject:
+    """A JSON object. `place` names the file and the path to the object."""
 
     values: dict[str, Any]
     place: str
@@ -21,12 +21,12 @@ class Fields:
     def has(self, key: str) -> bool:
         return self.values.get(key) not in (None, "", [])
 
-    def wrong(self, key: str, wish: str) -> SightdError:
+    def wrong(self, key: str, expected: str) -> SightdError:
         if key not in self.values:
             return SightdError(f'{self.place}: "{key}" is missing')
         value = self.values[key]
         found = excerpt(value) if isinstance(value, str) else printable(f"{value!r:.60}")
-        return SightdError(f'{self.place}: "{key}" must be {wish}, not {found}')
+        return SightdError(f'{self.place}: "{key}" must be {expected}, not {found}')
 
     def text(self, key: str) -> str:
         """Tools disagree on whether an id or a name such as 7 is a number or text."""
@@ -49,14 +49,14 @@ class Fields:
                 return first, second, third, fourth
         raise self.wrong(key, meaning)
 
-    def objects(self, key: str) -> list["Fields"]:
+    def objects(self, key: str) -> list["JsonObject"]:
         items = self.values.get(key)
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise self.wrong(key, "a list of objects")
-        return [Fields(item, f"{self.place}: {key}[{index}]") for index, item in enumerate(items)]
+        return [JsonObject(item, f"{self.place}: {key}[{index}]") for index, item in enumerate(items)]
 
 
-def read_json(path: Path, meaning: str) -> Fields:
+def read_json(path: Path, meaning: str) -> JsonObject:
     """`meaning` says what the file should be, for when it is something else."""
     try:
         values = json.loads(read_text(path, MAX_JSON_BYTES, SightdError))
@@ -67,7 +67,7 @@ def read_json(path: Path, meaning: str) -> Fields:
         raise SightdError(f"{path} is nested too deeply or holds too long a number; expected {meaning}") from None
     if not isinstance(values, dict):
         raise SightdError(f"{path} holds no JSON object; expected {meaning}")
-    return Fields(values, str(path))
+    return JsonObject(values, str(path))
 
 
 def _finite(value: Any) -> float | None:

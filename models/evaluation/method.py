@@ -1,12 +1,12 @@
-"""The fixed settings and the limits of an evaluation. Imports nothing, so that `--help` can quote them."""
+"""The fixed settings and the limits of an evaluation. It imports nothing, so that `--help` can quote them."""
 
 MIN_SCORE = 0.01
 """A detector's threshold. A classifier has none."""
 CLASSES_KEPT = 5
-"""Of a classifier's results for each picture."""
+"""The number of a classifier's results that are kept for each picture."""
 TOLERANCE = 0.01
 INT8_TOLERANCE = 0.05
-"""Between two backends. A last digit can tip a rounding to int8, which changes all that follows it."""
+"""The tolerance between two backends. A last digit can tip a rounding to int8, which changes all that follows."""
 MAX_TOLERANCE = 0.5
 
 MAX_PICTURES = 100_000

@@ -1,4 +1,4 @@
-"""A run's results as a file. docs/evaluation.md gives the format, which later releases must still read."""
+"""Reads and writes a run's results. docs/evaluation.md gives the format, which later releases must still read."""
 
 import os
 from dataclasses import asdict, dataclass, fields
@@ -9,7 +9,7 @@ from sightd.core.errors import SightdError
 from sightd.core.files import write_atomically
 from sightd.core.messages import to_json
 from sightd.core.records import Detection
-from sightd.models.evaluation.json_values import Fields, read_json
+from sightd.models.evaluation.json_values import JsonObject, read_json
 from sightd.models.evaluation.method import MAX_JSON_BYTES
 from sightd.models.evaluation.pictures import check_count
 
@@ -23,15 +23,15 @@ class Conditions:
     graph_sha256: str
     weights_sha256: str
     size: str
-    """As `--size` takes it."""
+    """The size in the form that `--size` takes."""
     backend: str
     precision: str
     sightd: str
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one picture."""
+class PictureResult:
+    """The checksum and the detections of one picture."""
 
     sha256: str
     detections: list[Detection]
@@ -40,8 +40,8 @@ class Outcome:
 @dataclass(frozen=True)
 class Record:
     conditions: Conditions
-    outcomes: dict[str, Outcome]
-    """By the picture's name."""
+    outcomes: dict[str, PictureResult]
+    """The key is the picture's name."""
 
 
 def as_stored(found: Detection) -> Detection:
@@ -60,12 +60,12 @@ def read_record(path: Path) -> Record:
             raise picture.wrong("name", "unique")
         if len(detections := picture.objects("detections")) > limits.MAX_DETECTIONS:
             raise picture.wrong("detections", f"at most {limits.MAX_DETECTIONS}")
-        outcomes[picture.text("name")] = Outcome(picture.text("sha256"), list(map(_detection, detections)))
+        outcomes[picture.text("name")] = PictureResult(picture.text("sha256"), list(map(_detection, detections)))
     return Record(Conditions(*(top.text(field.name) for field in fields(Conditions))), outcomes)
 
 
 def check_destination(path: Path) -> None:
-    """Only a record is ever replaced, so a slip on the command line cannot cost a picture or the truth."""
+    """Allows only a record to be replaced, so that a mistyped command cannot overwrite a picture or annotations."""
     if os.path.exists(path) and not (os.path.isfile(path) and os.path.getsize(path) == 0):
         try:
             _open_record(path)
@@ -77,20 +77,20 @@ def check_destination(path: Path) -> None:
 
 
 def write_record(record: Record, path: Path) -> None:
-    """One picture a line, so that `diff` and `grep` are of use."""
+    """Writes one picture a line, so that `diff` and `grep` are useful."""
     head = to_json({"format": FORMAT, "version": VERSION, **asdict(record.conditions)})
     with write_atomically(Path(os.path.realpath(path)) if path.is_symlink() else path) as file:
         file.write(f'{head[:-1]},"pictures":['.encode())
-        for index, (name, outcome) in enumerate(record.outcomes.items()):
-            detections = [vars(as_stored(detection)) for detection in outcome.detections]
+        for index, (name, result) in enumerate(record.outcomes.items()):
+            detections = [vars(as_stored(detection)) for detection in result.detections]
             file.write(b",\n" if index else b"\n")
-            file.write(to_json({"name": name, "sha256": outcome.sha256, "detections": detections}).encode())
+            file.write(to_json({"name": name, "sha256": result.sha256, "detections": detections}).encode())
         file.write(b"\n]}\n")
         if file.tell() > MAX_JSON_BYTES:
             raise SightdError(f"{path} would pass the limit of {MAX_JSON_BYTES:,} bytes; record fewer pictures")
 
 
-def _open_record(path: Path) -> Fields:
+def _open_record(path: Path) -> JsonObject:
     top = read_json(path, _MEANING)
     if top.values.get("format") != FORMAT:
         raise SightdError(f"{path} is not {_MEANING}")
@@ -101,7 +101,7 @@ def _open_record(path: Path) -> Fields:
     return top
 
 
-def _detection(stored: Fields) -> Detection:
+def _detection(stored: JsonObject) -> Detection:
     if not (class_id := stored.number("class_id")).is_integer():
         raise stored.wrong("class_id", "a whole number")
     box = stored.four_numbers("box", "[left, top, right, bottom]")

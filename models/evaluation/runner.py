@@ -17,7 +17,7 @@ from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.evaluation.categories import plain_name
 from sightd.models.evaluation.method import CLASSES_KEPT, MIN_SCORE
 from sightd.models.evaluation.pictures import Picture, one_a_line
-from sightd.models.evaluation.record import Conditions, Outcome
+from sightd.models.evaluation.record import Conditions, PictureResult
 from sightd.models.frame_detector import FrameDetector, SizeChoice
 
 log = logging.getLogger(__name__)
@@ -43,9 +43,9 @@ class Runner:
             sightd=version("sightd"),
         )
 
-    def run(self, pictures: Sequence[Picture]) -> dict[str, Outcome]:
-        """Every picture, or none: a score of the readable ones would pass for that of the whole set."""
-        threshold, most = (0.0, CLASSES_KEPT) if classifies(self._card) else (MIN_SCORE, None)
+    def run(self, pictures: Sequence[Picture]) -> dict[str, PictureResult]:
+        """Fails if any picture is unreadable, since a score of the others would pass for that of the whole set."""
+        threshold, max_kept = (0.0, CLASSES_KEPT) if classifies(self._card) else (MIN_SCORE, None)
         outcomes, problems, invalid_boxes = {}, [], 0
         with tqdm(pictures, desc=self._card.name, unit=" pictures", disable=None) as progress:
             for picture in progress:
@@ -54,10 +54,10 @@ class Runner:
                 except SourceError as error:
                     problems.append(str(error))
                     continue
-                # After a fault the rest are only read, to name them all at once.
+                # After an error the other pictures are only read, so that all bad ones are reported at once.
                 if not problems:
                     findings = self._detector.detect(frame_from_rgb(rgb), threshold)
-                    outcomes[picture.name] = Outcome(digest, findings.detections[:most])
+                    outcomes[picture.name] = PictureResult(digest, findings.detections[:max_kept])
                     invalid_boxes += findings.invalid_boxes
         if problems:
             raise SourceError(

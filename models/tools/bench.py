@@ -18,11 +18,11 @@ _WARM_UP_RUNS = 2
 
 
 def time_network(
-    subject: InspectedModel, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
+    inspected: InspectedModel, backend: str, options: CompileOptions, runs: int, *, layers: bool = False
 ) -> dict[str, Any]:
-    graph = subject.runnable()
-    if subject.weights_path is None:
-        log.info("%s has no weights here, so they are seeded", subject.graph_path.name)
+    graph = inspected.runnable()
+    if inspected.weights_path is None:
+        log.info("%s has no weights here, so they are seeded", inspected.graph_path.name)
     started = time.perf_counter()
     program = compile_graph(graph, backend, options)
     if layers and not isinstance(program, Profiled):
@@ -40,8 +40,8 @@ def time_network(
     timings = program.time_layers(image, runs) if layers and isinstance(program, Profiled) else []
     return {
         **({"layers": [_layer_row(timing) for timing in timings]} if layers else {}),
-        "graph": str(subject.graph_path),
-        "seeded": subject.weights_path is None,
+        "graph": str(inspected.graph_path),
+        "seeded": inspected.weights_path is None,
         "size": graph.size,
         "backend": program.backend,
         **_device_facts(program),

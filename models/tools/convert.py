@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def convert(source: ModelFiles, folder: Path, *, like: Path | None = None, fp16: bool = False) -> ModelFiles:
-    """With `like`, the pair is that .param and a .bin in its layer order."""
+    """With `like`, the result is that .param and a .bin in its layer order."""
     graph = load_graph(*source)
     if graph.declared_size:
         with_size(graph, graph.declared_size)
@@ -41,7 +41,7 @@ def convert(source: ModelFiles, folder: Path, *, like: Path | None = None, fp16:
         with write_atomically(result.weights) as weights:
             write_bin(graph, weights, fp16=fp16)
         return result
-    # Nested, so that a failure in either file leaves an older pair as it was.
+    # The writes are nested, so that a failure in either file leaves an older pair as it was.
     with write_atomically(result.graph) as param:
         param.write(text.encode())
         param.flush()

@@ -16,7 +16,7 @@ from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import SizedGraph
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import size_step, with_size
-from sightd.models.autodetect.defaults import USUAL_SIZE
+from sightd.models.autodetect.defaults import DEFAULT_SIZE
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.resolve import bare_files, export_metadata, resolve_card
 from sightd.models.cards.writer import card_text
@@ -34,12 +34,12 @@ class InspectedModel:
     weights_path: Path | None
 
     def runnable(self) -> SizedGraph:
-        """With seeded weights where it has none."""
+        """Returns the graph, with seeded weights if it has none."""
         return self.graph if self.weights_path else with_size(with_seeded_weights(self.graph), self.graph.size)
 
 
 def open_model(model: str, size: Size | None) -> InspectedModel:
-    """Weights are checked if they are here, but never downloaded."""
+    """Opens a model. Its weights are checked if they are on this machine, but never downloaded."""
     files = bare_files(model)
     return _open(model, None if files and not export_metadata(files.graph) else resolve_card(model), size)
 
@@ -55,12 +55,12 @@ def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedMod
         graph = graph.with_outputs(card.outputs)
     size = size or (card.size if card else graph.declared_size)
     if size is None:
-        log.warning("%s states no input size; assuming %dx%d", graph_path.name, *USUAL_SIZE)
-    return InspectedModel(with_size(graph, size or USUAL_SIZE), graph_path, weights_path)
+        log.warning("%s states no input size; assuming %dx%d", graph_path.name, *DEFAULT_SIZE)
+    return InspectedModel(with_size(graph, size or DEFAULT_SIZE), graph_path, weights_path)
 
 
 def describe(model: str, size: Size | None) -> dict[str, Any]:
-    """A bare graph that no head decodes is described all the same, with the reason in place of a card."""
+    """Describes a model. For a graph that no head decodes, the reason is given in place of a card."""
     card, text, problem = None, None, None
     try:
         card = resolve_card(model)
@@ -68,16 +68,16 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
         if not bare_files(model):
             raise
         problem = str(error)
-    subject = _open(model, card, size)
-    graph, simple = subject.graph, prepared(subject.runnable())
+    inspected = _open(model, card, size)
+    graph, simple = inspected.graph, prepared(inspected.runnable())
     if card:
         check_size(card, graph, size)
         make_head(card, graph)
-        weights = subject.weights_path or weights_beside(subject.graph_path)
-        text = card_text(replace(card, size=graph.size), ModelFiles(subject.graph_path, weights))
+        weights = inspected.weights_path or weights_beside(inspected.graph_path)
+        text = card_text(replace(card, size=graph.size), ModelFiles(inspected.graph_path, weights))
     return {
-        "graph": str(subject.graph_path),
-        "weights": subject.weights_path and str(subject.weights_path),
+        "graph": str(inspected.graph_path),
+        "weights": inspected.weights_path and str(inspected.weights_path),
         "size": graph.size,
         "size_step": size_step(graph),
         "parameters": graph.parameter_count(),

@@ -7,7 +7,7 @@ import pytest
 from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat
 from sightd.imaging.frames import plane_views
 from sightd.imaging.scaler import Scaler
-from sightd.imaging.staging import SPARE_BYTES, Stage
+from sightd.imaging.staging import SPARE_BYTES, FrameStager
 
 
 def length_of(layout):
@@ -33,7 +33,7 @@ def before_a_forbidden_page(length):
 
 
 def read_in_place(frame):
-    staged = plane_views(Stage().present(frame), frame.format)
+    staged = plane_views(FrameStager().to_av_frame(frame), frame.format)
     for ours, theirs in zip(staged, frame.planes, strict=True):
         np.testing.assert_array_equal(ours, theirs)
     return [np.shares_memory(*pair) for pair in zip(staged, frame.planes, strict=True)]

@@ -36,9 +36,9 @@ def check_reachable(url: CameraUrl, usual_port: int) -> None:
         raise _connection_fault(url, cause.errno or errno.ETIMEDOUT, cause.strerror or "no answer") from None
 
 
-def explain(url: CameraUrl, cause: av.FFmpegError, remarks: list[str]) -> SourceError:
-    """`remarks` is what FFmpeg logged meanwhile. Some faults have no error code of their own."""
-    logged, server = "\n".join(remarks), url.server
+def explain(url: CameraUrl, cause: av.FFmpegError, ffmpeg_log: list[str]) -> SourceError:
+    """`ffmpeg_log` is what FFmpeg logged meanwhile. Some faults have no error code of their own."""
+    logged, server = "\n".join(ffmpeg_log), url.server
     if isinstance(cause, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError):
         if url.has_login:
             return SourceError(f"{server} refused the user name or password")

@@ -12,7 +12,7 @@ from av.container import InputContainer
 
 from sightd.core.records import Frame
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.video import decodable_stream, ffmpeg_remarks
+from sightd.imaging.video import decodable_stream, ffmpeg_warnings
 from sightd.plugins.protocols import Offer
 from sightd.plugins.sources.network.lag import LagMeter
 
@@ -124,7 +124,7 @@ def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) ->
     meter = LagMeter()
     while True:
         asked, waits = time.monotonic(), _waits_so_far()
-        with ffmpeg_remarks() as remarks:
+        with ffmpeg_warnings() as ffmpeg_log:
             packet = next(packets, None)
         if packet is None:
             return
@@ -132,7 +132,7 @@ def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) ->
         if has_clock and packet.pts is not None and packet.time_base:
             stamp = float(packet.pts * packet.time_base)
             lag = meter.lag(stamp, asked=asked, got=time.monotonic(), had_to_wait=_waits_so_far() > waits)
-        yield _Arrival(packet, packet.is_corrupt or any("RTP: missed" in remark for remark in remarks), lag)
+        yield _Arrival(packet, packet.is_corrupt or any("RTP: missed" in remark for remark in ffmpeg_log), lag)
 
 
 def _waits_so_far() -> int:

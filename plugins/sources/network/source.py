@@ -35,7 +35,7 @@ class NetworkSource:
     def _play(self, options: dict[str, str], container_format: str | None = None) -> Generator[Offer, None, NoReturn]:
         import av
 
-        from sightd.imaging.video import ffmpeg_remarks, open_container
+        from sightd.imaging.video import ffmpeg_warnings, open_container
         from sightd.plugins.sources.network.errors import NoVideoError, explain
         from sightd.plugins.sources.network.live_stream import LiveStream
 
@@ -43,13 +43,13 @@ class NetworkSource:
         fault: SourceError = NoVideoError(server)
         played = False
         try:
-            with ffmpeg_remarks() as remarks:
+            with ffmpeg_warnings() as ffmpeg_log:
                 container = open_container(self._url.whole.reveal(), container_format, _QUICK_START | options)
             with container:
                 for offer in LiveStream(container, server, skip_damaged=self._skip_damaged).offers():
                     played = True
                     yield offer
         except av.FFmpegError as cause:
-            fault = explain(self._url, cause, remarks)
+            fault = explain(self._url, cause, ffmpeg_log)
         # Raised out here, so that it does not carry FFmpeg's exception, and the URL in that, as its context.
         raise SourceError(f"{server} ended the stream") if played else fault

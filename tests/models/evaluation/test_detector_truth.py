@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 import sightd
 from sightd.imaging.pictures import read_picture
 from sightd.models.cards.labels import COCO_LABELS, read_labels
-from sightd.models.evaluation.annotations import TrueBox, read_annotations
+from sightd.models.evaluation.annotations import GroundTruthBox, read_annotations
 from sightd.models.evaluation.box_scoring import score_boxes
 from sightd.models.evaluation.categories import pair_names
 from tests.support.daemon import SIGHTD
@@ -57,7 +57,7 @@ def test_random_boxes_score_as_in_plain_pycocotools(seed):
         x, y = draw.uniform(0, 90), draw.uniform(0, 90)
         return tuple(edge + draw.uniform(-6, 6) for edge in near or (x, y, x + 40, y + 50))
 
-    truth = [[TrueBox(draw.choice(names), box(), draw.random() < 0.2) for _ in range(n % 5)] for n in range(10)]
+    truth = [[GroundTruthBox(draw.choice(names), box(), draw.random() < 0.2) for _ in range(n % 5)] for n in range(10)]
     found = [
         [
             sightd.Detection(truth_box.category, 0, draw.random(), box(truth_box.box))
