@@ -29,7 +29,7 @@ def add_command(
     *,
     json: bool = True,
 ) -> argparse.ArgumentParser:
-    # No abbreviations: each would be a promise that a later flag could break.
+    # Abbreviations are off, since a later flag could make one ambiguous.
     parser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
     )

@@ -24,16 +24,16 @@ def bench(arguments: argparse.Namespace) -> int:
     from sightd.models.tools.inspection import open_model
 
     options = engine_options(arguments)
-    subject = open_model(arguments.model, arguments.size)
-    result = time_network(subject, arguments.backend, options, arguments.runs, layers=arguments.layers)
+    model = open_model(arguments.model, arguments.size)
+    result = time_network(model, arguments.backend, options, arguments.runs, layers=arguments.layers)
     if arguments.json:
         print(to_json(result))
         return 0
     if arguments.layers:
         _print_layers(result["layers"])
     width, height = result["size"]
-    means = result.get("device") or f"{result['threads']} thread(s)"
-    print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {means}")
+    hardware = result.get("device") or f"{result['threads']} thread(s)"
+    print_line(f"{arguments.model} at {width}x{height} on {result['backend']}, {hardware}")
     print("  frame  {median_ms:.1f} ms, the median of {runs} ({min_ms:.1f} to {max_ms:.1f})".format_map(result))
     print(f"  rate   {1000 / result['median_ms']:.1f} frames a second")
     print(f"  values {result['precision']}")

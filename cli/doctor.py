@@ -23,7 +23,7 @@ def doctor(arguments: argparse.Namespace) -> int:
     arguments.status = 0
 
     def show(section: dict[str, Any]) -> None:
-        # Known before printing, since a reader such as `head` may cut that short.
+        # Set the status before printing, since a reader such as `head` may cut the output short.
         arguments.status |= not section["ok"]
         if arguments.json:
             print(to_json(section))

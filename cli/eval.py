@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
         metavar="[TRUTH]",
         help="a COCO annotation file; for a classifier, one class id a line, in the order of the pictures' names",
     )
-    # With nargs="?", Python 3.11 refuses a flag between the two.
+    # With nargs="?", Python 3.11 refuses a flag between the two positional arguments.
     truth.required = False
     parser.add_argument("--model", default="starter", help=MODEL_HELP)
     parser.add_argument("--size", type=size_or_fit, help="the network's input: WIDTHxHEIGHT, or fit")
@@ -61,7 +61,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
         expect=arguments.expect,
         tolerance=TOLERANCE if arguments.tolerance is None else arguments.tolerance,
     )
-    # Known before printing, since a reader such as `head` may cut that short.
+    # Set the status before printing, since a reader such as `head` may cut the output short.
     arguments.status = 1 if report.get("differing") else 0
     if arguments.json:
         print(to_json(report))
@@ -112,5 +112,5 @@ def _print_differences(report: dict[str, Any]) -> None:
     print_line(f"{verdict} {{expected}} (from {{recorded_backend}}; tolerance {{tolerance:g}})".format_map(report))
 
 
-def _first(texts: list[str], most: int) -> list[str]:
-    return texts if len(texts) <= most else [*texts[:most], f"and {len(texts) - most} more"]
+def _first(texts: list[str], limit: int) -> list[str]:
+    return texts if len(texts) <= limit else [*texts[:limit], f"and {len(texts) - limit} more"]

@@ -37,8 +37,8 @@ def register(commands: Commands) -> None:
             metavar=noun.upper(),
             help=f"only {meaning}; may be repeated",
         )
-    parser.add_argument("--since", type=_moment, metavar="TIME", help="such as 2h, today, 18:30 or 2027-01-31T18:30")
-    parser.add_argument("--until", type=_moment, metavar="TIME", help="only events that began before it")
+    parser.add_argument("--since", type=_timestamp, metavar="TIME", help="such as 2h, today, 18:30 or 2027-01-31T18:30")
+    parser.add_argument("--until", type=_timestamp, metavar="TIME", help="only events that began before it")
     parser.add_argument(
         "--limit", type=bounded(int, 1, 1_000_000), default=50, metavar="N", help="list the last N (default: 50)"
     )
@@ -49,13 +49,13 @@ def events(arguments: argparse.Namespace) -> int:
     from sightd.daemon.tools.events import find_history
     from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, unknown_names
 
-    kept = find_history(arguments.file)
+    paths = find_history(arguments.file)
     names = {f"{noun}s": getattr(arguments, f"{noun}s") for noun in _FILTERS}
     selection = Selection(**names, since=arguments.since, until=arguments.until)
     if arguments.counts:
-        found = count_events(kept.history, selection)
+        found = count_events(paths.history, selection)
     else:
-        found = find_events(kept.history, selection, arguments.limit, kept.pictures)
+        found = find_events(paths.history, selection, arguments.limit, paths.pictures)
         if len(found) == arguments.limit:
             log.info("these are the last %d; --limit shows more", arguments.limit)
     for message in found:
@@ -64,13 +64,13 @@ def events(arguments: argparse.Namespace) -> int:
         else:
             print_line(f"{message['count']:7}  {_subject(message)}" if arguments.counts else _describe(message))
     if not found:
-        log.info("no such event is in %s", kept.history)
-        for sentence in unknown_names(kept.history, selection):
+        log.info("no such event is in %s", paths.history)
+        for sentence in unknown_names(paths.history, selection):
             log.info("%s", printable(sentence))
     return 0
 
 
-def _moment(text: str) -> float:
+def _timestamp(text: str) -> float:
     from sightd.plugins.outputs.history.timeparse import parse_moment
 
     try:
@@ -87,13 +87,13 @@ def _subject(message: Message) -> str:
 def _describe(event: Message) -> str:
     parts = [time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event["since"])), _subject(event)]
     if event["phase"] == "end":
-        parts.append(f"{_span(event['duration'])} ({event.get('reason', 'ended')})")
+        parts.append(f"{_duration(event['duration'])} ({event.get('reason', 'ended')})")
     elif event["phase"] == "start":
         parts.append("not ended")
     return "  ".join([*parts, event["picture"]] if "picture" in event else parts)
 
 
-def _span(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     return (
         f"{seconds:.1f} s"
         if seconds < 100

@@ -1,4 +1,4 @@
-"""Messages as people read them."""
+"""Formats messages for people to read."""
 
 import os
 import shlex
@@ -22,12 +22,12 @@ def describe_detection(found: Message) -> str:
 
 
 def print_line(text: str) -> None:
-    """Names come from files and from other programs, so they must not steer the terminal."""
+    """Prints without control characters, since names from files and other programs must not control the terminal."""
     print(printable(text))
 
 
 def program_name() -> str:
-    """What to type to run this same program, whose environment may not be on the PATH."""
+    """Returns the command that runs this same program, whose environment may not be on the PATH."""
     if os.path.basename(sys.argv[0]) != "sightd":
         return f"{shlex.quote(sys.executable)} -m sightd"
     on_path = shutil.which("sightd")

@@ -14,18 +14,21 @@ from training.network import SIZE
 from training.pictures import Pictures
 
 _MOSAIC_ZOOM, _SINGLE_ZOOM = (0.4, 1.35), (0.7, 1.7)
-# Each side's own stretch. A 16:9 camera is squeezed into a square, or with `size: fit` not at all.
+# Each side is stretched by up to this factor, since a 16:9 camera is squeezed into a square unless `size: fit`.
 _STRETCH = 1.28
-_TURN = math.radians(9)
+_MAX_ROTATION = math.radians(9)
 _NIGHT_SHARE = 0.15
 _FILL = 0.5
 _MIN_VISIBLE_SHARE, _MIN_SIDE = 0.18, 2.5 / SIZE
-# A piece of this size counts, however large the whole object is.
-_ENOUGH_AREA = (56 / SIZE) ** 2
+# A visible piece of this area keeps its box, however large the whole object is.
+_KEEP_AREA = (56 / SIZE) ** 2
 
 
 class Strength(NamedTuple):
-    """Tensors, so that a change does not compile the batch maker again."""
+    """The augmentation's strength.
+
+    The values are tensors, so that changing them does not compile `make_batch` again.
+    """
 
     mosaic_share: Tensor
     mix_share: Tensor
@@ -34,19 +37,19 @@ class Strength(NamedTuple):
 class Batch(NamedTuple):
     images: Tensor
     boxes: Tensor
-    """(image, box, 4) corners in pixels."""
+    """The corners in pixels, shaped (image, box, 4)."""
     categories: Tensor
 
 
 class Layout(NamedTuple):
-    """Tiles are in reading order. With the split at (1, 1), the first one fills the canvas."""
+    """A mosaic's layout. Tiles are in reading order. With the split at (1, 1), the first one fills the canvas."""
 
     picture: Tensor
     split: Tensor
     centre: Tensor
     extent: Tensor
     """A picture's width and height on the canvas. A negative width mirrors it."""
-    turn: Tensor
+    rotation: Tensor
 
 
 def make_batch(pictures: Pictures, count: int, strength: Strength) -> Batch:
@@ -73,7 +76,7 @@ def _factor(like: Tensor, low: float, high: float, *shape: int) -> Tensor:
 
 
 def _draw_layout(pictures: Pictures, count: int, mosaic_share: Tensor) -> tuple[Layout, Tensor, Tensor]:
-    """Also each tile's top left and bottom right corner."""
+    """Draws a random layout, and returns it with each tile's top left and bottom right corner."""
     like = pictures.boxes
     picture = torch.searchsorted(pictures.cumulative_share, _uniform(like, 0, 1, count, 4)).clamp(max=len(like) - 1)
     is_mosaic = _uniform(like, 0, 1, count, 1, 1) < mosaic_share
@@ -85,20 +88,20 @@ def _draw_layout(pictures: Pictures, count: int, mosaic_share: Tensor) -> tuple[
     zoom = torch.where(is_mosaic, _factor(like, *_MOSAIC_ZOOM, count, 4, 1), _factor(like, *_SINGLE_ZOOM, count, 4, 1))
     extent = zoom * _factor(like, 1 / _STRETCH, _STRETCH, count, 4, 2)
     # A large picture covers its tile and a small one stays inside it, give or take a little.
-    play = (extent - (high - low)).abs() + 0.05
-    centre = (low + high) / 2 + play * _uniform(like, -0.5, 0.5, count, 4, 2)
+    slack = (extent - (high - low)).abs() + 0.05
+    centre = (low + high) / 2 + slack * _uniform(like, -0.5, 0.5, count, 4, 2)
     mirror = torch.where(_uniform(like, 0, 1, count, 4) < 0.5, -1, 1)
-    turn = _uniform(like, -_TURN, _TURN, count, 4) * (_uniform(like, 0, 1, count, 4) < 0.5)
+    rotation = _uniform(like, -_MAX_ROTATION, _MAX_ROTATION, count, 4) * (_uniform(like, 0, 1, count, 4) < 0.5)
     extent = torch.stack([extent[..., 0] * mirror, extent[..., 1]], -1)
-    return Layout(picture, split[:, 0], centre, extent, turn), low, high
+    return Layout(picture, split[:, 0], centre, extent, rotation), low, high
 
 
 def _place_boxes(pictures: Pictures, layout: Layout, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     first, second = pictures.boxes[layout.picture].chunk(2, -1)
-    extent, cos, sin = layout.extent[:, :, None], layout.turn.cos()[..., None], layout.turn.sin()[..., None]
+    extent, cos, sin = layout.extent[:, :, None], layout.rotation.cos()[..., None], layout.rotation.sin()[..., None]
     x, y = (((first + second) / 2 - 0.5) * extent).unbind(-1)
     middle = layout.centre[:, :, None] + torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
-    # The box is not widened for the turn, because objects do not fill their corners.
+    # The box is not widened for the rotation, because objects do not fill their corners.
     sides = (second - first) * extent.abs()
 
     first, second = (
@@ -106,7 +109,7 @@ def _place_boxes(pictures: Pictures, layout: Layout, low: Tensor, high: Tensor) 
         torch.minimum(middle + sides / 2, high[:, :, None]),
     )
     width, height = (second - first).unbind(-1)
-    enough = (_MIN_VISIBLE_SHARE * sides[..., 0] * sides[..., 1]).clamp(max=_ENOUGH_AREA)
+    enough = (_MIN_VISIBLE_SHARE * sides[..., 0] * sides[..., 1]).clamp(max=_KEEP_AREA)
     visible = (torch.minimum(width, height) > _MIN_SIDE) & (width * height > enough)
     categories = torch.where(visible, pictures.categories[layout.picture], -1)
     return torch.cat([first, second], -1).flatten(1, 2), categories.flatten(1)
@@ -119,13 +122,13 @@ def _by_tile(values: Tensor, tile: Tensor) -> Tensor:
 
 
 def _paste(pixels: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
-    """The mosaics, each pixel's tile, and whether a picture covers it."""
+    """Returns the mosaics, each pixel's tile, and whether a picture covers the pixel."""
     along = (torch.arange(SIZE, device=pixels.device) + 0.5) / SIZE
     x, y = along[None, None, :], along[None, :, None]
     tile = (x >= layout.split[:, 0, None, None]).int() + 2 * (y >= layout.split[:, 1, None, None]).int()
 
     x, y = x - _by_tile(layout.centre[..., 0], tile), y - _by_tile(layout.centre[..., 1], tile)
-    cos, sin = _by_tile(layout.turn.cos(), tile), _by_tile(layout.turn.sin(), tile)
+    cos, sin = _by_tile(layout.rotation.cos(), tile), _by_tile(layout.rotation.sin(), tile)
     u = (cos * x + sin * y) / _by_tile(layout.extent[..., 0], tile)
     v = (cos * y - sin * x) / _by_tile(layout.extent[..., 1], tile)
     covered = torch.maximum(u.abs(), v.abs()) <= 0.5
@@ -153,7 +156,7 @@ def _tint(images: Tensor, tile: Tensor, covered: Tensor) -> Tensor:
 
 
 def _degrade(images: Tensor) -> Tensor:
-    """What a camera does: night mode with a lamp that fades outwards, softness or sharpening, and noise."""
+    """Imitates a camera: night mode with a lamp that fades outwards, softness or sharpening, and noise."""
     each = len(images), 1, 1, 1
     # Infrared brightens other things than daylight does, so the channels are mixed at random.
     mix = _uniform(images, 0.1, 1, len(images), 3, 1, 1)

@@ -41,7 +41,7 @@ class Example:
     boxes: list[Box]
 
     def read(self) -> Bytes:
-        """Upright, as sightd itself reads pictures and as labelling tools show them."""
+        """Reads the picture upright, as sightd itself does and as labelling tools show it."""
         try:
             rgb = read_picture(self.path)
         except SightdError as error:
@@ -57,7 +57,7 @@ class Dataset:
     examples: list[Example]
     labels: Labels
     label_of_category: list[int]
-    """-1 for a category that belongs to no label."""
+    """A category that belongs to no label has -1."""
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:

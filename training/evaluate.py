@@ -1,4 +1,4 @@
-"""Each label's accuracy on COCO-format data, through `sightd.Detector` and pycocotools. Needs no PyTorch."""
+"""Measures each label's accuracy on COCO-format data, through `sightd.Detector` and pycocotools, without PyTorch."""
 
 import argparse
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from sightd.models.evaluation.box_scoring import ClassScore, score_boxes
 from sightd.models.evaluation.method import MIN_SCORE
 from training.data import Dataset, add_data_arguments, dataset_from
 
-USUAL_THRESHOLD = 0.4
+DEFAULT_THRESHOLD = 0.4
 
 
 class Accuracy(NamedTuple):
-    """All at an overlap of 0.5. Precision and recall are at the usual threshold."""
+    """A label's accuracy at an IoU of 0.5. Precision and recall are at the default threshold."""
 
     boxes: int
     average_precision: float
@@ -41,7 +41,7 @@ def evaluate(detector: sightd.Detector, dataset: Dataset, *, grey: bool = False)
 
 
 def _accuracy(score: ClassScore) -> Accuracy:
-    right, wrong = (sum(score >= USUAL_THRESHOLD for score in scores) for scores in (score.right, score.wrong))
+    right, wrong = (sum(score >= DEFAULT_THRESHOLD for score in scores) for scores in (score.right, score.wrong))
     return Accuracy(score.boxes, score.ap50, right / max(right + wrong, 1), right / score.boxes)
 
 
@@ -58,7 +58,7 @@ def main() -> None:
     except sightd.SightdError as error:
         raise SystemExit(str(error)) from None
     print(
-        f"| label | boxes | AP@0.5 | precision at {USUAL_THRESHOLD} | recall at {USUAL_THRESHOLD} |\n"
+        f"| label | boxes | AP@0.5 | precision at {DEFAULT_THRESHOLD} | recall at {DEFAULT_THRESHOLD} |\n"
         + "|---" * 5
         + "|"
     )

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 SIZE = 320
 STRIDES = (8, 16, 32)
 ANCHORS = (((8, 12), (13, 33), (30, 21)), ((29, 70), (68, 46), (62, 128)), ((152, 104), (122, 224), (256, 244)))
-"""For each stride, widths and heights in pixels."""
+"""The anchors' widths and heights in pixels, for each stride."""
 BOX_FIELDS = 5
 MIDDLE_CHANNELS = 80
 SLOPE = 0.1
@@ -43,7 +43,7 @@ class Unit(nn.Module):
 
 
 class Residual(nn.Module):
-    """In training, a share `drop` of the pictures skips the branch, so a small data set is not memorised."""
+    """A residual block. In training, a share `drop` of the pictures skips the branch, against overfitting."""
 
     def __init__(self, *branch: Unit, drop: float = 0) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ def inverted(channels: int, expanded: int, kernel: int, count: int = 1, drop: fl
 class Network(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        # Dense layers while the channels are few: depthwise ones would only wait on memory there.
+        # Use dense layers while the channels are few, since depthwise ones would only wait for memory there.
         self.stage8 = nn.Sequential(
             Unit(3, 16, 3, 2),
             Unit(16, 32, 3, 2),
@@ -103,7 +103,7 @@ class Network(nn.Module):
         self.heads = nn.ModuleList(_head(channels, classes) for channels in (64, 96, 128))
 
     def forward(self, image: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The heads' grids, finest first, and the features at stride 16 for the auxiliary task."""
+        """Returns the heads' grids, finest first, and the features at stride 16 for the auxiliary task."""
         at8 = self.stage8(image)
         at16 = self.stage16(at8)
         at32 = self.stage32(at16)

@@ -1,8 +1,8 @@
-"""What training minimises.
+"""The training loss.
 
-Each object takes the predictions near it that already fit it best. Objectness learns their overlap, so
-scores rank boxes by quality. An auxiliary map of every category, labelled or not, gives the features more
-to learn from than the labels alone; it is not exported.
+Each object is matched with the nearby predictions that already fit it best. Objectness learns their IoU, so scores rank
+boxes by quality. An auxiliary map of every category, labelled or not, gives the features more to learn from than the
+labels alone; it is not exported.
 """
 
 import math
@@ -29,10 +29,10 @@ class Objective(nn.Module):
         self.network = Network(classes)
         self.category_map = nn.Sequential(Unit(MIDDLE_CHANNELS, 192), nn.Conv2d(192, len(label_of_category), 1))
         nn.init.constant_(self.category_map[1].bias, -5)
-        # One more entry, for the category -1.
+        # The extra entry is for the category -1.
         self.register_buffer("label_of_category", torch.tensor([*label_of_category, -1]), persistent=False)
 
-        # An object's candidates: every anchor in the 2x2 cells around its centre, at every stride.
+        # An object's candidates are all anchors in the 2x2 cells around its centre, at every stride.
         slots, first_index = [], 0
         for stride, anchors in zip(STRIDES, ANCHORS, strict=True):
             for number, anchor in enumerate(anchors):
@@ -41,7 +41,7 @@ class Objective(nn.Module):
         self.register_buffer("slots", torch.tensor(slots, dtype=torch.float32), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        """One value for each of `TERMS`."""
+        """Returns one value for each of `TERMS`."""
         with torch.autocast(batch.images.device.type, torch.bfloat16, enabled=batch.images.is_cuda):
             grids, middle = self.network(batch.images)
             category_map = self.category_map(middle)
@@ -63,10 +63,12 @@ class Objective(nn.Module):
         is_class = (labels[..., None] == torch.arange(self.classes, device=rows.device)).float()
 
         with torch.no_grad():
-            misfit = (sides / anchor).log().abs().amax(-1)
-            eligible = (labels >= 0) & (misfit <= misfit.amin(-1, keepdim=True).clamp(min=math.log(_ANCHOR_RATIO)))
+            size_error = (sides / anchor).log().abs().amax(-1)
+            eligible = (labels >= 0) & (
+                size_error <= size_error.amin(-1, keepdim=True).clamp(min=math.log(_ANCHOR_RATIO))
+            )
             score = raw[..., 4].sigmoid() * (raw[..., BOX_FIELDS:].sigmoid() * is_class).sum(-1)
-            matched = _best_few(overlap, score, eligible)
+            matched = _top_matches(overlap, score, eligible)
             # A prediction that two objects want goes to the one that it overlaps more.
             claim = ((overlap + 1e-3) * matched).flatten(1)
             objectness = torch.zeros_like(rows[..., 4]).scatter_reduce(1, index, claim, "amax")
@@ -83,7 +85,7 @@ class Objective(nn.Module):
         )
 
     def _largest_objects(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Boxes (image, object, 1, 4) and labels (image, object, 1), with -1 where there is none."""
+        """Returns boxes (image, object, 1, 4) and labels (image, object, 1), with -1 where there is no object."""
         labels = self.label_of_category[batch.categories]
         chosen = torch.where(labels >= 0, _area(batch.boxes[..., :2], batch.boxes[..., 2:]), -1).topk(_MAX_OBJECTS)[1]
         return batch.boxes.gather(1, chosen[..., None].expand(-1, -1, 4))[:, :, None], labels.gather(1, chosen)[
@@ -91,10 +93,10 @@ class Objective(nn.Module):
         ]
 
 
-def _best_few(overlap: Tensor, score: Tensor, eligible: Tensor) -> Tensor:
-    """An object gets more matches the better its candidates cover it, and always one."""
-    merit = torch.where(eligible, 3 * (overlap + 0.01).log() + 0.3 * (score + 1e-4).log(), -math.inf)
-    rank = (merit[..., None, :] > merit[..., None]).sum(-1)
+def _top_matches(overlap: Tensor, score: Tensor, eligible: Tensor) -> Tensor:
+    """An object gets more matches the better its candidates cover it, and always at least one."""
+    quality = torch.where(eligible, 3 * (overlap + 0.01).log() + 0.3 * (score + 1e-4).log(), -math.inf)
+    rank = (quality[..., None, :] > quality[..., None]).sum(-1)
     return eligible & (rank < (0.6 * (overlap * eligible).sum(-1, keepdim=True)).clamp(1, _MAX_MATCHES))
 
 
@@ -104,7 +106,7 @@ def _area(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _overlaps(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU, and generalised IoU, which still has a gradient when the boxes are apart."""
+    """Returns the IoU, and the generalised IoU, which still has a gradient when the boxes are apart."""
     (first, second), (other_first, other_second) = one.chunk(2, -1), other.chunk(2, -1)
     shared = _area(torch.maximum(first, other_first), torch.minimum(second, other_second))
     union = _area(first, second) + _area(other_first, other_second) - shared + 1e-6
@@ -113,7 +115,7 @@ def _overlaps(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _map_term(logits: Tensor, batch: Batch) -> Tensor:
-    """The target is a bell over each box, in its category's channel."""
+    """The target is a Gaussian over each box, in its category's channel."""
     along = (torch.arange(SIZE // _MAP_STRIDE, device=logits.device) + 0.5) * _MAP_STRIDE
     first, second = batch.boxes[..., None].chunk(2, -2)
     spread = 0.35 * (second - first).clamp(min=0.75 * _MAP_STRIDE)

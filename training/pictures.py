@@ -18,13 +18,13 @@ _RARITY_POWER = 0.35
 
 class Pictures(NamedTuple):
     pixels: Tensor
-    """(picture, 3, side, side) bytes, stretched to a square."""
+    """The bytes, shaped (picture, 3, side, side). Each picture is stretched to a square."""
     boxes: Tensor
-    """(picture, box, 4) corners as fractions."""
+    """The corners as fractions, shaped (picture, box, 4)."""
     categories: Tensor
-    """(picture, box), with -1 where there is no box."""
+    """The categories, shaped (picture, box), with -1 where there is no box."""
     cumulative_share: Tensor
-    """Rises to 1. Pictures with a rare label take a larger step, and so are drawn more often."""
+    """The cumulative sampling probability. Pictures with a rare label are drawn more often."""
 
 
 def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures:

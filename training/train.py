@@ -1,4 +1,4 @@
-"""Trains the starter's network from scratch. The same command goes on from its checkpoint."""
+"""Trains the starter's network from scratch. Running the same command again resumes from its checkpoint."""
 
 import argparse
 import copy
@@ -46,7 +46,7 @@ class Trainer:
             {"params": [parameter for parameter in self._parameters if parameter.ndim == 1], "weight_decay": 0},
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=self._on_gpu)
-        self._followers, self._leaders = _values(self._average), _values(self._objective.network)
+        self._average_values, self._network_values = _values(self._average), _values(self._objective.network)
         # The network is so small that launching its kernels one by one would take longer than running them.
         self._terms = torch.compile(self._objective, mode="reduce-overhead", disable=not self._on_gpu)
         self._make_batch = torch.compile(make_batch, dynamic=False, disable=not self._on_gpu)
@@ -64,7 +64,9 @@ class Trainer:
         self._optimiser.step()
         self._optimiser.zero_grad()
         self.step += 1
-        torch._foreach_lerp_(self._followers, self._leaders, 1 / min(1 + self.step / 10, _AVERAGE_OVER_STEPS))
+        torch._foreach_lerp_(
+            self._average_values, self._network_values, 1 / min(1 + self.step / 10, _AVERAGE_OVER_STEPS)
+        )
         return report
 
     def save(self, path: Path) -> None:
@@ -116,12 +118,12 @@ def train(trainer: Trainer, checkpoint: Path, deadline: float) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: interrupted.set())
 
-    def goes_on() -> bool:
+    def should_continue() -> bool:
         return trainer.step < trainer.steps and time.monotonic() < deadline and not interrupted.is_set()
 
-    while goes_on():
+    while should_continue():
         started, reports = time.monotonic(), [trainer.advance()]
-        while goes_on() and trainer.step % _REPORT_STEPS and time.monotonic() < started + _REPORT_SECONDS:
+        while should_continue() and trainer.step % _REPORT_STEPS and time.monotonic() < started + _REPORT_SECONDS:
             reports.append(trainer.advance())
         means = torch.stack(reports).mean(0).tolist()
         if not all(map(math.isfinite, means)):

@@ -1,4 +1,4 @@
-"""What YOLOv3, v4 and v5 share: a box is an offset within its cell, and a multiple of an anchor."""
+"""The decoding that YOLOv3, v4 and v5 share: a box is an offset within its cell, and a multiple of an anchor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from sightd.plugins.heads.tables import Table, grid_table
 from sightd.plugins.protocols import Blob, LabelCountError
 
 Anchors = tuple[tuple[Positive, ...], ...]
-"""For each output: width, height, width, height... in the network's pixels."""
+"""The anchors of each output, as width, height, width, height... in the network's pixels."""
 
 YOLOV3_ANCHORS = ((116, 90, 156, 198, 373, 326), (30, 61, 62, 45, 59, 119), (10, 13, 16, 30, 33, 23))
 # darknet's cfg gives the second head the mask 0,1,2, but the published weights were trained with 1,2,3.
@@ -46,14 +46,14 @@ def anchor_grid(family: str, blob: Blob, size: Size, anchors: int, labels: int) 
     return grid_table(blob, size, anchors)
 
 
-def with_anchors(table: Table, sides: Sequence[float], reach: float) -> Table:
-    """Adds each row's anchor to its place, and the width in cells over which its centre can range."""
-    added = np.array([(*pair, reach) for pair in zip(sides[::2], sides[1::2], strict=True)], np.float32)
-    return replace(table, places=np.hstack([table.places, added.repeat(len(table.places) // len(added), axis=0)]))
+def with_anchors(table: Table, sides: Sequence[float], scale_x_y: float) -> Table:
+    """Appends to each row's geometry its anchor, and the width in cells over which its centre can range."""
+    added = np.array([(*pair, scale_x_y) for pair in zip(sides[::2], sides[1::2], strict=True)], np.float32)
+    return replace(table, geometry=np.hstack([table.geometry, added.repeat(len(table.geometry) // len(added), axis=0)]))
 
 
-def anchored_boxes(offsets: Floats, factors: Floats, places: Floats) -> Floats:
+def anchored_boxes(offsets: Floats, factors: Floats, geometry: Floats) -> Floats:
     """`offsets` run from 0 to 1, and `factors` multiply the anchor's sides."""
-    reach = places[:, 6:]
-    centres = (places[:, :2] + (offsets - 0.5) * reach + 0.5) * places[:, 2:4]
-    return corners(np.asarray(centres, np.float32), factors * places[:, 4:6])
+    scale_x_y = geometry[:, 6:]
+    centres = (geometry[:, :2] + (offsets - 0.5) * scale_x_y + 0.5) * geometry[:, 2:4]
+    return corners(np.asarray(centres, np.float32), factors * geometry[:, 4:6])

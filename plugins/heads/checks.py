@@ -1,4 +1,4 @@
-"""The refusals that all heads share. Each gives what was found and what was expected."""
+"""The checks of outputs that all heads share. Each error says what was found and what was expected."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ def wrong_outputs(family: str, expected: str, blobs: Sequence[Blob]) -> ModelErr
 
 
 def check_classes(blob: Blob, fields: int, others: int, labels: int) -> None:
-    """Of the blob's `fields` values for each box, `others` are not class scores."""
+    """Checks the number of labels. Of the blob's `fields` values for each box, `others` are not class scores."""
     has = f"the output {blob} has {fields} values for each box"
     if fields <= others:
         raise ModelError(f"{has}, but this head needs {others} and then one for each class", "head")

@@ -32,11 +32,11 @@ class FastestdetHead(TableHead):
         self._size = np.array(size, np.float32)
         super().__init__([table], slice(BOX_FIELDS, None), objectness=0, logits=False)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
-        return corners((places[:, :2] + np.tanh(rows[:, 1:3])) * places[:, 2:], sigmoid(rows[:, 3:5]) * self._size)
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
+        return corners((geometry[:, :2] + np.tanh(rows[:, 1:3])) * geometry[:, 2:], sigmoid(rows[:, 3:5]) * self._size)
 
     def _scores(self, rows: Floats) -> Floats:
-        """The maker's formula, for a cell's best class. It would lift a runner-up of 0.12 to 0.4, so those get less."""
+        """Uses the maker's formula only for a cell's best class, since it would lift a second best of 0.12 to 0.4."""
         classes = rows[:, self._classes]
         best = np.arange(len(rows)), classes.argmax(axis=1)
         scores = super()._scores(rows)
@@ -44,5 +44,5 @@ class FastestdetHead(TableHead):
         return scores
 
     def _floor(self, threshold: float) -> float:
-        # A little low, so that no score at the threshold is lost to rounding.
+        # The floor is a little low, so that no score at the threshold is lost to rounding.
         return float(0.999 * threshold ** (1 / _OBJECTNESS_POWER))

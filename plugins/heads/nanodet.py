@@ -26,7 +26,7 @@ class NanodetOptions:
 
 
 def stride_pairs(blobs: Sequence[Blob], size: Size) -> dict[int, list[Blob]]:
-    """The first NanoDet's two matrices for each stride, or nothing if the blobs are not those."""
+    """Returns the original NanoDet's two matrices for each stride, or nothing if the blobs have another layout."""
     pairs: dict[int, list[Blob]] = {}
     for blob in blobs:
         if len(blob.shape) != 2 or not (stride := stride_of(blob.shape[0], size)):
@@ -52,8 +52,8 @@ class NanodetHead(TableHead):
         self._offset = (0.5 if pairs else 0) if options.offset is None else options.offset
         super().__init__(tables, slice(classes), None, logits=options.logits)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
-        return boxes_from_bins(rows[:, self._classes.stop :], places, self._offset)
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
+        return boxes_from_bins(rows[:, self._classes.stop :], geometry, self._offset)
 
 
 def _paired_tables(pairs: dict[int, list[Blob]], size: Size, box_fields: int, classes: int) -> list[Table]:

@@ -21,9 +21,9 @@ _LAYOUT = "offsets (boxes x 4), scores (boxes x (1 + classes)) and priors (2, bo
 @dataclass(frozen=True)
 class SsdOptions:
     variances: tuple[Positive, Positive, Positive, Positive] = (0.1, 0.1, 0.2, 0.2)
-    """For priors that carry none."""
+    """The variances to use for priors that have none."""
     classes_first: bool = False
-    """The scores are (1 + classes, boxes), as MXNet has them."""
+    """Whether the scores are (1 + classes, boxes), as MXNet has them."""
 
 
 class SsdHead(TableHead):
@@ -52,7 +52,7 @@ class SsdHead(TableHead):
         table = Table(tuple(parts), 1 + classes + 4 * (len(parts) - 1), np.empty((boxes, 0), np.float32))
         super().__init__([table], slice(1, 1 + classes), None, logits=False)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
         fields = rows[:, self._classes.stop :]
         offsets = fields[:, :4] * (fields[:, 8:] if fields.shape[1] > 8 else self._variances)
         near, far = fields[:, 4:6] * self._size, fields[:, 6:8] * self._size

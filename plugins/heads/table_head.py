@@ -1,4 +1,4 @@
-"""What every detector's head does: pick the rows that can reach the threshold, and decode only those."""
+"""The base of detectors' heads, which picks the rows that can reach the threshold and decodes only those."""
 
 import abc
 import math
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sightd.core import limits
 from sightd.core.records import Floats
-from sightd.plugins.heads.arithmetic import logit, sigmoid, strongest
+from sightd.plugins.heads.arithmetic import logit, sigmoid, top_indices
 from sightd.plugins.heads.tables import Table
 from sightd.plugins.protocols import Candidates
 
@@ -20,9 +20,9 @@ _GROUP = 12
 
 
 class TableHead(abc.ABC):
-    """A score is the class's probability, times the objectness where there is one.
+    """A score is the class's probability, times the objectness if there is one.
 
-    `classes` and `objectness` are places in a row, within each table's first part.
+    `classes` and `objectness` are positions in a row, within each table's first part.
     """
 
     def __init__(self, tables: Sequence[Table], classes: slice, objectness: int | None, *, logits: bool) -> None:
@@ -32,14 +32,14 @@ class TableHead(abc.ABC):
         self._logits = logits
 
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates:
-        # A frame has so few boxes that its time goes by the number of NumPy calls, hence the short cuts.
+        # A frame has so few boxes that the number of NumPy calls decides the time, hence the short cuts.
         with np.errstate(all="ignore"):
             floor = self._floor(threshold)
             picked = [part for table in self._tables if (part := self._pick(table, outputs, floor))]
             if not picked:
                 return Candidates(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.intp))
-            rows, places = picked[0] if len(picked) == 1 else map(np.concatenate, zip(*picked, strict=True))
-            boxes, scores = self._boxes(rows, places), self._scores(rows)
+            rows, geometry = picked[0] if len(picked) == 1 else map(np.concatenate, zip(*picked, strict=True))
+            boxes, scores = self._boxes(rows, geometry), self._scores(rows)
             reaching, invalid = scores >= threshold, 0
             sides = boxes[:, 2:] - boxes[:, :2]
             if not (sides.min() > 0 and math.isfinite(sides.sum() + rows.sum())):
@@ -47,13 +47,13 @@ class TableHead(abc.ABC):
                 reaching, invalid = reaching & valid[:, None], int(np.count_nonzero(~valid))
         pairs, scores = reaching.ravel().nonzero()[0], scores.ravel()
         if len(pairs) > limits.MAX_CANDIDATES:
-            pairs = pairs[strongest(scores[pairs], limits.MAX_CANDIDATES)]
+            pairs = pairs[top_indices(scores[pairs], limits.MAX_CANDIDATES)]
         row, class_id = divmod(pairs, reaching.shape[1])
         return Candidates(boxes[row], scores[pairs], class_id, invalid)
 
     @abc.abstractmethod
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
-        """x0, y0, x1, y1 in the network's pixels, for each row."""
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
+        """Returns x0, y0, x1, y1 in the network's pixels, for each row."""
 
     def _scores(self, rows: Floats) -> Floats:
         scores = self._probabilities(rows[:, self._classes])
@@ -63,38 +63,38 @@ class TableHead(abc.ABC):
         return sigmoid(values) if self._logits else values
 
     def _floor(self, threshold: float) -> float:
-        """No score exceeds either of its factors, so a row whose factor is below this ends before any exp."""
+        """No score exceeds either of its factors, so a row with a factor below this is dropped before any exp."""
         return logit(threshold) if self._logits else threshold
 
     def _pick(self, table: Table, outputs: Mapping[str, Floats], floor: float) -> tuple[Floats, Floats] | None:
-        """The rows that may reach the threshold, and their places."""
+        """Returns the rows that may reach the threshold, and their geometry."""
         views = [part.view(outputs[part.blob.name]) for part in table.parts]
         index = self._rows_reaching(views[0], floor)
         if not len(index):
             return None
         where = (0, index) if len(views[0]) == 1 else divmod(index, views[0].shape[1])
         rows = views[0][where] if len(views) == 1 else np.concatenate([view[where] for view in views], axis=1)
-        return rows, table.places[index]
+        return rows, table.geometry[index]
 
     def _rows_reaching(self, view: Floats, floor: float) -> NDArray[np.intp]:
-        """The best of those whose objectness, or else best class, is at the floor. NaN goes on too, to be counted."""
-        suspects = None
+        """Returns the best rows whose objectness, or else best class, reaches the floor. NaN passes, to be counted."""
+        candidates = None
         if self._objectness is not None:
             factors = view[:, :, self._objectness].ravel()
         elif view.flags.c_contiguous:
             rows = view.reshape(-1, view.shape[2])
-            suspects = _suspects(rows, self._classes, floor)
-            factors = rows[suspects, self._classes].max(axis=1)
+            candidates = _candidate_rows(rows, self._classes, floor)
+            factors = rows[candidates, self._classes].max(axis=1)
         else:
             factors = view[:, :, self._classes].max(axis=2).reshape(-1)
         index = (~(factors < floor)).nonzero()[0]
         if len(index) > limits.MAX_CANDIDATES:
-            index = index[strongest(factors[index], limits.MAX_CANDIDATES)]
-        return index if suspects is None else suspects[index]
+            index = index[top_indices(factors[index], limits.MAX_CANDIDATES)]
+        return index if candidates is None else candidates[index]
 
 
-def _suspects(rows: Floats, classes: slice, floor: float) -> NDArray[np.intp]:
-    """Rows that may reach the floor. NumPy is slow along many short rows, so they are first ruled out in groups."""
+def _candidate_rows(rows: Floats, classes: slice, floor: float) -> NDArray[np.intp]:
+    """Returns the rows that may reach the floor. NumPy is slow on many short rows, so it first rules out groups."""
     groups = len(rows) // _GROUP
     greatest = rows[: groups * _GROUP].reshape(_GROUP, groups, rows.shape[1]).max(axis=0)[:, classes].max(axis=1)
     members = (~(greatest < floor)).nonzero()[0] + groups * np.arange(_GROUP)[:, None]

@@ -26,11 +26,11 @@ from sightd.plugins.protocols import Blob
 @dataclass(frozen=True)
 class Yolov3Options:
     anchors: Anchors = ()
-    """Coarsest grid first."""
+    """The anchors of the coarsest grid come first."""
     scale_x_y: Annotated[tuple[Annotated[float, Gt(0), Le(16)], ...], MinLen(1)] = (1.0,)
-    """One value, or one for each output."""
+    """There is one value, or one for each output."""
     new_coords: bool = False
-    """The graph has applied the sigmoids, and a side is (2t)^2 anchors."""
+    """Whether the graph has applied the sigmoids, and a side is (2t)^2 anchors."""
 
     def __post_init__(self) -> None:
         check_pairs(self.anchors)
@@ -44,16 +44,16 @@ class Yolov3Head(TableHead):
             raise wrong_outputs("YOLOv3", "grids of (anchors x (5 + classes), height, width)", blobs)
         blobs = coarsest_first(blobs)
         check_one_for_each_output(options.anchors, blobs)
-        reaches = options.scale_x_y * len(blobs) if len(options.scale_x_y) == 1 else options.scale_x_y
-        if len(reaches) != len(blobs):
-            problem = f"scale_x_y has {len(reaches)} values; give one, or one for each of {len(blobs)} outputs"
+        scales_x_y = options.scale_x_y * len(blobs) if len(options.scale_x_y) == 1 else options.scale_x_y
+        if len(scales_x_y) != len(blobs):
+            problem = f"scale_x_y has {len(scales_x_y)} values; give one, or one for each of {len(blobs)} outputs"
             raise ModelError(problem, "scale_x_y")
         tables = [
-            with_anchors(anchor_grid("YOLOv3", blob, size, len(sides) // 2, classes), sides, reach)
-            for blob, sides, reach in zip(blobs, options.anchors, reaches, strict=True)
+            with_anchors(anchor_grid("YOLOv3", blob, size, len(sides) // 2, classes), sides, scale_x_y)
+            for blob, sides, scale_x_y in zip(blobs, options.anchors, scales_x_y, strict=True)
         ]
         super().__init__(tables, slice(BOX_FIELDS, None), OBJECTNESS, logits=not options.new_coords)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
         factors = np.exp(rows[:, 2:4]) if self._logits else np.square(2 * rows[:, 2:4])
-        return anchored_boxes(self._probabilities(rows[:, :2]), factors, places)
+        return anchored_boxes(self._probabilities(rows[:, :2]), factors, geometry)

@@ -27,13 +27,13 @@ _LAYOUTS = (
     "for each stride (anchors, cells, 5 + classes), (anchors, height, width, 5 + classes) or "
     "(anchors x (5 + classes), height, width), or one decoded (boxes, 5 + classes)"
 )
-_REACH = 2
+_SCALE_X_Y = 2
 
 
 @dataclass(frozen=True)
 class Yolov5Options:
     anchors: Anchors = ()
-    """In any order: the largest go to the coarsest grid."""
+    """The anchors may be in any order: the largest go to the coarsest grid."""
     logits: bool = True
     """False where the graph has applied the sigmoids."""
 
@@ -46,7 +46,7 @@ def is_decoded(blobs: Sequence[Blob]) -> bool:
 
 
 def is_list_of_cells(blob: Blob) -> bool:
-    """Rather than a grid, which has at least six channels for each anchor."""
+    """Tells a list of cells from a grid, which has at least six channels for each anchor."""
     return len(blob.shape) == 4 or (len(blob.shape) == 3 and blob.channel_axis == 0 and blob.shape[0] <= BOX_FIELDS)
 
 
@@ -63,18 +63,18 @@ class Yolov5Head(TableHead):
             anchors = sorted(options.anchors, key=lambda sides: sum(sides) / len(sides))
             finest_first = sorted(blobs, key=lambda blob: -math.prod(blob.shape))
             tables = [
-                with_anchors(_table(blob, size, len(sides) // 2, classes), sides, _REACH)
+                with_anchors(_table(blob, size, len(sides) // 2, classes), sides, _SCALE_X_Y)
                 for blob, sides in zip(finest_first, anchors, strict=True)
             ]
         else:
             raise wrong_outputs("YOLOv5", _LAYOUTS, blobs)
         super().__init__(tables, slice(BOX_FIELDS, None), OBJECTNESS, logits=options.logits and not self._decoded)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
         if self._decoded:
             return corners(rows[:, :2], rows[:, 2:4])
         box = self._probabilities(rows[:, :4])
-        return anchored_boxes(box[:, :2], np.square(2 * box[:, 2:]), places)
+        return anchored_boxes(box[:, :2], np.square(2 * box[:, 2:]), geometry)
 
 
 def _table(blob: Blob, size: Size, anchors: int, classes: int) -> Table:

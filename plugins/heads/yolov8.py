@@ -17,7 +17,7 @@ from sightd.plugins.protocols import Blob
 @dataclass(frozen=True)
 class Yolov8Options:
     decoded: bool = True
-    """The graph gives centres and sides in pixels, and probabilities. Otherwise it gives bins and logits."""
+    """True if the graph gives centres and sides in pixels, and probabilities. Otherwise it gives bins and logits."""
     bins: Annotated[int, Ge(2), Le(256)] = 16
     strides: Strides = ()
 
@@ -36,7 +36,7 @@ class Yolov8Head(TableHead):
             check_classes(table.blob, table.fields, self._box_fields, classes)
         super().__init__(tables, slice(self._box_fields, None), None, logits=not options.decoded)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
         if self._decoded:
             return corners(rows[:, :2], rows[:, 2:4])
-        return boxes_from_bins(rows[:, : self._box_fields], places, offset=0.5)
+        return boxes_from_bins(rows[:, : self._box_fields], geometry, offset=0.5)

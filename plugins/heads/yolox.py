@@ -17,7 +17,7 @@ from sightd.plugins.protocols import Blob
 @dataclass(frozen=True)
 class YoloxOptions:
     decoded: bool = False
-    """The graph gives centres and sides in pixels."""
+    """True if the graph gives centres and sides in pixels."""
     logits: bool = False
     """True where the graph leaves out the sigmoids."""
     strides: Strides = ()
@@ -35,7 +35,7 @@ class YoloxHead(TableHead):
             check_classes(table.blob, table.fields, BOX_FIELDS, classes)
         super().__init__(tables, slice(BOX_FIELDS, None), OBJECTNESS, logits=options.logits)
 
-    def _boxes(self, rows: Floats, places: Floats) -> Floats:
+    def _boxes(self, rows: Floats, geometry: Floats) -> Floats:
         if self._decoded:
             return corners(rows[:, :2], rows[:, 2:4])
-        return corners((rows[:, :2] + places[:, :2]) * places[:, 2:], np.exp(rows[:, 2:4]) * places[:, 2:])
+        return corners((rows[:, :2] + geometry[:, :2]) * geometry[:, 2:], np.exp(rows[:, 2:4]) * geometry[:, 2:])

@@ -1,1 +1,1 @@
-"""Where frames come from. The supervisor reads their options, so drivers are imported on use."""
+"""The sources of frames. The supervisor reads their options, so each imports its driver only on use."""

@@ -17,7 +17,7 @@ _KINDS = "a source is picamera2:0, /dev/video0, rtsp://..., http://..., a video,
 
 
 def find_source(address: str, folder: Path, *, must_exist: bool = True) -> tuple[str, str]:
-    """The source's name, and the address to give it. A relative path starts at `folder`."""
+    """Returns the source's name, and the address to give it. A relative path starts at `folder`."""
     if not address.strip():
         raise SourceError(f"it is empty; {_KINDS}")
     schemes = {name.lower(): name for name in SOURCES.names() if name not in (*_CHOSEN_BY_PATH, "mjpeg")} | _SCHEMES

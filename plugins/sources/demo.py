@@ -20,8 +20,8 @@ ADDRESS = "demo:photos"
 SAMPLES = Path(__file__).with_name("samples")
 _WIDTH, _HEIGHT = 640, 480
 _RATE = 15
-_FRAMES_EACH = 25
-_BACKDROP = 96
+_FRAMES_PER_PHOTO = 25
+_BACKGROUND_GREY = 96
 
 
 class DemoSource:
@@ -38,10 +38,10 @@ class DemoSource:
         due = time.monotonic()
         for photo in itertools.cycle(photos) if self._options.loop else photos:
             height, width, _ = photo.shape
-            for progress in np.linspace(0, 1, _FRAMES_EACH):
+            for progress in np.linspace(0, 1, _FRAMES_PER_PHOTO):
                 left = round(progress * (_WIDTH - width))
                 top = round((1 + math.sin(2 * math.pi * progress) / 2) * (_HEIGHT - height) / 2)
-                canvas = np.full((_HEIGHT, _WIDTH, 3), _BACKDROP, np.uint8)
+                canvas = np.full((_HEIGHT, _WIDTH, 3), _BACKGROUND_GREY, np.uint8)
                 canvas[top : top + height, left : left + width] = photo
                 time.sleep(max(0, due - time.monotonic()))
                 due = max(due + 1 / _RATE, time.monotonic())

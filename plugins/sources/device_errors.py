@@ -1,4 +1,4 @@
-"""Says why a device node cannot be used, and what is likely to mend it."""
+"""Says why a device node cannot be used, and what is likely to fix it."""
 
 import errno
 import grp
@@ -27,8 +27,8 @@ def describe_fault(path: str, cause: OSError) -> str:
     return f"{named}: {cause.strerror}; {_advice(node, cause.errno or 0)}"
 
 
-def why_none_is_seen() -> str | None:
-    """libcamera passes over the nodes that it cannot open, and so takes a forbidden camera for an absent one."""
+def why_no_camera() -> str | None:
+    """libcamera skips the nodes that it cannot open, so a forbidden camera looks like an absent one."""
     for node in sorted([*DEVICES.glob("media[0-9]*"), *DEVICES.glob("v4l-subdev[0-9]*")]):
         try:
             os.close(os.open(node, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY))
@@ -40,7 +40,7 @@ def why_none_is_seen() -> str | None:
 
 
 def why_hidden(name: str = "") -> str | None:
-    """A sandbox with its own /dev still shows the kernel's list. `name` is a node that was not found."""
+    """Detects a sandbox with its own /dev, which still shows the kernel's list. `name` is a node that was not found."""
     known = [node.name for node in KERNEL_NODES.glob("*")]
     return _HIDDEN if name in known or (known and not any(os.path.exists(DEVICES / name) for name in known)) else None
 

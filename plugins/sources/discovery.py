@@ -23,14 +23,14 @@ class FoundCamera:
 
 
 def find_cameras() -> list[FoundCamera]:
-    cameras, problems = survey_cameras()
+    cameras, problems = scan_cameras()
     for problem in problems:
         log.warning("%s", problem)
     return cameras
 
 
-def survey_cameras() -> tuple[list[FoundCamera], list[str]]:
-    """The cameras, and what kept others from being seen."""
+def scan_cameras() -> tuple[list[FoundCamera], list[str]]:
+    """Returns the cameras, and the problems that may have hidden others."""
     problems = [hidden] if (hidden := why_hidden()) else []
     return [*_pi_cameras(problems), *_v4l2_cameras(problems)], problems
 

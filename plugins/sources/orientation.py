@@ -8,7 +8,7 @@ from sightd.core.records import Frame
 @dataclass(frozen=True, kw_only=True)
 class OrientationOptions:
     rotation: int = 0
-    """Degrees clockwise. The flips apply to the turned picture."""
+    """The rotation is in degrees clockwise. The flips apply to the rotated picture."""
     hflip: bool = False
     vflip: bool = False
 
@@ -18,7 +18,7 @@ class OrientationOptions:
 
 
 def orient(frame: Frame, options: OrientationOptions) -> Frame:
-    """Only a tag: the scaler turns its small result, which costs nothing and works where a sensor cannot turn."""
+    """Only tags the frame. The scaler rotates its small result, which costs nothing and works with any sensor."""
     mirrored, clockwise = options.hflip != options.vflip, options.rotation // 90
     # A frame is mirrored before it is turned, which reverses the turn. A vflip is an hflip and half a turn.
     turns = (clockwise if mirrored else -clockwise) + 2 * options.vflip

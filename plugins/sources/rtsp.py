@@ -33,7 +33,7 @@ class RtspSource(NetworkSource):
         from sightd.plugins.sources.network.errors import RequestRefusedError, TransportRefusedError, check_reachable
 
         check_reachable(self._url, _RTSP_PORTS[self._url.scheme])
-        # Not FFmpeg's own fallback, which gives up on the many cameras that answer a wish for TCP with UDP.
+        # FFmpeg's own fallback would give up on the many cameras that answer a request for TCP with UDP.
         if self._transport == "auto":
             with contextlib.suppress(RequestRefusedError):
                 yield from self._play(_TCP)

@@ -10,7 +10,7 @@ from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
 _MAX_WAIT = 10.0
-"""Seconds. A longer gap between two frames is left out, as it would pass for a camera that has stalled."""
+"""A gap of more seconds than this between two frames is skipped, as it would look like a stalled camera."""
 
 
 class VideoSource:

@@ -167,7 +167,7 @@ def test_the_doctor_outlives_a_driver_that_hangs(faulty_gpu, monkeypatch, capfd)
     monkeypatch.setattr(probe_process, "_ANSWER_SECONDS", 0.5)
     faulty_gpu.set("listing_hangs")
     with pytest.raises(DeviceError, match="no answer"):
-        asyncio.run(probe_process.Examiner().ask(report_devices))
+        asyncio.run(probe_process.ProbeProcess().call(report_devices))
 
 
 def test_no_gpu_and_no_cache_are_not_failures(monkeypatch, tmp_path):

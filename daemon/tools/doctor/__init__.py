@@ -1,1 +1,1 @@
-"""Examines this machine, one section at a time."""
+"""Checks this machine for `sightd doctor`, one section at a time."""

@@ -6,12 +6,12 @@ from typing import Any
 
 SYS = Path("/sys")
 
-# A Raspberry Pi's firmware throttles from here, and tells the kernel of no such trip point.
-_USUAL_LIMIT = 80.0
-_MARGIN = 5.0
+# A Raspberry Pi's firmware throttles from this temperature, and does not tell the kernel of that trip point.
+_DEFAULT_LIMIT_CELSIUS = 80.0
+_MARGIN_CELSIUS = 5.0
 _COOL = "add a heat sink or a fan"
 _POWER = "use a stronger power supply or a shorter cable"
-# As in "vcgencmd get_throttled". Each bit, 16 places higher, says that it has been so.
+# The bits are those of "vcgencmd get_throttled". The same bit 16 places higher says that it has happened before.
 _FIRMWARE_FLAGS = (
     ("the voltage {} too low", _POWER),
     ("the CPU's frequency {} capped", "check the cooling and the power supply"),
@@ -25,7 +25,7 @@ def board_health() -> dict[str, Any]:
     warnings = [
         f"{zone['name']} is at {zone['celsius']:.0f} C, and its limit is {zone['limit_celsius']:.0f} C; {_COOL}"
         for zone in zones
-        if zone["celsius"] >= zone["limit_celsius"] - _MARGIN
+        if zone["celsius"] >= zone["limit_celsius"] - _MARGIN_CELSIUS
     ]
     warnings += [
         f"CPU {cpu['cpus']} may run at only {cpu['allowed_mhz']} of {cpu['top_mhz']} MHz; "
@@ -45,10 +45,10 @@ def _zones() -> Iterator[dict[str, Any]]:
         trips: dict[str, list[float]] = {}
         for kind in zone.glob("trip_point_*_type"):
             # A trip point that is switched off reads as zero or less.
-            if (at := _number(kind.with_name(kind.name.replace("_type", "_temp"))) or 0) > 0:
-                trips.setdefault(_text(kind), []).append(at / 1000)
-        # An active one only starts a fan. Of two passive ones, the lower only wakes the governor.
-        throttles_at = max(trips.get("passive", [_USUAL_LIMIT]))
+            if (millidegrees := _number(kind.with_name(kind.name.replace("_type", "_temp"))) or 0) > 0:
+                trips.setdefault(_text(kind), []).append(millidegrees / 1000)
+        # An active trip point only starts a fan. Of two passive ones, the lower only wakes the governor.
+        throttles_at = max(trips.get("passive", [_DEFAULT_LIMIT_CELSIUS]))
         limit = min([throttles_at, *trips.get("hot", []), *trips.get("critical", [])])
         yield {"name": _text(zone / "type") or zone.name, "celsius": thousandths / 1000, "limit_celsius": limit}
 
@@ -87,9 +87,9 @@ def _firmware_warnings() -> Iterator[str]:
 
 
 def _text(path: Path) -> str:
-    """A sensor that is asleep or absent fails the read."""
+    """Returns a file's text, or nothing if the read fails, as it does for a sensor that is asleep or absent."""
     try:
-        # With EAGAIN, it gives None.
+        # On EAGAIN, read_bytes returns None.
         return (path.read_bytes() or b"").decode(errors="replace").strip()
     except OSError:
         return ""

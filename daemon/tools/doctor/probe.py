@@ -20,21 +20,21 @@ _WATCH_SECONDS = 3.0
 _LOGIN = re.compile(r"(?is)^[\w+.-]*:.*(@|%40|(pass(word|wd)?|pwd|pw|token|secret|key|auth)\s*(=|%3d))")
 
 
-def cameras_to_probe(subjects: Sequence[str]) -> list[Camera]:
-    """Each is a source, or a configuration for all of its cameras."""
-    # Not repeated, and checked first, before any other error can quote it.
-    if any(_LOGIN.search(subject) and not os.path.lexists(subject) for subject in subjects):
+def cameras_to_probe(targets: Sequence[str]) -> list[Camera]:
+    """Each target is a source, or a configuration that stands for all of its cameras."""
+    # This check comes first and does not repeat the URL, so that no error can quote a login.
+    if any(_LOGIN.search(target) and not os.path.lexists(target) for target in targets):
         raise SightdError(
             "a URL with a login is refused here, as every user can read a command's arguments; "
             'put the camera in a configuration with "username" and "password", and run "sightd doctor FILE.yaml"'
         )
     cameras: list[Camera] = []
-    for subject in subjects:
-        if "://" not in subject and subject.lower().endswith((".yaml", ".yml")):
-            cameras += resolve_config(Path(subject)).config.cameras
+    for target in targets:
+        if "://" not in target and target.lower().endswith((".yaml", ".yml")):
+            cameras += resolve_config(Path(target)).config.cameras
         else:
             # Some cameras take the password in the URL's path.
-            cameras.append(replace(camera_for(subject), name=re.sub(r"(://[^/?#]*).*", r"\1", subject, flags=re.S)))
+            cameras.append(replace(camera_for(target), name=re.sub(r"(://[^/?#]*).*", r"\1", target, flags=re.S)))
     return cameras
 
 

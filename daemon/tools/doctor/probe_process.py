@@ -13,19 +13,22 @@ T = TypeVar("T")
 _ANSWER_SECONDS = 120.0
 
 
-class Examiner:
+class ProbeProcess:
     def __init__(self) -> None:
         self._worker: Worker | None = None
         self._cleanup = contextlib.AsyncExitStack()
 
-    async def ask(self, question: Callable[[], T]) -> T:
-        """Raises the `SightdError` that the question did, or `DeviceError` if it cost the worker."""
+    async def call(self, function: Callable[[], T]) -> T:
+        """Runs the function in the worker.
+
+        Raises its `SightdError`, or `DeviceError` if the worker crashes or hangs.
+        """
         try:
             if self._worker is None:
                 self._worker = await self._cleanup.enter_async_context(
                     spawn("sightd.daemon.tools.doctor.worker", (), None)
                 )
-            self._worker.send(question)
+            self._worker.send(function)
             answer = await self._worker.receive(_ANSWER_SECONDS)
         except (TimeoutError, WorkerLostError) as cause:
             await self.aclose()

@@ -1,4 +1,4 @@
-"""The report. Each section is a dict with its name under `section`, and `ok` false if something failed."""
+"""Builds the report. Each section is a dict with its name under `section`, and `ok` false if something failed."""
 
 import asyncio
 import contextlib
@@ -18,9 +18,9 @@ from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
 from sightd.daemon.tools.doctor.health import board_health
 from sightd.daemon.tools.doctor.probe import cameras_to_probe, probe
-from sightd.daemon.tools.doctor.probe_process import Examiner
+from sightd.daemon.tools.doctor.probe_process import ProbeProcess
 from sightd.daemon.tools.doctor.worker import check_backend, report_devices
-from sightd.plugins.sources.discovery import survey_cameras
+from sightd.plugins.sources.discovery import scan_cameras
 
 Section = dict[str, Any]
 
@@ -29,35 +29,35 @@ def examine(show: Callable[[Section], None]) -> None:
     """Shows each section as soon as it is known."""
 
     async def run() -> None:
-        async with contextlib.aclosing(Examiner()) as examiner:
-            devices, section = await _opencl(examiner)
+        async with contextlib.aclosing(ProbeProcess()) as process:
+            devices, section = await _opencl(process)
             show(section)
             show(_cache())
-            show(await _backends(examiner, devices))
-            show(await _cameras(examiner))
+            show(await _backends(process, devices))
+            show(await _cameras(process))
             show(board_health())
 
     asyncio.run(run())
 
 
-def examine_sources(subjects: Sequence[str], show: Callable[[Section], None]) -> None:
-    for camera in cameras_to_probe(subjects):
+def examine_sources(targets: Sequence[str], show: Callable[[Section], None]) -> None:
+    for camera in cameras_to_probe(targets):
         show(asyncio.run(probe(camera)))
 
 
-async def _cameras(examiner: Examiner) -> Section:
+async def _cameras(process: ProbeProcess) -> Section:
     try:
-        (found, problems), failure = await examiner.ask(survey_cameras), None
+        (found, problems), failure = await process.call(scan_cameras), None
     except SightdError as error:
         found, problems, failure = [], [], f"listing the cameras failed: {error}"
     cameras = [{"source": camera.address, "description": camera.description} for camera in found]
     return {"section": "cameras", "ok": failure is None, "failure": failure, "cameras": cameras, "warnings": problems}
 
 
-async def _opencl(examiner: Examiner) -> tuple[list[Device], Section]:
+async def _opencl(process: ProbeProcess) -> tuple[list[Device], Section]:
     found, failure, advice = DeviceList(), None, []
     try:
-        found = await examiner.ask(report_devices)
+        found = await process.call(report_devices)
     except DeviceError as error:
         failure = f"listing the devices failed: {error}"
         advice = ["to find the driver at fault, set OCL_ICD_VENDORS to each file in /etc/OpenCL/vendors in turn"]
@@ -97,7 +97,7 @@ def _device_facts(device: Device) -> dict[str, Any]:
 
 
 def _cache() -> Section:
-    """Without a cache every start is slower, but nothing fails."""
+    """Checks that the cache is writable. Without it every start is slower, but nothing fails."""
     folder, problem = cache_root() / "opencl", None
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -108,26 +108,26 @@ def _cache() -> Section:
     return {"section": "cache", "ok": True, "path": str(folder.parent), "writable": not problem, "reason": problem}
 
 
-async def _backends(examiner: Examiner, devices: list[Device]) -> Section:
-    subjects: list[tuple[str, int | None]]
-    subjects = [(name, None) for name in backend_names() if name not in ("auto", "numpy", GPU_BACKEND)]
-    subjects += [(GPU_BACKEND, device.index) for device in devices]
+async def _backends(process: ProbeProcess, devices: list[Device]) -> Section:
+    targets: list[tuple[str, int | None]]
+    targets = [(name, None) for name in backend_names() if name not in ("auto", "numpy", GPU_BACKEND)]
+    targets += [(GPU_BACKEND, device.index) for device in devices]
     checks = []
-    for name, device in subjects:
-        checks.append(await _check(examiner, name, device, "fp32"))
-        # A CPU may lack an instruction set, but a device that is listed has no such excuse.
+    for name, device in targets:
+        checks.append(await _check(process, name, device, "fp32"))
+        # A CPU may lack an instruction set, but a device that is listed should work.
         if device is not None and checks[-1]["result"] == "unavailable":
             checks[-1]["result"] = "failed"
-        # Most have no fp16, which is not worth a line each.
+        # Most backends have no fp16, which is not worth a line each.
         if checks[-1]["result"] == "passed":
-            in_halves = await _check(examiner, name, device, "fp16")
-            checks += [in_halves] if in_halves["result"] != "unavailable" else []
+            in_fp16 = await _check(process, name, device, "fp16")
+            checks += [in_fp16] if in_fp16["result"] != "unavailable" else []
     return {"section": "backends", "ok": all(check["result"] != "failed" for check in checks), "checks": checks}
 
 
-async def _check(examiner: Examiner, name: str, device: int | None, precision: Precision) -> dict[str, Any]:
+async def _check(process: ProbeProcess, name: str, device: int | None, precision: Precision) -> dict[str, Any]:
     try:
-        outcome = await examiner.ask(partial(check_backend, name, compile_options(precision=precision, gpu=device)))
+        outcome = await process.call(partial(check_backend, name, compile_options(precision=precision, gpu=device)))
     except SightdError as error:
         outcome = {"result": "failed", "reason": str(error)}
     return {"backend": name, "device": device, "precision": precision, **outcome}

@@ -23,18 +23,18 @@ def check_backend(name: str, options: CompileOptions) -> dict[str, Any]:
         return {"result": "unavailable", "reason": "; ".join(reasons)}
     program, image = compile_graph(graph, name, options), sample_input(graph)
     error = error_of(program.run(image), graph, image)
-    if error <= (most := MAX_ERROR[precision_of(program)]):
+    if error <= (max_error := MAX_ERROR[precision_of(program)]):
         return {"result": "passed", "error": error}
-    problem = f"are {error:.1e} from numpy's, over {most:.0e}" if math.isfinite(error) else "are not finite"
+    problem = f"are {error:.1e} from numpy's, over {max_error:.0e}" if math.isfinite(error) else "are not finite"
     return {"result": "failed", "reason": f"its results {problem}"}
 
 
 def answer(channel: Channel) -> None:
     while True:
-        question = channel.receive()
-        assert callable(question)
+        function = channel.receive()
+        assert callable(function)
         try:
-            channel.send(question())
+            channel.send(function())
         except SightdError as error:
             channel.send_error(error)
 

@@ -1,1 +1,1 @@
-"""What the `rtsp` and `mjpeg` sources share."""
+"""The code that the `rtsp` and `mjpeg` sources share."""

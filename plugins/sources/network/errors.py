@@ -1,4 +1,4 @@
-"""Says why a network camera gives no picture. FFmpeg's own words hold the URL, so they are read but never repeated."""
+"""Says why a network camera gives no picture. FFmpeg's messages hold the URL, so they are read but never shown."""
 
 import errno
 import socket
@@ -19,17 +19,17 @@ class NoVideoError(SourceError):
 
 
 class RequestRefusedError(SourceError):
-    """Perhaps for its transport. FFmpeg does not say which request of the handshake it was."""
+    """The camera refused a request, perhaps for its transport. FFmpeg does not say which request of the handshake."""
 
 
 class TransportRefusedError(RequestRefusedError):
     pass
 
 
-def check_reachable(url: CameraUrl, usual_port: int) -> None:
+def check_reachable(url: CameraUrl, default_port: int) -> None:
     """FFmpeg's RTSP client waits for minutes on a host that is off, unless its reads get a time limit too."""
     try:
-        socket.create_connection((url.host, url.port or usual_port), _CONNECT_SECONDS).close()
+        socket.create_connection((url.host, url.port or default_port), _CONNECT_SECONDS).close()
     except (socket.gaierror, UnicodeError):
         raise _unknown_name(url) from None
     except OSError as cause:
@@ -37,7 +37,7 @@ def check_reachable(url: CameraUrl, usual_port: int) -> None:
 
 
 def explain(url: CameraUrl, cause: av.FFmpegError, ffmpeg_log: list[str]) -> SourceError:
-    """`ffmpeg_log` is what FFmpeg logged meanwhile. Some faults have no error code of their own."""
+    """Turns FFmpeg's error into a message. It reads `ffmpeg_log` too, since some faults have no error code."""
     logged, server = "\n".join(ffmpeg_log), url.server
     if isinstance(cause, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError):
         if url.has_login:

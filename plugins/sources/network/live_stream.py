@@ -19,14 +19,14 @@ from sightd.plugins.sources.network.lag import LagMeter
 log = logging.getLogger(__name__)
 
 # Some encoders send no key frames, and renew the picture strip by strip.
-_FRAMES_TO_HEAL = 300
+_MAX_DAMAGED_FRAMES = 300
 _MAX_LAG_SECONDS = 2.0
 _END_OF_JPEG, _START_OF_SCAN = b"\xff\xd9", b"\xff\xda"
 _DAMAGED = Offer(None)
 
 
 class LiveStream:
-    """One connection. Nothing is offered before its first sound frame, so that junk does not pass for video."""
+    """Reads one connection. Nothing is offered before the first intact frame, so that junk does not pass for video."""
 
     def __init__(self, container: InputContainer, server: str, *, skip_damaged: bool) -> None:
         self._server, self._skip_damaged = server, skip_damaged
@@ -46,36 +46,40 @@ class LiveStream:
                 yield offer
 
     def _dependent_frames(self) -> Iterator[Offer]:
-        """Each must be decoded for the next one's sake, and passes its damage on until a key frame."""
+        """Decodes every frame, since the next one depends on it. Damage spreads to later frames until a key frame."""
         # The H.264 decoder waits for a whole picture by itself. Others may start from a grey one.
-        tainted = 0 if self._stream.codec_context.name == "h264" else _FRAMES_TO_HEAL
+        damaged_frames = 0 if self._stream.codec_context.name == "h264" else _MAX_DAMAGED_FRAMES
         loss_is_past, skipping = True, 0
         for packet, after_loss, lag in self._packets:
             # Reading without decoding catches up fast, and then decoding goes on from a key frame.
             if lag > _MAX_LAG_SECONDS:
                 self._warn_of_lag()
-                skipping = tainted = _FRAMES_TO_HEAL
+                skipping = damaged_frames = _MAX_DAMAGED_FRAMES
             if skipping and not (packet.is_keyframe and lag < _MAX_LAG_SECONDS / 2):
                 skipping -= 1
                 yield _DAMAGED
                 continue
             skipping = 0
-            # The parser reads ahead, so the loss may lie behind this packet, and a key frame here mends nothing.
+            # The parser reads ahead, so the loss may come after this packet, and then a key frame here repairs nothing.
             loss_is_past = not after_loss and (loss_is_past or packet.is_keyframe)
             pictures = _decode(packet)
             if after_loss or pictures is None:
-                tainted = _FRAMES_TO_HEAL
+                damaged_frames = _MAX_DAMAGED_FRAMES
                 if self._has_played or after_loss:
                     self._warn_once()
             if pictures is None:
                 yield _DAMAGED
             for picture in pictures or ():
                 if picture.is_corrupt:
-                    tainted = _FRAMES_TO_HEAL
+                    damaged_frames = _MAX_DAMAGED_FRAMES
                 elif picture.key_frame and loss_is_past:
-                    tainted = 0
-                yield _DAMAGED if tainted and self._skip_damaged else Offer(functools.partial(frame_from_av, picture))
-                tainted = max(tainted - 1, 0)
+                    damaged_frames = 0
+                yield (
+                    _DAMAGED
+                    if damaged_frames and self._skip_damaged
+                    else Offer(functools.partial(frame_from_av, picture))
+                )
+                damaged_frames = max(damaged_frames - 1, 0)
 
     def _jpegs(self) -> Iterator[Offer]:
         marks_ends = False
@@ -113,14 +117,14 @@ class LiveStream:
             )
 
 
-class _Arrival(NamedTuple):
+class _ReceivedPacket(NamedTuple):
     packet: "av.Packet[av.VideoStream]"
     after_loss: bool
-    """Whether data was lost on the way to it. Of a wholly lost frame the decoder says nothing."""
+    """Whether data was lost before this packet. The decoder does not report a frame that was lost entirely."""
     lag: float
 
 
-def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) -> Iterator[_Arrival]:
+def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) -> Iterator[_ReceivedPacket]:
     meter = LagMeter()
     while True:
         asked, waits = time.monotonic(), _waits_so_far()
@@ -132,11 +136,14 @@ def _read(packets: Iterator["av.Packet[av.VideoStream]"], *, has_clock: bool) ->
         if has_clock and packet.pts is not None and packet.time_base:
             stamp = float(packet.pts * packet.time_base)
             lag = meter.lag(stamp, asked=asked, got=time.monotonic(), had_to_wait=_waits_so_far() > waits)
-        yield _Arrival(packet, packet.is_corrupt or any("RTP: missed" in remark for remark in ffmpeg_log), lag)
+        yield _ReceivedPacket(packet, packet.is_corrupt or any("RTP: missed" in line for line in ffmpeg_log), lag)
 
 
 def _waits_so_far() -> int:
-    """Unlike the time that a read takes, this does not grow when other processes have the CPU."""
+    """Counts voluntary context switches.
+
+    Unlike a read's duration, they do not grow when other processes have the CPU.
+    """
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 

@@ -51,5 +51,5 @@ class NetworkSource:
                     yield offer
         except av.FFmpegError as cause:
             fault = explain(self._url, cause, ffmpeg_log)
-        # Raised out here, so that it does not carry FFmpeg's exception, and the URL in that, as its context.
+        # Raise outside the handler, so that FFmpeg's exception, which holds the URL, does not become the context.
         raise SourceError(f"{server} ended the stream") if played else fault

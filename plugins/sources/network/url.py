@@ -10,20 +10,20 @@ _UNESCAPED = "!$&'()*+,;=:^`{|}<>\"\\"
 
 
 class CameraUrl:
-    """`longest_login` is what FFmpeg keeps of "user:password". It drops the rest without a word."""
+    """`max_login` is the length of "user:password" that FFmpeg keeps. It silently drops the rest."""
 
-    def __init__(self, address: str, username: Secret | None, password: Secret | None, longest_login: int) -> None:
+    def __init__(self, address: str, username: Secret | None, password: Secret | None, max_login: int) -> None:
         self.host, self.port = _host_and_port(address)
         parts = urlsplit(address)
         written, _, server = parts.netloc.rpartition("@")
         login = _login(written, username, password)
-        if len(login.encode()) > longest_login:
+        if len(login.encode()) > max_login:
             raise SourceError(
-                f"the user name and password pass FFmpeg's limit of {longest_login - 1} characters together, "
+                f"the user name and password pass FFmpeg's limit of {max_login - 1} characters together, "
                 "where a space, each of @/?#%[] and each byte outside ASCII counts as three"
             )
         self.scheme, self.has_login = parts.scheme, bool(login)
-        # In "user:12/a?b=c@host" the seeming port is a piece of the password.
+        # In "user:12/a?b=c@host", what looks like a port is a piece of the password.
         self.server = "the camera" if "@" in parts.query else server.lower()
         rest = address.partition("//")[2].removeprefix(parts.netloc)
         self.whole = Secret(f"{parts.scheme}://{login}{'@' if login else ''}{server}{rest}")

@@ -1,6 +1,6 @@
 """Turns the text of a configuration into libcamera's controls.
 
-libcamera clips a value that is out of range without a word, and aborts on a list of the wrong length.
+libcamera silently clips a value that is out of range, and aborts on a list of the wrong length.
 """
 
 import importlib
@@ -12,15 +12,15 @@ from sightd.core.errors import SourceError, excerpt, suggest
 
 Written = str | tuple[str, ...]
 
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-# For a libcamera whose Python binding does not yet tell a control's length.
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# These lengths are for a libcamera whose Python binding does not report a control's length.
 _LENGTHS = {"FrameDurationLimits": 2, "ColourGains": 2, "ColourCorrectionMatrix": 9}
 _SHAPES = {"Rectangle": 4, "Size": 2}
 _MAX_LIST = 64
 # For these, picamera2 takes 0 to mean automatic.
 _ZERO_IS_AUTOMATIC = ("ExposureTime", "AnalogueGain")
 # The limits are float32s, and a frame's duration is cut to whole microseconds.
-_SLACK = 1e-4
+_TOLERANCE = 1e-4
 
 
 def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]
     return controls
 
 
-def longest_frame_seconds(controls: Mapping[str, Any]) -> float:
+def max_frame_seconds(controls: Mapping[str, Any]) -> float:
     if "FrameRate" in controls:
         return float(1 / controls["FrameRate"])
     return float(max(controls.get("FrameDurationLimits", [0])) / 1e6)
@@ -45,7 +45,7 @@ def longest_frame_seconds(controls: Mapping[str, Any]) -> float:
 def _read(name: str, words: list[str], camera: Any) -> Any:
     limits = {known: (low, high) for known, (low, high, _) in camera.camera_controls.items()}
     if "FrameDurationLimits" in limits:
-        # picamera2's own, which it turns into the other.
+        # FrameRate is picamera2's own control, which it turns into FrameDurationLimits.
         shortest, longest = (
             max(1, limit[0] if isinstance(limit, tuple) else limit) for limit in limits["FrameDurationLimits"]
         )
@@ -61,7 +61,7 @@ def _read(name: str, words: list[str], camera: Any) -> Any:
         shape = tuple(_number(word, int, 0, 2**31 - 1) for word in words)
         return [shape] if is_list else shape
     length = getattr(identity, "size", _LENGTHS.get(name, 1)) if is_list else 1
-    # A list of any length has the largest size_t for its size.
+    # A list of any length reports the largest size_t as its size.
     _check_length(words, length if length <= _MAX_LIST else min(max(len(words), 1), _MAX_LIST))
     values = [_value(name, kind, word, *limits[name]) for word in words]
     return tuple(values) if is_list else values[0]
@@ -69,9 +69,9 @@ def _read(name: str, words: list[str], camera: Any) -> Any:
 
 def _value(name: str, kind: str, word: str, low: Any, high: Any) -> Any:
     if kind == "Bool":
-        if word.lower() not in _TRUTHS:
+        if word.lower() not in _BOOLEANS:
             raise ValueError(f"expected true or false, found {excerpt(word)}")
-        return _TRUTHS[word.lower()]
+        return _BOOLEANS[word.lower()]
     if not kind.startswith(("Float", "Integer", "Unsigned", "Byte")):
         raise ValueError(f"sightd cannot set a control of the type {kind}")
     if word == "0" and name in _ZERO_IS_AUTOMATIC:
@@ -87,9 +87,9 @@ def _value(name: str, kind: str, word: str, low: Any, high: Any) -> Any:
 
 
 def _number(word: str, kind: type[float], low: float, high: float) -> float:
-    slack = _SLACK if kind is float else 0
+    tolerance = _TOLERANCE if kind is float else 0
     try:
-        if math.isfinite(value := kind(word)) and low - abs(low) * slack <= value <= high + abs(high) * slack:
+        if math.isfinite(value := kind(word)) and low - abs(low) * tolerance <= value <= high + abs(high) * tolerance:
             return value
     except (ValueError, OverflowError):
         pass
@@ -111,7 +111,7 @@ def _check_length(words: list[str], length: int) -> None:
 
 
 def _suggest_name(name: str, known: list[str]) -> str:
-    """`suggest` compares in lower case."""
+    """Wraps `suggest`, which compares in lower case."""
     advice = suggest(name, [option.lower() for option in known])
     nearest = next((option for option in known if f'"{option.lower()}"' in advice), None)
     return f'did you mean "{nearest}"?' if nearest else f"it has {', '.join(sorted(known)) or 'none'}"

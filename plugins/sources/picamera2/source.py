@@ -14,9 +14,9 @@ from sightd.core.options import Dimensions
 from sightd.core.records import Frame, FrameFormat, Matrix
 from sightd.imaging.frames import frame_from_buffer
 from sightd.plugins.protocols import Offer, Pace
-from sightd.plugins.sources.device_errors import describe_fault, why_none_is_seen
+from sightd.plugins.sources.device_errors import describe_fault, why_no_camera
 from sightd.plugins.sources.orientation import OrientationOptions, orient
-from sightd.plugins.sources.picamera2.controls import Written, longest_frame_seconds, read_controls
+from sightd.plugins.sources.picamera2.controls import Written, max_frame_seconds, read_controls
 
 # libcamera names formats by word order, so BGR888 yields R, G, B bytes.
 _PIXELS = {
@@ -40,7 +40,7 @@ class PicameraOptions(OrientationOptions):
     resolution: Dimensions = (1280, 720)
     format: Literal["XBGR8888", "XRGB8888", "BGR888", "RGB888", "YUV420", "YUYV"] = "XBGR8888"
     controls: dict[str, Written] = field(default_factory=dict, hash=False)
-    """By libcamera's names. Only the open camera knows which it has, and their limits."""
+    """The keys are libcamera's names. Only the open camera knows which controls it has, and their limits."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +64,7 @@ class PicameraSource:
         camera_class = import_picamera2()
         with self._explain_faults():
             if self._number >= len(camera_class.global_camera_info()):
-                advice = why_none_is_seen() or 'check its cable, and see "rpicam-hello --list-cameras"'
+                advice = why_no_camera() or 'check its cable, and see "rpicam-hello --list-cameras"'
                 raise SourceError(f"there is no camera {self._number}; {advice}")
             with contextlib.closing(camera_class(self._number)) as camera:
                 main = {"size": self._options.resolution, "format": self._options.format}
@@ -73,7 +73,7 @@ class PicameraSource:
                 controls = read_controls(self._options.controls, camera)
                 camera.set_controls(controls)
                 camera.start()
-                yield from self._capture(camera, layout, longest_frame_seconds(controls))
+                yield from self._capture(camera, layout, max_frame_seconds(controls))
 
     def _capture(self, camera: Any, layout: FrameFormat, frame_seconds: float) -> Iterator[Offer]:
         wait = 2 * _WAIT_SECONDS + _START_FRAMES * frame_seconds
@@ -120,7 +120,7 @@ def _describe(fault: BaseException) -> str:
         return f"{text}; set a smaller resolution or format: YUV420, or give the kernel more CMA memory"
     if "dmaHeap" in text:
         return f"{text}; /dev/dma_heap/vidbuf_cached and linux,cma are missing, or a sandbox hides them"
-    advice = why_none_is_seen()
+    advice = why_no_camera()
     return f"{text}; {advice}" if advice else text
 
 

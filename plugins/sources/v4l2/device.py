@@ -23,13 +23,13 @@ _BUFFERS = 4
 class Plane(ctypes.Structure):
     """`struct v4l2_plane`. videodev2's own is four bytes short on 64-bit systems."""
 
-    class _Place(ctypes.Union):
+    class _Address(ctypes.Union):
         _fields_ = (("mem_offset", ctypes.c_uint32), ("userptr", ctypes.c_ulong))
 
     _fields_ = (
         ("bytesused", ctypes.c_uint32),
         ("length", ctypes.c_uint32),
-        ("m", _Place),
+        ("m", _Address),
         ("data_offset", ctypes.c_uint32),
         ("reserved", ctypes.c_uint32 * 11),
     )
@@ -46,7 +46,7 @@ class AppliedFormat:
 
 
 class Device:
-    """Every method raises `OSError` as the driver reports it."""
+    """An open V4L2 device. Every method raises `OSError` as the driver reports it."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -56,11 +56,11 @@ class Device:
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_NOCTTY)
             stack.callback(os.close, self._descriptor)
             found = self._call(v4l2.VIDIOC_QUERYCAP, v4l2.v4l2_capability())
-            abilities = found.device_caps if found.capabilities & v4l2.V4L2_CAP_DEVICE_CAPS else found.capabilities
-            if not abilities & (v4l2.V4L2_CAP_VIDEO_CAPTURE | v4l2.V4L2_CAP_VIDEO_CAPTURE_MPLANE):
+            capabilities = found.device_caps if found.capabilities & v4l2.V4L2_CAP_DEVICE_CAPS else found.capabilities
+            if not capabilities & (v4l2.V4L2_CAP_VIDEO_CAPTURE | v4l2.V4L2_CAP_VIDEO_CAPTURE_MPLANE):
                 raise SourceError(f"{self._path} gives no video; a camera's second node holds only metadata")
             self.driver, self.card = _text(found.driver), _text(found.card)
-            self._planar = not abilities & v4l2.V4L2_CAP_VIDEO_CAPTURE
+            self._planar = not capabilities & v4l2.V4L2_CAP_VIDEO_CAPTURE
             self._type = v4l2.V4L2_BUF_TYPE_VIDEO_CAPTURE_MPLANE if self._planar else v4l2.V4L2_BUF_TYPE_VIDEO_CAPTURE
             stack.pop_all()
         return self
@@ -104,7 +104,7 @@ class Device:
         return AppliedFormat(_code_text(pixels.pixelformat), pixels.width, pixels.height, stride, matrix, full)
 
     def stream(self) -> Iterator[Bytes | None]:
-        """Each frame's bytes, valid until the next is asked for, or None for a damaged frame."""
+        """Yields each frame's bytes, valid until the next is asked for, or None for a damaged frame."""
         wanted = v4l2.v4l2_requestbuffers(count=_BUFFERS, type=self._type, memory=v4l2.V4L2_MEMORY_MMAP)
         memory = []
         for index in range(self._call(v4l2.VIDIOC_REQBUFS, wanted).count):

@@ -18,7 +18,7 @@ from sightd.plugins.sources.device_errors import describe_fault
 from sightd.plugins.sources.orientation import OrientationOptions, orient
 from sightd.plugins.sources.v4l2.device import AppliedFormat, Device
 
-# Best first. V4L2's codes give the bytes in memory order.
+# The best format comes first. V4L2's codes give the bytes in memory order.
 PIXELS = {
     "YUYV": "yuyv422",
     "NV12": "nv12",
@@ -35,7 +35,7 @@ PIXELS = {
 @dataclass(frozen=True)
 class V4l2Options(OrientationOptions):
     resolution: Dimensions | None = None
-    """By default, the size that the device is set to."""
+    """The default is the size that the device is set to."""
     format: Literal["YUYV", "NV12", "YU12", "UYVY", "RGB3", "BGR3", "MJPG", "JPEG", "GREY"] | None = None
 
 
@@ -49,7 +49,7 @@ class V4l2Source:
 
     def frames(self) -> Generator[Offer, None, None]:
         try:
-            # By the name as it was written, so that a link is followed to wherever the camera is now.
+            # Open the path as it was written, so that a link is followed to wherever the camera is now.
             with Device(self._path) as device:
                 applied = device.set_format(self._choose(device.formats()), self._options.resolution)
                 if applied.code not in PIXELS:
@@ -82,7 +82,7 @@ def _raw_reader(pixels: str, applied: AppliedFormat) -> Callable[[Bytes], Frame 
         try:
             return frame_from_buffer(layout, data, applied.stride or layout.plane_shapes[0][1])
         except SourceError:
-            # Cut short, which not every driver flags.
+            # The frame was cut short, which not every driver flags.
             return None
 
     return read

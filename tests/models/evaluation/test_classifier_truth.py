@@ -10,7 +10,7 @@ from tests.support.graphs import window, write_pair
 
 @pytest.fixture
 def classify(squares, sightd_eval, tmp_path):
-    """Evaluates a real classifier, which names a picture's strongest colour."""
+    """Evaluates a real classifier, which names a picture's top_indices colour."""
     weights = np.broadcast_to(np.eye(3, dtype=np.float32)[:, :, None, None], (3, 3, 8, 8)).copy()
     sums = ops.Conv(ops.Weights.of(weights), ops.Weights.of(np.zeros(3, np.float32)), window(8, 8))
     nodes = (Node("sums", sums, ("data",), "logits"),)

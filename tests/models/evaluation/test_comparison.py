@@ -19,9 +19,9 @@ def crowd(draw, count):
     return Candidates(boxes, draw.uniform(0, 1, count) ** 3, draw.integers(0, 4, count))
 
 
-def results(candidates, most_overlap=NMS_IOU, label=None):
+def results(candidates, max_overlap=NMS_IOU, label=None):
     wanted = (candidates.scores >= 0.01) & (label is None or candidates.class_ids == int(label))
-    kept = suppress(candidates, np.flatnonzero(wanted), most_overlap)
+    kept = suppress(candidates, np.flatnonzero(wanted), max_overlap)
     ids, scores, boxes = candidates.class_ids.tolist(), candidates.scores.tolist(), candidates.boxes.tolist()
     return [Detection(str(ids[at]), ids[at], scores[at], tuple(boxes[at])) for at in kept]
 
