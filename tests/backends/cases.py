@@ -7,7 +7,7 @@ from tests.backends.layer_cases import LAYER_CASES
 from tests.support.graphs import LEAKY, Builder
 
 CASES = {}
-"""Sized graphs, by name."""
+"""The sized graphs, by name."""
 
 
 def case(name, shape, build):

@@ -4,7 +4,7 @@ import pytest
 from sightd.backends.native import pool, program
 
 GUARD_BYTES = 256
-# A NaN as a half, and twice over as a float.
+# This is a NaN in fp16, and two of them are a NaN in fp32.
 POISON = np.uint16(0x7FEF)
 
 
@@ -12,7 +12,7 @@ POISON = np.uint16(0x7FEF)
 def check_guards(monkeypatch):
     """Fills native memory with a NaN, and keeps guard bytes around every tensor and after the scratch.
 
-    The function that it gives checks the programs that were compiled since it was last called.
+    It yields a function that checks the programs that were compiled since its last call.
     """
     blocks, layouts = [], []
 

@@ -57,7 +57,7 @@ def test_random_graphs_frame_after_frame_in_one_arena(seed, precision):
 
 
 def layer(shape, outputs, kernel, **options):
-    """With a residual where the shapes allow one."""
+    """Builds one layer, with a residual if the shapes allow one."""
     builder = Builder(*shape, seed=sum(shape))
     made = builder.conv("in", outputs, kernel, **options)
     if builder.graph().shapes[made] == shape:
@@ -66,7 +66,7 @@ def layer(shape, outputs, kernel, **options):
 
 
 def block_sized(tile, channels, outputs):
-    """A pointwise layer just beyond one work-group's rows."""
+    """Builds a pointwise layer with slightly more rows than one work-group covers."""
     return layer((channels, 1, tile.rows * tile.group_y + 3), outputs, 1)
 
 
@@ -172,7 +172,7 @@ def test_an_overflow_is_not_hidden_by_what_follows_it(mask, precision, tmp_path)
 
 
 @pytest.mark.parametrize("precision", ["fp16"], indirect=True)
-def test_an_overflow_that_leaves_no_room_for_floats_is_the_devices_fault(precision):
+def test_an_overflow_with_no_memory_for_fp32_is_a_device_error(precision):
     builder = Builder(600, 1, 1)
     builder.conv("in", 600)
     program = check(builder.graph(), precision, gpu_memory=1)

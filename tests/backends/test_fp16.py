@@ -39,7 +39,7 @@ def test_the_trunk_runs_in_fp16_and_the_tail_in_fp32():
 
 @pytest.mark.parametrize(("mask", "middle"), [(1, 32), (2, 32), (3, 32), (64, 16)])
 @pytest.mark.parametrize("on_the_activation", [False, True])
-def test_a_layers_feature_mask_keeps_it_in_floats(mask, middle, on_the_activation):
+def test_a_layers_feature_mask_keeps_it_in_fp32(mask, middle, on_the_activation):
     masked = (conv(8, 8), f"ReLU 31={mask}") if on_the_activation else (conv(8, 8, 1, f"31={mask}"), "ReLU")
     kernels = [step for step in plan_of(conv(8, 8), *masked, conv(8, 8)) if step.startswith("conv")]
     assert kernels == ["conv16", f"conv{middle}", "conv16"]
@@ -68,13 +68,13 @@ def test_an_overflow_is_not_hidden_by_what_follows_it(squash, tmp_path):
     assert network.run(np.full((1, 1, 1), 80.0))["out"].item() == 5
 
 
-def test_weights_too_small_for_fp16_keep_their_layer_in_floats(tmp_path):
+def test_weights_too_small_for_fp16_keep_their_layer_in_fp32(tmp_path):
     layers = "Input in 0 1 in 0=1 1=1 2=1", "Convolution a 1 1 in out 0=1 1=1 6=1"
     files = write_param(tmp_path, *layers, weights=bytes(4) + np.float32(2**-30).tobytes())
     assert sightd.load_network(*files, backend=native()).run(np.full((1, 1, 1), 2.0**15))["out"].item() == 2**-15
 
 
-def test_a_large_mean_pool_stays_in_floats():
+def test_a_large_mean_pool_stays_in_fp32():
     graph = Script((3, 64, 64), "Pooling 0=1 1=64").seeded_graph()
     (mean,) = compile_graph(graph, native(), compile_options()).run(np.full((3, 64, 64), 0.75, np.float32)).values()
     assert mean.ravel().tolist() == [0.75] * 3
@@ -87,7 +87,7 @@ def test_an_input_that_is_not_finite_is_no_overflow(tmp_path):
 
 
 def followed_by_a_convolution(script):
-    """So that all its layers are in the trunk."""
+    """Appends a convolution, so that all the graph's layers may run in fp16."""
     graph = script.seeded_graph()
     tails = [line for name in graph.outputs for line in (f"Reshape {name}> 0=-1 1=1 2=1", conv(1, 1))]
     return Script(script.shape, *script.lines, *tails).seeded_graph()

@@ -1,4 +1,4 @@
-"""What is said of boards that are not here, from made-up /dev, /sys and /etc."""
+"""The advice for GPUs that this machine lacks, from fake /dev, /sys and /etc trees."""
 
 import grp
 import os

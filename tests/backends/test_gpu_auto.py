@@ -37,12 +37,14 @@ def gpu(faulty_gpu, monkeypatch, caplog):
 
 
 @pytest.fixture
-def races(monkeypatch):
-    races, race = [], benchmark.GpuBenchmark._compare_speed
+def gpu_benchmarks(monkeypatch):
+    gpu_benchmarks, race = [], benchmark.GpuBenchmark._compare_speed
     monkeypatch.setattr(
-        benchmark.GpuBenchmark, "_compare_speed", lambda *arguments: races.append(arguments[1]) or race(*arguments)
+        benchmark.GpuBenchmark,
+        "_compare_speed",
+        lambda *arguments: gpu_benchmarks.append(arguments[1]) or race(*arguments),
     )
-    return races
+    return gpu_benchmarks
 
 
 def assert_right(program, seed):
@@ -50,21 +52,23 @@ def assert_right(program, seed):
     assert error_of(program.run(image), tiny(), image) < 1e-5
 
 
-def test_a_gpu_that_is_right_and_faster_is_taken_and_later_starts_measure_nothing(gpu, races, caplog, monkeypatch):
+def test_a_gpu_that_is_right_and_faster_is_taken_and_later_starts_measure_nothing(
+    gpu, gpu_benchmarks, caplog, monkeypatch
+):
     assert_right(program := auto(), 1)
-    assert (program.backend, program.precision, len(races)) == ("opencl", "fp32", 1)
+    assert (program.backend, program.precision, len(gpu_benchmarks)) == ("opencl", "fp32", 1)
     with monkeypatch.context() as patch:
         patch.setattr(benchmark, "error_of", None)
-        assert (auto().backend, auto(gpu=0).backend, len(races)) == ("opencl", "opencl", 1)
+        assert (auto().backend, auto(gpu=0).backend, len(gpu_benchmarks)) == ("opencl", "opencl", 1)
     assert caplog.text.count("using the GPU") == 1
 
     auto(tiny(seed=1))
-    assert len(races) == 2
+    assert len(gpu_benchmarks) == 2
     compile_graph(tiny(), "auto", compile_options(2))
-    assert len(races) == 3
+    assert len(gpu_benchmarks) == 3
     monkeypatch.setattr(OpenclBackend, "fingerprint", lambda *_: "other kernels")
     auto()
-    assert len(races) == 4
+    assert len(gpu_benchmarks) == 4
 
 
 @pytest.mark.parametrize(
@@ -76,13 +80,13 @@ def test_a_gpu_that_is_right_and_faster_is_taken_and_later_starts_measure_nothin
         ({"honest": 10**6}, "OpenCL lists none", 0),
     ],
 )
-def test_any_other_device_is_left_with_one_reason_and_only_verdicts_are_kept(
-    gpu, races, caplog, faults, reason, measured
+def test_any_other_device_is_declined_with_one_reason_and_only_verdicts_are_cached(
+    gpu, gpu_benchmarks, caplog, faults, reason, measured
 ):
     for fault, times in faults.items():
         gpu.set(fault, times)
     assert "opencl" not in (auto().backend, auto().backend)
-    assert (caplog.text.count("not using a GPU"), reason in caplog.text, len(races)) == (1, True, measured)
+    assert (caplog.text.count("not using a GPU"), reason in caplog.text, len(gpu_benchmarks)) == (1, True, measured)
 
 
 def test_a_cpu_device_is_not_taken_even_by_name(gpu, caplog):
@@ -91,14 +95,14 @@ def test_a_cpu_device_is_not_taken_even_by_name(gpu, caplog):
     assert 'only "backend: opencl" takes it' in caplog.text
 
 
-def test_a_hopeless_gpu_never_compiles_the_model(gpu, races, caplog, monkeypatch):
+def test_a_far_slower_gpu_never_compiles_the_model(gpu, gpu_benchmarks, caplog, monkeypatch):
     monkeypatch.setattr(benchmark, "pointwise_graph", tiny)
     gpu.set("slow_cpu", 0)
     gpu.set("slow_gpu")
     builder = Builder(8, 12, 12)
     builder.conv("in", 8, 3)
     assert "opencl" not in (auto(builder.graph()).backend, auto(builder.graph()).backend)
-    assert ([race.size for race in races], "on a test layer" in caplog.text) == ([(6, 6)], True)
+    assert ([race.size for race in gpu_benchmarks], "on a test layer" in caplog.text) == ([(6, 6)], True)
 
 
 def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
@@ -119,10 +123,10 @@ def test_fp32_is_tried_when_only_fp16_is_wrong(gpu, caplog, monkeypatch):
     assert "trying fp32" in caplog.text
 
 
-def test_a_cache_that_cannot_be_written_only_costs_time(gpu, races, monkeypatch, tmp_path):
+def test_a_cache_that_cannot_be_written_only_costs_time(gpu, gpu_benchmarks, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert (auto().backend, auto().backend, len(races)) == ("opencl", "opencl", 2)
+    assert (auto().backend, auto().backend, len(gpu_benchmarks)) == ("opencl", "opencl", 2)
 
 
 def test_intermittent_failures_move_every_program_to_the_cpu_and_no_result_is_stale(gpu, caplog):
@@ -137,7 +141,7 @@ def test_intermittent_failures_move_every_program_to_the_cpu_and_no_result_is_st
     assert "opencl" not in (other.backend, auto(tiny(seed=1)).backend)
 
 
-def test_rare_failures_are_forgiven(gpu, monkeypatch):
+def test_rare_failures_keep_the_gpu(gpu, monkeypatch):
     monkeypatch.setattr(failover, "_FAILURE_WINDOW_FRAMES", 4)
     program = auto()
     for frame in range(10):

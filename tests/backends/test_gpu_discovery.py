@@ -1,4 +1,4 @@
-"""Choosing among platforms that no one machine has, which are made up at pyopencl's call."""
+"""Choosing among several OpenCL platforms, which are faked at pyopencl's call."""
 
 import sys
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""int8 layers beside exact integer arithmetic. ncnn is no judge here: its sums overflow and its scaling is rough."""
+"""int8 layers against exact integer arithmetic, since ncnn's sums overflow and its scaling is rough."""
 
 import math
 import struct
@@ -145,7 +145,7 @@ def test_each_layer_of_a_whole_model(name, tmp_path):
     for node, op in layers:
         x, scales = blobs[node.inputs[0]], op.quantization
         whole = x if (x == x.round()).all() else ops.quantized(x, scales.input_scale.read())
-        # A corner, since integer products have no fast library.
+        # Only a corner is checked, since integer products have no fast library.
         side, pad = 4 * op.window.stride[0] + op.window.kernel[0], op.window.padding.top
         sums = integer_convolution(whole[:, :side, :side], op.weights.read(), op.groups, op.window.stride[0], pad)[
             :, :4, :4

@@ -93,7 +93,7 @@ def test_one_program_serves_several_callers():
         np.testing.assert_array_equal(result[OUTPUT], program.run(image)[OUTPUT])
 
 
-def test_the_callers_float_mode_comes_back():
+def test_the_callers_floating_point_mode_is_restored():
     compiled(2).run(IMAGE)
     assert (np.array([1e-30], np.float32) * np.float32(1e-10)).view(np.uint32)[0] != 0
 

@@ -1,4 +1,4 @@
-"""The OpenCL backend's promises beyond right operators, which opencl_suite.py covers. Few kernels, as each is built."""
+"""The OpenCL backend, apart from the operators that opencl_suite.py covers. It uses few kernels, as each is built."""
 
 import gc
 import re
@@ -129,7 +129,7 @@ def test_a_failure_of_any_launch_gives_an_error_and_never_an_earlier_frame(fault
 
 
 @pytest.mark.parametrize("good_frames", [0, 1])
-def test_work_that_the_driver_drops_without_a_word_is_noticed(good_frames, monkeypatch):
+def test_work_that_the_driver_silently_drops_is_noticed(good_frames, monkeypatch):
     image = random_image(GRAPH.shapes["in"])
     # Its memory, with its stamp, may be the next program's.
     on_opencl(GRAPH).run(image)
@@ -180,7 +180,7 @@ def test_a_memory_limit_is_kept_as_the_driver_sees_it_or_refused_with_the_figure
     assert held[6] <= 6e6 < held[None]
 
 
-def test_a_verdict_on_fp32_is_none_on_fp16(monkeypatch):
+def test_a_verdict_on_fp32_does_not_apply_to_fp16(monkeypatch):
     fingerprints = set()
     for device in (replace(opencl_device(), has_fp16=supported) for supported in (False, True)):
         monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _, device=device: device)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from sightd.backends.opencl.device import Device
-from sightd.backends.opencl.launch import shrunk
+from sightd.backends.opencl.launch import shrink_group
 from sightd.backends.opencl.lowering import lower
 from sightd.backends.opencl.sources import source_of
 from sightd.backends.opencl.tuning.selection import select
@@ -47,7 +47,7 @@ def test_a_first_start_builds_few_kernels(device, most_builds):
 
 def test_residual_adds_and_concatenations_take_no_launch():
     others = [layer.step.shape for layer in untuned(H100).layers if not layer.variant]
-    # Two upsamplings and three outputs.
+    # These are two upsamplings and three outputs.
     assert len(others) == 5
 
 
@@ -75,7 +75,7 @@ def test_no_variant_passes_a_devices_limits(items, local_bytes):
 
 def test_a_group_shrinks_to_any_limit():
     for limit in range(1, 300):
-        group = shrunk((32, 8, 1), limit, (16, 1024, 64))
+        group = shrink_group((32, 8, 1), limit, (16, 1024, 64))
         assert min(limit, 128) // 2 < math.prod(group) <= limit
         assert group[0] <= 16
 

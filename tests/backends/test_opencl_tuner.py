@@ -58,7 +58,7 @@ def chosen(program):
 
 
 def favour(monkeypatch, tile):
-    """Real results, with a clock that is not left to chance."""
+    """Keeps the real results, but fakes the timings so that the winner is known."""
 
     def seconds(self, calls):
         clock(self, calls)
@@ -105,7 +105,7 @@ def test_a_variant_that_is_miscompiled_is_never_chosen(fault, monkeypatch):
     assert timings()[LOCAL] == math.inf
 
 
-def test_a_wrong_usual_kernel_is_not_run_however_short_the_budget(monkeypatch):
+def test_a_wrong_default_kernel_is_not_run_however_short_the_budget(monkeypatch):
     source_of, is_wrong = context.source_of, {"gemm"}
     monkeypatch.setattr(
         context,
@@ -125,7 +125,7 @@ def test_a_wrong_usual_kernel_is_not_run_however_short_the_budget(monkeypatch):
             check(GRAPH, gpu_tuning=seconds)
 
 
-def test_one_error_of_the_drivers_condemns_no_variant_and_two_do(tried, monkeypatch, caplog):
+def test_a_variant_is_dropped_after_two_driver_errors_and_not_one(tried, monkeypatch, caplog):
     timed = KernelBench._timed
 
     def failing(self, calls):
@@ -154,7 +154,7 @@ def test_no_variant_is_tried_that_would_pass_the_memory_limit(monkeypatch):
 
 
 def built_from_source(monkeypatch):
-    """In a new context, as at a new start."""
+    """Builds in a new context, as a new process would."""
     context.context_for.cache_clear()
     sources, program = [], cl.Program
     with monkeypatch.context() as patch:

@@ -1,4 +1,4 @@
-"""Every backend beside ncnn, on whole networks."""
+"""Every backend against ncnn, on whole networks."""
 
 import functools
 

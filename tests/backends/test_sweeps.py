@@ -1,4 +1,4 @@
-"""Every fast path of convolution at every small size, beside float64. Each is forced, whatever it costs there."""
+"""Every fast path of convolution at every small size, against float64. Each path is forced, whatever it costs."""
 
 import itertools
 from typing import get_args

@@ -1,4 +1,4 @@
-"""Made-up /sys and /proc trees."""
+"""Thread counts and CPU choice, on fake /sys and /proc trees."""
 
 import os
 
@@ -77,7 +77,7 @@ def test_big_cores_are_preferred_while_there_are_enough(machine, capacities, all
 @pytest.mark.parametrize(
     ("capacities", "allowed"), [(RK3588, {0, 1, 2}), (RK3588, {4, 7}), (THREE_TIERS, {4, 5, 6}), (PI, {3})]
 )
-def test_a_mask_of_one_kind_is_used_whole(machine, capacities, allowed):
+def test_an_affinity_mask_with_one_kind_of_core_is_used_whole(machine, capacities, allowed):
     root = machine(capacities, allowed=allowed)
     assert (default_threads(root), preferred_cpus(1, root)) == (len(allowed), None)
 
@@ -111,7 +111,7 @@ def test_the_quota_caps_the_threads_and_leaves_the_preference(machine, limit, th
 
 
 @pytest.mark.parametrize("tightest", ["", "/system.slice", SERVICE])
-def test_the_tightest_ancestor_holds_and_a_sibling_does_not(machine, tightest):
+def test_the_lowest_quota_of_a_cgroups_ancestors_applies_and_not_a_siblings(machine, tightest):
     limits = {"/system.slice": "300000 100000", "/user.slice": "100000 100000", tightest: "200000 100000"}
     assert default_threads(machine(PI, unified(limits))) == 2
 

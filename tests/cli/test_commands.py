@@ -20,7 +20,7 @@ def sightd(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def sightd(*arguments, status=0):
-        """Standard output, parsed if it is JSON, and standard error."""
+        """Returns standard output, parsed if it is JSON, and standard error."""
         assert main(list(map(str, arguments))) == status
         out, err = capsys.readouterr()
         return [json.loads(line) for line in out.splitlines()] if "--json" in arguments else out, err

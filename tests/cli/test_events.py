@@ -134,7 +134,7 @@ def test_times_are_local_also_on_the_day_the_clocks_change(text, utc):
 
 
 @pytest.mark.parametrize("text", ["soon", "2", "25:00", "0001-01-01", ""])
-def test_a_time_that_is_none_is_a_usage_error(capsys, text):
+def test_an_invalid_time_is_a_usage_error(capsys, text):
     with pytest.raises(SystemExit, match="2"):
         main(["events", "--since", text])
     assert "expected a time such as 30m" in capsys.readouterr().err

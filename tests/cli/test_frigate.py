@@ -27,7 +27,7 @@ def frigate(tmp_path, toy_model, capsys):
 
 
 def slow_the_clock(monkeypatch, seconds):
-    """Each inference seems to take so long."""
+    """Makes each inference seem to take the given time."""
     ticks = iter(range(1000))
     monkeypatch.setattr(request_timing, "time", SimpleNamespace(perf_counter=lambda: seconds * next(ticks)))
 
@@ -97,7 +97,7 @@ def test_an_ipc_endpoint_comes_with_what_to_mount(frigate):
     assert "mount the folder /run/sightd" in advice["notes"][0]
 
 
-def test_it_says_what_to_add_or_to_mend(frigate):
+def test_it_says_what_to_add_or_to_fix(frigate):
     assert "frigate: {}" in frigate({"socket": {}}, cameras={"a": CAMERA}, status=78)
     assert "deepstack: {}" in frigate({"frigate": {}}, "--output", "deepstack", status=78)
     assert "outputs.frigate.labelmap: cannot read" in frigate({"frigate": {"labelmap": "gone.txt"}}, status=78)

@@ -275,7 +275,7 @@ def test_layers_that_do_not_fit_say_why(layers, pattern, tmp_path):
 
 
 def test_padding_needs_a_value_for_each_channel(tmp_path):
-    """ncnn reads past the end of fewer."""
+    """ncnn reads past the end of a shorter list."""
     refused(write_param(tmp_path, INPUT, "Padding p 1 1 in out 0=1 6=1", weights=bytes(4)), "1 padding value")
 
 

@@ -24,7 +24,7 @@ def best(rgb, **options):
     return sightd.Detector(**options).detect(rgb)[0]
 
 
-def test_it_keeps_to_its_budget():
+def test_the_starter_keeps_to_its_budget():
     graph = with_size(load_graph(*FILES), (320, 320))
     assert graph.parameter_count() <= 1_000_000
     assert graph.operation_count() <= 1e9

@@ -45,7 +45,7 @@ def colour_meter(pixels):
 
 @pytest.fixture
 def export(tmp_path):
-    """At 96x32: twelve boxes of 8x32 pixels side by side, as (4 + 2 classes, 12)."""
+    """Writes an export that at 96x32 gives twelve boxes of 8x32 pixels side by side, as (4 + 2 classes, 12)."""
     folder = tmp_path / "birds_ncnn_model"
     folder.mkdir()
     places = np.array([np.arange(12) * 8 + 4, [16] * 12, [8] * 12, [32] * 12], np.float32)
@@ -69,7 +69,7 @@ def export(tmp_path):
 
 
 def picture():
-    """Halved, and padded by 16 pixels on each side, its red stripe fills the sixth box."""
+    """Makes a picture whose red stripe fills the sixth box, once it is halved and padded by 16 pixels on each side."""
     rgb = np.zeros((64, 128, 3), np.uint8)
     rgb[:, 48:64, 0] = 255
     return rgb

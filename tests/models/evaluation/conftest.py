@@ -34,7 +34,7 @@ def squares(tmp_path):
 
 @pytest.fixture
 def sightd_eval(toy_model, capsys):
-    """Runs the command on the toy model unless another is named: the exit code, the results and the log."""
+    """Runs the command, on the toy model by default, and returns the exit code, the results and the log."""
 
     def run(*arguments):
         status = main(["eval", "--model", str(toy_model), "--threads", "1", *map(str, arguments)])

@@ -10,7 +10,7 @@ from tests.support.graphs import window, write_pair
 
 @pytest.fixture
 def classify(squares, sightd_eval, tmp_path):
-    """Evaluates a real classifier, which names a picture's top_indices colour."""
+    """Evaluates a real classifier, which names a picture's strongest colour."""
     weights = np.broadcast_to(np.eye(3, dtype=np.float32)[:, :, None, None], (3, 3, 8, 8)).copy()
     sums = ops.Conv(ops.Weights.of(weights), ops.Weights.of(np.zeros(3, np.float32)), window(8, 8))
     nodes = (Node("sums", sums, ("data",), "logits"),)
@@ -60,7 +60,7 @@ def test_a_list_that_does_not_fit_gives_no_score(classify, truth, problem):
     assert (status, out, problem in log) == (1, "", True), log
 
 
-def test_a_classifier_is_held_to_its_record(classify, tmp_path):
+def test_a_classifier_is_compared_with_its_record(classify, tmp_path):
     truth, path = "0\n1\n2\n" * 2, tmp_path / "run.json"
     assert classify(truth, "--record", path)[0] == 0
     assert classify(truth, "--expect", path, "--backend", "numpy")[0] == 0

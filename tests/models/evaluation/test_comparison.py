@@ -31,7 +31,7 @@ def differences(recorded, candidates):
     return comparison.differences(recorded, results(candidates), lambda label: results(candidates, 1, label))
 
 
-def test_noise_within_the_tolerance_never_alarms_though_it_changes_which_boxes_survive():
+def test_noise_within_the_tolerance_is_not_reported_though_it_changes_which_boxes_survive():
     flips = 0
     for seed in range(40):
         draw = np.random.default_rng(seed)
@@ -44,7 +44,7 @@ def test_noise_within_the_tolerance_never_alarms_though_it_changes_which_boxes_s
 
 
 @pytest.mark.parametrize("change", ["score", "edge", "class", "gone"])
-def test_a_change_to_any_one_sure_box_alarms(change):
+def test_a_change_to_any_one_confident_box_is_reported(change):
     for seed in range(25):
         draw = np.random.default_rng(seed)
         before = crowd(draw, 120)

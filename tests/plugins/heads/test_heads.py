@@ -125,7 +125,7 @@ def pairs(levels):
 class Form:
     head: str
     plant: Callable
-    """From a spot and a class to the row that holds it, its box and its score."""
+    """Maps a spot and a class to the row that holds it, its box and its score."""
     pack: Callable
     options: dict = field(default_factory=dict)
     empty: float = 0.0
@@ -166,7 +166,7 @@ every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 
 
 def planted(form, seed, size=None):
-    """The levels with one box in them, that box's row as a view, and what is to be found."""
+    """Returns the levels with one box in them, that box's row as a view, and the expected result."""
     random = np.random.default_rng(seed)
     size = size or tuple(32 * int(cells) for cells in random.choice(range(3, 10), 2, replace=False))
     level, anchor, class_id = (int(random.integers(count)) for count in (len(form.strides), form.anchors, CLASSES))
@@ -217,7 +217,7 @@ def test_a_box_with_any_number_that_is_not_finite_is_dropped_and_counted(form, v
     ("name", "fields", "value"),
     [("yolov8-decoded", 2, 0), ("yolox", 2, 100), ("yolov5-lists", 3, -200), ("nanodet", slice(CLASSES, None, 8), 200)],
 )
-def test_an_empty_or_endless_box_is_dropped_and_counted(name, fields, value):
+def test_an_empty_or_infinite_box_is_dropped_and_counted(name, fields, value):
     size, levels, row, _ = planted(FORMS[name], 2)
     row[fields] = value
     found = decode(FORMS[name], levels, size)

@@ -91,7 +91,7 @@ def test_reopening_after_errors_releases_each_request_once_and_leaks_nothing(fak
     before, kept = in_use(), []
     for cycle in range(200):
         fake.array = packed(0, 0, 0) if cycle % 2 else RuntimeError("failed to find buffer")
-        # Kept, so that the collector closes nothing.
+        # The errors are kept, so that the garbage collector closes nothing.
         kept.append(offers := frames())
         offer = [next(offers) for _ in range(5)][-1]
         if cycle % 2:
@@ -104,7 +104,7 @@ def test_reopening_after_errors_releases_each_request_once_and_leaks_nothing(fak
     assert all(now <= then for now, then in zip(in_use(), before, strict=True))
 
 
-def test_a_configuration_sets_the_turn_and_the_controls(fake, tmp_path):
+def test_a_configuration_sets_the_rotation_and_the_controls(fake, tmp_path):
     controls = """{AfMode: continuous, AeEnable: no, ExposureTime: 0, Brightness: -0.5, ColourGains: [1.5, 2],
         FrameRate: 10, ScalerCrop: [0, 0, 640, 480], AfWindows: [1, 2, 3, 4], NoiseReductionMode: Off}"""
     path = tmp_path / "sightd.yaml"

@@ -154,7 +154,7 @@ def numbers(frames, clean):
     return [frame and (clean.index(frame) if frame in clean else "smeared") for frame in frames]
 
 
-def test_a_halved_frame_spoils_the_rest_until_a_key_frame(busy_clip, caplog):
+def test_a_truncated_frame_spoils_the_rest_until_a_key_frame(busy_clip, caplog):
     clean = played(rtp(busy_clip))
     cut = [data[: len(data) // 2] if index in (7, 15) else data for index, data in enumerate(busy_clip)]
     assert numbers(played(rtp(cut)), clean) == [*range(7), *[None] * 3, *range(10, 15), *[None] * 5, *range(20, 30)]

@@ -20,7 +20,7 @@ every_format = pytest.mark.parametrize("pixels", PIXEL_FORMATS)
 
 
 def ramps(pixels, width, height, turns, mirrored):
-    """Smooth, so that it hardly matters how colour is interpolated, and different in every channel and corner."""
+    """Makes a picture that differs in every channel and corner, and is so smooth that interpolation hardly matters."""
     y, x = np.mgrid[:height, :width] / max(width, height)
     rgb = np.dstack([40 + 170 * x, 40 + 170 * y, 210 - 85 * (x + y)]).astype(np.uint8)
     frame = frame_from_av(av.VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=pixels))

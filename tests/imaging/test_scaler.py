@@ -12,7 +12,7 @@ RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2
 
 
 def frame_of(pixels, y, u, v, **tags):
-    """From 4:2:0 planes."""
+    """Makes a frame from 4:2:0 planes."""
     y, u, v = (np.rint(plane).astype(np.uint8) for plane in (y, u, v))
     pairs = np.dstack([u, v]).reshape(len(u), -1)
     packed = (np.dstack([y, pairs.repeat(2, 0)]).reshape(len(y), -1),)
