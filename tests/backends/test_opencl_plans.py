@@ -37,10 +37,10 @@ def launches_of(selection):
     return [launch for layer in selection.layers for launch in layer.launches]
 
 
-@pytest.mark.parametrize(("device", "most_builds"), [(H100, 24), (MALI, 16)], ids=["H100", "Mali"])
-def test_a_first_start_builds_few_kernels(device, most_builds):
+@pytest.mark.parametrize(("device", "max_builds"), [(H100, 24), (MALI, 16)], ids=["H100", "Mali"])
+def test_a_first_start_builds_few_kernels(device, max_builds):
     selection = untuned(device)
-    assert len(set(map(source_of, launches_of(selection)))) <= most_builds
+    assert len(set(map(source_of, launches_of(selection)))) <= max_builds
     assert selection.footprint.total_bytes <= 600e6
     assert sum(bool(layer.variant and layer.variant.winograd) for layer in selection.layers) == 32
 
