@@ -17,14 +17,14 @@ from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.backends.options import compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.messages import Message
-from sightd.core.records import Box, DetectionResult, Frame, Size
+from sightd.core.records import Box, DetectionResult, Frame, Size, Track
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
 from sightd.plugins.pipeline.events import EventBook
 from sightd.plugins.pipeline.runner import Look, drive
-from sightd.plugins.pipeline.scene import Scene, Sighting, Track
+from sightd.plugins.pipeline.scene import Scene, Sighting
 
 RULE_STAGES = ("filter", "moved", "visits", "zones", "lines")
 LINES = {f"x = {x}": Line(((x, 0), (x, 1))) for x in (0.5, 0.2, 0.35, 0.65, 0.8)}

@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 
 from benchmarks.harness.report import describe_machine, print_heading, print_row
+from sightd.core.records import Track
 from sightd.imaging.frames import frame_from_av
 from sightd.imaging.jpeg import copy_frame, to_image, to_jpeg
 from sightd.plugins.outputs.history.output import HistoryOptions
@@ -17,7 +18,6 @@ from sightd.plugins.outputs.history.queries import Selection, count_events, find
 from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import Track
 
 SIZES = ((640, 480), (1920, 1080), (3840, 2160))
 EVENTS = 100_000

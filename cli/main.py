@@ -22,6 +22,7 @@ from sightd.cli import (
     frigate,
     init,
     models,
+    reload,
     replay,
     run,
     service,
@@ -38,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sightd", description="Finds objects in camera pictures.")
     parser.add_argument("--version", action="version", version=f"sightd {version('sightd')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    every = demo, init, run, watch, events, check, detect, replay, bench, eval, doctor, models, service, frigate
+    every = demo, init, run, reload, watch, events, check, detect, replay, bench, eval, doctor, models, service, frigate
     for command in every:
         command.register(commands)
     return parser

@@ -24,9 +24,9 @@ def register(commands: Commands) -> None:
 
 
 def replay(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.tools.replay import Replay, ReplayChoices
+    from sightd.daemon.tools.replay import Replay, ReplayOptions
 
-    run = Replay(arguments.config, ReplayChoices(arguments.camera, arguments.source, arguments.explain, arguments.draw))
+    run = Replay(arguments.config, ReplayOptions(arguments.camera, arguments.source, arguments.explain, arguments.draw))
     events: Counter[tuple[str, str]] = Counter()
     with contextlib.closing(run.messages()) as messages:
         for message in messages:
@@ -38,11 +38,11 @@ def replay(arguments: argparse.Namespace) -> int:
             else:
                 for line in _describe(message):
                     print_line(line)
-    for name, tally in run.tallies.items():
-        counts = "".join(f"; {what}: {count}" for (camera, what), count in sorted(events.items()) if camera == name)
-        work = f"{tally.frames} frames, {tally.skipped} skipped as still, {tally.crops} second looks"
-        log.info("%s", printable(f"{name}: {work}{counts or '; no events'}"))
-    return int(any(tally.failure for tally in run.tallies.values()))
+    for name, counts in run.counts.items():
+        totals = "".join(f"; {what}: {count}" for (camera, what), count in sorted(events.items()) if camera == name)
+        work = f"{counts.frames} frames, {counts.skipped} skipped as still, {counts.crops} second looks"
+        log.info("%s", printable(f"{name}: {work}{totals or '; no events'}"))
+    return int(any(counts.failure for counts in run.counts.values()))
 
 
 def _describe(message: Message) -> list[str]:
@@ -53,9 +53,12 @@ def _describe(message: Message) -> list[str]:
         return []
     return [
         f"{start} frame {message['frame']}: {describe_detections(message)}",
-        *(f"{'':11}rejected {describe_detection(it)} by {it['rule']}: {it['reason']}" for it in message["rejected"]),
         *(
-            f"{'':11}{it['rule']}{' on ' + describe_detection(it) if 'box' in it else ''}: {it['reason']}"
-            for it in message["remarks"]
+            f"{'':11}rejected {describe_detection(note)} by {note['rule']}: {note['reason']}"
+            for note in message["rejected"]
+        ),
+        *(
+            f"{'':11}{note['rule']}{' on ' + describe_detection(note) if 'box' in note else ''}: {note['reason']}"
+            for note in message["remarks"]
         ),
     ]

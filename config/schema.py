@@ -1,7 +1,7 @@
 """The daemon's configuration. docs/configuration.md describes each key."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
@@ -57,10 +57,6 @@ class Camera:
     model_place: str = field(default="", compare=False)
     rules: CameraRules = field(default_factory=CameraRules)
     stages: tuple[Plugin, ...] = ()
-
-    def for_capture(self) -> "Camera":
-        """Without what a worker has no use for, and would import the stages to unpickle."""
-        return replace(self, rules=CameraRules(), stages=())
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,11 @@ def detections_message(
     )
 
 
+def open_events(hello: Message) -> list[Message]:
+    """The events that a `hello` lists as open, for all cameras."""
+    return [event for camera in hello["cameras"].values() for event in camera.get("events", ())]
+
+
 def describe_event(event: Message) -> str:
     """Describes an event for people, without its camera and time."""
     who, kind, phase = f"{event['label']} #{event['track']}", event["kind"], event["phase"]

@@ -79,6 +79,16 @@ class Frame:
     planes: tuple[Bytes, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class TimedFrame:
+    frame: Frame
+    number: int
+    """Counts the source's frames, including those that are not analysed."""
+    time: float
+    """Seconds on a clock that never steps back."""
+    wall_time: float
+
+
 @dataclass(frozen=True)
 class Detection:
     label: str
@@ -93,3 +103,20 @@ class DetectionResult:
     detections: list[Detection]
     invalid_boxes: int = 0
     """How many boxes were dropped because their numbers were not finite, or their area was zero."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """One object over time, as of this frame. Times are on the scene's clock."""
+
+    id: int
+    label: str
+    class_id: int
+    score: float
+    """The latest that reached the threshold."""
+    box: Box
+    """Where it was last seen."""
+    first_seen: float
+    last_seen: float
+    """The scene's own time, unless the object is hidden or missed just now."""
+    confirmed: bool

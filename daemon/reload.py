@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _OPENING_SECONDS = 60.0
 
 
-class Reloads:
+class Reloader:
     """`prepare` changes nothing and may be cancelled. `change_to` changes all, or raises and changes nothing."""
 
     def __init__(
@@ -35,14 +35,21 @@ class Reloads:
         self._status, self._prepare, self._change_to = status, prepare, change_to
         self._path = Path()
         self._asked = asyncio.Event()
+        self._callers: list[asyncio.Future[str | None]] = []
         self._loading: asyncio.Timeout | None = None
 
-    def ask(self, path: Path) -> None:
-        """A model that an earlier request is still loading is given up: it may be what this one corrects."""
+    def ask(self, path: Path) -> asyncio.Future[str | None]:
+        """The result is why the reload failed, or None.
+
+        A model that an earlier request is still loading is given up, since it may be what this one corrects. Both
+        callers then get this one's result.
+        """
         self._path = path
         self._asked.set()
         if self._loading and not self._loading.expired():
             self._loading.reschedule(0)
+        self._callers.append(outcome := asyncio.get_running_loop().create_future())
+        return outcome
 
     async def run(self) -> None:
         while True:
@@ -52,22 +59,25 @@ class Reloads:
                 self._asked.clear()
                 await self._reload()
             self._status.notify("READY=1")
+            while self._callers:
+                if not (outcome := self._callers.pop()).done():
+                    outcome.set_result(self._status.reload_problem)
 
     async def _reload(self) -> None:
         try:
             # In a thread, so that results go out meanwhile.
-            setup = await asyncio.to_thread(_read, self._path)
-            if not self._asked.is_set() and (engine := await self._prepare_unless_asked_again(setup)):
-                await self._change_to(setup, engine)
+            resolved = await asyncio.to_thread(_read, self._path)
+            if not self._asked.is_set() and (engine := await self._prepare_unless_asked_again(resolved)):
+                await self._change_to(resolved, engine)
                 self._status.reload_problem = None
         except SightdError as error:
             log.error("the reload failed, so the old configuration runs:\n%s", error)
             self._status.reload_problem = without_logins(str(error))
 
-    async def _prepare_unless_asked_again(self, setup: ResolvedConfig) -> InferenceClient | None:
+    async def _prepare_unless_asked_again(self, resolved: ResolvedConfig) -> InferenceClient | None:
         try:
             async with asyncio.timeout(None) as self._loading:
-                return await self._prepare(setup)
+                return await self._prepare(resolved)
         except TimeoutError:
             return None
         finally:
@@ -84,10 +94,11 @@ def _read(path: Path) -> ResolvedConfig:
         raise SightdError(f"reading {path} raised {describe_fault(cause)}") from None
 
 
-async def try_new_recordings(old: Config, new: Config) -> None:
-    """Unlike a camera, a file that does not play now never will."""
-    before, now = ([camera.for_capture() for camera in config.cameras] for config in (old, new))
-    cameras = [it for it in now if it not in before and SOURCES.load(it.source.name).pace == "recording"]
+async def check_new_videos(old: Config, new: Config) -> None:
+    """Raises `SightdError` for one that does not play. Unlike a camera, a file will not come online later."""
+    known = [(camera.source, camera.address) for camera in old.cameras]
+    added = (camera for camera in new.cameras if (camera.source, camera.address) not in known)
+    cameras = [camera for camera in added if SOURCES.load(camera.source.name).pace == "recording"]
     if not cameras:
         return
     try:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
-_LAST_SECOND, _LAST_WORD_SECONDS = 1.7, 0.1
+_STOP_SECONDS, _LOGGING_SECONDS = 1.7, 0.1
 # A terminal emulator may send the signal before it closes the terminal.
-_SECOND_LOOK_SECONDS = 1.0
+_RECHECK_SECONDS = 1.0
 
 
 class SighupHandler:
@@ -24,7 +24,7 @@ class SighupHandler:
         self._needs_terminal = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN and _has_terminal()
         signal.signal(signal.SIGHUP, self._note)
 
-    def connect(self, reload: Callable[[], None], stop: Callable[[], None]) -> None:
+    def connect(self, reload: Callable[[], object], stop: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
 
         def stop_if_abandoned() -> None:
@@ -33,7 +33,7 @@ class SighupHandler:
 
         def respond() -> None:
             (stop if self._is_abandoned() else reload)()
-            loop.call_later(_SECOND_LOOK_SECONDS, stop_if_abandoned)
+            loop.call_later(_RECHECK_SECONDS, stop_if_abandoned)
 
         loop.add_signal_handler(signal.SIGHUP, respond)
         if self._came_early:
@@ -62,20 +62,21 @@ def stop_on_signals_in_time(stop: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
         # The loop still hears of the signal, through its wake-up descriptor.
-        signal.signal(number, _start_countdown)
+        signal.signal(number, start_countdown)
 
 
-def _start_countdown(*_: object) -> None:
+def start_countdown(*_: object) -> None:
+    """From now on the process ends in time, even if a thread is stuck on a dead disk."""
     if not signal.getitimer(signal.ITIMER_REAL)[0]:
-        signal.setitimer(signal.ITIMER_REAL, _LAST_SECOND)
+        signal.setitimer(signal.ITIMER_REAL, _STOP_SECONDS)
 
 
 def _give_up(*_: object) -> None:
     # The log may be what is stuck.
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
-    signal.setitimer(signal.ITIMER_REAL, _LAST_WORD_SECONDS)
+    signal.setitimer(signal.ITIMER_REAL, _LOGGING_SECONDS)
     try:
-        log.error("stopping took more than %g s, so the rest is skipped", _LAST_SECOND)
+        log.error("stopping took more than %g s, so the rest is skipped", _STOP_SECONDS)
     finally:
         os._exit(0)
 

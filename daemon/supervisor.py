@@ -1,89 +1,88 @@
-"""The daemon's main process. It schedules and publishes, and never opens a camera or runs a model."""
+"""The daemon's main process. It schedules and publishes, and never opens a camera or runs a stage or a model."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
-from sightd.core.records import Frame
-from sightd.daemon.cameras.camera import Lane
+from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
-from sightd.daemon.cameras.messages import Captured
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
+from sightd.daemon.control import control_socket
 from sightd.daemon.inference.client import InferenceClient
+from sightd.daemon.inference.requests import Requests
 from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.daemon.metrics.status import Status
 from sightd.daemon.outputs.api import SupervisorApi
-from sightd.daemon.outputs.manager import OutputManager
-from sightd.daemon.reload import Reloads, try_new_recordings
-from sightd.daemon.signals import SighupHandler, stop_on_signals_in_time
+from sightd.daemon.outputs.manager import CLOSE_SECONDS, HURRIED_CLOSE_SECONDS, OutputManager
+from sightd.daemon.outputs.runner import MakeOutput, make_output
+from sightd.daemon.reload import Reloader, check_new_videos
+from sightd.daemon.signals import SighupHandler, start_countdown, stop_on_signals_in_time
 from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
-from sightd.plugins.pipeline.runner import Outcome
-from sightd.plugins.pipeline.serialize import outcome_message
 
 log = logging.getLogger(__name__)
 
 
 def run_daemon(path: Path, sighup: SighupHandler) -> None:
-    async def run(setup: ResolvedConfig) -> None:
-        supervisor = Supervisor(setup)
+    async def run(resolved: ResolvedConfig) -> None:
+        supervisor = Supervisor(resolved)
         stop_on_signals_in_time(supervisor.stop)
-        sighup.connect(lambda: supervisor.reload(path), supervisor.stop)
-        async with supervisor:
+        sighup.connect(lambda: supervisor.reloader.ask(path), supervisor.stop)
+        async with supervisor, control_socket(path, lambda: supervisor.reloader.ask(path)):
             await supervisor.serve()
 
     asyncio.run(run(resolve_config(path)))
+    start_countdown()
 
 
 class Supervisor:
-    """Inside `async with`, its outputs are open. `observer` sees each analysed frame, valid only during the call."""
+    """Inside `async with`, its outputs are open."""
 
-    def __init__(self, setup: ResolvedConfig, observer: Callable[[Message, Frame], None] | None = None) -> None:
-        self._observer = observer
-        self._setup = setup
+    def __init__(self, resolved: ResolvedConfig, make: MakeOutput = make_output) -> None:
         self._version = version("sightd")
-        self._seq = 0
         self._was_stopped = False
-        self._tasks, self._scheduler = Tasks(), Scheduler()
-        self._roster = CameraManager(self._scheduler, self._tasks, self._publish_state)
-        self._status = Status(self._scheduler, lambda: self._engine)
-        host = SupervisorApi(
+        self._tasks, self._scheduler, self._memory = Tasks(), Scheduler(), SharedMemory.create()
+        self._requests, self._outputs = Requests(self._scheduler), OutputManager(self._hello, make)
+        services = Services(
+            self._memory,
             self._scheduler,
-            self._roster,
-            self._status,
-            lambda: self._engine,
-            lambda: self._outlets.losses(),
-            self._tasks.ending.is_set,
+            self._outputs,
+            input_of=lambda card: self._engine.input_of(card),
+            default_max_age=lambda: self._cameras.default_max_age(),
+            on_state=lambda: self._status.notify(),
         )
-        self._outlets: OutputManager = OutputManager(self._hello, host)
-        self._reloads = Reloads(self._status, self._prepare, self._change_to)
-        self._engine = self._make_engine(setup)
+        self._cameras: CameraManager = CameraManager(self._tasks, services)
+        self._status: Status = Status(self._cameras, lambda: self._engine)
+        self._engine: InferenceClient = self._make_engine(resolved)
+        self._outputs.daemon = SupervisorApi(
+            self._cameras, self._outputs, self._requests, self._status, lambda: self._engine, self._tasks.ending.is_set
+        )
+        self.reloader = Reloader(self._status, self._prepare, self._change_to)
 
     async def __aenter__(self) -> Self:
         try:
-            self._outlets.open(self._setup.config.outputs)
+            self._outputs.open(self._engine.resolved.config.outputs)
         except BaseException:
             await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._outlets.publish(*self._roster.close())
-        self._scheduler.requests.close()
-        await self._outlets.close(in_a_hurry=self._was_stopped)
+        for camera in self._cameras.running:
+            camera.end_events("stopped")
+        self._scheduler.withdraw_all(self._requests.share)
+        await self._outputs.close(HURRIED_CLOSE_SECONDS if self._was_stopped else CLOSE_SECONDS)
+        self._memory.close()
 
     def stop(self) -> None:
         self._was_stopped = True
         self._tasks.ending.set()
-
-    def reload(self, path: Path) -> None:
-        self._reloads.ask(path)
 
     async def serve(self) -> None:
         """Returns when every source has ended, and on `stop`."""
@@ -96,25 +95,25 @@ class Supervisor:
 
     async def _operate(self) -> None:
         self._engine.start(self._tasks)
-        self._roster.change_to(self._setup)
+        self._cameras.change_to(self._engine.resolved)
         await self._engine.wait_until_loaded()
-        await self._outlets.start()
-        self._log_arrangement()
+        await self._outputs.start()
+        self._log_setup()
         self._status.notify("READY=1")
         self._engine.serve()
-        await self._roster.open_cameras()
-        self._tasks.start(self._status.keep_reporting(self._outlets.publish))
-        await self._reloads.run()
+        self._cameras.may_open.set()
+        self._tasks.start(self._status.keep_reporting(self._outputs.publish))
+        await self.reloader.run()
 
-    def _make_engine(self, setup: ResolvedConfig) -> InferenceClient:
-        return InferenceClient(setup, self._scheduler, self._publish_outcome, self._status.notify)
+    def _make_engine(self, resolved: ResolvedConfig) -> InferenceClient:
+        return InferenceClient(resolved, self._scheduler, self._memory, self._status.notify)
 
-    async def _prepare(self, setup: ResolvedConfig) -> InferenceClient:
-        """The running engine if it will do, or else a new one, which loads while the other goes on."""
-        await try_new_recordings(self._setup.config, setup.config)
-        if self._engine.can_run(setup):
+    async def _prepare(self, resolved: ResolvedConfig) -> InferenceClient:
+        """Returns the running engine if it will do, or else a new one, which loads while the other goes on."""
+        await check_new_videos(self._engine.resolved.config, resolved.config)
+        if self._engine.can_run(resolved):
             return self._engine
-        engine = self._make_engine(setup)
+        engine = self._make_engine(resolved)
         engine.start(self._tasks)
         try:
             await engine.wait_until_loaded()
@@ -123,55 +122,28 @@ class Supervisor:
             raise
         return engine
 
-    async def _change_to(self, setup: ResolvedConfig, engine: InferenceClient) -> None:
-        old_setup, old_engine = self._setup, self._engine
+    async def _change_to(self, resolved: ResolvedConfig, engine: InferenceClient) -> None:
+        old_engine, old_cameras = self._engine, self._engine.resolved.config.cameras
         try:
-            async with self._outlets.changing_to(setup.config.outputs):
-                async with self._scheduler.turn:
-                    self._outlets.publish(*self._roster.change_to(setup, is_new_engine=engine is not old_engine))
-                    self._setup, self._engine = setup, engine
-                    engine.adopt(setup)
-                    engine.restarts = old_engine.restarts
-                    if engine is not old_engine:
-                        old_engine.stop()
-                        engine.serve()
-                    if engine is not old_engine or setup.config.cameras != old_setup.config.cameras:
-                        self._outlets.publish(self._hello())
-                await self._roster.open_cameras()
+            await self._outputs.change_to(resolved.config.outputs)
         except SightdError:
             if engine is not old_engine:
                 engine.stop()
             raise
-        self._log_arrangement("reloaded: ")
+        await self._cameras.close_obsolete(resolved)
+        self._engine, engine.resolved, engine.restarts = engine, resolved, old_engine.restarts
+        if engine is not old_engine:
+            old_engine.retire()
+            engine.serve()
+        self._cameras.change_to(resolved)
+        if engine is not old_engine or resolved.config.cameras != old_cameras:
+            self._outputs.publish(self._hello())
+        self._log_setup("reloaded: ")
 
-    def _log_arrangement(self, prefix: str = "") -> None:
+    def _log_setup(self, prefix: str = "") -> None:
         models = ", ".join(f"{card.name} runs on {self._engine.backend_of(card)}" for card in self._engine.cards)
-        log.info("%s%s; publishing on %s", prefix, models, self._outlets)
+        log.info("%s%s; publishing on %s", prefix, models, self._outputs)
 
     def _hello(self) -> Message:
-        fields = self._status.hello_fields(self._setup.cards[0])
-        return message("hello", seq=self._seq, time=round(time.time(), 3), version=self._version, **fields)
-
-    def _publish_state(self, lane: Lane) -> None:
-        if lane.feed.state != "online" or not lane.detecting:
-            self._outlets.publish(*lane.analysis.interrupt(lane.feed.state if lane.detecting else "paused"))
-        self._seq += 1
-        self._outlets.publish(
-            message("camera", camera=lane.name, seq=self._seq, time=round(time.time(), 3), **lane.state)
-        )
-        self._status.notify()
-
-    def _publish_outcome(self, lane: Lane, frame: Captured, outcome: Outcome) -> None:
-        self._seq += 1
-        content = outcome_message(
-            outcome,
-            lane.feed.camera.rules,
-            seq=self._seq,
-            frame=lane.number_of(frame),
-            time=frame.wall_time,
-            age=lane.count_analysed(frame, outcome),
-        )
-        self._outlets.publish(content, *outcome.events)
-        self._outlets.publish_frame(content, outcome.scene.frame)
-        if self._observer:
-            self._observer(content, outcome.scene.frame)
+        fields = self._status.hello_fields(self._engine.resolved.cards[0])
+        return message("hello", seq=self._outputs.seq, time=round(time.time(), 3), version=self._version, **fields)

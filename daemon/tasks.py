@@ -7,6 +7,18 @@ from typing import Any
 Task = asyncio.Task[None]
 
 
+async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Runs the jobs until one returns or raises, and cancels the others."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    next(task for task in tasks if task in done).result()
+
+
 class Tasks:
     def __init__(self) -> None:
         self.ending = asyncio.Event()

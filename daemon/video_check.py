@@ -1,4 +1,4 @@
-"""Tries whether video files play. The supervisor does that through this as a worker, and so stays free of FFmpeg."""
+"""Tries whether video files play. The supervisor runs this as a worker, and so stays free of FFmpeg."""
 
 import contextlib
 from collections.abc import Iterable

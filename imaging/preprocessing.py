@@ -21,3 +21,7 @@ class Preprocessing:
     @property
     def channels(self) -> int:
         return 1 if self.colour == "grey" else 3
+
+    @property
+    def pixel_format(self) -> str:
+        return {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray"}[self.colour]

@@ -7,15 +7,13 @@ from sightd.imaging.letterbox import Placement
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.imaging.scaler import Scaler
 
-_PIXELS = {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray"}
-
 
 class TensorMaker:
     """For frames of one size. The padding is written once."""
 
     def __init__(self, preprocessing: Preprocessing, placement: Placement) -> None:
         self._scaler = Scaler()
-        self._pixels = _PIXELS[preprocessing.colour]
+        self._pixels = preprocessing.pixel_format
         self.placement = placement
         mean, scale = np.array(preprocessing.mean, np.float32), np.array(preprocessing.scale, np.float32)
         width, height = placement.canvas

@@ -14,8 +14,8 @@ from sightd.graph.composites.sliding import conv_in
 from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
 from sightd.graph.shapes import size_step, with_size
-from sightd.imaging.cropping import crop_frame
-from sightd.imaging.letterbox import fit_size, place
+from sightd.imaging.letterbox import Placement
+from sightd.imaging.network_input import InputSpec, Region
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.autodetect.features import output_blobs
 from sightd.models.cards.card import ModelCard
@@ -41,7 +41,7 @@ class FrameDetector:
         self.fits_frames = size == "fit"
         self.size = size if isinstance(size, tuple) else card.size
         self.is_int8 = any(conv.quantization for node in graph.nodes if (conv := conv_in(node.op)))
-        self._step = size_step(graph)
+        self.input = InputSpec(card.preprocessing, self.size, size_step(graph) if self.fits_frames else None)
         check_size(card, graph, size)
         self._lock = threading.Lock()
 
@@ -56,8 +56,8 @@ class FrameDetector:
             return compile_graph(sized, backend, settings), head
 
         @functools.lru_cache(_SIZES_KEPT)
-        def tensor_maker(picture: Size, size: Size) -> TensorMaker:
-            return TensorMaker(card.preprocessing, place(picture, size, card.preprocessing.resize))
+        def tensor_maker(placement: Placement) -> TensorMaker:
+            return TensorMaker(card.preprocessing, placement)
 
         self._compiled, self._tensor_maker = compiled, tensor_maker
         self.backend = compiled(self.size)[0].backend
@@ -76,26 +76,19 @@ class FrameDetector:
     ) -> DetectionResult:
         return self.infer(frame, nms_iou=nms_iou, crop=crop)(threshold, labels)
 
-    def infer(
-        self, frame: Frame, *, nms_iou: float | None = None, crop: Rectangle | None = None, may_fit: bool = True
-    ) -> Decode:
-        """Runs the network once. A crop runs at its whole frame's size, so it never has to be compiled."""
-        size = (
-            fit_size(frame.format.upright_size, max(self.size), self._step)
-            if self.fits_frames and may_fit
-            else self.size
-        )
-        left = top = 0
-        if crop:
-            frame, (left, top, _, _) = crop_frame(frame, crop)
+    def infer(self, frame: Frame, *, nms_iou: float | None = None, crop: Rectangle | None = None) -> Decode:
+        """Runs the network once, on the frame or on a crop of it."""
+        return self.run(*self.input.select(frame, crop), nms_iou=nms_iou)
+
+    def run(self, picture: Frame, region: Region, *, nms_iou: float | None = None) -> Decode:
+        """`picture` shows `region`, at any size. One that has the size of its placement needs no resizing."""
         with self._lock:
-            program, head = self._compiled(size)
-            maker = self._tensor_maker(frame.format.upright_size, size)
-            outputs = program.run(maker.make(frame))
+            program, head = self._compiled(region.placement.canvas)
+            outputs = program.run(self._tensor_maker(region.placement).make(picture))
             self.backend = program.backend
         card = replace(self.card, nms_iou=nms_iou) if nms_iou else self.card
-        return lambda least, labels: postprocess(
-            head.decode(outputs, least), maker.placement, card, labels, (left, top)
+        return lambda threshold, labels: postprocess(
+            head.decode(outputs, threshold), region.placement, card, labels, region.origin
         )
 
 

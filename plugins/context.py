@@ -1,15 +1,19 @@
-"""What the daemon does for the built-in outputs that do more than listen. It is no public interface."""
+"""What the daemon offers an output besides messages."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from sightd.core.errors import SightdError
 from sightd.core.histogram import Histogram
 from sightd.core.messages import CameraState
 from sightd.core.records import DetectionResult, Frame, Size
 from sightd.core.rules import CameraRules
+from sightd.plugins.delivery import DeliveryQueue
 
+T = TypeVar("T")
 RequestOutcome = Literal["answered", "refused", "failed"]
 
 
@@ -46,6 +50,14 @@ class CameraStats:
 
 
 @dataclass(frozen=True)
+class OutputStats:
+    lost: int
+    queued: int
+    problem: str | None
+    """Why its last delivery failed, until one succeeds."""
+
+
+@dataclass(frozen=True)
 class Stats:
     engine_problem: str | None
     engine_restarts: int
@@ -54,36 +66,55 @@ class Stats:
     requests: Mapping[str, int]
     """Other programs' pictures, by outcome."""
     request_latency: Histogram
-    lost: Mapping[str, int]
-    """For each output, the messages that it raised on or counted in its own `lost`."""
+    outputs: Mapping[str, OutputStats]
 
 
 class DaemonApi(Protocol):
-    """An output whose class sets `wants_host` gets this as its `host` before `open`, which runs on the event loop.
-
-    One that sets `serves_detector` too may call `detect`, and keeps the daemon running with no camera.
-    """
-
     @property
     def model(self) -> ModelInfo:
-        """The top-level one, which `detect` uses. A reload may change it."""
+        """The top-level model, which `detect` uses. A reload may change it."""
 
     async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> DetectionResult:
-        """Raises `BusyError` at once if its turn would not come in `max_wait` seconds, and then if it has not.
+        """Raises `BusyError` if its turn does not come in `max_wait` seconds, and at once if that is foreseeable.
 
-        Any other `SightdError` says why this picture cannot be analysed. Cancelling gives up its place.
+        Any other `SightdError` says why this picture cannot be analysed. Cancelling gives up its place in the queue.
         """
 
     def count_request(self, outcome: RequestOutcome) -> None:
-        """For the metrics. Many a request ends before it reaches `detect`."""
+        """Counts a caller's request in the metrics. Many end before they reach `detect`."""
 
     def set_detection(self, camera: str, *, on: bool) -> None:
-        """Takes effect between two frames, with a `camera` message. An unknown name is ignored."""
+        """Switches a camera's detection, which a `camera` message confirms. An unknown name is ignored."""
 
     def camera_rules(self, name: str) -> CameraRules | None:
-        """Those in force now, or None for an unknown name."""
+        """The rules that are in force, or None for an unknown name."""
 
-    def vitals(self) -> Stats: ...
+    def stats(self) -> Stats: ...
 
     def options_of(self, output: str) -> Any | None:
-        """None unless the configuration names it."""
+        """The options of the first output of that kind, if the configuration has one."""
+
+
+class OutputContext:
+    """When a reload changes an output's options, the new instance takes over the old one's context."""
+
+    def __init__(self, name: str, daemon: DaemonApi) -> None:
+        self.daemon = daemon
+        self.queue = DeliveryQueue(name)
+        self.state: dict[str, Any] = {}
+        """Whatever else the output wants to hand to its successor."""
+        self.lost = 0
+        """The messages that it lost outside its queue, such as those that a slow client missed."""
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
+
+    @property
+    def name(self) -> str:
+        """As in the log and the metrics: `webhook`, and `webhook-2` for a second one."""
+        return self.queue.name
+
+    async def run_blocking(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls it in this output's own thread. Calls run one at a time and in order, also across a reload."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    def stats(self) -> OutputStats:
+        return OutputStats(self.lost + self.queue.lost, len(self.queue), self.queue.problem)

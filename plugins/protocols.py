@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from sightd.core.errors import ModelError
 from sightd.core.messages import Message
-from sightd.core.records import Floats, Frame, Shape, Size
+from sightd.core.records import Floats, Frame, Shape, Size, Track
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Looks, Scene, Sighting, Track
+from sightd.plugins.pipeline.scene import Scene, Sighting
 
 __all__ = [
     "Blob",
@@ -93,9 +93,10 @@ class Head(Protocol):
 
 
 class Stage(Protocol):
-    """One for each camera, made anew after a reconnect. It may also have:
+    """A step of one camera's pipeline, which runs in that camera's process. It may also have:
 
     - `prepare(scene)`, called before the detector, where it can set `scene.skipped`;
+    - `reconfigure(options, camera)`, called when a reload changes either. Without it, the stage is made anew;
     - `needs`, the names of the stages that must come before it, and `precedes`, of those that may not;
     - `replaces`, the name of a stage whose work it does;
     - `least_score`, to be shown weak boxes down to that score.
@@ -105,16 +106,22 @@ class Stage(Protocol):
 
     def __init__(self, options: Any, camera: CameraRules) -> None: ...
 
-    def process(self, scene: Scene) -> Looks | None:
-        """Called for skipped frames too. It must not block. As a generator, it can ask for more inferences."""
+    def process(self, scene: Scene) -> None:
+        """Called for skipped frames too. The time that it takes delays only this camera."""
 
 
 class Output(Protocol):
-    """It may also have:
+    """Receives the daemon's messages, on the supervisor's event loop. It may also have:
 
     - `wants_status = True`, to get `status` messages;
-    - `wants_frames = True` and `publish_frame(message, frame)`, which follows each `detections` message and its events.
-      The frame is valid only during the call.
+    - `wants_context = True`, to get an `OutputContext` as its `context` before `open`;
+    - `serves_detector = True`, if it calls `context.daemon.detect`. The daemon then runs without cameras too;
+    - `publish_picture(event, picture)`, with `picture_side` and `picture_interval`. It gets each event's first
+      picture at once, a better one at most every `picture_interval` seconds, and the best one at the event's end.
+      `event` is the event's first message. The picture may be larger than `picture_side`; `Picture.render` fits it;
+    - `frame_side(message)`, called after each `detections` message. If it returns a number, `publish_frame(message,
+      picture)` follows with that frame, whose longest side is at most that number;
+    - `__str__`, which says where it publishes. A reload pairs old and new outputs of one kind by it.
     """
 
     Options: ClassVar[type]
@@ -122,12 +129,13 @@ class Output(Protocol):
     def __init__(self, options: Any) -> None: ...
 
     def open(self) -> None:
-        """Claims what it needs, before the model loads. Raises `SightdError`."""
+        """Claims what it needs, before the model loads or its predecessor stops. Raises `SightdError`."""
 
     async def start(self, hello: Callable[[], Message]) -> None:
         """Begins to serve. `hello` describes the daemon's state at the time of the call."""
 
     def publish(self, message: Message) -> None:
-        """Must not block."""
+        """Must not block. Slow work goes through `context.queue`."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Called after its queue has stopped, and also when `open` or `start` has failed."""

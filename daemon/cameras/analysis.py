@@ -1,67 +1,138 @@
-"""Builds a camera's pipeline, and runs it in the supervisor."""
+"""Runs a camera's pipeline in its own process, with the supervisor for its detector and its outputs."""
 
+import functools
 import logging
 import time
 from collections import Counter
-from functools import partial
+from collections.abc import Callable
 
-from sightd.config.schema import Camera, EngineSettings
-from sightd.core.log import is_worth_logging
-from sightd.core.messages import Message
-from sightd.core.records import Size
-from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.ipc.shared_memory import SlotMaps
-from sightd.models.cards.card import ModelCard
-from sightd.plugins.pipeline.runner import Continuity, FaultHandler, Pipeline, Steps
-from sightd.plugins.pipeline.serialize import place_fields
-from sightd.plugins.registry import STAGES
+from sightd.config.schema import Camera
+from sightd.core.records import DetectionResult, Frame, FrameFormat, Size, TimedFrame
+from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.frame_buffer import FrameBuffer
+from sightd.daemon.cameras.messages import Analysed, CameraJob, Declined, Detect, Online, Pictures, Progress, Settings
+from sightd.daemon.ipc.channel import Channel
+from sightd.daemon.ipc.shared_memory import SharedMemory
+from sightd.imaging.jpeg import encode_picture
+from sightd.imaging.scaler import Scaler
+from sightd.plugins.pipeline.runner import InferenceRequest, Pipeline, StageSpec
+from sightd.plugins.pipeline.serialize import result_message
+from sightd.plugins.registry import SOURCES, STAGES
 
 log = logging.getLogger(__name__)
 
+STAGE_SECONDS = 10.0
+# A stage may load a library or a model of its own when it is made, or at its first frame.
+_FIRST_STAGE_SECONDS = 60.0
+# How soon a camera with a low `fps` notices a reload.
+_IDLE_SECONDS = 0.5
 
-def make_pipeline(camera: Camera, continuity: Continuity, on_fault: FaultHandler) -> Pipeline:
-    makers = [(stage.name, partial(STAGES.load(stage.name), stage.options)) for stage in camera.stages]
-    return Pipeline(camera.rules, makers, continuity, on_fault)
 
-
-def network_size(card: ModelCard, engine: EngineSettings, picture: Size) -> Size | None:
-    """Under `fit`, before it is rounded up to whole cells."""
-    if card.head == "classifier":
-        return None
-    if engine.size != "fit":
-        return engine.size or card.size
-    width, height = (max(1, side * max(card.size) // max(picture)) for side in picture)
-    return width, height
+def stage_specs(camera: Camera) -> list[StageSpec]:
+    return [StageSpec(stage.name, STAGES.load(stage.name), stage.options) for stage in camera.stages]
 
 
 class Analysis:
-    """A stage that raises is left out of that frame, and the camera goes on."""
+    def __init__(
+        self, job: CameraJob, channel: Channel, memory: SharedMemory, progress: Progress, buffer: FrameBuffer
+    ) -> None:
+        self._channel, self._memory, self._slot = channel, memory, job.picture_slot
+        self._progress, self._buffer, self._settings = progress, buffer, job.settings
+        self._new_settings: list[Settings] = []
+        self._faults, self._fault_log = Counter[str](), Throttle()
+        # A scaler keeps its filters, so the frame, its crops and its JPEGs each have their own.
+        self._scaler_for: Callable[[object], Scaler] = functools.lru_cache(8)(lambda _: Scaler())
+        self._is_warm = self._is_too_late = False
+        camera = job.settings.camera
+        self._is_stills = SOURCES.load(camera.source.name).pace == "stills"
+        self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._guard, job.first_track_id)
 
-    def __init__(self, camera: Camera, continuity: Continuity) -> None:
-        self._camera = camera
-        self._faults: Counter[str] = Counter()
-        self._slot_maps = SlotMaps()
-        self._pipeline = make_pipeline(camera, continuity, self._note_fault)
+    def run(self, on_settings: Callable[[Camera], None]) -> None:
+        is_online = False
+        for timed in self._buffer.frames(_IDLE_SECONDS):
+            if timed and not is_online:
+                is_online = True
+                self._channel.send(Online(timed.frame.format))
+            while True:
+                self._apply_new_settings(on_settings, holds_a_still=self._is_stills and timed is not None)
+                if timed is None or self._analyse(timed):
+                    break
+                if self._buffer.has_frame:
+                    self._buffer.count_overtaken()
+                    break
 
-    @property
-    def hello_fields(self) -> Message:
-        events = self._pipeline.continuity.events.still_open()
-        return place_fields(self._camera.rules) | ({"events": events} if events else {})
+    def _analyse(self, timed: TimedFrame) -> bool:
+        """Returns False if the frame was given up for newer settings or a newer frame."""
+        settings, self._is_too_late = self._settings, False
+        if settings.input is None:
+            return True
+        network_size = None if settings.is_classifier else settings.input.nominal_size(timed.frame.format.upright_size)
+        result = self._pipeline.process(timed, functools.partial(self._detect, timed.time), network_size)
+        if result is None:
+            return self._is_too_late
+        self._is_warm = True
+        message = result_message(result, self._pipeline.rules)
+        has_next = self._buffer.has_frame or (self._is_stills and not settings.camera.settings.fps)
+        sides = self._ask(Analysed(settings.generation, message, result.changes, len(result.crops), has_next))
+        if isinstance(sides, frozenset) and sides:
+            pictures = {side: encode_picture(timed.frame, side, self._scaler_for(side)) for side in sides}
+            self._channel.send(Pictures(pictures))
+        return not isinstance(sides, Declined)
 
-    def suits(self, camera: Camera) -> bool:
-        return (camera.rules, camera.stages) == (self._camera.rules, self._camera.stages)
+    def _apply_new_settings(self, on_settings: Callable[[Camera], None], *, holds_a_still: bool) -> None:
+        while True:
+            for settings in self._new_settings:
+                if settings.tracks_since != self._settings.tracks_since:
+                    self._pipeline.reset()
+                self._settings, self._is_warm = settings, False
+                self._pipeline.reconfigure(settings.camera.rules, stage_specs(settings.camera))
+                on_settings(settings.camera)
+            self._new_settings.clear()
+            # Stills wait while detection is off, since each of them is to be analysed.
+            if not self._channel.has_message() and (self._settings.input or not holds_a_still):
+                return
+            settings_message = self._channel.receive()
+            assert isinstance(settings_message, Settings)
+            self._new_settings.append(settings_message)
 
-    def steps(self, captured: Captured, number: int, network: Size | None) -> Steps:
-        frame = self._slot_maps.frame(captured.slot, captured.format)
-        return self._pipeline.steps(frame, number, captured.monotonic_time, captured.wall_time, network)
+    def _detect(self, captured_at: float, frame: Frame, request: InferenceRequest) -> DetectionResult | None:
+        spec, is_crop = self._settings.input, request.crop is not None
+        if spec is None or (is_crop and self._buffer.has_frame):
+            return None
+        part, region = spec.select(frame, request.crop)
+        size: Size = region.placement.width, region.placement.height
+        pixels = self._scaler_for(region.placement).scale(part, size, spec.preprocessing.pixel_format)
+        layout = FrameFormat(spec.preprocessing.pixel_format, *size)
+        self._memory.read(self._slot, layout).planes[0].reshape(pixels.shape)[...] = pixels
+        ask = Detect(self._settings.generation, captured_at, layout, region, request.threshold, request.labels, is_crop)
+        while (answer := self._ask(ask)) is Declined.ASK_AGAIN:
+            if self._new_settings or self._buffer.has_frame:
+                return None
+        self._is_too_late = answer is Declined.TOO_LATE
+        return answer if isinstance(answer, DetectionResult) else None
 
-    def interrupt(self, reason: str) -> list[Message]:
-        # Each map holds a descriptor, which must not wait for the collector.
-        self._slot_maps = SlotMaps()
-        return self._pipeline.interrupt(reason, time.time())
+    def _ask(self, question: Detect | Analysed) -> object:
+        # The wait for a crop does not count against the stage that asked for it.
+        deadline, started = self._progress.stage_deadline, time.monotonic()
+        self._progress.stage_deadline = 0
+        self._channel.send(question)
+        while isinstance(answer := self._channel.receive(), Settings):
+            self._new_settings.append(answer)
+        self._progress.stage_deadline = deadline and deadline + time.monotonic() - started
+        return answer
 
-    def _note_fault(self, stage: str, cause: Exception) -> None:
-        self._faults[stage] += 1
-        if is_worth_logging(count := self._faults[stage]):
-            problem = f'{self._camera.name}: "{stage}" has failed {count:,} time(s): {STAGES.explain(cause)}'
-            log.error("%s", problem, exc_info=cause if count == 1 else None)
+    def _guard(self, stage: str, call: Callable[[], object]) -> None:
+        """A stage that raises is left out of that frame. The supervisor replaces a worker whose stage is stuck."""
+        progress, camera = self._progress, self._settings.camera
+        progress.stage = stage.encode()[:63]
+        timeout = max(STAGE_SECONDS if self._is_warm else _FIRST_STAGE_SECONDS, camera.settings.timeout)
+        progress.stage_timeout, progress.stage_deadline = timeout, time.monotonic() + timeout
+        try:
+            call()
+        except Exception as cause:
+            self._faults[stage] += 1
+            if self._fault_log.allow(stage):
+                problem = f'{camera.name}: "{stage}" has failed {self._faults[stage]:,} time(s)'
+                log.error("%s: %s", problem, STAGES.explain(cause), exc_info=self._faults[stage] == 1)
+        finally:
+            progress.stage_deadline = 0

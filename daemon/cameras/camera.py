@@ -1,153 +1,164 @@
-"""One camera, as the scheduler and the outputs see it."""
+"""One camera in the supervisor: its state, counts and open events, which outlive its workers."""
 
 import logging
+import secrets
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
-from sightd.config.schema import Camera, CameraSettings
-from sightd.core.histogram import Histogram
-from sightd.core.messages import Message
-from sightd.daemon.cameras.analysis import Analysis
-from sightd.daemon.cameras.capture import CameraFeed
-from sightd.daemon.cameras.messages import Captured
+from sightd.config.schema import Camera
+from sightd.core.messages import CameraState, Message, message
+from sightd.core.records import Size
+from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.messages import Analysed, Declined, Pictures, Settings
+from sightd.daemon.inference.scheduler import Scheduler, Share
+from sightd.daemon.ipc.process import Worker
+from sightd.daemon.ipc.shared_memory import SharedMemory
+from sightd.daemon.metrics.counts import CameraCounts
 from sightd.daemon.metrics.rates import RateMeter, RollingMedian
+from sightd.daemon.outputs.manager import OutputManager
+from sightd.daemon.outputs.pictures import PictureRequest
+from sightd.imaging.network_input import InputSpec
 from sightd.models.cards.card import ModelCard
-from sightd.plugins.pipeline.runner import Continuity, Outcome
+from sightd.plugins.pipeline.events import EventTable, OpenEvent
 from sightd.plugins.registry import SOURCES
 
 log = logging.getLogger(__name__)
 
 
-class Lane:
-    def __init__(
-        self,
-        camera: Camera,
-        card: ModelCard,
-        first_frame: int,
-        continuity: Continuity,
-        on_state: Callable[["Lane"], None],
-        on_frame: Callable[[], None],
-    ) -> None:
-        self.name, self.card = camera.name, card
-        self._on_state, self._on_frame = on_state, on_frame
-        self.feed = CameraFeed(camera, lambda _: self._note_state(), self._note_frame)
+@dataclass(frozen=True)
+class Services:
+    """What all cameras share."""
+
+    memory: SharedMemory
+    scheduler: Scheduler
+    outputs: OutputManager
+    input_of: Callable[[ModelCard], InputSpec]
+    default_max_age: Callable[[], float]
+    on_state: Callable[[], None]
+
+
+class CameraRuntime:
+    def __init__(self, camera: Camera, card: ModelCard, services: Services) -> None:
+        self.name, self.config, self.card, self.services = camera.name, camera, card, services
+        self.state: CameraState = "connecting"
+        self.reason: str | None = None
         self.detecting = True
-        self.continuity, self.analysis = continuity, Analysis(camera, continuity)
-        self.is_stills = SOURCES.load(camera.source.name).pace == "stills"
-        self.meter = RateMeter(camera.settings.fps)
-        self.analysed = 0
-        self.skipped = 0
-        """Those of `analysed` that needed no inference."""
-        self.crops = 0
-        self.too_old = 0
-        self.inference, self.latency = Histogram(), Histogram()
-        self.quiet_since = time.monotonic()
-        """Its last result, or when it came to owe one."""
-        self.engine_time = 0.0
-        """What it has had of the engine, divided by its priority."""
-        self.next_frame = self._first_frame = first_frame
-        self._late = 0
-        self._duration = RollingMedian()
+        self.events = EventTable(camera.name, run=secrets.token_hex())
+        self.share = Share(camera.settings.priority)
+        self.counts = CameraCounts(camera.settings.fps)
+        self.worker: Worker | None = None
+        self.generation = self._tracks_since = 0
+        self.next_track_id = 1
+        self._size: Size | None = None
+        self._picture_request: PictureRequest | None = None
+        self._new_reasons, self._new_sizes = Throttle(3, every=300), Throttle(5, every=300)
 
     @property
-    def settings(self) -> CameraSettings:
-        return self.feed.camera.settings
+    def is_stills(self) -> bool:
+        return SOURCES.load(self.config.source.name).pace == "stills"
 
     @property
-    def is_waiting(self) -> bool:
-        """For the engine."""
-        return self.detecting and self.feed.newest is not None
+    def state_fields(self) -> Message:
+        reason = {"reason": self.reason} if self.reason else {}
+        return {"state": self.state, **reason, **({} if self.detecting else {"detecting": False})}
 
-    @property
-    def cost(self) -> float:
-        """The seconds that an inference usually takes."""
-        return self._duration.seconds
+    def needs_reopening(self, camera: Camera) -> bool:
+        return (camera.source, camera.address) != (self.config.source, self.config.address)
 
-    @property
-    def dropped(self) -> int:
-        return self.feed.overtaken + self.too_old
+    def reconfigure(self, camera: Camera, card: ModelCard) -> None:
+        """Tracks and open events go on, unless the new model has other labels."""
+        if card != self.card:
+            self.share.duration = RollingMedian()
+        if camera.settings.fps != self.config.settings.fps:
+            self.counts.meter = RateMeter(camera.settings.fps)
+        has_new_labels, self.config, self.card = card.labels != self.card.labels, camera, card
+        self.share.priority = camera.settings.priority
+        if has_new_labels:
+            self.end_events("reloaded")
+        self._end_obsolete_events()
+        self._send_settings()
 
-    @property
-    def state(self) -> Message:
-        return {**self.feed.status, **({} if self.detecting else {"detecting": False})}
-
-    @property
-    def status(self) -> Message:
-        return {
-            **self.state,
-            "fps": self.meter.fps,
-            "wanted_fps": self.settings.fps,
-            "analysed": self.analysed,
-            "skipped": self.skipped,
-            "dropped": self.dropped,
-            "damaged": self.feed.damaged,
-        }
-
-    def note_duration(self, seconds: float) -> None:
-        self._duration.add(seconds)
-        self.inference.add(seconds)
-
-    def number_of(self, frame: Captured) -> int:
-        """It goes on from those of the lane that this one replaced."""
-        return self._first_frame + frame.index
-
-    def count_analysed(self, frame: Captured, outcome: Outcome) -> float:
-        """The frame's age."""
-        self.analysed += 1
-        self.skipped += outcome.scene.skipped
-        self.crops += len(outcome.crops)
-        self.next_frame, self.quiet_since = self.number_of(frame) + 1, time.monotonic()
-        self.latency.add(age := self.quiet_since - frame.monotonic_time)
-        self._late += age * (self.settings.fps or 0) > 1
-        return age
+    def reset(self, camera: Camera, card: ModelCard) -> None:
+        """Prepares for the camera to be opened again. Frame numbers and ids go on."""
+        self.config, self.card, self.share = camera, card, Share(camera.settings.priority)
+        self.counts = CameraCounts(camera.settings.fps, next_frame=self.counts.progress.next_frame)
+        self.state, self.reason, self._size = "connecting", None, None
 
     def switch(self, *, on: bool) -> None:
-        """Between two frames only."""
         if on != self.detecting:
             self.detecting = on
             log.info("%s: detection is switched %s", self.name, "on" if on else "off")
-            self._note_state()
-            self._note_frame()
+            self.end_events("paused")
+            self._send_settings()
+            self._publish_state()
 
-    def measure(self, now: float) -> None:
-        if self.feed.state == "online":
-            self.meter.sample(now, self.analysed, self._losses())
+    def end_events(self, reason: str) -> None:
+        """Ends them all, and rejects whatever the worker still sends about their tracks."""
+        self.generation = self._tracks_since = self.generation + 1
+        self.services.outputs.publish(*self.events.end_all(reason, time.time()))
+
+    def publish(self, analysed: Analysed) -> frozenset[int] | Declined:
+        """Returns the longest sides of the pictures that the outputs want of this frame."""
+        fields, changes, outputs = analysed.message, analysed.changes, self.services.outputs
+        self.services.scheduler.expect(self.share, is_coming=analysed.has_next_frame and "skipped" not in fields)
+        if analysed.generation < self._tracks_since:
+            return Declined.ASK_AGAIN
+        self.next_track_id = max([self.next_track_id, *(track.id + 1 for track in changes.tracks)])
+        self._note_size((fields["width"], fields["height"]))
+        age = self.counts.count_analysed(changes.time, skipped="skipped" in fields, crops=analysed.crops)
+        fields |= {"seq": outputs.next_seq(), "age_ms": round(age * 1000)}
+        outputs.publish(fields, *self.events.apply(changes))
+        if analysed.generation != self.generation:
+            self._end_obsolete_events()
+        self._picture_request = outputs.request_pictures(fields)
+        return self._picture_request.sides
+
+    def publish_pictures(self, pictures: Pictures) -> None:
+        if request := self._picture_request:
+            self._picture_request = None
+            request.deliver(pictures.by_side)
+
+    def _end_obsolete_events(self) -> None:
+        stages, zones = {stage.name for stage in self.config.stages}, self.config.rules.zones
+
+        def is_obsolete(event: OpenEvent) -> bool:
+            return event.stage not in stages or (event.kind in ("zone", "loiter") and event.zone not in (None, *zones))
+
+        self.services.outputs.publish(*self.events.end_all("reloaded", time.time(), is_obsolete))
+
+    def worker_settings(self) -> Settings:
+        spec = self.services.input_of(self.card) if self.detecting else None
+        return Settings(self.config, spec, self.card.head == "classifier", self.generation, self._tracks_since)
+
+    def _send_settings(self) -> None:
+        self.generation += 1
+        if self.worker:
+            self.worker.send(self.worker_settings())
+            self.services.scheduler.withdraw_all(self.share)
+
+    def _note_size(self, size: Size) -> None:
+        before, self._size = self._size, size
+        if before not in (None, size) and not self.is_stills and self._new_sizes.allow():
+            log.warning("%s changed its size from %dx%d to %dx%d", self.name, *before or (), *size)
+
+    def set_state(self, state: CameraState, reason: str | None = None) -> None:
+        # A dead camera may fail in another way each time. The latest reason gets through in the end.
+        if state == self.state and (reason == self.reason or not self._new_reasons.allow()):
+            return
+        if state == "online":
+            self._new_reasons.reset()
+        self.state, self.reason = state, reason
+        if reason:
+            log.warning("%s is %s: %s", self.name, state, reason)
         else:
-            self.meter.reset()
+            log.info("%s %s", self.name, "has ended" if state == "ended" else f"is {state}")
+        if state != "online":
+            self.end_events(state)
+        self._publish_state()
 
-    def can_become(self, camera: Camera) -> bool:
-        """Whether the camera worker has no use for any setting that differs."""
-        return _as_captured(camera) == _as_captured(self.feed.camera)
-
-    def become(self, camera: Camera, card: ModelCard, *, is_new_engine: bool) -> list[Message]:
-        """The ends of the events that the change cuts short. What one model found must not stand for another."""
-        ends = []
-        if card != self.card:
-            self._duration = RollingMedian()
-        if is_new_engine or card != self.card or not self.analysis.suits(camera):
-            ends, self.analysis = self.analysis.interrupt("reloaded"), Analysis(camera, self.continuity)
-        self.feed.camera, self.card = camera, card
-        return ends
-
-    def _note_state(self) -> None:
-        self.quiet_since = time.monotonic()
-        self._on_state(self)
-
-    def _note_frame(self) -> None:
-        if self.detecting:
-            self._on_frame()
-        elif self.feed.newest and not self.is_stills:
-            self.feed.release(self.feed.take())
-
-    def _losses(self) -> int:
-        """Stills are never dropped, but each that is late holds up the next."""
-        if self.is_stills:
-            return self._late
-        # Without `fps` a camera asks for what the engine can do, so only a frame that grew old is a loss.
-        return self.dropped if self.settings.fps else self.too_old
-
-
-def _as_captured(camera: Camera) -> Camera:
-    settings = replace(camera.settings, threshold=0, labels=None, priority=1, model=None, max_age=None)
-    return replace(camera.for_capture(), settings=settings)
+    def _publish_state(self) -> None:
+        self.counts.quiet_since, outputs = time.monotonic(), self.services.outputs
+        fields = {"camera": self.name, "seq": outputs.next_seq(), "time": round(time.time(), 3), **self.state_fields}
+        outputs.publish(message("camera", **fields))
+        self.services.on_state()

@@ -1,196 +1,183 @@
-"""Keeps one camera's worker running, and holds its newest frame."""
+"""Reads a camera's source, at its `fps`, and reopens it after a brief drop."""
 
-import asyncio
+import contextlib
 import logging
-import signal
+import os
 import time
 from collections.abc import Callable
 
+import numpy as np
+
 from sightd.config.schema import Camera
+from sightd.core.backoff import Backoff
 from sightd.core.errors import SightdError, SourceError
-from sightd.core.messages import CameraState
-from sightd.core.records import Size
-from sightd.daemon.allowance import Allowance
-from sightd.daemon.cameras.messages import Blank, Captured, CaptureJob, Damaged, Ended, Frozen, Release, Skipped
-from sightd.daemon.ipc.messages import Failed
-from sightd.daemon.ipc.process import Worker, WorkerLostError, spawn
-from sightd.daemon.ipc.shared_memory import create_slot
-from sightd.daemon.ipc.suspension import lost_if_suspended
+from sightd.core.records import Frame, TimedFrame
+from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.frame_buffer import FrameBuffer
+from sightd.daemon.cameras.freeze import FreezeDetector
+from sightd.daemon.cameras.messages import CameraJob, Progress
+from sightd.plugins.protocols import Offer
 from sightd.plugins.registry import SOURCES
 
 log = logging.getLogger(__name__)
 
-# One being analysed, the newest, and one being written. With a single slot, stills wait for the engine.
-_SLOTS = 3
-_START_SECONDS = 60.0
+RECONNECT_SECONDS = 5.0
+"""For this long a dropped stream is reopened by the same process, which keeps its tracks."""
 # Opening a camera and waiting for a key frame take longer than one frame.
 _CONNECT_FACTOR = 2
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 10.0
-# How a worker ends when somebody kills it, which says nothing about its camera.
-_KILLED = (signal.strsignal(signal.SIGKILL), signal.strsignal(signal.SIGTERM), "exit status 0")
-_LOUD_ATTEMPTS = 3
+_STDERR = 2
 
 
-class CameraFeed:
-    def __init__(self, camera: Camera, on_state: Callable[["CameraFeed"], None], on_frame: Callable[[], None]) -> None:
-        self.camera = camera
-        self.state: CameraState = "connecting"
-        self.reason: str | None = None
-        self.newest: Captured | None = None
-        self.overtaken = 0
-        """Frames that were due, but a newer one came before the engine was free."""
-        self.damaged = 0
-        """Frames that the source flagged."""
-        self.restarts = 0
-        self._pace = SOURCES.load(camera.source.name).pace
-        self.slots = [create_slot() for _ in range(1 if self._pace == "stills" else _SLOTS)]
-        self._on_state, self._on_frame = on_state, on_frame
-        self._held: set[int] = set()
-        self._released = asyncio.Event()
-        self._worker: Worker | None = None
-        self._next_index = 0
-        self._unusable: SightdError | None = None
-        self._size: Size | None = None
-        self._was_frozen = False
-        self._failures = 0
-        """Since the last frame."""
-        self._new_reasons, self._new_sizes = Allowance(3, every=300), Allowance(5, every=300)
-        self._blank_warnings = Allowance(1, every=86_400)
+class RateLimit:
+    """Keeps to a schedule, so that the average is the asked rate although frames come at their own rate."""
 
-    @property
-    def status(self) -> dict[str, str]:
-        return {"state": self.state, **({"reason": self.reason} if self.reason else {})}
+    def __init__(self, fps: float | None) -> None:
+        self._interval = 1 / fps if fps else 0.0
+        self._due: float | None = None
 
-    def take(self) -> Captured:
-        """The newest frame, whose slot must be released."""
-        frame, self.newest = self.newest, None
-        assert frame is not None
-        return frame
+    def seconds_until_due(self, now: float) -> float:
+        return 0.0 if self._due is None else max(0.0, self._due - now)
 
-    def release(self, frame: Captured, error: SightdError | None = None) -> None:
-        """`error` says why the frame could not be analysed, which takes the camera offline."""
-        self._held.remove(frame.slot)
-        self._unusable = error or self._unusable
-        self._released.set()
-        if self._worker:
-            self._worker.send(Release(frame.slot))
+    def count_frame(self, now: float) -> None:
+        # After a pause there is no burst to make up for it.
+        self._due = max((now if self._due is None else self._due) + self._interval, now + self._interval / 2)
 
-    async def run(self, ready: asyncio.Event) -> None:
-        """Returns when the source has ended, or has failed and was to play only once.
 
-        The first worker starts at once, to load its code while the model loads, but opens nothing until `ready`.
-        """
-        permanent = self._pace != "camera" and not getattr(self.camera.source.options, "loop", False)
-        delay = _FIRST_RETRY_SECONDS
-        while True:
-            started, first_index = time.monotonic(), self._next_index
-            try:
-                await self._capture(ready)
-                self._set_state("ended")
-                return
-            except SightdError as error:
-                reason = str(error)
-            except WorkerLostError as cause:
-                reason = f"the camera worker stopped ({cause})"
-                if str(cause) in _KILLED:
-                    delay = _FIRST_RETRY_SECONDS
-            self._failures += 1
-            if self.newest:
-                self.release(self.take())
-            await self._all_released()
-            # A dead camera may fail in another way each time. The latest reason gets through in the end.
-            if self.state != "offline" or (reason != self.reason and self._new_reasons.take()):
-                self._set_state("offline", reason)
-            if permanent:
-                return
-            self.restarts += 1
-            if self._next_index > first_index and time.monotonic() - started > _LAST_RETRY_SECONDS:
-                delay = _FIRST_RETRY_SECONDS
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, _LAST_RETRY_SECONDS)
+class _UnusableError(SourceError):
+    """The source delivers, but nothing of use. Reopening it at once would only hide that."""
 
-    async def _capture(self, ready: asyncio.Event) -> None:
-        self._unusable = None
-        async with spawn("sightd.daemon.cameras.worker", self.slots, blas_threads=1) as worker:
-            await ready.wait()
-            self._worker = worker
-            try:
-                quiet = self._failures >= _LOUD_ATTEMPTS
-                camera, slots = self.camera.for_capture(), tuple(self.slots)
-                worker.send(CaptureJob(camera, slots, self._next_index, self._was_frozen, quiet))
-                async with lost_if_suspended(worker.pid, self.camera.settings.timeout):
-                    await self._follow(worker)
-            finally:
-                self._worker = None
-        await self._all_released()
-        if self._unusable:
-            raise self._unusable
 
-    async def _follow(self, worker: Worker) -> None:
-        between_frames = self.camera.settings.timeout if self._pace == "camera" else None
-        deadline: float | None = _START_SECONDS
-        damaged_since: float | None = None
-        while not self._unusable:
-            try:
-                report = await worker.receive(deadline)
-            except TimeoutError:
-                raise SourceError(f"no frame for {deadline:g} s") from None
-            deadline = between_frames
-            damaged_since = (damaged_since or time.monotonic()) if isinstance(report, Damaged) else None
-            match report:
-                case Captured():
-                    self._accept(report)
-                case Skipped(index):
-                    self._next_index = index + 1
-                case Damaged(index):
-                    self._next_index = index + 1
-                    self.damaged += 1
-                    self._check_damage(damaged_since)
-                case Frozen(index):
-                    self._next_index, self._was_frozen = index + 1, True
-                    raise SourceError(f"the picture is frozen: no change for {self.camera.settings.frozen_after:g} s")
-                case Blank():
-                    if self._blank_warnings.take():
-                        log.warning("%s shows a blank picture; is it dark, or is the lens covered?", self.camera.name)
-                case Failed(error):
-                    raise error
-                case Ended():
-                    return
-                case _:
-                    deadline = between_frames and between_frames * _CONNECT_FACTOR
+class Capture:
+    """A read may block for ever, so the supervisor enforces the deadlines that this writes to `progress`."""
 
-    def _check_damage(self, since: float | None) -> None:
+    def __init__(self, job: CameraJob, progress: Progress, buffer: FrameBuffer) -> None:
+        self._camera = camera = job.settings.camera
+        self._progress, self._buffer, self._reconnects = progress, buffer, job.reconnects
+        self._unmute = _mute_stderr() if job.quiet else None
+        self._source_type = SOURCES.load(camera.source.name)
+        self._pace = self._source_type.pace
+        self._limit, self._freeze = RateLimit(camera.settings.fps), self._make_freeze_detector()
+        self._has_delivered = False
+        self._drop: tuple[float, SightdError] | None = None
+        """When and why the stream dropped, until a frame comes again."""
+        self._damaged_since: float | None = None
+        self._blank_warnings, self._drop_warnings = Throttle(every=86_400), Throttle(3)
+
+    def run(self) -> None:
+        """Returns when the source ends. Raises `SightdError` when it fails and does not come back soon."""
+        backoff = Backoff(0.2, 1.0)
+        self._expect_frame(_CONNECT_FACTOR)
+        try:
+            while error := self._read():
+                if self._drop is None:
+                    self._drop = time.monotonic(), error
+                    self._expect_frame(_CONNECT_FACTOR)
+                    backoff.reset()
+                pause = backoff.next_pause()
+                if time.monotonic() + pause > self._drop[0] + min(RECONNECT_SECONDS, self._camera.settings.timeout):
+                    raise self._drop[1]
+                time.sleep(pause)
+        finally:
+            self._progress.source_deadline = 0
+
+    def reconfigure(self, camera: Camera) -> None:
+        """Takes new settings for the same source. The pipeline's thread calls it."""
+        old, self._camera = self._camera.settings, camera
+        if camera.settings.fps != old.fps:
+            self._limit = RateLimit(camera.settings.fps)
+        if camera.settings.frozen_after != old.frozen_after:
+            self._freeze = self._make_freeze_detector()
+
+    def _make_freeze_detector(self) -> FreezeDetector:
+        seconds = self._camera.settings.frozen_after if self._pace == "camera" else 0
+        return FreezeDetector(seconds, was_frozen=self._progress.was_frozen)
+
+    def _read(self) -> SightdError | None:
+        """Returns the error, if it is one after which the source should be reopened."""
+        try:
+            source = self._source_type(self._camera.address, self._camera.source.options)
+            with contextlib.closing(source.frames()) as frames:
+                for item in frames:
+                    self._take(item)
+        except SightdError as error:
+            may_return = self._reconnects and self._pace == "camera" and self._has_delivered
+            if not may_return or isinstance(error, _UnusableError):
+                raise
+            return error
+        return None
+
+    def _take(self, item: Frame | Offer) -> None:
+        progress = self._progress
+        number, progress.next_frame = progress.next_frame, progress.next_frame + 1
+        progress.last_frame_time = time.monotonic()
+        self._expect_frame()
+        if isinstance(item, Offer) and item.make is None:
+            return self._count_damaged()
+        if self._pace == "stills":
+            self._buffer.wait_until_idle()
+            # In steps, since a reload may raise `fps` meanwhile.
+            while wait := self._limit.seconds_until_due(time.monotonic()):
+                time.sleep(min(wait, 1.0))
+        elif self._limit.seconds_until_due(time.monotonic()):
+            return self._note_sound_frame()
+        wall_time, now = time.time(), time.monotonic()
+        if (frame := _make_frame(item, self._camera.source.name)) is None:
+            return self._count_damaged()
+        self._note_sound_frame()
+        if self._is_live(frame, now):
+            if self._unmute:
+                self._unmute()
+            self._has_delivered, self._unmute = True, None
+            self._limit.count_frame(now)
+            self._buffer.put(TimedFrame(frame, number, now, wall_time))
+        return None
+
+    def _expect_frame(self, factor: int = 1) -> None:
+        timeout = factor * self._camera.settings.timeout
+        self._progress.source_timeout = timeout
+        self._progress.source_deadline = time.monotonic() + timeout if self._pace == "camera" else 0
+
+    def _count_damaged(self) -> None:
         """A stream may need a key frame to recover, so it gets as long as for its first frame."""
-        most = self.camera.settings.timeout * _CONNECT_FACTOR
-        if self._pace == "camera" and since and time.monotonic() - since > most:
-            raise SourceError(f"only damaged frames for {most:g} s")
+        self._progress.damaged += 1
+        self._damaged_since = self._damaged_since or time.monotonic()
+        limit = self._camera.settings.timeout * _CONNECT_FACTOR
+        if self._pace == "camera" and time.monotonic() - self._damaged_since > limit:
+            raise _UnusableError(f"only damaged frames for {limit:g} s")
 
-    def _accept(self, frame: Captured) -> None:
-        self._failures, self._was_frozen = 0, False
-        if self.state == "offline":
-            self._new_reasons.refill()
-        before, self._size = self._size, frame.format.upright_size
-        if before and before != self._size and self._pace != "stills" and self._new_sizes.take():
-            log.warning("%s changed its size from %dx%d to %dx%d", self.camera.name, *before, *self._size)
-        if self.newest:
-            self.overtaken += 1
-            self.release(self.take())
-        self._held.add(frame.slot)
-        self.newest, self._next_index = frame, frame.index + 1
-        self._set_state("online")
-        self._on_frame()
+    def _is_live(self, frame: Frame, now: float) -> bool:
+        verdict = self._freeze.judge(frame, now)
+        self._progress.was_frozen = verdict in ("frozen", "doubtful")
+        if verdict == "frozen":
+            raise _UnusableError(f"the picture is frozen: no change for {self._camera.settings.frozen_after:g} s")
+        if verdict == "blank" and self._blank_warnings.allow():
+            log.warning("%s shows a blank picture; is it dark, or is the lens covered?", self._camera.name)
+        return verdict != "doubtful"
 
-    async def _all_released(self) -> None:
-        """So that no result is published after the state that follows it."""
-        while self._held:
-            self._released.clear()
-            await self._released.wait()
+    def _note_sound_frame(self) -> None:
+        if self._drop:
+            self._progress.reconnects += 1
+            if self._drop_warnings.allow():
+                seconds = time.monotonic() - self._drop[0]
+                log.warning("%s is back after a drop of %.1f s: %s", self._camera.name, seconds, self._drop[1])
+        self._damaged_since = self._drop = None
 
-    def _set_state(self, state: CameraState, reason: str | None = None) -> None:
-        if (state, reason) != (self.state, self.reason):
-            self.state, self.reason = state, reason
-            if reason:
-                log.warning("%s is %s: %s", self.camera.name, state, reason)
-            else:
-                log.info("%s %s", self.camera.name, "has ended" if state == "ended" else f"is {state}")
-            self._on_state(self)
+
+def _make_frame(item: object, source: str) -> Frame | None:
+    """Returns None if the frame proves to be damaged."""
+    if isinstance(item, Offer) and item.make and (item := item.make()) is None:
+        return None
+    if not isinstance(item, Frame):
+        raise SourceError(f'the source "{source}" gave {type(item).__name__}, not a frame; use frame_from_rgb')
+    # Other values would silently be cut to bytes when the frame is copied.
+    if any(plane.dtype != np.uint8 for plane in item.planes):
+        raise SourceError(f'the source "{source}" gave a frame whose values are not uint8')
+    return item
+
+
+def _mute_stderr() -> Callable[[], object]:
+    """Mutes the descriptor, since libcamera and other drivers write to it. Returns a function that undoes it."""
+    original = os.dup(_STDERR)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), _STDERR)
+    return lambda: os.dup2(original, _STDERR)

@@ -1,113 +1,73 @@
 """The cameras that are running, and how they change at a reload."""
 
 import asyncio
-import contextlib
-import os
-import secrets
-from collections.abc import Callable
 
-from sightd.config.schema import Camera
-from sightd.core.errors import SightdError, SourceError
-from sightd.core.messages import Message
-from sightd.daemon.cameras.camera import Lane
+from sightd.core.errors import SourceError
+from sightd.daemon.cameras.camera import CameraRuntime, Services
+from sightd.daemon.cameras.detection import COSTS_OF_SLACK
+from sightd.daemon.cameras.process import keep_running
 from sightd.daemon.configuration import ResolvedConfig
-from sightd.daemon.inference.scheduler import Scheduler
 from sightd.daemon.tasks import Task, Tasks
-from sightd.models.cards.card import ModelCard
-from sightd.plugins.pipeline.runner import Continuity
+
+_MIN_MAX_AGE = 2.0
 
 
 class CameraManager:
-    def __init__(self, scheduler: Scheduler, tasks: Tasks, on_state: Callable[[Lane], None]) -> None:
-        self._scheduler, self._tasks, self._on_state = scheduler, tasks, on_state
-        self._running: dict[Lane, Task] = {}
-        self._leaving: dict[Lane, Task] = {}
-        self._next_frames: dict[str, int] = {}
-        self._continuities: dict[str, Continuity] = {}
-        self._switches: dict[str, bool] = {}
-        self._is_needed_without_cameras = False
-        self._may_open = asyncio.Event()
+    def __init__(self, tasks: Tasks, services: Services) -> None:
+        self.running: list[CameraRuntime] = []
+        self.may_open = asyncio.Event()
+        self._tasks, self._services = tasks, services
+        self._known: dict[str, CameraRuntime] = {}
+        """Those that a reload has removed stay here, so that their numbers go on if they come back."""
+        self._camera_tasks: dict[CameraRuntime, Task] = {}
+        self._must_stay_up = False
 
-    def switch(self, camera: str, *, on: bool) -> None:
-        """It holds through reloads, for as long as the camera stays."""
-        if self._switches.get(camera, on) != on:
-            self._switches[camera] = on
-            self._tasks.start(self._apply_switches())
+    def find(self, name: str) -> CameraRuntime | None:
+        return next((camera for camera in self.running if camera.name == name), None)
 
-    def change_to(self, setup: ResolvedConfig, *, is_new_engine: bool = False) -> list[Message]:
-        """Between two frames only. A new camera's worker starts at once, but opens nothing until `open_cameras`.
+    def default_max_age(self) -> float:
+        """A camera that lost a frame is first in line, so its next one waits for one inference, which this outlasts."""
+        return max([_MIN_MAX_AGE, *(COSTS_OF_SLACK * camera.share.duration.seconds for camera in self.running)])
 
-        Returns the ends of the events that the change cuts short.
-        """
-        self._next_frames |= {lane.name: lane.next_frame for lane in self._running}
-        lanes, ends = self._lanes_for(setup), []
-        self._may_open, self._is_needed_without_cameras = asyncio.Event(), setup.config.serves_detector
-        for lane in [it for it in self._running if it not in lanes]:
-            ends += lane.analysis.interrupt("reloaded")
-            self._leaving[lane] = self._running.pop(lane)
-            self._leaving[lane].cancel()
-        for lane, camera in zip(lanes, setup.config.cameras, strict=True):
-            ends += lane.become(camera, setup.card_of(camera), is_new_engine=is_new_engine)
-            if lane not in self._running:
-                lane.detecting = self._switches.get(lane.name, True)
-                self._running[lane] = self._tasks.start(lane.feed.run(self._may_open))
-                self._running[lane].add_done_callback(lambda _: self._end_if_all_stopped())
-        self._scheduler.lanes = lanes
-        self._switches = {lane.name: self._switches.get(lane.name, True) for lane in lanes}
+    async def close_obsolete(self, resolved: ResolvedConfig) -> None:
+        """Ends the workers that cannot go on under a new configuration, so that their devices are free."""
+        self._must_stay_up = True
+        configs, closing = {config.name: config for config in resolved.config.cameras}, []
+        for camera in self.running:
+            if camera.name not in configs or camera.needs_reopening(configs[camera.name]) or self._has_failed(camera):
+                camera.end_events("reloaded")
+                closing.append(self._camera_tasks.pop(camera))
+                closing[-1].cancel()
+        await asyncio.gather(*closing, return_exceptions=True)
+
+    def change_to(self, resolved: ResolvedConfig) -> None:
+        before, self.running = self.running, []
+        for config in resolved.config.cameras:
+            card = resolved.card_of(config)
+            camera = self._known[config.name] = self._known.get(config.name) or CameraRuntime(
+                config, card, self._services
+            )
+            self.running.append(camera)
+            if camera in self._camera_tasks:
+                camera.reconfigure(config, card)
+                continue
+            camera.reset(config, card)
+            camera.detecting |= camera not in before
+            self._camera_tasks[camera] = self._tasks.start(keep_running(camera, self.may_open))
+            self._camera_tasks[camera].add_done_callback(lambda _: self._end_if_all_stopped())
+        self._must_stay_up = resolved.config.serves_detector
         self._end_if_all_stopped()
-        return ends
 
-    async def open_cameras(self) -> None:
-        """After those that were replaced have let go of their devices."""
-        if self._leaving:
-            await asyncio.wait(self._leaving.values())
-        while self._leaving:
-            _close_slots(self._leaving.popitem()[0])
-        self._may_open.set()
-
-    def close(self) -> list[Message]:
-        """The ends of the events that were still open."""
-        for lane in (*self._running, *self._leaving):
-            _close_slots(lane)
-        return [end for lane in self._running for end in lane.analysis.interrupt("stopped")]
-
-    async def _apply_switches(self) -> None:
-        async with self._scheduler.turn:
-            for lane in self._running:
-                lane.switch(on=self._switches[lane.name])
-
-    def _lanes_for(self, setup: ResolvedConfig) -> list[Lane]:
-        present, lanes = {lane.name: lane for lane in self._running}, []
-        with contextlib.ExitStack() as undo:
-            for camera in setup.config.cameras:
-                lane = present.get(camera.name)
-                if lane is None or not lane.can_become(camera) or self._has_failed(lane):
-                    lane = self._new_lane(camera, setup.card_of(camera))
-                    undo.callback(_close_slots, lane)
-                lanes.append(lane)
-            undo.pop_all()
-        return lanes
-
-    def _new_lane(self, camera: Camera, card: ModelCard) -> Lane:
-        first_frame = self._next_frames.get(camera.name, 0)
-        continuity = self._continuities.setdefault(camera.name, Continuity(camera.name, run=secrets.token_hex()))
-        try:
-            return Lane(camera, card, first_frame, continuity, self._on_state, self._scheduler.wake)
-        except OSError as cause:
-            raise SightdError(f"there is no room for {camera.name}'s frames: {cause.strerror}") from None
-
-    def _has_failed(self, lane: Lane) -> bool:
-        return self._running[lane].done() and lane.feed.state != "ended"
+    def _has_failed(self, camera: CameraRuntime) -> bool:
+        return self._camera_tasks[camera].done() and camera.state != "ended"
 
     def _end_if_all_stopped(self) -> None:
-        goes_on = self._is_needed_without_cameras or not all(task.done() for task in self._running.values())
-        if goes_on or self._tasks.ending.is_set():
+        if (
+            self._must_stay_up
+            or self._tasks.ending.is_set()
+            or not all(task.done() for task in self._camera_tasks.values())
+        ):
             return
-        if failed := ", ".join(lane.name for lane in self._running if self._has_failed(lane)):
+        if failed := ", ".join(camera.name for camera in self.running if self._has_failed(camera)):
             self._tasks.fail(SourceError(f"every source has stopped, and {failed} did so with an error"))
         self._tasks.ending.set()
-
-
-def _close_slots(lane: Lane) -> None:
-    for slot in lane.feed.slots:
-        os.close(slot)

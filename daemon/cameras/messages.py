@@ -1,67 +1,110 @@
-"""What the supervisor and a capture worker say to each other."""
+"""What the supervisor and a camera's worker send each other.
 
+The worker asks, and blocks for each answer. Only `Settings` come unasked.
+"""
+
+import ctypes
+import enum
 from dataclasses import dataclass
+from typing import Self
 
 from sightd.config.schema import Camera
+from sightd.core.messages import Message
 from sightd.core.records import FrameFormat
+from sightd.daemon.ipc.shared_memory import SharedMemory, Slot
+from sightd.imaging.jpeg import Picture
+from sightd.imaging.network_input import InputSpec, Region
+from sightd.plugins.pipeline.recorder import FrameChanges
+
+
+class Progress(ctypes.Structure):
+    """Lies in shared memory, where the supervisor can read it while the worker is stuck, and after it has died."""
+
+    _fields_ = (
+        ("next_frame", ctypes.c_int64),
+        ("overtaken", ctypes.c_int64),
+        ("damaged", ctypes.c_int64),
+        ("reconnects", ctypes.c_int64),
+        # Times are on the monotonic clock. A deadline of 0 is none.
+        ("last_frame_time", ctypes.c_double),
+        ("source_deadline", ctypes.c_double),
+        ("source_timeout", ctypes.c_double),
+        ("stage_deadline", ctypes.c_double),
+        ("stage_timeout", ctypes.c_double),
+        ("stage", ctypes.c_char * 64),
+        ("was_frozen", ctypes.c_bool),
+    )
+
+    @classmethod
+    def in_slot(cls, memory: SharedMemory, slot: Slot) -> Self:
+        return cls.from_buffer(memory.map(slot, ctypes.sizeof(cls)))
 
 
 @dataclass(frozen=True)
-class CaptureJob:
+class Settings:
     camera: Camera
-    free_slots: tuple[int, ...]
-    """A slot goes by its file descriptor, which is the same in every process."""
-    first_index: int
-    was_frozen: bool = False
+    input: InputSpec | None
+    """None while detection is switched off."""
+    is_classifier: bool = False
+    generation: int = 0
+    """Rises with each change, so that the supervisor can tell what was made under older settings."""
+    tracks_since: int = 0
+    """The generation at which the supervisor last ended all events. A new value makes the worker forget its tracks."""
+
+
+@dataclass(frozen=True)
+class CameraJob:
+    settings: Settings
+    memory: int
+    progress_slot: Slot
+    picture_slot: Slot
+    first_track_id: int
     quiet: bool = False
     """The camera keeps failing, so whatever its drivers print before a frame comes has been seen already."""
+    reconnects: bool = True
+    """Whether a source that drops is reopened for a few seconds before that counts as a failure."""
 
 
 @dataclass(frozen=True)
-class Started:
-    """The worker has loaded its code and begins to connect."""
+class Online:
+    """The first frame has come."""
 
-
-@dataclass(frozen=True)
-class Captured:
-    """The slot is the supervisor's until it sends `Release`."""
-
-    slot: int
     format: FrameFormat
-    index: int
-    wall_time: float
-    monotonic_time: float
 
 
 @dataclass(frozen=True)
-class Skipped:
-    """A frame came, and `fps` left it out or the picture may still be frozen."""
+class Detect:
+    """The resized picture is in the worker's slot. Answered by `DetectionResult` or `Declined`."""
 
-    index: int
+    generation: int
+    captured_at: float
+    format: FrameFormat
+    region: Region
+    threshold: float
+    labels: tuple[str, ...] | None
+    is_crop: bool
 
 
-@dataclass(frozen=True)
-class Damaged:
-    """A frame came that cannot be used."""
-
-    index: int
-
-
-@dataclass(frozen=True)
-class Frozen:
-    """The picture has not changed for `frozen_after`. The worker does no more."""
-
-    index: int
+class Declined(enum.Enum):
+    ASK_AGAIN = enum.auto()
+    """With a newer frame or newer settings, if there are any."""
+    TOO_LATE = enum.auto()
 
 
 @dataclass(frozen=True)
-class Blank:
-    """The picture has not changed either, but is what a sound camera shows in the dark."""
+class Analysed:
+    """Answered by the longest sides of the `Pictures` that are wanted of this frame, or by `Declined`."""
+
+    generation: int
+    message: Message
+    changes: FrameChanges
+    crops: int
+    has_next_frame: bool
 
 
 @dataclass(frozen=True)
-class Release:
-    slot: int
+class Pictures:
+    by_side: dict[int, Picture]
 
 
 @dataclass(frozen=True)

@@ -1,62 +1,58 @@
-"""Keeps the inference worker running, and feeds it the frames that the scheduler picks."""
+"""Keeps the inference worker running, and feeds it the jobs that the scheduler picks."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from sightd.backends.registry import GPU_BACKEND
 from sightd.core.errors import BackendError, DeviceError, SightdError
-from sightd.core.records import DetectionResult, FrameFormat
-from sightd.daemon.cameras.analysis import network_size
-from sightd.daemon.cameras.camera import Lane
-from sightd.daemon.cameras.frame_work import Infer, analyse
-from sightd.daemon.cameras.messages import Captured
+from sightd.core.records import DetectionResult
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.gpu_policy import GpuPolicy
-from sightd.daemon.inference.requests import Request
-from sightd.daemon.inference.scheduler import Scheduler
-from sightd.daemon.inference.timeouts import AdaptiveTimeout, Job
-from sightd.daemon.ipc.descriptors import SlotSender
-from sightd.daemon.ipc.messages import Analyse, Failed, Fetched, FileStamp, InferenceJob, Loaded, Ping
+from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
+from sightd.daemon.inference.scheduler import Job, Scheduler
+from sightd.daemon.inference.timeouts import AdaptiveTimeout, Workload
+from sightd.daemon.ipc.messages import Failed
 from sightd.daemon.ipc.process import Worker, WorkerCrashedError, WorkerLostError, spawn
+from sightd.daemon.ipc.shared_memory import SharedMemory, Slot
 from sightd.daemon.systemd import Watchdog, ask_for_time
 from sightd.daemon.tasks import Tasks
+from sightd.imaging.network_input import InputSpec
 from sightd.models.cards.card import ModelCard
-from sightd.plugins.pipeline.runner import Look, Outcome
 
 log = logging.getLogger(__name__)
 
 _MAX_FAILURES_IN_A_ROW = 5
 _QUIET_SECONDS = 4.0
 
-Publish = Callable[[Lane, Captured, Outcome], None]
-
 
 class InferenceClient:
-    """Loads its models after `start`, and analyses frames after `serve`."""
+    """Loads its models after `start`, and runs jobs after `serve`."""
 
     def __init__(
-        self, setup: ResolvedConfig, scheduler: Scheduler, publish: Publish, on_change: Callable[[], None]
+        self, resolved: ResolvedConfig, scheduler: Scheduler, memory: SharedMemory, on_change: Callable[[], None]
     ) -> None:
-        self.cards = setup.cards
+        self.cards = resolved.cards
         self.loaded = asyncio.Event()
         """Clear while there is no worker with the models."""
-        self.setup, self._scheduler, self._publish, self._on_change = setup, scheduler, publish, on_change
+        self.resolved, self._scheduler, self._memory, self._on_change = resolved, scheduler, memory, on_change
         self.restarts = 0
         self._serving = asyncio.Event()
-        self._gpu, self._watchdog = GpuPolicy(setup.config.engine), Watchdog()
+        self._gpu, self._watchdog = GpuPolicy(resolved.config.engine), Watchdog()
         self._backends: dict[int, str] = {}
+        self._inputs: dict[int, InputSpec] = {}
         self._stamps: dict[int, tuple[FileStamp, ...]] = {}
-        self._patience = AdaptiveTimeout()
+        self._timeouts = AdaptiveTimeout()
         self._last_answer = 0.0
-        self._owes_a_frame = False
+        self._has_unanswered_job = self._is_retired = False
 
     def backend_of(self, card: ModelCard) -> str:
         return self._backends[self.cards.index(card)]
+
+    def input_of(self, card: ModelCard) -> InputSpec:
+        return self._inputs[self.cards.index(card)]
 
     def problem(self, round_seconds: float) -> str | None:
         if not self.loaded.is_set():
@@ -68,7 +64,7 @@ class InferenceClient:
         self._tasks, self._task = tasks, tasks.start(self._run(), vital=False)
 
     async def wait_until_loaded(self) -> None:
-        """Raises the `SightdError` that says why it never will be."""
+        """Raises `SightdError` if the models cannot be loaded."""
         loading = asyncio.create_task(self.loaded.wait())
         try:
             await asyncio.wait((loading, self._task), return_when=asyncio.FIRST_COMPLETED)
@@ -85,72 +81,75 @@ class InferenceClient:
     def stop(self) -> None:
         self._task.cancel()
 
-    def can_run(self, setup: ResolvedConfig) -> bool:
+    def retire(self) -> None:
+        """Stops after the job in hand, so that no caller is left without an answer."""
+        self._is_retired = True
+        if not self._has_unanswered_job:
+            self.stop()
+
+    def can_run(self, resolved: ResolvedConfig) -> bool:
         """Whether it has the same models, from files that have not changed, and the same settings."""
         return (
-            replace(setup.config.engine, model="") == replace(self.setup.config.engine, model="")
-            and len(setup.cards) == len(self.cards)
-            and all(card in self.cards for card in setup.cards)
+            replace(resolved.config.engine, model="") == replace(self.resolved.config.engine, model="")
+            and len(resolved.cards) == len(self.cards)
+            and all(card in self.cards for card in resolved.cards)
             and all(stamp == FileStamp.of(stamp.path) for stamps in self._stamps.values() for stamp in stamps)
         )
 
-    def adopt(self, setup: ResolvedConfig) -> None:
-        """Between two frames only. The cameras may be others now, whose slots take the old ones' numbers."""
-        self.setup = setup
-        self._slots.forget()
-
     async def _run(self) -> None:
-        """Ends only by raising `SightdError`."""
+        """Raises `SightdError` when it gives up."""
         while True:
             try:
-                await self._use_worker()
+                return await self._use_worker()
             except WorkerCrashedError as cause:
-                if not self._patience.slowest_load:
-                    backend = self.setup.config.engine.backend
+                if not self._timeouts.slowest_load:
+                    backend = self.resolved.config.engine.backend
                     raise SightdError(f"the model did not load on the backend {backend}: {cause}") from None
                 problem, advice = f"the inference worker stopped ({cause})", ""
             except WorkerLostError as cause:
                 problem, advice = f"the inference worker stopped ({cause})", "; is there enough memory for the model?"
-            self._patience.failures += 1
-            if (failures := self._patience.failures) >= _MAX_FAILURES_IN_A_ROW:
+            if self._is_retired:
+                return None
+            self._timeouts.failures += 1
+            if (failures := self._timeouts.failures) >= _MAX_FAILURES_IN_A_ROW:
                 raise SightdError(f"{problem}, {failures} times in a row{advice}")
             log.error("%s; starting another", problem)
             self.restarts += 1
             self._gpu.note_loss()
-            self._tell_of_change()
+            self._report_change()
 
     async def _use_worker(self) -> None:
-        with contextlib.closing(SlotSender()) as self._slots:
-            threads = self.setup.config.engine.threads
-            async with spawn("sightd.daemon.inference.worker", [self._slots.far_end], threads) as worker:
+        with self._memory.slot() as self._slot:
+            threads = self.resolved.config.engine.threads
+            async with spawn("sightd.daemon.inference.worker", [self._memory.descriptor], threads) as worker:
                 try:
                     await self._load(worker)
                     await self._serving.wait()
-                    await self._analyse(worker)
+                    await self._run_jobs(worker)
                 finally:
                     self.loaded.clear()
 
     async def _load(self, worker: Worker) -> None:
         started = time.monotonic()
-        worker.send(InferenceJob(self.cards, self._gpu.settings, self._slots.far_end))
-        deadline = self._patience.for_loading()
+        worker.send(InferenceJob(self.cards, self._gpu.settings, self._memory.descriptor))
+        deadline = self._timeouts.for_loading()
         for model, card in enumerate(self.cards):
             report = await _answer(worker, deadline)
             if isinstance(report, Fetched):
                 self._stamps[model] = report.stamps
                 report = await self._await_compiling(worker, deadline)
             match report:
-                case Loaded(backend):
-                    self._set_backend(model, backend)
+                case Loaded():
+                    self._note_loaded(model, report)
                 # It loaded before, so the configuration is not at fault. A GPU can vanish while it resets.
                 case Failed(BackendError() as error) if self._backends.get(model) == GPU_BACKEND:
                     raise WorkerCrashedError(str(error))
                 case Failed(error):
-                    raise self.setup.blame_model(error, card)
-        self._patience.slowest_load = max(self._patience.slowest_load, time.monotonic() - started)
+                    raise self.resolved.blame_model(error, card)
+        self._timeouts.slowest_load = max(self._timeouts.slowest_load, time.monotonic() - started)
         self._last_answer = time.monotonic()
         self.loaded.set()
-        self._tell_of_change()
+        self._report_change()
 
     async def _await_compiling(self, worker: Worker, deadline: float | None) -> object:
         self._gpu.note_compiling()
@@ -164,103 +163,73 @@ class InferenceClient:
             self._gpu.leave("loading took too long with it")
             raise WorkerLostError(f"the model did not load in {seconds:.0f} s") from None
 
-    async def _analyse(self, worker: Worker) -> None:
-        infer = partial(self._infer, worker, set())
-        while True:
-            await self._scheduler.wait(self._watchdog.interval)
-            async with self._scheduler.turn:
-                taken = None
-                if request := self._scheduler.take_request():
-                    await self._answer_request(request, partial(infer, may_fit=False))
-                elif taken := self._scheduler.take():
-                    await self._analyse_frame(*taken, infer)
-                # An engine that answers is sound, even when every camera is dead or still.
-                if not (request or taken) or time.monotonic() - self._last_answer > self._watchdog.interval:
-                    worker.send(Ping())
-                    await _answer(worker, self._patience.for_ping())
-                    self._note_answer()
+    async def _run_jobs(self, worker: Worker) -> None:
+        compiled: set[Workload] = set()
+        while not self._is_retired:
+            if job := self._scheduler.take():
+                with self._scheduler.running(job):
+                    await self._run_job(worker, job, compiled)
+            # An engine that answers is sound, even when every camera is dead or still.
+            elif time.monotonic() - self._last_answer >= self._watchdog.interval:
+                worker.send(Ping())
+                await _answer(worker, self._timeouts.for_ping())
+                self._note_answer()
+            else:
+                await self._scheduler.wait(self._last_answer + self._watchdog.interval - time.monotonic())
 
-    async def _analyse_frame(self, lane: Lane, frame: Captured, infer: Infer) -> None:
-        network, error = network_size(lane.card, self.setup.config.engine, frame.format.upright_size), None
-        try:
-            if outcome := await analyse(lane, frame, network, infer, self._scheduler):
-                self._publish(lane, frame, outcome)
-        except SightdError as cause:
-            error = cause
-        finally:
-            lane.feed.release(frame, error)
-
-    async def _answer_request(self, request: Request, infer: Infer) -> None:
-        requests, look = self._scheduler.requests, Look(request.threshold, None)
-        with requests.serving(request) as slot:
-            try:
-                # A reload may have taken the model away while the picture waited.
-                if self.setup.card in self.cards:
-                    requests.settle(request, await infer(self.setup.card, slot, request.frame.format, look))
-            except SightdError as error:
-                requests.settle(request, error)
-
-    async def _infer(
-        self,
-        worker: Worker,
-        compiled: set[Job],
-        card: ModelCard,
-        slot: int,
-        layout: FrameFormat,
-        look: Look,
-        *,
-        may_fit: bool = True,
-    ) -> DetectionResult:
-        """Raises `SightdError` for a frame that cannot be analysed."""
-        model = self.cards.index(card)
-        job = (model, layout.upright_size if may_fit else None)
-        deadline = self._frame_deadline(job, must_compile=self._gpu.settings.size == "fit" and job not in compiled)
-        started, self._owes_a_frame = time.monotonic(), True
-        self._slots.share(slot)
-        worker.send(Analyse(model, slot, layout, look.threshold, look.labels, look.crop, may_fit))
+    async def _run_job(self, worker: Worker, job: Job, compiled: set[Workload]) -> None:
+        # A reload may have taken the model away while the job waited.
+        if job.card not in self.cards:
+            return
+        model = self.cards.index(job.card)
+        workload = model, job.region.placement.canvas
+        must_compile = self._gpu.settings.size == "fit" and workload not in compiled
+        deadline = self._frame_deadline(workload, must_compile=must_compile)
+        started, self._has_unanswered_job = time.monotonic(), True
+        slot = job.picture if isinstance(job.picture, Slot) else self._memory.write(self._slot, job.picture)
+        worker.send(Infer(model, slot, job.format, job.region, job.threshold, job.labels))
         while isinstance(report := await _answer(worker, deadline), Loaded):
-            self._set_backend(model, report.backend)
-            self._tell_of_change()
+            self._note_loaded(model, report)
+            self._report_change()
         self._note_backends()
         # Not the camera's fault, and a context can stay dead for as long as its process lives.
         if isinstance(report, Failed) and isinstance(report.error, DeviceError):
             raise WorkerCrashedError(str(report.error))
-        compiled.add(job)
-        self._patience.note_frame(job, time.monotonic() - started)
-        self._owes_a_frame = False
+        compiled.add(workload)
+        self._timeouts.note_frame(workload, seconds := time.monotonic() - started)
+        self._has_unanswered_job = False
         self._note_answer()
-        if isinstance(report, Failed):
-            raise report.error
-        assert isinstance(report, DetectionResult)
-        return report
+        assert isinstance(report, DetectionResult | Failed)
+        job.finish(report.error if isinstance(report, Failed) else report, seconds)
 
     def _note_answer(self) -> None:
         self._last_answer = time.monotonic()
         self._watchdog.note_progress()
         # A ping's answer says nothing of whether the next frame will bring it down as the last did.
-        if not self._owes_a_frame:
-            self._patience.failures = 0
+        if not self._has_unanswered_job:
+            self._timeouts.failures = 0
 
-    def _frame_deadline(self, job: Job, *, must_compile: bool) -> float:
-        unknown = self._patience.for_the_unknown(job)
+    def _frame_deadline(self, workload: Workload, *, must_compile: bool) -> float:
+        extra = self._timeouts.for_first_frame(workload)
         if must_compile:
             self._gpu.note_compiling()
-            unknown = max(unknown, self._gpu.compiling_seconds)
-        if unknown:
-            ask_for_time(unknown)
-        return max(unknown, self._patience.for_frame(job))
+            extra = max(extra, self._gpu.compiling_seconds)
+        if extra:
+            ask_for_time(extra)
+        return max(extra, self._timeouts.for_frame(workload))
 
-    def _set_backend(self, model: int, backend: str) -> None:
+    def _note_loaded(self, model: int, loaded: Loaded) -> None:
+        backend, self._inputs[model] = loaded.backend, loaded.input
         if self._backends.get(model, backend) != backend:
             log.info("%s now runs on %s", self.cards[model].name, backend)
-            self._patience.forget_frames()
+            self._timeouts.forget_frames()
         self._backends[model] = backend
         self._note_backends()
 
     def _note_backends(self) -> None:
         self._gpu.note_backend(GPU_BACKEND if GPU_BACKEND in self._backends.values() else None)
 
-    def _tell_of_change(self) -> None:
+    def _report_change(self) -> None:
         if self._serving.is_set():
             self._on_change()
 

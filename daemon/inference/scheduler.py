@@ -1,86 +1,145 @@
-"""Shares the engine's time between cameras, by start-time fair queueing."""
+"""Shares the engine's time between cameras and other programs, by start-time fair queueing."""
 
 import asyncio
 import contextlib
-import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from sightd.daemon.cameras.camera import Lane
-from sightd.daemon.cameras.messages import Captured
-from sightd.daemon.inference.requests import Request, Requests
+from sightd.core.errors import SightdError
+from sightd.core.histogram import Histogram
+from sightd.core.records import DetectionResult, Frame, FrameFormat
+from sightd.daemon.ipc.shared_memory import Slot
+from sightd.daemon.metrics.rates import RollingMedian
+from sightd.imaging.network_input import Region
+from sightd.models.cards.card import ModelCard
 
-_MIN_MAX_AGE = 2.0
-_COSTS_OF_SLACK = 2
+_RETURN_SECONDS = 0.1
+"""How long a camera may take from one result to its next job, and still count as having waited all along."""
+
+
+class Share:
+    """One camera's use of the engine, or that of all other programs together."""
+
+    def __init__(self, priority: float = 1.0) -> None:
+        self.priority = priority
+        self.virtual_time = 0.0
+        """The engine time that it has had, divided by its priority."""
+        self.duration = RollingMedian()
+        self.histogram = Histogram()
+        self.expected_until = 0.0
+
+    @property
+    def step(self) -> float:
+        """What a job is charged. It is the median, so that a stall costs no share."""
+        return self.duration.seconds / self.priority
+
+
+@dataclass(eq=False)
+class Job:
+    share: Share
+    card: ModelCard
+    picture: Slot | Frame
+    format: FrameFormat
+    region: Region
+    threshold: float
+    labels: tuple[str, ...] | None = None
+    answer: asyncio.Future[DetectionResult | None] = field(default_factory=asyncio.Future)
+    has_expired: bool = False
+    returns: bool = False
+    """Whether its share is likely to send another job as soon as this one is answered."""
+
+    def finish(self, outcome: DetectionResult | SightdError, seconds: float) -> None:
+        self.share.virtual_time += self.share.step
+        self.share.duration.add(seconds)
+        self.share.histogram.add(seconds)
+        if self.answer.done():
+            return
+        if isinstance(outcome, SightdError):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)
 
 
 class Scheduler:
-    """Of the cameras with a frame waiting, the one that has had least of the engine for its priority goes next."""
+    """Of the waiting jobs, the one whose share has had least of the engine for its priority goes next.
+
+    A camera has one job at a time, so it is absent while it tracks and resizes. Were the engine always given to
+    whoever waits just then, cameras would take turns whatever their priorities. So a camera that is about to return
+    keeps its credit, and the engine waits for it once it is a whole job behind.
+    """
 
     def __init__(self) -> None:
-        self.lanes: Sequence[Lane] = ()
-        self.requests = Requests(self.wake)
-        self.turn = asyncio.Lock()
-        """Held from `take` until the frame is released, so that a reload can come between two frames."""
-        self._frame_came = asyncio.Event()
+        self.waiting: list[Job] = []
+        self._expected: set[Share] = set()
+        self._changed = asyncio.Event()
         self._clock = 0.0
 
-    @property
-    def has_time_to_spare(self) -> bool:
-        return not self.requests.waiting and not any(lane.is_waiting for lane in self.lanes)
+    async def run(self, job: Job, max_wait: float | None) -> DetectionResult | None:
+        """Returns None if its turn did not come in `max_wait` seconds, or if the worker was lost with it."""
+        share = job.share
+        # An idle share saves nothing up, or it would hold the engine when it returns.
+        if time.monotonic() > share.expected_until and not any(other.share is share for other in self.waiting):
+            share.virtual_time = max(share.virtual_time, self._clock)
+        self.expect(share, is_coming=False)
+        self.waiting.append(job)
+        timer = None if max_wait is None else asyncio.get_running_loop().call_later(max_wait, self._expire, job)
+        try:
+            return await job.answer
+        finally:
+            if timer:
+                timer.cancel()
+            self._withdraw(job)
 
-    @property
-    def share_for_requests(self) -> float:
-        return 1 / (1 + sum(lane.settings.priority for lane in self.lanes if lane.is_waiting))
+    def expect(self, share: Share, *, is_coming: bool) -> None:
+        """Says whether a share's next job is on its way."""
+        share.expected_until = time.monotonic() + _RETURN_SECONDS if is_coming else 0.0
+        (self._expected.add if is_coming else self._expected.discard)(share)
+        self._changed.set()
 
-    def wake(self) -> None:
-        self._frame_came.set()
+    def withdraw_all(self, share: Share) -> None:
+        for job in [job for job in self.waiting if job.share is share]:
+            self._withdraw(job)
+
+    def take(self) -> Job | None:
+        now = time.monotonic()
+        self._expected = {share for share in self._expected if share.expected_until > now}
+        # A caller that gave up leaves the queue only at the loop's next turn.
+        self.waiting = [job for job in self.waiting if not job.answer.done()]
+        if (job := min(self.waiting, key=lambda job: job.share.virtual_time, default=None)) is None:
+            return None
+        if any(0 < share.step <= job.share.virtual_time - share.virtual_time for share in self._expected):
+            return None
+        self.waiting.remove(job)
+        self._clock = max(self._clock, job.share.virtual_time)
+        return job
+
+    @contextlib.contextmanager
+    def running(self, job: Job) -> Iterator[None]:
+        """However the block ends, the job's caller does not wait on."""
+        try:
+            yield
+        finally:
+            if not job.answer.done():
+                job.answer.set_result(None)
+            if job.returns:
+                self.expect(job.share, is_coming=True)
 
     async def wait(self, seconds: float) -> None:
-        """Until a frame may be waiting, or the time is up."""
-        if self.has_time_to_spare:
-            self._frame_came.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._frame_came.wait()
+        """Returns when `take` may have a job, or after that long."""
+        if self.waiting:
+            seconds = min([seconds, *(share.expected_until - time.monotonic() for share in self._expected)])
+        self._changed.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
 
-    def take_request(self) -> Request | None:
-        """If it is the requests' turn."""
-        requests = self.requests
-        # A caller that gave up leaves the queue only at the loop's next turn.
-        while requests.waiting and requests.waiting[0].answer.done():
-            requests.waiting.popleft()
-        if not requests.waiting or any(it.is_waiting and it.engine_time < requests.engine_time for it in self.lanes):
-            return None
-        self._clock = requests.engine_time = max(requests.engine_time, self._clock)
-        return requests.waiting.popleft()
+    def _expire(self, job: Job) -> None:
+        job.has_expired = job in self.waiting
+        self._withdraw(job)
 
-    def take(self) -> tuple[Lane, Captured] | None:
-        for lane in sorted((it for it in self.lanes if it.is_waiting), key=lambda it: it.engine_time):
-            frame = lane.feed.take()
-            if _age(frame) <= self._max_age(lane):
-                # A camera saves nothing up while it is idle, or it would hold the engine when it returns.
-                self._clock = lane.engine_time = max(lane.engine_time, self._clock)
-                return lane, frame
-            lane.too_old += 1
-            lane.feed.release(frame)
-        return None
-
-    def settle(self, lane: Lane, frame: Captured, seconds: float) -> bool:
-        """Charges for an inference. False if the engine stalled on it for so long that it is no news."""
-        usual = lane.cost or seconds
-        lane.engine_time += lane.cost / lane.settings.priority
-        lane.note_duration(seconds)
-        is_fresh = _age(frame) <= self._max_age(lane) + _COSTS_OF_SLACK * usual
-        lane.too_old += not is_fresh
-        return is_fresh
-
-    def _max_age(self, lane: Lane) -> float:
-        if lane.is_stills:
-            return math.inf
-        # A camera that lost a frame is first in line, so its next one waits for one inference, which this outlasts.
-        return lane.settings.max_age or max(_MIN_MAX_AGE, *(_COSTS_OF_SLACK * it.cost for it in self.lanes))
-
-
-def _age(frame: Captured) -> float:
-    return time.monotonic() - frame.monotonic_time
+    def _withdraw(self, job: Job) -> None:
+        if job in self.waiting:
+            self.waiting.remove(job)
+            if not job.answer.done():
+                job.answer.set_result(None)

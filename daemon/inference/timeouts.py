@@ -2,8 +2,8 @@
 
 from sightd.core.records import Size
 
-Job = tuple[int, Size | None]
-"""A model's number, and a frame's size, or None for another program's picture."""
+Workload = tuple[int, Size]
+"""A model's number and its input size."""
 
 # Nobody knows yet how slow this board is, and a new input size must be compiled.
 _FIRST_FRAME_SECONDS = 120.0
@@ -16,7 +16,7 @@ class AdaptiveTimeout:
         self.failures = 0
         """Workers lost in a row."""
         self.slowest_load = 0.0
-        self._slowest_frames: dict[Job, float] = {}
+        self._slowest_frames: dict[Workload, float] = {}
 
     def for_loading(self) -> float | None:
         """The first has no deadline, as it may be downloading. Under systemd, the start timeout applies."""
@@ -25,18 +25,18 @@ class AdaptiveTimeout:
     def for_ping(self) -> float:
         return self._after(0)
 
-    def for_frame(self, job: Job) -> float:
-        return self._after(self._slowest_frames.get(job, 0.0))
+    def for_frame(self, workload: Workload) -> float:
+        return self._after(self._slowest_frames.get(workload, 0.0))
 
-    def for_the_unknown(self, job: Job) -> float:
-        return 0.0 if job in self._slowest_frames else _FIRST_FRAME_SECONDS
+    def for_first_frame(self, workload: Workload) -> float:
+        return 0.0 if workload in self._slowest_frames else _FIRST_FRAME_SECONDS
 
-    def note_frame(self, job: Job, seconds: float) -> None:
-        self._slowest_frames[job] = max(self._slowest_frames.get(job, 0.0), seconds)
+    def note_frame(self, workload: Workload, seconds: float) -> None:
+        self._slowest_frames[workload] = max(self._slowest_frames.get(workload, 0.0), seconds)
 
     def forget_frames(self) -> None:
         self._slowest_frames.clear()
 
     def _after(self, slowest: float) -> float:
-        """More after each failure, in case it is the board that has become slow."""
+        """Longer after each failure, in case it is the board that has become slow."""
         return max(_MIN_SECONDS, _SLOWEST_FACTOR * slowest) * (1 + self.failures)

@@ -1,13 +1,13 @@
-"""The process that holds the models, and analyses the slots that it is told to."""
+"""The process that holds the models, and runs them on pictures in shared memory."""
 
 from dataclasses import replace
 
 from sightd.config.schema import EngineSettings
 from sightd.core.errors import SightdError
 from sightd.daemon.inference.loading import load_detector
+from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
 from sightd.daemon.ipc.channel import Channel, serve
-from sightd.daemon.ipc.descriptors import SlotReceiver
-from sightd.daemon.ipc.messages import Analyse, Fetched, FileStamp, InferenceJob, Loaded, Ping
+from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import obtain_files
 from sightd.models.frame_detector import FrameDetector
@@ -17,33 +17,31 @@ def infer(channel: Channel) -> None:
     job = channel.receive()
     assert isinstance(job, InferenceJob)
     detectors = [_load(channel, card, job.engine) for card in job.cards]
-    slots = SlotReceiver(job.slot_pipe)
+    memory = SharedMemory(job.memory)
     while True:
         request = channel.receive()
-        slots.catch_up()
         if isinstance(request, Ping):
             channel.send(request)
             continue
-        assert isinstance(request, Analyse)
+        assert isinstance(request, Infer)
         detector = detectors[request.model]
         backend = detector.backend
         try:
-            frame = slots.frame(request.slot, request.format)
-            decode = detector.infer(frame, crop=request.crop, may_fit=request.may_fit)
-            findings = decode(request.threshold, request.labels)
+            decode = detector.run(memory.read(request.slot, request.format), request.region)
+            result = decode(request.threshold, request.labels)
         except SightdError as error:
             channel.send_error(error)
             continue
         if detector.backend != backend:
-            channel.send(Loaded(detector.backend))
-        channel.send(findings)
+            channel.send(Loaded(detector.backend, detector.input))
+        channel.send(result)
 
 
 def _load(channel: Channel, card: ModelCard, engine: EngineSettings) -> FrameDetector:
     files = obtain_files(card)
     channel.send(Fetched(tuple(map(FileStamp.of, files))))
     detector = load_detector(replace(card, files=files), engine)
-    channel.send(Loaded(detector.backend))
+    channel.send(Loaded(detector.backend, detector.input))
     return detector
 
 

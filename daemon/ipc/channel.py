@@ -1,5 +1,6 @@
-"""A worker's life: its channel to the supervisor, and its end."""
+"""A worker's entry point, and its blocking channel to the supervisor."""
 
+import contextlib
 import ctypes
 import logging
 import pickle
@@ -7,7 +8,7 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from sightd.core.errors import SightdError
@@ -32,11 +33,23 @@ class Channel:
         try:
             self._connection.sendall(pack(content))
         except ConnectionError:
-            _leave()
+            _exit()
 
     def send_error(self, error: SightdError) -> None:
         # A plugin's own subclass may not survive pickling.
         self.send(Failed(error if type(error).__module__.startswith("sightd.") else SightdError(str(error))))
+
+    @contextlib.contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except SightdError as error:
+            self.send_error(error)
+        except MemoryError:
+            raise
+        except Exception as cause:
+            log.exception("a worker raised an exception")
+            self.send(Crashed(describe_fault(cause)))
 
     def has_message(self) -> bool:
         return bool(self._poll.poll(0))
@@ -53,7 +66,7 @@ class Channel:
             except ConnectionError:
                 more = b""
             if not more:
-                _leave()
+                _exit()
             data += more
         return data
 
@@ -65,19 +78,12 @@ def serve(work: Callable[[Channel], None]) -> None:
     # A worker stuck in a driver would not notice that a killed supervisor's socket has closed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     # An exception, so that cameras are closed and partial downloads removed.
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit)
     log_to_stderr()
     channel = Channel(socket.socket(fileno=int(sys.argv[1])))
     try:
-        try:
+        with channel.reporting_errors():
             work(channel)
-        except SightdError as error:
-            channel.send_error(error)
-        except MemoryError:
-            raise
-        except Exception as cause:
-            log.exception("a worker raised an exception")
-            channel.send(Crashed(describe_fault(cause)))
         # Leaving first could reset the socket under the last message, before the supervisor has read it.
         while True:
             channel.receive()
@@ -85,5 +91,5 @@ def serve(work: Callable[[Channel], None]) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
-def _leave(*_: object) -> NoReturn:
+def _exit(*_: object) -> NoReturn:
     sys.exit(0)

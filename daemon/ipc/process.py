@@ -23,7 +23,7 @@ class WorkerLostError(Exception):
 
 
 class WorkerCrashedError(WorkerLostError):
-    """By an exception in its code or an error from its GPU, where others are killed or hang."""
+    """The worker reported an exception or a GPU error, as opposed to being killed or hanging."""
 
 
 class Worker:
@@ -32,6 +32,13 @@ class Worker:
     ) -> None:
         self._process, self._reader, self._writer = process, reader, writer
         self.pid = process.pid
+
+    @property
+    def is_suspended(self) -> bool:
+        try:
+            return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return False
 
     def send(self, content: object) -> None:
         if not self._writer.is_closing():
@@ -53,7 +60,7 @@ class Worker:
 
 
 @contextlib.asynccontextmanager
-async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> AsyncIterator[Worker]:
+async def spawn(module: str, descriptors: Iterable[int], blas_threads: int | None) -> AsyncIterator[Worker]:
     """The worker is asked to end with the block, and killed if it does not."""
     environment = {name: value for name, value in os.environ.items() if name not in _SYSTEMD_VARIABLES}
     if blas_threads:
@@ -67,7 +74,7 @@ async def spawn(module: str, slots: Iterable[int], blas_threads: int | None) -> 
                 [sys.executable, "-P", "-m", module, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=sys.stderr,
-                pass_fds=(theirs.fileno(), *slots),
+                pass_fds=(theirs.fileno(), *descriptors),
                 env=environment,
                 start_new_session=True,
             )

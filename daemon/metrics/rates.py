@@ -17,7 +17,7 @@ _DURATIONS_KEPT = 5
 
 
 class RollingMedian:
-    """A median of the latest, so that one stall or one compilation does not count."""
+    """The median of the latest durations, so that one stall or one compilation does not count."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -36,7 +36,7 @@ class _Sample(NamedTuple):
 
 class RateMeter:
     def __init__(self, wanted_fps: float | None) -> None:
-        self.fps = 0.0
+        self.wanted_fps, self.fps = wanted_fps, 0.0
         self.is_behind = False
         samples = round(_FRAMES_IN_WINDOW / wanted_fps) if wanted_fps else 0
         self._samples: deque[_Sample] = deque(maxlen=1 + min(max(samples, _MIN_SAMPLES), _MAX_SAMPLES))

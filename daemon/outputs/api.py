@@ -1,65 +1,102 @@
-"""The daemon as its built-in outputs see it."""
+"""The daemon as an output's `context.daemon` shows it."""
 
+import asyncio
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, get_args
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from sightd.core.records import DetectionResult, Frame
 from sightd.core.rules import CameraRules
+from sightd.daemon.cameras.camera import CameraRuntime
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.inference.client import InferenceClient
-from sightd.daemon.inference.scheduler import Scheduler
-from sightd.daemon.metrics.health import camera_vitals
+from sightd.daemon.inference.requests import Requests
 from sightd.daemon.metrics.status import Status
-from sightd.plugins.context import BusyError, ModelInfo, RequestOutcome, Stats
+from sightd.daemon.outputs.manager import OutputManager
+from sightd.plugins.context import BusyError, CameraStats, ModelInfo, RequestOutcome, Stats
+
+_TURNS_OF_SLACK = 3
 
 
 @dataclass(frozen=True)
 class SupervisorApi:
-    scheduler: Scheduler
-    roster: CameraManager
+    cameras: CameraManager
+    outputs: OutputManager
+    requests: Requests
     status: Status
     engine: Callable[[], InferenceClient]
-    losses: Callable[[], dict[str, int]]
     is_stopping: Callable[[], bool]
-    _outcomes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RequestOutcome), 0))
 
     @property
     def model(self) -> ModelInfo:
-        setup = self.engine().setup
-        card, size = setup.card, setup.config.engine.size
+        resolved = self.engine().resolved
+        card, size = resolved.card, resolved.config.engine.size
         letterboxes = card.preprocessing.resize != "stretch"
         return ModelInfo(card.name, card.labels, size if isinstance(size, tuple) else card.size, letterboxes)
 
     async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> DetectionResult:
-        engine, requests = self.engine(), self.scheduler.requests
-        if not engine.loaded.is_set() or engine.setup.card not in engine.cards:
+        engine = self.engine()
+        if not engine.loaded.is_set() or (card := engine.resolved.card) not in engine.cards:
             raise BusyError("the detector is busy: the model is loading")
         if self.is_stopping():
             raise BusyError("the detector is stopping")
-        return await requests.ask(frame, threshold, max_wait, share=self.scheduler.share_for_requests)
+        return await self.requests.detect(frame, threshold, max_wait, card, engine.input_of(card))
 
     def count_request(self, outcome: RequestOutcome) -> None:
-        self._outcomes[outcome] += 1
+        self.requests.outcomes[outcome] += 1
 
     def set_detection(self, camera: str, *, on: bool) -> None:
-        self.roster.switch(camera, on=on)
+        # Not at once: the caller may be in `publish`, and the other outputs must get that message first.
+        if found := self.cameras.find(camera):
+            asyncio.get_running_loop().call_soon(partial(found.switch, on=on))
 
     def camera_rules(self, name: str) -> CameraRules | None:
-        return next((lane.feed.camera.rules for lane in self.scheduler.lanes if lane.name == name), None)
+        return camera.config.rules if (camera := self.cameras.find(name)) else None
 
-    def vitals(self) -> Stats:
-        engine, lanes, requests = self.engine(), self.scheduler.lanes, self.scheduler.requests
-        round_seconds = sum(lane.cost for lane in lanes) + requests.duration.seconds
+    def stats(self) -> Stats:
+        engine, cameras = self.engine(), self.cameras.running
+        shares = self.requests.share, *(camera.share for camera in cameras)
+        round_seconds = sum(share.duration.seconds for share in shares)
         return Stats(
             engine_problem=engine.problem(round_seconds),
             engine_restarts=engine.restarts,
             overloaded=self.status.is_overloaded,
-            cameras={lane.name: camera_vitals(lane, round_seconds) for lane in lanes},
-            requests=self._outcomes,
-            request_latency=requests.latency,
-            lost=self.losses(),
+            cameras={camera.name: _camera_stats(camera, round_seconds) for camera in cameras},
+            requests=self.requests.outcomes,
+            request_latency=self.requests.latency,
+            outputs=self.outputs.stats(),
         )
 
     def options_of(self, output: str) -> Any | None:
-        return next((it.options for it in self.engine().setup.config.outputs if it.name == output), None)
+        configured = self.engine().resolved.config.outputs
+        return next((plugin.options for plugin in configured if plugin.name == output), None)
+
+
+def _camera_stats(camera: CameraRuntime, round_seconds: float) -> CameraStats:
+    """`round_seconds` is how long the engine takes for one frame of each camera."""
+    counts, progress = camera.counts, camera.counts.progress
+    return CameraStats(
+        state=camera.state,
+        detecting=camera.detecting,
+        problem=_camera_problem(camera, round_seconds),
+        fps=counts.meter.fps,
+        analysed=counts.analysed,
+        skipped=counts.skipped,
+        crops=counts.crops,
+        dropped={"overtaken": progress.overtaken, "too_old": counts.too_old, "damaged": progress.damaged},
+        restarts=counts.restarts + progress.reconnects,
+        inference=camera.share.histogram,
+        latency=counts.latency,
+    )
+
+
+def _camera_problem(camera: CameraRuntime, round_seconds: float) -> str | None:
+    if camera.state in ("connecting", "offline"):
+        return camera.reason or "it has not given a frame yet"
+    settings, silence = camera.config.settings, time.monotonic() - camera.counts.quiet_since
+    turn = (1 / settings.fps if settings.fps else 0.0) + round_seconds / min(1.0, settings.priority)
+    if camera.state == "online" and camera.detecting and silence > settings.timeout + _TURNS_OF_SLACK * turn:
+        return f"no result for {silence:.0f} s"
+    return None

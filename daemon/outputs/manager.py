@@ -1,115 +1,164 @@
 """The outputs that are open, and how they change at a reload."""
 
 import asyncio
-import contextlib
 import logging
 import os
-import re
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
-from sightd.core.records import Frame
-from sightd.daemon.outputs.runner import OutputRunner
-from sightd.plugins.context import DaemonApi
+from sightd.daemon.outputs.pictures import PictureChooser, PictureRequest
+from sightd.daemon.outputs.runner import Backlog, MakeOutput, OutputRunner, make_output
+from sightd.plugins.context import DaemonApi, OutputStats
 
 log = logging.getLogger(__name__)
 
-_CLOSE_SECONDS = 5.0
-_HURRIED_CLOSE_SECONDS = 0.8
+CLOSE_SECONDS = 5.0
+HURRIED_CLOSE_SECONDS = 0.8
 
 
 class OutputManager:
-    def __init__(self, hello: Callable[[], Message], host: DaemonApi) -> None:
-        self._hello, self._host = hello, host
+    daemon: DaemonApi
+
+    def __init__(self, hello: Callable[[], Message], make: MakeOutput = make_output) -> None:
+        self.seq = 0
+        self._hello, self._make = hello, make
         self._serving: list[OutputRunner] = []
         self._unclosed: list[OutputRunner] = []
+        self._pictures = PictureChooser(lambda: self._serving)
 
     def __str__(self) -> str:
         return ", ".join(map(str, self._serving))
 
-    def losses(self) -> dict[str, int]:
-        return {outlet.plugin.name: outlet.lost for outlet in self._serving}
+    def stats(self) -> dict[str, OutputStats]:
+        return {runner.context.name: runner.context.stats() for runner in self._serving}
 
-    def open(self, plugins: Iterable[Plugin]) -> None:
+    def next_seq(self) -> int:
+        self.seq += 1
+        return self.seq
+
+    def open(self, plugins: Sequence[Plugin]) -> None:
         for plugin in plugins:
-            self._unclosed.append(outlet := OutputRunner(plugin, self._host))
-            outlet.open()
+            self._open(OutputRunner(plugin, self.daemon, self._make))
+        _number(self._unclosed)
 
     async def start(self) -> None:
-        for outlet in self._unclosed:
-            await outlet.start(self._hello)
+        for runner in self._unclosed:
+            await runner.start(self._hello)
         self._serving = list(self._unclosed)
 
     def publish(self, *messages: Message) -> None:
-        for content in messages:
-            for outlet in self._serving:
-                if content["type"] != "status" or outlet.wants_status:
-                    outlet.publish(content)
+        for message in messages:
+            for runner in self._serving:
+                if message["type"] != "status" or runner.wants_status:
+                    runner.call("publish", message)
+            if message["type"] == "event":
+                self._pictures.note(message)
 
-    def publish_frame(self, content: Message, frame: Frame) -> None:
-        for outlet in self._serving:
-            if outlet.wants_frames:
-                outlet.publish_frame(content, frame)
+    def request_pictures(self, detections: Message) -> PictureRequest:
+        return self._pictures.request(detections)
 
-    async def close(self, *, in_a_hurry: bool) -> None:
-        await self._close(self._unclosed, _HURRIED_CLOSE_SECONDS if in_a_hurry else _CLOSE_SECONDS)
+    async def close(self, seconds: float) -> None:
+        await asyncio.gather(*(self._stop(runner, seconds) for runner in list(self._unclosed)))
 
-    @contextlib.asynccontextmanager
-    async def changing_to(self, plugins: tuple[Plugin, ...]) -> AsyncIterator[None]:
-        """Adds the new outputs, and after the block closes the old ones. A `SightdError` undoes it all."""
-        before = [outlet.plugin for outlet in self._serving]
+    async def change_to(self, plugins: Sequence[Plugin]) -> None:
+        """Each output that differs stops and hands its context to its successor, which then starts.
+
+        After a `SightdError`, the outputs are as they were before.
+        """
+        running = [runner.plugin for runner in self._serving]
+        leaving = [runner for runner in self._serving if runner.plugin not in plugins]
+        added = [OutputRunner(plugin, self.daemon, self._make) for plugin in plugins if plugin not in running]
+        predecessors, changes = self._predecessors(added, leaving), dict[OutputRunner, OutputRunner | None]()
         try:
-            # Last come those that cost a running output its place, so that another's failure spares it.
-            for blocked in [it for it in plugins if it not in before and not await self._add_beside(it)]:
-                await self._close(it for it in self._serving if it.plugin.name == blocked.name)
-                await self._add(OutputRunner(blocked, self._host))
-            yield
+            # Whatever can be claimed is claimed first, so that its failure costs no running output its clients.
+            for new, old in zip(added, predecessors, strict=True):
+                changes[await self._open_beside(new, old)] = old
+            for new, old in changes.items():
+                await self._replace(old, new)
         except SightdError:
-            await self._restore(before)
+            for new, old in reversed(changes.items()):
+                await self._undo(old, new)
             raise
-        await self._close(outlet for outlet in self._serving if outlet.plugin not in plugins)
+        await asyncio.gather(*(self._stop(runner) for runner in leaving if runner not in predecessors))
+        self._serving.sort(key=lambda runner: plugins.index(runner.plugin))
+        _number(self._serving)
 
-    async def _add_beside(self, plugin: Plugin) -> bool:
-        """False if its predecessor is in the way."""
-        outlet = OutputRunner(plugin, self._host)
+    def _predecessors(self, added: list[OutputRunner], leaving: list[OutputRunner]) -> list[OutputRunner | None]:
+        """An output succeeds the one of its kind in the same place, or the only one of its kind that there was."""
+        found: list[OutputRunner | None] = []
+        for new in added:
+            kind = new.plugin.name
+            is_only = all(sum(runner.plugin.name == kind for runner in side) == 1 for side in (added, self._serving))
+            candidates = (old for old in leaving if old.plugin.name == kind and old not in found)
+            found.append(next((old for old in candidates if is_only or _place_of(old) == _place_of(new)), None))
+        return found
+
+    def _open(self, runner: OutputRunner, old: OutputRunner | None = None) -> None:
+        if old:
+            runner.context = old.context
+        self._unclosed.append(runner)
+        runner.open()
+
+    async def _open_beside(self, new: OutputRunner, old: OutputRunner | None) -> OutputRunner:
+        """Returns an output that is not yet open if its predecessor may hold its path or its port."""
         try:
-            await self._add(outlet)
+            self._open(new, old)
         except SightdError:
-            # Its predecessor may hold the path or the port. One that is elsewhere keeps its subscribers.
-            if _place_of(outlet) not in map(_place_of, self._serving):
+            await self._discard(new)
+            if old is None or _place_of(old) != _place_of(new):
                 raise
-            return False
-        return True
+            return OutputRunner(new.plugin, self.daemon, self._make)
+        return new
 
-    async def _add(self, outlet: OutputRunner) -> None:
-        self._unclosed.append(outlet)
-        try:
-            outlet.open()
-            await outlet.start(self._hello)
-        except SightdError:
-            await self._close([outlet])
-            raise
-        self._serving.append(outlet)
+    async def _replace(self, old: OutputRunner | None, new: OutputRunner) -> None:
+        new.backlog = (old and old.backlog) or Backlog(self._hello())
+        self._serving.append(new)
+        if old:
+            new.context = old.context
+            await self._stop(old, hand_over=True)
+        if not new.is_open:
+            self._open(new)
+        await new.start(self._hello)
 
-    async def _restore(self, plugins: list[Plugin]) -> None:
-        await self._close(outlet for outlet in self._serving if outlet.plugin not in plugins)
-        for plugin in plugins:
-            if all(outlet.plugin != plugin for outlet in self._serving):
-                try:
-                    await self._add(OutputRunner(plugin, self._host))
-                except SightdError as error:
-                    log.error('the output "%s" stays closed until the next reload: %s', plugin.name, error)
+    async def _undo(self, old: OutputRunner | None, new: OutputRunner) -> None:
+        if new not in self._serving:
+            await self._discard(new)
+        elif old is None:
+            await self._stop(new)
+        else:
+            restored = OutputRunner(old.plugin, self.daemon, self._make)
+            try:
+                await self._replace(new, restored)
+            except SightdError as error:
+                log.error('the output "%s" stays closed until the next reload: %s', old.context.name, error)
+                await self._stop(restored)
 
-    async def _close(self, outlets: Iterable[OutputRunner], seconds: float = _CLOSE_SECONDS) -> None:
-        closing = list(outlets)
-        self._serving = [outlet for outlet in self._serving if outlet not in closing]
-        self._unclosed = [outlet for outlet in self._unclosed if outlet not in closing]
-        await asyncio.gather(*(outlet.close(seconds) for outlet in closing))
+    async def _stop(self, runner: OutputRunner, seconds: float = CLOSE_SECONDS, *, hand_over: bool = False) -> None:
+        if runner in self._serving:
+            self._pictures.flush(runner)
+            self._serving.remove(runner)
+        if runner in self._unclosed:
+            await runner.stop(seconds, hand_over=hand_over)
+            self._unclosed.remove(runner)
+
+    async def _discard(self, runner: OutputRunner) -> None:
+        """Closes one that never started, and leaves its queue alone, since that may be its predecessor's."""
+        if runner in self._unclosed:
+            self._unclosed.remove(runner)
+            await runner.close(CLOSE_SECONDS)
 
 
-def _place_of(outlet: OutputRunner) -> tuple[str, str]:
-    """The same however a path is spelt, and for a port on any address."""
-    port = re.fullmatch(r"\w+://.*:(\d+)/?", place := str(outlet))
-    return outlet.plugin.name, port[1] if port else os.path.realpath(place)
+def _number(runners: list[OutputRunner]) -> None:
+    counts = Counter[str]()
+    for runner in runners:
+        counts[kind := runner.plugin.name] += 1
+        runner.context.queue.name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
+
+
+def _place_of(runner: OutputRunner) -> str:
+    """The same however a path is spelt, and for a listener's port on any address."""
+    listens_on = getattr(runner.plugin.options, "listens_on", None)
+    return str(listens_on[1]) if listens_on else os.path.realpath(str(runner))

@@ -1,78 +1,109 @@
-"""Stands between the supervisor and an output, whose faults must not stop the cameras or the other outputs."""
+"""Stands between the supervisor and one output, whose faults must not stop the cameras or the other outputs."""
 
 import asyncio
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
-from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message
-from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.plugins.context import DaemonApi
+from sightd.core.throttle import Throttle
+from sightd.plugins.context import DaemonApi, OutputContext
+from sightd.plugins.protocols import Output
 from sightd.plugins.registry import OUTPUTS
 
 log = logging.getLogger(__name__)
 
+# Of the time that an output has to close, its queue may take this much.
+_QUEUE_SHARE = 0.7
+_MAX_BACKLOG = 10_000
+_DEFAULT_PICTURE_SIDE, _DEFAULT_PICTURE_INTERVAL = 1280, 10.0
+
+
+MakeOutput = Callable[[Plugin], Output]
+
+
+def make_output(plugin: Plugin) -> Output:
+    return OUTPUTS.load(plugin.name)(plugin.options)
+
+
+@dataclass
+class Backlog:
+    """The daemon's state when an output's predecessor stopped, and everything since."""
+
+    hello: Message
+    calls: deque[tuple[str, tuple[object, ...]]] = field(default_factory=lambda: deque(maxlen=_MAX_BACKLOG))
+
 
 class OutputRunner:
-    def __init__(self, plugin: Plugin, host: DaemonApi) -> None:
-        self.plugin, self._name = plugin, plugin.name
-        self._is_open = False
-        self._failures = 0
-        with self._needed_to("load"):
-            self._output = OUTPUTS.load(plugin.name)(plugin.options)
-        self.wants_status = bool(getattr(self._output, "wants_status", False))
-        self.wants_frames = bool(getattr(self._output, "wants_frames", False))
-        if getattr(self._output, "wants_host", False):
-            self._output.host = host  # type: ignore[attr-defined]
+    """Until it has started, what it is to publish waits in `backlog`."""
 
-    @property
-    def lost(self) -> int:
-        own = getattr(self._output, "lost", 0)
-        return self._failures + (own if isinstance(own, int) else 0)
+    def __init__(self, plugin: Plugin, daemon: DaemonApi, make: MakeOutput) -> None:
+        self.plugin, self.context = plugin, OutputContext(plugin.name, daemon)
+        self.is_open = False
+        self.backlog: Backlog | None = None
+        self._failures, self._failure_log = 0, Throttle()
+        with self._needed_to("load"):
+            self._output = make(plugin)
+        self.wants_status = bool(getattr(self._output, "wants_status", False))
+        default_side = _DEFAULT_PICTURE_SIDE if hasattr(self._output, "publish_picture") else 0
+        self.picture_side: int = getattr(self._output, "picture_side", default_side)
+        self.picture_interval: float = getattr(self._output, "picture_interval", _DEFAULT_PICTURE_INTERVAL)
 
     def __str__(self) -> str:
-        return self._name if type(self._output).__str__ is object.__str__ else str(self._output)
+        return self.plugin.name if type(self._output).__str__ is object.__str__ else str(self._output)
 
     def open(self) -> None:
+        if getattr(self._output, "wants_context", False):
+            self._output.context = self.context  # type: ignore[attr-defined]
         with self._needed_to("open"):
             self._output.open()
-        self._is_open = True
+        self.is_open = True
 
     async def start(self, hello: Callable[[], Message]) -> None:
         with self._needed_to("start"):
-            await self._output.start(hello)
+            await self._output.start(lambda: self.backlog.hello if self.backlog else hello())
+        backlog, self.backlog = self.backlog, None
+        for method, arguments in backlog.calls if backlog else ():
+            self.call(method, *arguments)
 
-    def publish(self, message: Message) -> None:
-        self._offer("publish", message)
+    def call(self, method: str, *arguments: object) -> Any:
+        """Calls a method if the output has it. After a fault it is called again all the same: a disk may recover."""
+        if self.backlog:
+            self.backlog.calls.append((method, arguments))
+            return None
+        try:
+            return (bound := getattr(self._output, method, None)) and bound(*arguments)
+        except Exception as cause:
+            self._failures += 1
+            self.context.lost += 1
+            if self._failure_log.allow():
+                self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
+            return None
 
-    def publish_frame(self, message: Message, frame: Frame) -> None:
-        self._offer("publish_frame", message, frame)
+    async def stop(self, seconds: float, *, hand_over: bool) -> None:
+        """Stops the queue and closes the output, both within `seconds`."""
+        deadline = asyncio.get_running_loop().time() + seconds
+        await self.context.queue.stop(_QUEUE_SHARE * seconds, hand_over=hand_over)
+        await self.close(deadline - asyncio.get_running_loop().time())
 
     async def close(self, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
                 await self._output.close()
         except TimeoutError:
-            log.warning('the output "%s" had not finished after the %g s that it has to close', self._name, seconds)
+            log.warning('the output "%s" had not finished in the time that it has to close', self.context.name)
         except Exception as cause:
             # After a failed `open`, this would only hide the reason.
-            if self._is_open:
+            if self.is_open:
                 self._report("did not close", cause, trace=True)
         if self._failures:
-            log.error('the output "%s" missed %d message(s) in all', self._name, self._failures)
-
-    def _offer(self, method: str, *content: object) -> None:
-        """After a fault it is offered the next message all the same: a full disk or a broker may recover."""
-        try:
-            getattr(self._output, method)(*content)
-        except Exception as cause:
-            self._failures += 1
-            if is_worth_logging(self._failures):
-                self._report(f"has missed {self._failures:,} message(s)", cause, trace=self._failures == 1)
+            log.error('the output "%s" missed %d message(s) in all', self.context.name, self._failures)
 
     @contextlib.contextmanager
     def _needed_to(self, step: str) -> Iterator[None]:
@@ -82,10 +113,10 @@ class OutputRunner:
             raise
         except Exception as cause:
             if not isinstance(cause, OSError):
-                log.exception('the output "%s" raised an exception', self._name)
-            raise SightdError(f'the output "{self._name}" cannot {step}: {describe_fault(cause)}') from None
+                log.exception('the output "%s" raised an exception', self.context.name)
+            raise SightdError(f'the output "{self.context.name}" cannot {step}: {describe_fault(cause)}') from None
 
     def _report(self, problem: str, cause: Exception, *, trace: bool) -> None:
-        is_meant = isinstance(cause, SightdError)
-        reason = cause if is_meant else describe_fault(cause)
-        log.error('the output "%s" %s: %s', self._name, problem, reason, exc_info=trace and not is_meant)
+        is_expected = isinstance(cause, SightdError)
+        reason = cause if is_expected else describe_fault(cause)
+        log.error('the output "%s" %s: %s', self.context.name, problem, reason, exc_info=trace and not is_expected)

@@ -1,7 +1,9 @@
 """The real daemon and a real subscriber, for a few seconds, with a summary of what came over the socket."""
 
 import asyncio
+import io
 import logging
+import math
 import os
 import tempfile
 import time
@@ -10,14 +12,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sightd.config.schema import Config, EngineSettings, Plugin
+from sightd.core import limits
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
-from sightd.core.records import Detection, Frame
+from sightd.core.records import Detection
 from sightd.daemon.configuration import ResolvedConfig, camera_for
 from sightd.daemon.signals import stop_on_signals
 from sightd.daemon.supervisor import Supervisor
+from sightd.imaging.jpeg import Picture
 from sightd.models.cards.resolve import resolve_card
-from sightd.plugins.outputs.socket.output import SocketOptions
+from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
 from sightd.plugins.outputs.socket.subscriber import subscribe
 from sightd.plugins.sources.demo import ADDRESS as BUILT_IN
 
@@ -29,7 +33,7 @@ _MAX_TEMPORARY_FOLDER = 70
 
 
 @dataclass
-class Sightings:
+class LabelSummary:
     frames: int = 0
     best: float = 0.0
 
@@ -38,7 +42,7 @@ class Sightings:
 class Summary:
     model: str = ""
     backend: str = ""
-    labels: dict[str, Sightings] = field(default_factory=dict)
+    labels: dict[str, LabelSummary] = field(default_factory=dict)
     ages_ms: list[int] = field(default_factory=list)
     """One for each analysed frame."""
     fps: float | None = None
@@ -48,15 +52,16 @@ class Summary:
 
 def run_demo(source: str | None, engine: EngineSettings, seconds: float, picture: Path | None) -> Summary:
     """Ends with the source, `seconds` after its first frame, when it fails, or on a signal."""
-    camera, card, best = camera_for(BUILT_IN if source is None else source), resolve_card(engine.model), _BestFrame()
+    camera, card = camera_for(BUILT_IN if source is None else source), resolve_card(engine.model)
     picture = _away_from_input(picture, Path(camera.address))
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMPORARY_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="sightd-", dir=parent) as folder:
         socket = Path(folder, "sightd.sock")
-        config = Config(engine, {}, (camera,), (Plugin("socket", SocketOptions(socket)),))
-        summary = asyncio.run(_watch(Supervisor(ResolvedConfig(config, card), best.offer), socket, seconds))
+        output = _DemoOutput(options := SocketOptions(socket))
+        resolved = ResolvedConfig(Config(engine, {}, (camera,), (Plugin("socket", options),)), card)
+        summary = asyncio.run(_watch(Supervisor(resolved, lambda _: output), socket, seconds))
     if summary.ages_ms:
-        summary.picture = best.save(picture)
+        summary.picture = output.save(picture)
     elif summary.failure:
         raise SourceError(summary.failure)
     return summary
@@ -113,37 +118,51 @@ def _listen(messages: Iterable[Message], seconds: float, stop_in: Callable[[floa
                 summary.fps = len(summary.ages_ms) / (time.monotonic() - first_arrival)
             summary.ages_ms.append(message["age_ms"])
             # The best comes first, and so is the last to be written.
-            for label, score in {it["label"]: it["score"] for it in reversed(message["detections"])}.items():
+            scores = {found["label"]: found["score"] for found in reversed(message["detections"])}
+            for label, score in scores.items():
                 if label not in summary.labels:
                     log.info("seeing: %s", label)
-                seen = summary.labels.setdefault(label, Sightings())
+                seen = summary.labels.setdefault(label, LabelSummary())
                 seen.frames, seen.best = seen.frames + 1, max(seen.best, score)
     return summary
 
 
-class _BestFrame:
-    """The frame with the surest detection. The socket carries no pictures, so it comes from the supervisor."""
+class _DemoOutput(SocketOutput):
+    """Also keeps the frame with the surest detection, since the socket carries no pictures."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: SocketOptions) -> None:
+        super().__init__(options)
         self._score = -1.0
-        self._kept: tuple[Frame, Message] | None = None
+        self._taken_at = -math.inf
+        self._kept: tuple[Picture, Message] | None = None
 
-    def offer(self, message: Message, frame: Frame) -> None:
+    def frame_side(self, message: Message) -> int | None:
         score = message["detections"][0]["score"] if message["detections"] else 0.0
-        # While nothing is seen, the latest is best: a camera's first frames are often dark.
-        if score >= self._score:
-            self._score, self._kept = score, (Frame(frame.format, tuple(it.copy() for it in frame.planes)), message)
+        # While nothing is seen, a later frame is better: a camera's first frames are often dark.
+        if score <= self._score and (self._score or message["time"] - self._taken_at < 1):
+            return None
+        self._score, self._taken_at = score, message["time"]
+        return limits.MAX_PICTURE_SIDE
+
+    def publish_frame(self, message: Message, picture: Picture) -> None:
+        self._kept = picture, message
 
     def save(self, path: Path) -> Path | None:
-        # Only now, so that FFmpeg's import does not delay the first detection.
-        from sightd.imaging.drawing import draw_detections, save_picture
-        from sightd.imaging.scaler import Scaler
+        # Only now, so that these imports do not delay the first detection.
+        import numpy as np
+        from PIL import Image
 
-        assert self._kept is not None
-        frame, message = self._kept
-        found = [Detection(it["label"], it["class_id"], it["score"], tuple(it["box"])) for it in message["detections"]]
+        from sightd.imaging.drawing import draw_detections, save_picture
+
+        if self._kept is None:
+            return None
+        picture, message = self._kept
+        detections = [
+            Detection(found["label"], found["class_id"], found["score"], tuple(found["box"]))
+            for found in message["detections"]
+        ]
         try:
-            save_picture(draw_detections(Scaler().scale(frame, frame.format.upright_size), found), path)
+            save_picture(draw_detections(np.asarray(Image.open(io.BytesIO(picture.jpeg))), detections), path)
         except SightdError as error:
             log.warning("%s; give --picture a place that can be written", error)
             return None

@@ -4,26 +4,27 @@ import contextlib
 import heapq
 import itertools
 import logging
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
-from sightd.core.records import DetectionResult, Frame
-from sightd.daemon.cameras.analysis import make_pipeline, network_size
+from sightd.core.records import DetectionResult, Frame, TimedFrame
+from sightd.daemon.cameras.analysis import stage_specs
 from sightd.daemon.configuration import ResolvedConfig, camera_for, resolve_config
 from sightd.daemon.inference.loading import load_detector
-from sightd.daemon.tools.replay_sources import Moment, drawing_paths, moments_of, replayable_cameras
+from sightd.daemon.tools.replay_sources import drawing_paths, replayable_cameras, timed_frames
 from sightd.imaging.drawing import video_writer
 from sightd.imaging.overlay import Overlay
 from sightd.imaging.scaler import Scaler
 from sightd.models.cards.card import ModelCard
 from sightd.models.frame_detector import FrameDetector
-from sightd.plugins.pipeline.runner import Continuity, Look, Outcome, drive
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.runner import FrameResult, InferenceRequest, Pipeline
 from sightd.plugins.pipeline.scene import DebugNote, Sighting
-from sightd.plugins.pipeline.serialize import explanation_fields, outcome_message
+from sightd.plugins.pipeline.serialize import explanation_fields, result_message
 from sightd.plugins.registry import STAGES
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ _FAINTEST_EXPLAINED = 0.2
 
 
 @dataclass(frozen=True)
-class ReplayChoices:
+class ReplayOptions:
     cameras: Sequence[str] = ()
     source: str | None = None
     explain: bool = False
@@ -41,7 +42,7 @@ class ReplayChoices:
 
 
 @dataclass
-class Tally:
+class ReplayCounts:
     frames: int = 0
     skipped: int = 0
     crops: int = 0
@@ -53,110 +54,110 @@ class Replay:
     """No output is opened, so the history and the subscribers of a running daemon hear nothing of it."""
 
     path: Path
-    choices: ReplayChoices
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    options: ReplayOptions
+    counts: dict[str, ReplayCounts] = field(default_factory=dict)
 
     def messages(self) -> Generator[Message, None, None]:
         """Those of all cameras, in the order of their times."""
-        stand_in = None if self.choices.source is None else camera_for(self.choices.source)
+        stand_in = None if self.options.source is None else camera_for(self.options.source)
         # A file that is replaced or left out need not be there.
-        setup = resolve_config(self.path, needs_files=not (stand_in or self.choices.cameras), stand_in=stand_in)
-        cameras = replayable_cameras(setup.config.cameras, self.choices.cameras, stand_in)
-        inputs = [Path(it.address) for it in (*setup.config.cameras, *cameras)]
-        drawings = drawing_paths(self.choices.draw, cameras, inputs) if self.choices.draw else {}
-        detectors, seq = _load_models(setup, cameras), itertools.count(1)
+        resolved = resolve_config(self.path, needs_files=not (stand_in or self.options.cameras), stand_in=stand_in)
+        cameras = replayable_cameras(resolved.config.cameras, self.options.cameras, stand_in)
+        inputs = [Path(camera.address) for camera in (*resolved.config.cameras, *cameras)]
+        drawings = drawing_paths(self.options.draw, cameras, inputs) if self.options.draw else {}
+        detectors, seq = _load_models(resolved, cameras), itertools.count(1)
         with contextlib.ExitStack() as stack:
             plays = []
             for camera in cameras:
-                tally = self.tallies[camera.name] = Tally()
-                player = _Player(setup, camera, detectors[camera.name], tally, explain=self.choices.explain)
+                counts = self.counts[camera.name] = ReplayCounts()
+                player = _Player(camera, detectors[camera.name], counts, explain=self.options.explain)
                 plays.append(stack.enter_context(contextlib.closing(player.play(drawings.get(camera.name)))))
-            for content in heapq.merge(*plays, key=lambda it: it["time"]):
+            for content in heapq.merge(*plays, key=lambda content: content["time"]):
                 yield content | {"seq": next(seq)} if "seq" in content else content
 
 
-def _load_models(setup: ResolvedConfig, cameras: Sequence[Camera]) -> Mapping[str, FrameDetector]:
+def _load_models(resolved: ResolvedConfig, cameras: Sequence[Camera]) -> Mapping[str, FrameDetector]:
     cards: list[ModelCard] = []
     loaded: list[FrameDetector] = []
-    for card in map(setup.card_of, cameras):
+    for card in map(resolved.card_of, cameras):
         if card not in cards:
             try:
-                loaded.append(load_detector(card, replace(setup.config.engine, gpu_tuning=0)))
+                loaded.append(load_detector(card, replace(resolved.config.engine, gpu_tuning=0)))
             except SightdError as error:
-                raise setup.blame_model(error, card) from None
+                raise resolved.blame_model(error, card) from None
             cards.append(card)
-    return {camera.name: loaded[cards.index(setup.card_of(camera))] for camera in cameras}
+    return {camera.name: loaded[cards.index(resolved.card_of(camera))] for camera in cameras}
 
 
 class _Player:
-    def __init__(
-        self, setup: ResolvedConfig, camera: Camera, detector: FrameDetector, tally: Tally, *, explain: bool
-    ) -> None:
-        self._engine, self._camera, self._detector = setup.config.engine, camera, detector
-        self._tally, self._explain = tally, explain
-        self._pipeline = make_pipeline(camera, Continuity(camera.name, run="replay"), self._stop_at_fault)
+    def __init__(self, camera: Camera, detector: FrameDetector, counts: ReplayCounts, *, explain: bool) -> None:
+        self._camera, self._detector, self._counts, self._explain = camera, detector, counts, explain
+        self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._stop_at_fault)
+        self._events = EventTable(camera.name, run="replay")
         self._left_out: list[DebugNote] = []
 
     def play(self, drawing: Path | None) -> Generator[Message, None, None]:
         """A file that fails takes its camera offline, and the others go on."""
         time, overlay, scaler, append = 0.0, Overlay(self._camera.rules), Scaler(), None
         with contextlib.ExitStack() as stack:
-            for moment in self._moments():
-                if not self._tally.frames:
-                    yield self._state("online", moment.time)
-                time, (content, *events) = moment.time, self._analyse(moment)
+            for timed in self._frames():
+                if not self._counts.frames:
+                    yield self._state("online", timed.time)
+                time, (content, *events) = timed.time, self._analyse(timed)
                 if drawing:
                     append = append or stack.enter_context(video_writer(drawing))
-                    rgb = scaler.scale(moment.frame, moment.frame.format.upright_size)
+                    rgb = scaler.scale(timed.frame, timed.frame.format.upright_size)
                     append(overlay.draw(rgb, content, events), time)
                 yield from (content, *events)
-        state = "offline" if self._tally.failure else "ended"
-        yield from self._pipeline.interrupt(state, time)
-        yield self._state(state, time) | ({"reason": self._tally.failure} if self._tally.failure else {})
+        state = "offline" if self._counts.failure else "ended"
+        yield from self._events.end_all(state, time)
+        yield self._state(state, time) | ({"reason": self._counts.failure} if self._counts.failure else {})
 
-    def _moments(self) -> Iterator[Moment]:
+    def _frames(self) -> Iterator[TimedFrame]:
         try:
-            yield from moments_of(self._camera)
+            yield from timed_frames(self._camera)
         except SightdError as error:
             log.error("%s: %s", self._camera.name, error)
-            self._tally.failure = str(error)
+            self._counts.failure = str(error)
 
-    def _analyse(self, moment: Moment) -> list[Message]:
-        frame = moment.frame
-        network = network_size(self._detector.card, self._engine, frame.format.upright_size)
-        steps = self._pipeline.steps(frame, moment.number, moment.time, moment.time, network)
-        outcome = drive(steps, lambda look: self._detect(frame, look))
-        self._count(outcome)
-        content = outcome_message(outcome, self._camera.rules, seq=0, frame=moment.number, time=moment.time, age=0)
+    def _analyse(self, timed: TimedFrame) -> list[Message]:
+        size, is_classifier = timed.frame.format.upright_size, self._detector.card.head == "classifier"
+        result = self._pipeline.process(
+            timed, self._detect, None if is_classifier else self._detector.input.nominal_size(size)
+        )
+        assert result is not None
+        self._count(result)
+        content = result_message(result, self._camera.rules)
         if self._explain:
-            scene = outcome.scene
-            scene.rejected = sorted(
-                scene.rejected + self._left_out, key=lambda it: -it.sighting.score if it.sighting else 0
-            )
-            content |= explanation_fields(outcome)
-        return [content, *outcome.events]
+            result.scene.rejected += self._left_out
+            result.scene.rejected.sort(key=lambda note: -note.sighting.score if note.sighting else 0)
+            content |= explanation_fields(result)
+        return [content, *self._events.apply(result.changes)]
 
-    def _detect(self, frame: Frame, look: Look) -> DetectionResult:
-        decode = self._detector.infer(frame, crop=look.crop)
-        findings = decode(look.threshold, look.labels)
+    def _detect(self, frame: Frame, request: InferenceRequest) -> DetectionResult:
+        decode = self._detector.infer(frame, crop=request.crop)
+        result = decode(request.threshold, request.labels)
         # Decoded apart, so that explaining changes no result.
         if self._explain:
-            self._left_out = self._left_out if look.crop else []
-            faint = decode(min(look.threshold, _FAINTEST_EXPLAINED), look.labels).detections
+            self._left_out = self._left_out if request.crop else []
+            faint = decode(min(request.threshold, _FAINTEST_EXPLAINED), request.labels).detections
             unwanted = decode(self._camera.rules.threshold, None).detections
             for found in dict.fromkeys([*unwanted, *faint]):
-                if found not in findings.detections:
+                if found not in result.detections:
                     sighting = Sighting(found.label, found.class_id, found.score, found.box)
                     self._left_out.append(self._pipeline.why_left_out(sighting))
-        return findings
+        return result
 
-    def _count(self, outcome: Outcome) -> None:
-        self._tally.frames += 1
-        self._tally.skipped += outcome.scene.skipped
-        self._tally.crops += len(outcome.crops)
+    def _count(self, result: FrameResult) -> None:
+        self._counts.frames += 1
+        self._counts.skipped += result.scene.skipped
+        self._counts.crops += len(result.crops)
 
     def _state(self, state: str, time: float) -> Message:
         return message("camera", camera=self._camera.name, seq=0, time=round(time, 3), state=state)
 
-    def _stop_at_fault(self, stage: str, cause: Exception) -> None:
-        raise SightdError(f'{self._camera.name}: "{stage}" failed: {STAGES.explain(cause)}') from None
+    def _stop_at_fault(self, stage: str, call: Callable[[], object]) -> None:
+        try:
+            call()
+        except Exception as cause:
+            raise SightdError(f'{self._camera.name}: "{stage}" failed: {STAGES.explain(cause)}') from None

@@ -3,14 +3,14 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.names import safe_name
-from sightd.core.records import Frame
-from sightd.daemon.cameras.worker import RateLimit
+from sightd.core.records import TimedFrame
+from sightd.daemon.cameras.capture import RateLimit
 from sightd.imaging.video import read_video
 from sightd.plugins.sources.folder import FolderSource
 from sightd.plugins.sources.playback import PlaybackOptions
@@ -19,13 +19,6 @@ log = logging.getLogger(__name__)
 
 _FILE_SOURCES = ("video", "folder")
 _OTHER_VIDEO_SUFFIXES = (".avi", ".gif", ".m4v", ".mkv", ".mov", ".ts", ".webm")
-
-
-@dataclass(frozen=True)
-class Moment:
-    frame: Frame
-    number: int
-    time: float
 
 
 def replayable_cameras(cameras: Sequence[Camera], names: Sequence[str], stand_in: Camera | None) -> list[Camera]:
@@ -45,18 +38,19 @@ def replayable_cameras(cameras: Sequence[Camera], names: Sequence[str], stand_in
     return files
 
 
-def moments_of(camera: Camera) -> Iterator[Moment]:
+def timed_frames(camera: Camera) -> Iterator[TimedFrame]:
     """The frames that `fps` lets through, once. Pictures come at `fps`, or one a second."""
     if camera.source.name == "folder":
         for number, frame in enumerate(FolderSource(camera.address, PlaybackOptions()).frames()):
-            yield Moment(frame, number, number / (camera.settings.fps or 1))
+            time = number / (camera.settings.fps or 1)
+            yield TimedFrame(frame, number, time, time)
         return
     limit = RateLimit(camera.settings.fps)
     for number, timed in enumerate(read_video(Path(camera.address))):
         # The frame nearest to its turn, so that a time stamp's rounding cannot make it miss.
         if limit.seconds_until_due(timed.offset) < timed.interval / 2:
             limit.count_frame(timed.offset)
-            yield Moment(timed.frame, number, timed.offset)
+            yield TimedFrame(timed.frame, number, timed.offset, timed.offset)
 
 
 def drawing_paths(target: Path, cameras: Sequence[Camera], inputs: Iterable[Path]) -> dict[str, Path]:

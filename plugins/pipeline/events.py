@@ -1,12 +1,13 @@
-"""A camera's events. Stages open them here, so each start gets its end whatever becomes of the stage."""
+"""A camera's open events and counts. The table outlives stages and workers, so that every start gets its end."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sightd.core.messages import Message, box_field, message
-from sightd.plugins.pipeline.scene import Track
+from sightd.core.records import Track
+from sightd.plugins.pipeline.recorder import End, EndAll, FrameChanges, Instant, Start
 
 _Key = tuple[str, int, str | None]
 _Group = tuple[str, str | None, str]
@@ -14,8 +15,9 @@ _Group = tuple[str, str | None, str]
 
 
 @dataclass
-class _Event:
+class OpenEvent:
     id: str
+    stage: str
     kind: str
     zone: str | None
     track: Track
@@ -30,91 +32,99 @@ class _Event:
         return self.kind, self.zone, self.track.label
 
 
-class EventBook:
-    """`run` makes the ids differ from those of other runs. A stage calls `start`, `end` and `note`."""
+class EventTable:
+    """Turns what the stages recorded into `event` messages. `run` makes the ids differ from those of other runs."""
 
     def __init__(self, camera: str, run: str) -> None:
         self._camera = camera
-        self._prefix = hashlib.sha256(f"{run}\0{camera}".encode(errors="surrogatepass")).hexdigest()[:12]
+        self._prefix = hashlib.sha256(f"{run}\0{camera}".encode()).hexdigest()[:12]
         self._count = 0
-        self._open: dict[_Key, _Event] = {}
+        self._open: dict[_Key, OpenEvent] = {}
         self._present: Counter[_Group] = Counter()
         self._totals: Counter[tuple[object, ...]] = Counter()
         self._messages: list[Message] = []
         self._frame, self._time, self._wall_time = 0, 0.0, 0.0
 
-    def start(self, kind: str, track: Track, *, zone: str | None = None, since: float | None = None) -> None:
-        """Does nothing if it is open already. `since` is when it truly began, on the scene's clock."""
-        if (kind, track.id, zone) not in self._open:
-            event = self._open[kind, track.id, zone] = self._new(kind, track, zone, since)
-            self._present[event.group] += 1
-            self._messages.append(self._describe(event, "start"))
-
-    def end(self, kind: str, track: Track, reason: str, *, zone: str | None = None, until: float | None = None) -> None:
-        """Does nothing if it is not open."""
-        if event := self._open.pop((kind, track.id, zone), None):
-            # It ends under the label that it was counted under, or that count would never be seen to fall.
-            event.track = replace(track, label=event.track.label)
-            event.best_score = max(event.best_score, track.score)
-            self._close(event, reason, track.last_seen if until is None else until)
-
-    def note(self, kind: str, track: Track, **place: str) -> None:
-        """An event of one moment. Its `count` is of all such since the daemon's start."""
-        key = (kind, track.label, *sorted(place.items()))
-        self._totals[key] += 1
-        described = self._describe(self._new(kind, track, None, None), "instant")
-        self._messages.append(described | place | {"count": self._totals[key]})
-
-    def begin_frame(self, number: int, time: float, wall_time: float) -> None:
-        self._frame, self._time, self._wall_time = number, time, wall_time
-
-    def end_frame(self, tracks: Iterable[Track]) -> list[Message]:
-        live = {track.id: track for track in tracks}
-        for key, event in self._innermost_first():
+    def apply(self, frame: FrameChanges) -> list[Message]:
+        """Also updates the open events from the frame's tracks, and ends those whose track has gone."""
+        self._frame, self._time, self._wall_time = frame.number, frame.time, frame.wall_time
+        for change in frame.changes:
+            match change:
+                case Start():
+                    self._start(change)
+                case End():
+                    self._end(change)
+                case Instant():
+                    self._count_instant(change)
+                case EndAll(reason):
+                    self._end_where(reason, lambda _: True)
+        live = {track.id: track for track in frame.tracks}
+        for event in reversed(self._open.values()):
             if track := live.get(event.track.id):
-                if track.score > event.best_score:
-                    event.best_score = track.score
+                event.best_score = max(event.best_score, track.score)
                 if track.label != event.track.label:
                     self._relabel(event, track)
                 event.track = track
-            else:
-                self._close(self._open.pop(key), "gone", event.track.last_seen)
-        return self._take()
+        self._end_where("gone", lambda event: event.track.id not in live)
+        return self._take_messages()
 
-    def end_all(self, reason: str, wall_time: float) -> list[Message]:
+    def end_all(
+        self, reason: str, wall_time: float, where: Callable[[OpenEvent], bool] = lambda _: True
+    ) -> list[Message]:
         self._wall_time = wall_time
-        for key, event in self._innermost_first():
-            self._close(self._open.pop(key), reason, event.track.last_seen)
-        return self._take()
+        self._end_where(reason, where)
+        return self._take_messages()
 
     def still_open(self) -> list[Message]:
-        """As their starts would read now."""
+        """The open events, as their starts would read now."""
         return [self._describe(event, "start") for event in self._open.values()]
 
-    def _innermost_first(self) -> list[tuple[_Key, _Event]]:
-        """So that a zone is left before its visit ends."""
-        return list(reversed(self._open.items()))
+    def _start(self, start: Start) -> None:
+        if (key := (start.kind, start.track.id, start.zone)) not in self._open:
+            event = self._open[key] = self._new_event(start)
+            self._present[event.group] += 1
+            self._messages.append(self._describe(event, "start"))
 
-    def _new(self, kind: str, track: Track, zone: str | None, since: float | None) -> _Event:
+    def _end(self, end: End) -> None:
+        if event := self._open.pop((end.kind, end.track.id, end.zone), None):
+            # It ends under the label that it was counted under, or that count would never be seen to fall.
+            event.track = replace(end.track, label=event.track.label)
+            event.best_score = max(event.best_score, end.track.score)
+            self._close(event, end.reason, end.track.last_seen if end.until is None else end.until)
+
+    def _count_instant(self, instant: Instant) -> None:
+        key = (instant.kind, instant.track.label, *sorted(instant.place.items()))
+        self._totals[key] += 1
+        described = self._describe(self._new_event(Start("", instant.kind, instant.track)), "instant")
+        self._messages.append(described | instant.place | {"count": self._totals[key]})
+
+    def _end_where(self, reason: str, where: Callable[[OpenEvent], bool]) -> None:
+        # The latest first, so that a zone is left before its visit ends.
+        for key, event in reversed(list(self._open.items())):
+            if where(event):
+                self._close(self._open.pop(key), reason, event.track.last_seen)
+
+    def _new_event(self, start: Start) -> OpenEvent:
         self._count += 1
-        since = self._time if since is None else min(since, self._time)
+        since = self._time if start.since is None else min(start.since, self._time)
         wall_since = self._wall_time - (self._time - since)
-        return _Event(f"{self._prefix}-{self._count}", kind, zone, track, since, wall_since, track.score)
+        name = f"{self._prefix}-{self._count}"
+        return OpenEvent(name, start.stage, start.kind, start.zone, start.track, since, wall_since, start.track.score)
 
-    def _relabel(self, event: _Event, track: Track) -> None:
-        """Two counts change, so the message gives both."""
+    def _relabel(self, event: OpenEvent, track: Track) -> None:
+        """The counts of both labels change, so the message gives both."""
         label, group = event.track.label, event.group
-        event.track, event.was = track, (*(it for it in event.was if it != label), label)
+        event.track, event.was = track, (*(earlier for earlier in event.was if earlier != label), label)
         self._present[group] -= 1
         self._present[event.group] += 1
         self._messages.append(self._describe(event, "update") | {"previous_count": self._present[group]})
 
-    def _close(self, event: _Event, reason: str, until: float) -> None:
+    def _close(self, event: OpenEvent, reason: str, until: float) -> None:
         self._present[event.group] -= 1
         duration = round(max(0.0, until - event.since), 3)
         self._messages.append(self._describe(event, "end") | {"duration": duration, "reason": reason})
 
-    def _describe(self, event: _Event, phase: str) -> Message:
+    def _describe(self, event: OpenEvent, phase: str) -> Message:
         track = event.track
         return message(
             "event",
@@ -134,6 +144,6 @@ class EventBook:
             count=self._present[event.group],
         )
 
-    def _take(self) -> list[Message]:
-        taken, self._messages = self._messages, []
-        return taken
+    def _take_messages(self) -> list[Message]:
+        messages, self._messages = self._messages, []
+        return messages

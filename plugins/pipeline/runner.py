@@ -1,162 +1,161 @@
-"""Takes one camera's frames through its stages. Whoever drives it runs the detector, here or in a worker."""
+"""Takes one camera's frames through its stages and its detector. `run` and `replay` both use it."""
 
-import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from sightd.core import limits
-from sightd.core.messages import Message
-from sightd.core.records import Box, DetectionResult, Frame, Rectangle, Size
+from sightd.core.records import Box, DetectionResult, Frame, Rectangle, Size, TimedFrame
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import DebugNote, Looks, Scene, Sighting
+from sightd.plugins.pipeline.recorder import EndAll, EventRecorder, FrameChanges
+from sightd.plugins.pipeline.scene import DebugNote, Scene, Sighting
 from sightd.plugins.protocols import Stage
-
-StageMaker = Callable[[CameraRules], Stage]
-FaultHandler = Callable[[str, Exception], None]
 
 
 @dataclass(frozen=True)
-class Look:
-    """One inference. A crop may be refused with None; the whole frame may not."""
-
+class InferenceRequest:
     threshold: float
     labels: tuple[str, ...] | None
     crop: Rectangle | None = None
 
 
+Detect = Callable[[Frame, InferenceRequest], DetectionResult | None]
+"""Blocks for one inference. It returns None for a crop that there is no time for, and for a frame to be dropped."""
+
+
 @dataclass(frozen=True)
-class Outcome:
+class StageSpec:
+    name: str
+    make: Callable[[Any, CameraRules], Stage]
+    options: Any = None
+
+
+@dataclass(frozen=True)
+class FrameResult:
     scene: Scene
-    events: list[Message]
+    changes: FrameChanges
     crops: list[Rectangle]
     invalid_boxes: int
 
 
-Steps = Generator[Look, DetectionResult | None, Outcome]
-
-
-class Continuity:
-    """What outlives a camera's stages, so that ids and counts go on after a reconnect or a reload."""
-
-    def __init__(self, camera: str, run: str) -> None:
-        self.events = EventBook(camera, run)
-        self.track_ids = itertools.count(1)
+class StageGuard(Protocol):
+    def __call__(self, stage: str, call: Callable[[], object], /) -> object:
+        """Makes each call into a stage. If it swallows an exception, the frame goes on to the next stage."""
 
 
 class Pipeline:
-    """`on_fault` hears of a stage's exception, after which the frame goes on to the next stage."""
-
     def __init__(
         self,
         rules: CameraRules,
-        makers: Sequence[tuple[str, StageMaker]],
-        continuity: Continuity | None = None,
-        on_fault: FaultHandler | None = None,
+        specs: Sequence[StageSpec],
+        guard: StageGuard = lambda _, call: call(),
+        first_track_id: int = 1,
     ) -> None:
-        self.rules, self._makers, self._on_fault = rules, makers, on_fault
-        self.continuity = continuity or Continuity(rules.name, "")
+        self.rules, self._specs, self._guard = rules, specs, guard
+        self._track_ids = itertools.count(first_track_id)
+        self._events = EventRecorder()
+        self.reset()
+
+    def reset(self) -> None:
+        """Makes every stage anew, and so forgets the tracks. The caller ends their events."""
+        self._stages: list[tuple[StageSpec, Stage]] = []
         self._size: Size | None = None
-        self._look_again, self._last_boxes = True, list[Box]()
-        self._restart()
+        self._detected = DetectionResult([])
+        self._last_boxes: list[Box] = []
+        self._events.changes.clear()
+        self.reconfigure(self.rules, self._specs)
 
-    def steps(
-        self, frame: Frame, number: int, time: float, wall_time: float, network_size: Size | None = None
-    ) -> Steps:
-        size, book = frame.format.upright_size, self.continuity.events
-        ended = self.interrupt("resized", wall_time) if self._size not in (None, size) else []
-        self._size = size
-        new_id = self.continuity.track_ids.__next__
-        scene = Scene(frame, time, book, new_id, network_size, must_look=self._look_again, last_boxes=self._last_boxes)
-        for name, stage in self._stages:
-            if prepare := getattr(stage, "prepare", None):
-                with self._guarding(name):
-                    prepare(scene)
+    def reconfigure(self, rules: CameraRules, specs: Sequence[StageSpec]) -> None:
+        """Keeps each stage that is unchanged or has a `reconfigure` method, and makes the others anew."""
+        previous = {spec.name: (spec, stage) for spec, stage in self._stages}
+        rules_changed, self.rules, self._specs, self._stages = rules != self.rules, rules, specs, []
 
-        # Until the detector has answered, it may yet be lost with its worker.
-        self._look_again, crops = True, list[Rectangle]()
-        if scene.must_look:
-            scene.skipped = False
-        if not scene.skipped:
-            self._findings = (yield Look(self._least_score, self.rules.labels)) or DetectionResult([])
-        scene.sightings = self._sightings(self._findings)
-        book.begin_frame(number, time, wall_time)
-        for name, stage in self._stages:
-            with self._guarding(name):
-                if looks := stage.process(scene):
-                    yield from self._take_looks(looks, crops)
+        def add(spec: StageSpec) -> None:
+            old_spec, stage = previous.get(spec.name, (None, None))
+            if rules_changed or spec != old_spec:
+                if reconfigure := getattr(stage, "reconfigure", None):
+                    reconfigure(spec.options, rules)
+                else:
+                    stage = None
+            self._stages.append((spec, spec.make(spec.options, rules) if stage is None else stage))
 
-        for weak in [it for it in scene.sightings if it.weak]:
-            scene.reject(weak, "threshold", self._too_weak(weak))
-        scene.sightings.sort(key=lambda it: -it.score)
-        held_back = (it.sighting for it in scene.rejected if it.sighting and it.sighting.track)
-        self._look_again, self._last_boxes = scene.look_again, [it.box for it in (*scene.sightings, *held_back)]
-        return Outcome(scene, ended + book.end_frame(scene.tracks), crops, self._findings.invalid_boxes)
+        for spec in specs:
+            self._call(spec.name, add, spec)
+        floors = (getattr(stage, "least_score", 1.0) for _, stage in self._stages)
+        self._min_score = min([rules.lowest_threshold, *floors])
+        self._must_detect = True
 
-    def interrupt(self, reason: str, wall_time: float) -> list[Message]:
-        """Ends every event, and forgets the scene."""
-        if self._size:
-            self._restart()
-        return self.continuity.events.end_all(reason, wall_time)
+    def process(self, timed: TimedFrame, detect: Detect, network_size: Size | None = None) -> FrameResult | None:
+        """Returns None if `detect` has dropped the frame."""
+        frame, crops = timed.frame, list[Rectangle]()
+        self._check_size(frame.format.upright_size)
+
+        def detect_crop(crop: Rectangle) -> list[Sighting] | None:
+            if (found := detect(frame, InferenceRequest(self._min_score, self.rules.labels, crop))) is None:
+                return None
+            crops.append(crop)
+            return self._sightings(found)
+
+        scene = Scene(frame, timed.time, self._events, self._track_ids.__next__, network_size, detect_crop)
+        scene.must_look, scene.last_boxes = self._must_detect, self._last_boxes
+        self._run_stages("prepare", scene)
+        if scene.must_look or not scene.skipped:
+            # Should this frame be dropped, the next one must not be skipped.
+            scene.skipped, self._must_detect = False, True
+            if (found := detect(frame, InferenceRequest(self._min_score, self.rules.labels))) is None:
+                return None
+            self._detected = found
+        scene.sightings = self._sightings(self._detected)
+        self._run_stages("process", scene)
+        self._finish(scene)
+        changes, self._events.changes = self._events.changes, []
+        recorded = FrameChanges(timed.number, timed.time, timed.wall_time, changes, list(scene.tracks))
+        return FrameResult(scene, recorded, crops, self._detected.invalid_boxes)
 
     def why_left_out(self, sighting: Sighting) -> DebugNote:
-        """For a box that the detector was not even asked for."""
+        """Explains a box that the detector was not even asked for."""
         if (labels := self.rules.labels) and sighting.label not in labels:
             return DebugNote("labels", f"{sighting.label} is not among {', '.join(labels)}", sighting)
         if sighting.score < self.rules.threshold_for(sighting.label):
             return DebugNote("threshold", self._too_weak(sighting), sighting)
         return DebugNote("limit", f"a frame has at most {limits.MAX_DETECTIONS} boxes", sighting)
 
+    def _check_size(self, size: Size) -> None:
+        if self._size not in (None, size):
+            self.reset()
+            self._events.changes.append(EndAll("resized"))
+        self._size = size
+
+    def _run_stages(self, method: str, scene: Scene) -> None:
+        for spec, stage in self._stages:
+            if bound := getattr(stage, method, None):
+                self._call(spec.name, bound, scene)
+
+    def _call(self, stage: str, function: Callable[[Any], object], argument: object) -> None:
+        self._events.stage = stage
+        self._guard(stage, lambda: function(argument))
+
+    def _finish(self, scene: Scene) -> None:
+        for sighting in scene.sightings:
+            if sighting.weak:
+                scene.reject(sighting, "threshold", self._too_weak(sighting))
+        scene.sightings.sort(key=lambda sighting: -sighting.score)
+        held_back = (note.sighting for note in scene.rejected if note.sighting and note.sighting.track)
+        self._last_boxes = [sighting.box for sighting in (*scene.sightings, *held_back)]
+        self._must_detect = scene.look_again
+
     def _too_weak(self, sighting: Sighting) -> str:
         # Rounded down, so that it never seems to equal the threshold.
         shown = int(sighting.score * 1000) / 1000
         return f"its score {shown:.3f} is under {self.rules.threshold_for(sighting.label):g}"
 
-    def _restart(self) -> None:
-        self._stages: list[tuple[str, Stage]] = []
-        for name, make in self._makers:
-            with self._guarding(name):
-                self._stages.append((name, make(self.rules)))
-        floors = (getattr(stage, "least_score", 1.0) for _, stage in self._stages)
-        self._least_score = min([self.rules.lowest_threshold, *floors])
-        self._size, self._findings, self._look_again = None, DetectionResult([]), True
-        self._last_boxes = []
-
-    def _take_looks(self, looks: Looks, crops: list[Rectangle]) -> Generator[Look, DetectionResult | None, None]:
-        found: list[Sighting] | None = None
-        with contextlib.suppress(StopIteration):
-            while True:
-                crop = looks.send(found)
-                findings = yield Look(self._least_score, self.rules.labels, crop)
-                found = None if findings is None else self._sightings(findings)
-                crops += [] if findings is None else [crop]
-
-    def _sightings(self, findings: DetectionResult) -> list[Sighting]:
+    def _sightings(self, result: DetectionResult) -> list[Sighting]:
         threshold_for = self.rules.threshold_for
         return [
             # In the detector's own precision, where a score that equals the threshold passes.
-            Sighting(it.label, it.class_id, it.score, it.box, weak=it.score < threshold_for(it.label) - 1e-7)
-            for it in findings.detections
+            Sighting(
+                found.label, found.class_id, found.score, found.box, found.score < threshold_for(found.label) - 1e-7
+            )
+            for found in result.detections
         ]
-
-    @contextlib.contextmanager
-    def _guarding(self, stage: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as cause:
-            if self._on_fault is None:
-                raise
-            self._on_fault(stage, cause)
-
-
-def drive(steps: Steps, detect: Callable[[Look], DetectionResult | None]) -> Outcome:
-    """For a detector in this process."""
-    answer = None
-    while True:
-        try:
-            look = steps.send(answer)
-        except StopIteration as stop:
-            outcome: Outcome = stop.value
-            return outcome
-        answer = detect(look)

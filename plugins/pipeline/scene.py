@@ -1,32 +1,10 @@
 """One frame on its way through a camera's stages."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from sightd.core.records import Box, Frame, Rectangle, Size
-
-if TYPE_CHECKING:
-    from sightd.plugins.pipeline.events import EventBook
-
-
-@dataclass(frozen=True)
-class Track:
-    """One object over time, as of this frame. Times are on the scene's clock."""
-
-    id: int
-    label: str
-    class_id: int
-    score: float
-    """The latest that reached the threshold."""
-    box: Box
-    """Where it was last seen."""
-    first_seen: float
-    last_seen: float
-    """The scene's own time, unless the object is hidden or missed just now."""
-    confirmed: bool
+from sightd.core.records import Box, Frame, Rectangle, Size, Track
+from sightd.plugins.pipeline.recorder import EventRecorder
 
 
 @dataclass(eq=False)
@@ -40,7 +18,7 @@ class Sighting:
     weak: bool = False
     """Its score is under its label's threshold."""
     held: bool = False
-    """The tracker vouches for it, and `score` is the track's."""
+    """The detector missed it or scored it low, but the tracker reports it. `score` is the track's."""
     track: Track | None = None
     zones: list[str] = field(default_factory=list)
 
@@ -54,20 +32,18 @@ class DebugNote:
     sighting: Sighting | None = None
 
 
-Looks = Generator[Rectangle, list[Sighting] | None, None]
-"""Yields a part of the frame and is sent what the detector finds there, or None if the engine has no time."""
-
-
 @dataclass(eq=False)
 class Scene:
     frame: Frame
     """Valid only until the last stage returns."""
     time: float
     """Seconds on a clock that never steps back."""
-    events: EventBook
+    events: EventRecorder
     new_track_id: Callable[[], int]
     network_size: Size | None = None
     """The detector's input. None if the model is a classifier, which cannot place what it finds."""
+    detect: Callable[[Rectangle], list[Sighting] | None] = lambda _: None
+    """Runs the detector on a part of the frame. Returns None if the engine has no time for it."""
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
     last_boxes: list[Box] = field(default_factory=list)
@@ -89,7 +65,7 @@ class Scene:
         return self.frame.format.upright_size
 
     def reject(self, sighting: Sighting, rule: str, reason: str) -> None:
-        """Takes it out of `sightings`. A loop over that list may go on."""
+        """Takes it out of `sightings`. It is safe to call in a loop over that list."""
         self.sightings = [other for other in self.sightings if other is not sighting]
         self.rejected.append(DebugNote(rule, reason, sighting))
 

@@ -1,32 +1,39 @@
-"""What a pipeline made of a frame, as messages."""
+"""A pipeline's results as messages."""
 
 from sightd.core.messages import Message, box_field, detections_message
 from sightd.core.records import Detection, DetectionResult
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.runner import Outcome
+from sightd.plugins.pipeline.runner import FrameResult
 from sightd.plugins.pipeline.scene import DebugNote, Sighting
 
 
-def outcome_message(outcome: Outcome, rules: CameraRules, *, seq: int, frame: int, time: float, age: float) -> Message:
-    scene = outcome.scene
-    found = [Detection(it.label, int(it.class_id), float(it.score), it.box) for it in scene.sightings]
-    findings = DetectionResult(found, outcome.invalid_boxes)
+def result_message(result: FrameResult, rules: CameraRules) -> Message:
+    """The `detections` message. Whoever publishes it sets `seq` and `age_ms`."""
+    scene = result.scene
+    found = [Detection(seen.label, int(seen.class_id), float(seen.score), seen.box) for seen in scene.sightings]
+    findings = DetectionResult(found, result.invalid_boxes)
     content = detections_message(
-        camera=rules.name, seq=seq, frame=frame, time=time, age=age, size=scene.size, findings=findings
+        camera=rules.name,
+        seq=0,
+        frame=result.changes.number,
+        time=result.changes.wall_time,
+        age=0,
+        size=scene.size,
+        findings=findings,
     )
     for fields, sighting in zip(content["detections"], scene.sightings, strict=True):
-        fields |= _marks(sighting)
+        fields |= _track_fields(sighting)
         if rules.zones:
             fields["zones"] = sighting.zones
     return content | ({"skipped": True} if scene.skipped else {})
 
 
-def explanation_fields(outcome: Outcome) -> Message:
+def explanation_fields(result: FrameResult) -> Message:
     return {
-        "rejected": [_remark_fields(it) for it in outcome.scene.rejected],
-        "remarks": [_remark_fields(it) for it in outcome.scene.remarks],
-        "motion": [box_field(box) for box in outcome.scene.motion],
-        "crops": [[int(edge) for edge in crop] for crop in outcome.crops],
+        "rejected": [_note_fields(note) for note in result.scene.rejected],
+        "remarks": [_note_fields(note) for note in result.scene.remarks],
+        "motion": [box_field(box) for box in result.scene.motion],
+        "crops": [[int(edge) for edge in crop] for crop in result.crops],
     }
 
 
@@ -36,7 +43,7 @@ def place_fields(rules: CameraRules) -> Message:
     return ({"zones": zones} if zones else {}) | ({"lines": lines} if lines else {})
 
 
-def _marks(sighting: Sighting) -> Message:
+def _track_fields(sighting: Sighting) -> Message:
     track = sighting.track
     return {
         **({"track": track.id} if track else {}),
@@ -45,7 +52,7 @@ def _marks(sighting: Sighting) -> Message:
     }
 
 
-def _remark_fields(remark: DebugNote) -> Message:
-    about = remark.sighting
+def _note_fields(note: DebugNote) -> Message:
+    about = note.sighting
     box = {"label": about.label, "score": round(float(about.score), 4), "box": box_field(about.box)} if about else {}
-    return {**box, "rule": remark.rule, "reason": remark.reason}
+    return {**box, "rule": note.rule, "reason": note.reason}

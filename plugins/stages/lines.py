@@ -7,9 +7,9 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core.geometry import anchor_of
-from sightd.core.records import Size
+from sightd.core.records import Size, Track
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Scene, Track
+from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages import moved
 from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
 from sightd.plugins.stages.regions.crossing import SWING, CrossingState, Tripwire

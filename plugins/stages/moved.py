@@ -5,9 +5,9 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from sightd.core.records import Box, Size
+from sightd.core.records import Box, Size, Track
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Scene, Track
+from sightd.plugins.pipeline.scene import Scene
 
 RULE = "must_move"
 _MIN_SIZE = 0.02

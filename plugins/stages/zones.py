@@ -7,10 +7,10 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core.geometry import Area, anchor_of
-from sightd.core.records import Size
+from sightd.core.records import Size, Track
 from sightd.core.rules import CameraRules, Seconds, Zone
-from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import Scene, Sighting, Track
+from sightd.plugins.pipeline.recorder import EventRecorder
+from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
 from sightd.plugins.stages.regions.dwell import Dwell, ZoneState
 
@@ -33,7 +33,7 @@ class _ZoneEventState:
     untold: Dwell | None = None
     """The latest stay of a track that is not yet confirmed."""
 
-    def settle(self, book: EventBook, track: Track) -> None:
+    def settle(self, book: EventRecorder, track: Track) -> None:
         stay = self.presence.stay
         if not track.confirmed:
             self.untold = stay or self.untold
@@ -51,13 +51,13 @@ class _ZoneEventState:
         if stay and wanted:
             self._start(book, track, stay)
 
-    def end(self, book: EventBook, track: Track, reason: str) -> None:
+    def end(self, book: EventRecorder, track: Track, reason: str) -> None:
         if self.told:
             for kind in ("loiter", "zone"):
                 book.end(kind, track, reason, zone=self.name, until=self.told.until)
         self.told, self.loiters = None, False
 
-    def _start(self, book: EventBook, track: Track, stay: Dwell) -> None:
+    def _start(self, book: EventRecorder, track: Track, stay: Dwell) -> None:
         if not self.told:
             self.told = stay
             book.start("zone", track, zone=self.name, since=stay.since)

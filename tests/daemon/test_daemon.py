@@ -9,7 +9,7 @@ import threading
 import pytest
 from PIL import Image
 
-from sightd.daemon.cameras.worker import RateLimit
+from sightd.daemon.cameras.capture import RateLimit
 from tests.support.daemon import DEADLINE, SIGHTD, hearing_systemd, is_running, running_daemon, wait_for
 from tests.support.needs import native, shared
 from tests.support.servers import http_server, jpeg, stream_mjpeg

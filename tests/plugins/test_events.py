@@ -2,16 +2,20 @@ import gc
 import random
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from sightd.core.messages import to_json
+from sightd.core.records import Track
 from sightd.core.rules import LabelRule, Line, Zone
-from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import Track
+from sightd.imaging.frames import frame_from_rgb
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.recorder import End, FrameChanges, Start
 from sightd.plugins.stages.regions.anchor import AnchorEstimator
 from tests.support.scripted_tracks import HIDDEN, Script, at
+from tests.support.stages import found, pipeline_of, show
 
 PERSON = Track(1, "person", 0, 0.6, (1, 2, 3, 4), 10, 10, True)
 RULES = {
@@ -28,22 +32,17 @@ def script_of():
     return Script("moved", "visits", "zones", "lines", **RULES)
 
 
-def book_with(*tracks, camera="door", run="run"):
-    book = EventBook(camera, run)
-    book.begin_frame(7, 10, 1000)
-    for track in tracks:
-        book.start("visit", track, since=9.5)
-    return book
+def table_with(*tracks, camera="door", run="run"):
+    """Returns the table and the messages of its first frame."""
+    table, starts = EventTable(camera, run), [Start("visits", "visit", track, since=9.5) for track in tracks]
+    return table, table.apply(FrameChanges(7, 10, 1000, starts, list(tracks)))
 
 
 def test_an_event_starts_once_and_ends_once_with_its_best_score():
-    book = book_with(PERSON, PERSON)
-    (start,) = book.end_frame([PERSON])
-    assert book.still_open() == [start]
-    book.begin_frame(8, 12, 5)
-    for _ in range(2):
-        book.end("visit", replace(PERSON, score=np.float32(0.75), last_seen=11.5), "left")
-    (end,) = book.end_frame([PERSON])
+    table, (start,) = table_with(PERSON, PERSON)
+    assert table.still_open() == [start]
+    leaving = End("visit", replace(PERSON, score=np.float32(0.75), last_seen=11.5), "left")
+    (end,) = table.apply(FrameChanges(8, 12, 5, [leaving, leaving], [PERSON]))
     changes = {"phase": "end", "frame": 8, "time": 5, "score": 0.75, "count": 0, "duration": 2, "reason": "left"}
     assert end == start | changes
     assert start["since"] == 999.5
@@ -52,21 +51,32 @@ def test_an_event_starts_once_and_ends_once_with_its_best_score():
 
 def test_a_new_label_gives_both_counts():
     other = replace(PERSON, id=2)
-    book = book_with(PERSON, other)
-    update = book.end_frame([replace(PERSON, label="dog"), other])[-1]
+    table, _ = table_with(PERSON, other)
+    (update,) = table.apply(FrameChanges(8, 11, 1001, [], [replace(PERSON, label="dog"), other]))
     fields = "phase", "label", "count", "was", "previous_count"
-    assert [update[it] for it in fields] == ["update", "dog", 1, ["person"], 1]
+    assert [update[field] for field in fields] == ["update", "dog", 1, ["person"], 1]
 
 
 def test_ids_repeat_only_for_the_same_camera_and_run():
     pairs = [("a", "1"), ("a", "1"), ("a", "2"), ("b", "1")]
-    ids = [book_with(PERSON, camera=camera, run=run).still_open()[0]["id"] for camera, run in pairs]
+    ids = [table_with(PERSON, camera=camera, run=run)[1][0]["id"] for camera, run in pairs]
     assert ids[0] == ids[1]
     assert len(set(ids)) == 3
 
 
-def test_a_frame_that_is_abandoned_still_gives_its_start_before_the_end():
-    assert [it["phase"] for it in book_with(PERSON).end_all("offline", 1001)] == ["start", "end"]
+def test_an_event_gets_its_end_although_the_frame_on_which_the_size_changed_is_dropped():
+    pipeline, small = pipeline_of("track", "visits"), frame_from_rgb(np.zeros((240, 320, 3), np.uint8))
+    (start,) = [event for step in range(8) for event in show(pipeline, step / 5, [found((9, 9, 99, 199))]).events]
+    assert pipeline.analyse(small, 2, lambda _: None) is None
+    (end,) = show(pipeline, 2.2, frame=small).events
+    assert (end["id"], end["phase"], end["reason"]) == (start["id"], "end", "resized")
+
+
+def test_an_event_from_prepare_has_the_number_and_time_of_its_own_frame():
+    stage = SimpleNamespace(prepare=lambda scene: scene.events.note("tick", PERSON), process=lambda _: None)
+    pipeline = pipeline_of(lambda _: stage)
+    events = [event for time in (1, 2) for event in show(pipeline, time).events]
+    assert [(event["frame"], event["time"]) for event in events] == [(1000, 1), (2000, 2)]
 
 
 def play_randomly(script, rng, frames):

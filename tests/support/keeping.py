@@ -8,8 +8,9 @@ import time
 
 import pytest
 
-from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.scene import Track
+from sightd.core.records import Track
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.recorder import EventRecorder, FrameChanges
 
 
 def track(number=1, label="person", box=(100, 100, 200, 300), score=0.8, seen=0.0):
@@ -20,14 +21,15 @@ class Story:
     """One camera's events. Each method is one frame, `at` seconds after `start`, and returns its event messages."""
 
     def __init__(self, camera="door", run="one", start=None):
-        self.book, self.start = EventBook(camera, run), time.time() if start is None else start
+        self.table, self.book = EventTable(camera, run), EventRecorder()
+        self.start = time.time() if start is None else start
         self.live, self.frame = {}, 0
 
     def tell(self, at, act=lambda: None):
         self.frame += 1
-        self.book.begin_frame(self.frame, at, self.start + at)
         act()
-        return self.book.end_frame(self.live.values())
+        changes, self.book.changes = self.book.changes, []
+        return self.table.apply(FrameChanges(self.frame, at, self.start + at, changes, list(self.live.values())))
 
     def arrive(self, at, number=1, kind="visit", zone=None, **looks):
         self.live[number] = track(number, seen=at, **looks)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from sightd.plugins.pipeline.scene import Sighting, Track
+from sightd.core.records import Track
+from sightd.plugins.pipeline.scene import Sighting
 from tests.support.stages import BLACK, CLASS_IDS, pipeline_of, show
 
 WIDTH, HEIGHT = BLACK.format.upright_size

@@ -1,30 +1,61 @@
 """Stages in a real pipeline, with a scripted or a real detector."""
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from sightd.core.records import Detection, DetectionResult
+from sightd.core.records import Detection, DetectionResult, TimedFrame
 from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.pipeline.runner import Pipeline, drive
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.runner import Pipeline, StageSpec
+from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.registry import STAGES
 
 BLACK = frame_from_rgb(np.zeros((480, 640, 3), np.uint8))
 CLASS_IDS = {"person": 0, "bicycle": 1, "car": 2, "truck": 7, "cat": 15, "dog": 16}
 
 
-def pipeline_of(*stages, **rules):
+@dataclass
+class Outcome:
+    scene: Scene
+    events: list
+    crops: list
+
+
+class LocalPipeline(Pipeline):
+    """With an event table of its own, as in a replay."""
+
+    def __init__(self, rules, specs):
+        super().__init__(rules, specs)
+        self.events = EventTable(rules.name, "")
+
+    def analyse(self, frame, time, detect, network_size=(320, 320)):
+        """`detect` takes the request alone."""
+        timed = TimedFrame(frame, round(time * 1000), time, time)
+        result = self.process(timed, lambda _, request: detect(request), network_size)
+        return result and Outcome(result.scene, self.events.apply(result.changes), result.crops)
+
+    def interrupt(self, reason, time):
+        self.reset()
+        return self.events.end_all(reason, time)
+
+
+def specs_of(*stages):
     """A stage is a name, a name with its options, or a function that makes one from the rules."""
 
-    def maker(stage):
+    def spec(stage):
         if callable(stage):
-            return "own", stage
+            return StageSpec(f"own {id(stage)}", lambda _, rules: stage(rules))
         name, options = (stage, {}) if isinstance(stage, str) else stage
         plugin = STAGES.load(name)
-        return name, partial(plugin, plugin.Options(**options))
+        return StageSpec(name, plugin, plugin.Options(**options))
 
-    return Pipeline(CameraRules(**rules), [maker(stage) for stage in stages])
+    return [spec(stage) for stage in stages]
+
+
+def pipeline_of(*stages, **rules):
+    return LocalPipeline(CameraRules(**rules), specs_of(*stages))
 
 
 def found(box, label="person", score=0.8):
@@ -34,13 +65,16 @@ def found(box, label="person", score=0.8):
 def show(pipeline, time, detections=(), frame=BLACK):
     """One frame, in which the detector finds these if it is asked. It has no time for crops."""
 
-    def detect(look):
-        return None if look.crop else DetectionResult([it for it in detections if it.score >= look.threshold])
+    def detect(request):
+        return None if request.crop else DetectionResult([box for box in detections if box.score >= request.threshold])
 
-    return drive(pipeline.steps(frame, round(time * 1000), time, time, (320, 320)), detect)
+    return pipeline.analyse(frame, time, detect)
 
 
 def show_to(detector, pipeline, time, frame):
     """One frame, with a real `FrameDetector`."""
-    steps = pipeline.steps(frame, round(time * 1000), time, time, detector.size)
-    return drive(steps, lambda look: detector.detect(frame, look.threshold, look.labels, crop=look.crop))
+
+    def detect(request):
+        return detector.detect(frame, request.threshold, request.labels, crop=request.crop)
+
+    return pipeline.analyse(frame, time, detect, detector.size)

@@ -22,7 +22,7 @@ if "sightd.daemon.inference.worker" in sys.orig_argv:
         return run
 
     FrameDetector.__init__ = delayed(FrameDetector.__init__, "load_seconds")
-    FrameDetector.infer = delayed(FrameDetector.infer, "frame_seconds")
+    FrameDetector.run = delayed(FrameDetector.run, "frame_seconds")
 """
 
 

@@ -1,7 +1,7 @@
 """Opens a camera as the daemon would, with the same worker, deadlines and reasons, and watches it briefly."""
 
 import asyncio
-import logging
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -11,9 +11,13 @@ from typing import Any
 
 from sightd.config.schema import Camera
 from sightd.core.errors import SightdError
-from sightd.daemon.cameras import capture as feeds
-from sightd.daemon.cameras.messages import Captured
+from sightd.core.records import FrameFormat
+from sightd.daemon.cameras.messages import CameraJob, Online, Progress, Settings
+from sightd.daemon.cameras.process import WORKER_MODULE, describe_loss, supervise
 from sightd.daemon.configuration import camera_for, resolve_config
+from sightd.daemon.ipc.process import WorkerLostError, spawn
+from sightd.daemon.ipc.shared_memory import SharedMemory
+from sightd.daemon.tasks import first_of
 from sightd.plugins.registry import SOURCES
 
 _WATCH_SECONDS = 3.0
@@ -39,57 +43,59 @@ def cameras_to_probe(targets: Sequence[str]) -> list[Camera]:
 
 
 async def probe(camera: Camera) -> dict[str, Any]:
-    frames, failure, damaged = await _watch(replace(camera, settings=replace(camera.settings, fps=None)))
-    section = {"section": "probe", "ok": not failure, "camera": camera.name, "source": camera.source.name}
-    if failure:
-        return section | {"reason": failure}
-    layout = frames[-1].format
-    width, height = layout.upright_size
-    rate = None if SOURCES.load(camera.source.name).pace == "stills" else _rate(frames)
-    return section | {"width": width, "height": height, "format": layout.pixels, "fps": rate, "damaged": damaged}
-
-
-async def _watch(camera: Camera) -> tuple[list[Captured], str | None, int]:
-    frames: list[Captured] = []
-    ready, enough = asyncio.Event(), asyncio.Event()
-    ready.set()
-
-    def on_state(feed: feeds.CameraFeed) -> None:
-        if feed.state != "online":
-            enough.set()
-
-    def on_frame() -> None:
-        frames.append(feed.take())
-        feed.release(frames[-1])
-        if frames[-1].monotonic_time - frames[0].monotonic_time >= _WATCH_SECONDS:
-            enough.set()
-
-    feed = feeds.CameraFeed(camera, on_state, on_frame)
-    # The report says it all.
-    feeds.log.setLevel(logging.ERROR)
-    tasks = [asyncio.create_task(feed.run(ready)), asyncio.create_task(enough.wait())]
+    section = {"section": "probe", "ok": False, "camera": camera.name, "source": camera.source.name}
+    watcher = _Watcher(replace(camera, settings=replace(camera.settings, fps=None), stages=()))
     try:
-        finished, _ = await asyncio.wait(tasks, timeout=_deadline(camera), return_when=asyncio.FIRST_COMPLETED)
-        for task in finished:
-            task.result()
-        return frames, feed.reason or (None if frames else "it gave no frame"), feed.damaged
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        feeds.log.setLevel(logging.NOTSET)
-        for slot in feed.slots:
-            os.close(slot)
+        await watcher.run()
+    except SightdError as error:
+        return section | {"reason": str(error)}
+    except WorkerLostError as cause:
+        return section | {"reason": describe_loss(cause)}
+    if (layout := watcher.format) is None:
+        return section | {"reason": "it gave no frame"}
+    width, height = layout.upright_size
+    found = {"width": width, "height": height, "format": layout.pixels, "fps": watcher.rate, "damaged": watcher.damaged}
+    return section | {"ok": True} | found
 
 
-def _deadline(camera: Camera) -> float:
-    """For a file, which has no frame deadline of its own. A camera's comes sooner."""
-    return 60 + _WATCH_SECONDS + 3 * camera.settings.timeout
+class _Watcher:
+    """Runs a camera worker with detection switched off, and samples its count of frames."""
 
+    def __init__(self, camera: Camera) -> None:
+        self.format: FrameFormat | None = None
+        self.damaged = 0
+        self._camera, self._online = camera, asyncio.Event()
+        self._samples: list[tuple[float, int]] = []
 
-def _rate(frames: list[Captured]) -> float | None:
-    """Without the first third of the time, in which a stream catches up on what its server had buffered."""
-    start, last = frames[0].monotonic_time, frames[-1]
-    first = [frame for frame in frames if frame.monotonic_time <= start + (last.monotonic_time - start) / 3][-1]
-    seconds = last.monotonic_time - first.monotonic_time
-    return round((last.index - first.index) / seconds, 2) if seconds else None
+    @property
+    def rate(self) -> float | None:
+        """Leaves out the first third of the time, in which a stream catches up on what its server had buffered."""
+        if not self._samples:
+            return None
+        (start, _), (end, last_count) = self._samples[0], self._samples[-1]
+        since, count = [sample for sample in self._samples if sample[0] <= start + (end - start) / 3][-1]
+        return round((last_count - count) / (end - since), 2) if end > since else None
+
+    async def run(self) -> None:
+        with contextlib.closing(SharedMemory.create()) as memory, memory.slot() as slot:
+            job = CameraJob(Settings(self._camera, None), memory.descriptor, slot, slot, 1, reconnects=False)
+            progress = Progress.in_slot(memory, slot)
+            async with spawn(WORKER_MODULE, [memory.descriptor], blas_threads=1) as worker:
+                await first_of(supervise(worker, job, progress, self._note), self._sample(progress))
+            self.damaged = progress.damaged
+
+    async def _note(self, message: object) -> None:
+        if isinstance(message, Online):
+            self.format = message.format
+            self._online.set()
+
+    async def _sample(self, progress: Progress) -> None:
+        # A file has no frame deadline of its own. A camera's comes sooner than this one.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(60 + _WATCH_SECONDS + 3 * self._camera.settings.timeout):
+                await self._online.wait()
+                while SOURCES.load(self._camera.source.name).pace != "stills":
+                    self._samples.append((progress.last_frame_time, progress.next_frame))
+                    if self._samples[-1][0] - self._samples[0][0] >= _WATCH_SECONDS:
+                        return
+                    await asyncio.sleep(0.02)

@@ -13,7 +13,7 @@ from sightd.core import limits
 from sightd.core.errors import SourceError
 from sightd.core.messages import Message
 from sightd.core.secret import Secret
-from sightd.plugins.context import BusyError, DaemonApi
+from sightd.plugins.context import BusyError, OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.common.http.listener import Listener
@@ -47,9 +47,9 @@ class DeepstackOptions(ServingOptions, ListenOptions):
 
 class DeepstackOutput:
     Options: ClassVar[type] = DeepstackOptions
-    wants_host: ClassVar[bool] = True
+    wants_context: ClassVar[bool] = True
     serves_detector: ClassVar[bool] = True
-    host: DaemonApi
+    context: OutputContext
 
     def __init__(self, options: DeepstackOptions) -> None:
         self._options = options
@@ -73,7 +73,7 @@ class DeepstackOutput:
         # Pillow would log its remarks on callers' pictures. Threads decode them, so no narrower filter is safe.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         options = self._options
-        self._desk = DetectionService("deepstack", options, self.host)
+        self._desk = DetectionService("deepstack", options, self.context.daemon)
         self._vision = DeepstackHandler(self._desk, options.api_key, options.max_detections)
         self._listener.open()
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
-from sightd.plugins.context import DaemonApi
+from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.frigate.endpoint import TcpEndpoint, parse_endpoint
@@ -59,9 +59,9 @@ class FrigateOptions(ServingOptions):
 
 class FrigateOutput:
     Options: ClassVar[type] = FrigateOptions
-    wants_host: ClassVar[bool] = True
+    wants_context: ClassVar[bool] = True
     serves_detector: ClassVar[bool] = True
-    host: DaemonApi
+    context: OutputContext
 
     def __init__(self, options: FrigateOptions) -> None:
         self._options, self._endpoint = options, parse_endpoint(options.endpoint)
@@ -75,7 +75,7 @@ class FrigateOutput:
         return self._desk.lost + self._router.turned_away
 
     def open(self) -> None:
-        self._desk = DetectionService("frigate", self._options, self.host)
+        self._desk = DetectionService("frigate", self._options, self.context.daemon)
         self._router.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:

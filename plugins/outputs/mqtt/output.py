@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from sightd.core.messages import Message
-from sightd.core.records import Frame
 from sightd.core.registry import describe_fault
-from sightd.plugins.context import DaemonApi
+from sightd.imaging.jpeg import Picture
+from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.names import ROOT, board_id, default_node
 from sightd.plugins.outputs.mqtt.options import MqttOptions
-from sightd.plugins.outputs.mqtt.pictures import Pictures
+from sightd.plugins.outputs.mqtt.pictures import BETTER_SECONDS, MAX_SIDE, Pictures
 from sightd.plugins.outputs.mqtt.retained import RetainedTopics
 from sightd.plugins.outputs.mqtt.session import Session
 from sightd.plugins.outputs.mqtt.state import MqttState
@@ -32,11 +32,11 @@ _journals: dict[int, MqttState] = {}
 
 class MqttOutput:
     Options: ClassVar[type] = MqttOptions
-    wants_host: ClassVar[bool] = True
-    host: DaemonApi
+    wants_context: ClassVar[bool] = True
+    context: OutputContext
 
     def __init__(self, options: MqttOptions) -> None:
-        self.wants_frames = options.pictures
+        self.picture_side, self.picture_interval = MAX_SIDE * options.pictures, BETTER_SECONDS
         self._options, self._board = options, board_id()
         self._node = options.node or default_node(socket.gethostname(), self._board)
         self._tasks: list[asyncio.Task[None]] = []
@@ -57,7 +57,7 @@ class MqttOutput:
             own_context(self._options)
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        self._journal = _journals.setdefault(id(self.host), MqttState(self.host))
+        self._journal = _journals.setdefault(id(self.context.daemon), MqttState(self.context.daemon))
         self._journal.users += 1
         self._pictures = Pictures(self._journal)
         self._tasks = [asyncio.create_task(self._keep_connected()), asyncio.create_task(self._pictures.develop())]
@@ -65,11 +65,11 @@ class MqttOutput:
 
     def publish(self, message: Message) -> None:
         self._journal.note(message)
-        if self.wants_frames and message["type"] == "event":
+        if self.picture_side and message["type"] == "event":
             self._pictures.note(message)
 
-    def publish_frame(self, message: Message, frame: Frame) -> None:
-        self._pictures.see(message, frame)
+    def publish_picture(self, event: Message, picture: Picture) -> None:
+        self._pictures.see(event, picture)
 
     async def close(self) -> None:
         if not self._tasks or self._is_closing:
@@ -84,7 +84,7 @@ class MqttOutput:
                 task.cancel()
             self._journal.users -= 1
             if not self._journal.users:
-                _journals.pop(id(self.host)).backlog.give_up()
+                _journals.pop(id(self.context.daemon)).backlog.give_up()
         await asyncio.wait(self._tasks)
 
     async def _keep_connected(self) -> None:

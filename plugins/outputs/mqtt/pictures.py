@@ -6,9 +6,7 @@ import logging
 from collections.abc import Iterator
 
 from sightd.core.messages import Message
-from sightd.core.records import Frame
-from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
-from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
+from sightd.imaging.jpeg import Picture
 from sightd.plugins.outputs.mqtt.errors import BrokerError
 from sightd.plugins.outputs.mqtt.state import MqttState
 
@@ -16,7 +14,7 @@ log = logging.getLogger(__name__)
 
 MAX_SIDE = 960
 REST_SECONDS = 2.0
-_BETTER_SECONDS = 5.0
+BETTER_SECONDS = 5.0
 
 
 class Pictures:
@@ -25,19 +23,19 @@ class Pictures:
     def __init__(self, journal: MqttState) -> None:
         self.is_wanted = asyncio.Event()
         self._journal = journal
-        self._best = BestPictures(MAX_SIDE, _BETTER_SECONDS)
         self._latest_events: dict[str, str] = {}
-        self._shots: dict[str, Shot] = {}
+        self._shots: dict[str, Picture] = {}
         self._has_shots = asyncio.Event()
         self._failures = 0
 
     def note(self, event: Message) -> None:
         if event["phase"] in ("start", "instant"):
             self._latest_events[event["camera"]] = event["id"]
-        self._keep(self._best.note(event))
 
-    def see(self, message: Message, frame: Frame) -> None:
-        self._keep(self._best.see(message, frame))
+    def see(self, event: Message, picture: Picture) -> None:
+        if event["id"] == self._latest_events.get(event["camera"]):
+            self._shots[event["camera"]] = picture
+            self._has_shots.set()
 
     async def develop(self) -> None:
         while True:
@@ -45,7 +43,7 @@ class Pictures:
             await self.is_wanted.wait()
             self._has_shots.clear()
             for camera in list(self._shots):
-                jpeg = await asyncio.to_thread(_to_jpeg, self._shots.pop(camera))
+                jpeg = await asyncio.to_thread(self._shots.pop(camera).render, MAX_SIDE)
                 if view := self._journal.views.get(camera):
                     view.picture = jpeg
                     self._journal.touch()
@@ -66,13 +64,3 @@ class Pictures:
                     view.picture = None
             raise
         self._failures = 0
-
-    def _keep(self, shots: list[Shot]) -> None:
-        for shot in shots:
-            if shot.event["id"] == self._latest_events[shot.event["camera"]]:
-                self._shots[shot.event["camera"]] = shot
-                self._has_shots.set()
-
-
-def _to_jpeg(shot: Shot) -> bytes:
-    return to_jpeg(draw_box(to_image(shot.frame, MAX_SIDE), shot.box))

@@ -8,9 +8,8 @@ from typing import Annotated, ClassVar
 from annotated_types import Ge, Le
 
 from sightd.core.messages import Message
-from sightd.core.records import Frame
+from sightd.imaging.jpeg import Picture
 from sightd.plugins.outputs.common.background import Background
-from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
 from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder, daemon_state
 from sightd.plugins.outputs.common.retention import Days, Megabytes
 from sightd.plugins.outputs.snapshots.filenames import picture_path
@@ -35,12 +34,11 @@ class SnapshotsOptions:
 
 class SnapshotsOutput:
     Options: ClassVar[type] = SnapshotsOptions
-    wants_frames: ClassVar[bool] = True
 
     def __init__(self, options: SnapshotsOptions) -> None:
         self.path = options.writes_to
         album = SnapshotStore(self.path, options.max_days, options.max_megabytes)
-        self._best = BestPictures(options.longest_side, REWRITE_SECONDS)
+        self.picture_side, self.picture_interval = options.longest_side, REWRITE_SECONDS
         self._darkroom = SnapshotWriter(album, options.longest_side, draws_box=options.draw_box)
         self._background = Background("snapshots", self._darkroom.work, self._darkroom.finish)
 
@@ -55,23 +53,14 @@ class SnapshotsOutput:
         claim_folder(self.path, "snapshots")
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        for camera in hello()["cameras"].values():
-            for event in camera.get("events", []):
-                self.publish(event)
         self._background.start()
 
     def publish(self, message: Message) -> None:
-        if message["type"] == "event":
-            self._save(self._best.note(message))
+        pass
 
-    def publish_frame(self, message: Message, frame: Frame) -> None:
-        self._save(self._best.see(message, frame))
+    def publish_picture(self, event: Message, picture: Picture) -> None:
+        self._darkroom.add(picture_path(self.path, event), picture)
+        self._background.wake()
 
     async def close(self) -> None:
-        self._save(self._best.drain())
         await self._background.stop()
-
-    def _save(self, shots: list[Shot]) -> None:
-        for shot in shots:
-            self._darkroom.add(picture_path(self.path, shot.event), shot)
-            self._background.wake()

@@ -1,21 +1,16 @@
-"""The queue between the event loop and an album. Shots become JPEGs at once, and those wait for the disk."""
+"""The queue between the event loop and an album. Pictures become JPEGs at once, and those wait for the disk."""
 
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
-
 from sightd.core.errors import SightdError
-from sightd.core.records import Frame
-from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
+from sightd.imaging.jpeg import Picture
 from sightd.plugins.outputs.common.background import Losses
-from sightd.plugins.outputs.common.best_pictures import Shot
 from sightd.plugins.outputs.snapshots.store import SnapshotStore
 
 MAX_FRAME_BYTES = 64_000_000
 MAX_JPEG_BYTES = 16_000_000
-_MERIT = b"sightd merit "
 
 
 class SnapshotWriter:
@@ -24,14 +19,13 @@ class SnapshotWriter:
     def __init__(self, album: SnapshotStore, side: int, *, draws_box: bool) -> None:
         self._album, self._side, self._draws_box = album, side, draws_box
         self._lock = threading.Lock()
-        self._shots: dict[Path, Shot] = {}
+        self._shots: dict[Path, Picture] = {}
         self._jpegs: dict[Path, bytes] = {}
         self.losses = Losses("snapshots", "picture(s)")
 
-    def add(self, path: Path, shot: Shot) -> None:
+    def add(self, path: Path, shot: Picture) -> None:
         with self._lock:
-            others = {it.frame for key, it in self._shots.items() if key != path} - {shot.frame}
-            if sum(plane.nbytes for frame in others for plane in frame.planes) < MAX_FRAME_BYTES:
+            if sum(len(other.jpeg) for other in self._shots.values()) < MAX_FRAME_BYTES:
                 self._shots[path] = shot
             else:
                 self.losses.add()
@@ -52,18 +46,10 @@ class SnapshotWriter:
         self.losses.sum_up(len(self._jpegs.keys() | self._shots.keys()))
 
     def _develop(self) -> Iterator[tuple[Path, bytes]]:
-        source: Frame | None = None
         while taken := self._take():
-            path, shot = taken
-            # The output before a reload may have seen this event better.
-            if _merit_of(path) >= shot.merit:
-                continue
-            if shot.frame is not source:
-                source, image = shot.frame, to_image(shot.frame, self._side)
-            drawn = draw_box(image, shot.box) if self._draws_box else image
-            yield path, to_jpeg(drawn, comment=_MERIT + repr(shot.merit).encode())
+            yield taken[0], taken[1].render(self._side, draw_box=self._draws_box)
 
-    def _take(self) -> tuple[Path, Shot] | None:
+    def _take(self) -> tuple[Path, Picture] | None:
         with self._lock:
             path = next(iter(self._shots), None)
             return (path, self._shots.pop(path)) if path else None
@@ -83,11 +69,3 @@ class SnapshotWriter:
                     del self._jpegs[path]
                 except (SightdError, OSError) as cause:
                     failures[path.parent] = cause
-
-
-def _merit_of(path: Path) -> float:
-    try:
-        with Image.open(path, formats=["JPEG"]) as image:
-            return float(image.info.get("comment", b"").removeprefix(_MERIT))
-    except (OSError, ValueError):
-        return -1.0

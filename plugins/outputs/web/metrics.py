@@ -50,7 +50,7 @@ class Scrape(Collector):
         requests = {(outcome,): count for outcome, count in vitals.requests.items()}
         yield _family("requests_total", "Other programs' pictures.", ("outcome",), requests)
         yield _histogram("request_seconds", "A request's wait and inference.", (), {(): vitals.request_latency})
-        lost = {(output,): count for output, count in vitals.lost.items()}
+        lost = {(output,): stats.lost for output, stats in vitals.outputs.items()}
         yield _family("output_lost_total", "Messages that an output could not deliver.", ("output",), lost)
         yield _family("web_viewers", "Pages that are being looked at.", (), {(): self.viewers})
         yield _family("web_pictures_total", "Live pictures encoded.", (), {(): self.pictures})

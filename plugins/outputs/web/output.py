@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from sightd.core.messages import Message
-from sightd.core.records import Frame
-from sightd.plugins.context import DaemonApi
+from sightd.imaging.jpeg import Picture
+from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.web.access import refuse
 from sightd.plugins.outputs.web.options import WebOptions
@@ -19,9 +19,9 @@ MAX_BODY_BYTES = 4096
 class WebOutput:
     Options: ClassVar[type] = WebOptions
     wants_status: ClassVar[bool] = True
-    wants_frames: ClassVar[bool] = True
-    wants_host: ClassVar[bool] = True
-    host: DaemonApi
+    wants_context: ClassVar[bool] = True
+    picture_side, picture_interval = 320, 2.0
+    context: OutputContext
 
     def __init__(self, options: WebOptions) -> None:
         self._options = options
@@ -34,7 +34,7 @@ class WebOutput:
         return self._watch.lost
 
     def open(self) -> None:
-        self._watch = WebState(self._options, self.host)
+        self._watch = WebState(self._options, self.context.daemon)
         self._listener = Listener(
             "web",
             self._options,
@@ -52,8 +52,14 @@ class WebOutput:
     def publish(self, message: Message) -> None:
         self._watch.publish(message)
 
-    def publish_frame(self, message: Message, frame: Frame) -> None:
-        self._watch.publish_frame(message, frame)
+    def frame_side(self, message: Message) -> int | None:
+        return self._watch.pictures.frame_side(message)
+
+    def publish_frame(self, message: Message, picture: Picture) -> None:
+        self._watch.pictures.see(message, picture)
+
+    def publish_picture(self, event: Message, picture: Picture) -> None:
+        self._watch.recent.see(event, picture)
 
     async def close(self) -> None:
         self._watch.stop()

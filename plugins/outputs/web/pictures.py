@@ -6,13 +6,9 @@ import os
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
 
-from sightd.core.log import is_worth_logging
 from sightd.core.messages import Message
-from sightd.core.records import Frame
-from sightd.core.registry import describe_fault
-from sightd.imaging.jpeg import copy_frame, to_image, to_jpeg
+from sightd.imaging.jpeg import Picture
 from sightd.plugins.outputs.web.options import WebOptions
 from sightd.plugins.outputs.web.streams import Viewer, as_event
 from sightd.plugins.outputs.web.worker import Worker
@@ -48,18 +44,12 @@ class Pictures:
         self._cores = CPU_SHARE * len(os.sched_getaffinity(0))
         self._failures = 0
 
-    def see(self, message: Message, frame: Frame) -> None:
-        name, now = message["camera"], time.monotonic()
+    def frame_side(self, message: Message) -> int | None:
+        name = message["camera"]
         camera = self._cameras.setdefault(name, _Camera())
         camera.age_ms = message["age_ms"]
-        if camera.is_encoding or now < camera.due:
-            return
-        if camera.requests or any(name not in viewer.pictures for viewer in self._viewers()):
-            started = time.thread_time()
-            copy = copy_frame(frame, self._options.longest_side)
-            camera.is_encoding = True
-            encoding = self._worker.submit(partial(self._encode, copy, time.thread_time() - started))
-            encoding.add_done_callback(partial(self._deliver, camera, message, now))
+        is_wanted = camera.requests or any(name not in viewer.pictures for viewer in self._viewers())
+        return self._options.longest_side if is_wanted and time.monotonic() >= camera.due else None
 
     def interrupt(self, name: str) -> None:
         """It leaves its share of the time to the others."""
@@ -84,23 +74,9 @@ class Pictures:
         finally:
             camera.requests.discard(request)
 
-    def _encode(self, frame: Frame, spent: float) -> tuple[bytes, float]:
-        started = time.thread_time()
-        jpeg = to_jpeg(to_image(frame, self._options.longest_side))
-        return jpeg, spent + time.thread_time() - started
-
-    def _deliver(
-        self, camera: _Camera, message: Message, taken_at: float, encoding: asyncio.Future[tuple[bytes, float]]
-    ) -> None:
-        camera.is_encoding = False
-        try:
-            jpeg, camera.cost = encoding.result()
-        except Exception as cause:
-            self._failures += 1
-            camera.due = taken_at + _FRESH_SECONDS
-            if is_worth_logging(self._failures):
-                log.error('the output "web" could not make %d picture(s): %s', self._failures, describe_fault(cause))
-            return
+    def see(self, message: Message, picture: Picture) -> None:
+        camera, taken_at = self._cameras.setdefault(message["camera"], _Camera()), time.monotonic()
+        jpeg, camera.cost = picture.jpeg, picture.cpu_seconds
         self.encoded += 1
         round_cost = sum(it.cost for it in self._cameras.values())
         interval = max(1 / self._options.fps, round_cost / self._cores)

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
-from sightd.core.records import Frame
-from sightd.imaging.jpeg import draw_box, to_image, to_jpeg
+from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import DaemonApi
-from sightd.plugins.outputs.common.best_pictures import BestPictures, Shot
 from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS, daemon_state
 from sightd.plugins.outputs.history.queries import Selection, find_events
 from sightd.plugins.outputs.snapshots.filenames import picture_path
@@ -20,14 +18,13 @@ from sightd.plugins.outputs.web.worker import Worker
 
 MAX_EVENTS = 30
 _SIDE = 160
-_BETTER_SECONDS = 2.0
 _MAX_FILE = 16 << 20
 
 
 @dataclass
 class _Entry:
     event: Message
-    picture: Shot | bytes | None = None
+    picture: Picture | bytes | None = None
     """A few raw pixels, until somebody asks for them."""
 
 
@@ -35,7 +32,6 @@ class RecentEvents:
     def __init__(self, host: DaemonApi, encoder: Worker, disk: Worker) -> None:
         self._host, self._encoder, self._disk = host, encoder, disk
         self._entries: dict[str, _Entry] = {}
-        self._best = BestPictures(_SIDE, _BETTER_SECONDS)
 
     def note(self, event: Message) -> None:
         if event["phase"] in ("start", "instant"):
@@ -44,10 +40,10 @@ class RecentEvents:
                 del self._entries[next(iter(self._entries))]
         elif entry := self._entries.get(event["id"]):
             entry.event = event
-        self._keep(self._best.note(event))
 
-    def see(self, message: Message, frame: Frame) -> None:
-        self._keep(self._best.see(message, frame))
+    def see(self, event: Message, picture: Picture) -> None:
+        if entry := self._entries.get(event["id"]):
+            entry.picture = picture
 
     async def events(self) -> list[Message]:
         """Oldest first."""
@@ -60,11 +56,6 @@ class RecentEvents:
         if is_large:
             return await self._from_snapshots(event_id) or await self._from_memory(event_id)
         return await self._from_memory(event_id) or await self._from_snapshots(event_id)
-
-    def _keep(self, shots: list[Shot]) -> None:
-        for shot in shots:
-            if entry := self._entries.get(shot.event["id"]):
-                entry.picture = shot
 
     async def _from_memory(self, event_id: str) -> bytes | None:
         entry = self._entries.get(event_id)
@@ -90,9 +81,9 @@ class RecentEvents:
 
 
 def _develop(entry: _Entry) -> bytes | None:
-    if not isinstance(shot := entry.picture, Shot):
+    if not isinstance(shot := entry.picture, Picture):
         return shot
-    jpeg = to_jpeg(draw_box(to_image(shot.frame, 2 * _SIDE), shot.box))
+    jpeg = shot.render(2 * _SIDE)
     if entry.picture is shot:
         entry.picture = jpeg
     return jpeg

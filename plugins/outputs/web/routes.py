@@ -59,7 +59,7 @@ class Routes:
         return Response(self._files[name], media_type=_MEDIA_TYPES.get(name.rpartition(".")[2]))
 
     async def _health(self, request: Request) -> Response:
-        vitals = self._watch.host.vitals()
+        vitals = self._watch.host.stats()
         engine, cameras = vitals.engine_problem if self._watch.hello else _LOADING, vitals.cameras
         if (name := request.query_params.get("camera")) is not None:
             cameras = {name: _camera(vitals, name)}
@@ -82,7 +82,7 @@ class Routes:
     async def _picture(self, request: Request) -> Response:
         if (name := request.query_params.get("camera")) is None:
             raise HTTPException(400, "name a camera, as in picture.jpg?camera=door")
-        camera = _camera(self._watch.host.vitals(), name)
+        camera = _camera(self._watch.host.stats(), name)
         if camera.problem or camera.state == "ended" or not camera.detecting:
             why = camera.problem or ("it has ended" if camera.detecting else "its detection is switched off")
             raise HTTPException(503, f"this camera gives no pictures: {why}")

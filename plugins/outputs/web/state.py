@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from sightd.core.messages import Message, message
-from sightd.core.records import Frame
 from sightd.plugins.context import DaemonApi
 from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.web.metrics import EVENT_LABELS, Labels, Scrape
@@ -56,13 +55,9 @@ class WebState:
         if content["type"] in ("status", "camera") and (viewers := self._viewers()):
             self._send(self._vitals_message(), viewers)
 
-    def publish_frame(self, content: Message, frame: Frame) -> None:
-        self.recent.see(content, frame)
-        self.pictures.see(content, frame)
-
     def scrape(self) -> Scrape:
         hello = self.hello() if self.hello else None
-        return Scrape(self.host.vitals(), hello, dict(self._events), len(self._viewers()), self.pictures.encoded)
+        return Scrape(self.host.stats(), hello, dict(self._events), len(self._viewers()), self.pictures.encoded)
 
     def _viewers(self) -> list[Viewer]:
         return [it for it in self.streams if isinstance(it, Viewer)]
@@ -78,7 +73,7 @@ class WebState:
                 self.lost += 1
 
     def _vitals_message(self) -> Message:
-        vitals = self.host.vitals()
+        vitals = self.host.stats()
         cameras = {
             name: {"state": it.state, "detecting": it.detecting, "problem": it.problem, "fps": it.fps}
             | {"latency_ms": self.pictures.latency_ms(name)}

@@ -1,9 +1,8 @@
 """Where a tracked object stands, also while something hides its lower part."""
 
 from sightd.core.geometry import BORDER, anchor_of
-from sightd.core.records import Size
+from sightd.core.records import Size, Track
 from sightd.core.rules import Anchor, Point
-from sightd.plugins.pipeline.scene import Track
 
 JITTER = 0.1
 """Of a box's size: how far a detector's box strays from an object that stands still."""

@@ -2,8 +2,7 @@
 
 import math
 
-from sightd.core.records import Box
-from sightd.plugins.pipeline.scene import Track
+from sightd.core.records import Box, Track
 
 _MAX_BREAK_SECONDS = 2.0
 _HEADING_SECONDS = 0.5

@@ -9,7 +9,7 @@ from sightd.core import limits
 from sightd.core.overlap import ious, shares
 from sightd.core.records import Box, Rectangle, Size
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Looks, Scene, Sighting
+from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.motion.background import ABSORB_SECONDS
 from sightd.plugins.stages.second_look.merge import NEAR, RULE, flaw_of, is_cut, is_large, merge
 from sightd.plugins.stages.second_look.planner import CropPlanner
@@ -58,7 +58,7 @@ class SecondLookStage:
         self._refuted: set[Box] = set()
         self._explaining: list[tuple[float, Box]] = []
 
-    def process(self, scene: Scene) -> Looks:
+    def process(self, scene: Scene) -> None:
         network = scene.network_size
         if not network or max(scene.size[0] / network[0], scene.size[1] / network[1]) < _MIN_REDUCTION:
             return
@@ -81,7 +81,7 @@ class SecondLookStage:
         plan = planner.plan(self._unexplained(scene, network), sought, self._most_crops)
         crops, views, shown = list[Rectangle](), list[list[Sighting]](), list[Box]()
         for crop in plan:
-            found = yield crop
+            found = scene.detect(crop)
             if found is None:
                 scene.remark(RULE, "the engine has no time for the crop at {},{} to {},{}".format(*crop))
                 break

@@ -4,9 +4,9 @@ import math
 
 from sightd.core import limits
 from sightd.core.overlap import iou
-from sightd.core.records import Box
+from sightd.core.records import Box, Track
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Scene, Sighting, Track
+from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.track.appearance import Pixels
 from sightd.plugins.stages.track.budget import LookBudget
 from sightd.plugins.stages.track.lifetime import is_on_course, why_unconfirmed

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sightd.core.overlap import Numbers, iou, table
-from sightd.core.records import Box, Floats, Size
+from sightd.core.records import Box, Floats, Size, Track
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.scene import Sighting, Track
+from sightd.plugins.pipeline.scene import Sighting
 from sightd.plugins.stages.track.appearance import Pixels
 from sightd.plugins.stages.track.kalman import KalmanFilter, Prediction
 from sightd.plugins.stages.track.stationary import StationaryState

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from sightd.core.records import DetectionResult, Frame, FrameFormat
-from sightd.plugins.pipeline.runner import drive
 from tests.support.stages import found, pipeline_of
 
 
@@ -42,7 +41,7 @@ class Camera:
             parts = [(max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in people]
             return DetectionResult([found(it) for it in parts if it[2] > it[0] and it[3] - it[1] > (bottom - top) / 16])
 
-        self.outcome = drive(self.pipeline.steps(self.frame, 0, time, time, self.network), detect)
+        self.outcome = self.pipeline.analyse(self.frame, time, detect, self.network)
         self.reasons = [it.reason for it in self.outcome.scene.rejected if it.rule == "second_look"]
         return sorted(it.box for it in self.outcome.scene.sightings)
 

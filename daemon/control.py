@@ -1,0 +1,105 @@
+"""The socket on which `sightd reload` finds a daemon and waits for the outcome. Only its user and root may connect.
+
+The daemon writes one JSON line with its configuration's path. To the line `reload` it answers with another.
+"""
+
+import asyncio
+import contextlib
+import errno
+import json
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+from sightd.core.errors import ConfigError, SightdError
+from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET, check_private, daemon_socket, user_socket
+
+log = logging.getLogger(__name__)
+
+_PATTERN = "control-*.sock"
+_GREETING_SECONDS = 10.0
+
+
+@contextlib.asynccontextmanager
+async def control_socket(config: Path, reload: Callable[[], Awaitable[str | None]]) -> AsyncIterator[None]:
+    """A daemon that cannot listen runs all the same, since SIGHUP reloads it too."""
+    path, clients = daemon_socket().with_name(f"control-{os.getpid()}.sock"), set[asyncio.StreamWriter]()
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        clients.add(writer)
+        # asyncio logs a handler that is cancelled, as this one is when the daemon stops during a reload.
+        with contextlib.closing(writer), contextlib.suppress(OSError, ValueError, asyncio.CancelledError):
+            writer.write(json.dumps({"config": os.path.realpath(config)}).encode() + b"\n")
+            if await reader.readline() == b"reload\n":
+                writer.write(json.dumps({"error": await reload()}).encode() + b"\n")
+        clients.discard(writer)
+
+    with contextlib.ExitStack() as cleanup:
+        try:
+            server = await asyncio.start_unix_server(serve, sock=_listen(path, cleanup))
+            cleanup.callback(server.close)
+        except (OSError, SightdError) as cause:
+            log.warning('"sightd reload" will not find this daemon, so use SIGHUP: %s', cause)
+        yield
+        for writer in clients:
+            writer.close()
+
+
+def request_reload(config: Path | None) -> Path:
+    """Returns the configuration that the daemon has read again. Raises `ConfigError` if it has refused it."""
+    with contextlib.ExitStack() as cleanup:
+        daemons = _find_daemons(cleanup)
+        chosen = [daemon for daemon in daemons if config is None or daemon[0] == Path(os.path.realpath(config))]
+        running = ", ".join(sorted(str(path) for path, _ in daemons))
+        if len(chosen) > 1:
+            raise SightdError(f"several daemons are running, with {running}; name the configuration of one")
+        if not chosen:
+            hint = f"those that are have {running}" if daemons else "for the service, run this with sudo"
+            raise SightdError(f"no daemon of this user is running{f' with {config}' if config else ''}; {hint}")
+        ((path, lines),) = chosen
+        with contextlib.suppress(OSError):
+            print("reload", file=lines, flush=True)
+            if answer := _read(lines):
+                if answer["error"]:
+                    raise ConfigError(f"the reload failed, so the old configuration runs:\n{answer['error']}")
+                return path
+        raise SightdError("the daemon stopped before it had reloaded")
+
+
+def _listen(path: Path, cleanup: contextlib.ExitStack) -> socket.socket:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    check_private(path.parent)
+    for other in path.parent.glob(_PATTERN):
+        with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
+            probe.setblocking(False)
+            if probe.connect_ex(str(other)) == errno.ECONNREFUSED:
+                other.unlink()
+    listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    os.fchmod(listener.fileno(), 0o600)
+    listener.bind(str(path))
+    cleanup.callback(path.unlink, missing_ok=True)
+    listener.listen()
+    return listener
+
+
+def _find_daemons(cleanup: contextlib.ExitStack) -> list[tuple[Path, TextIO]]:
+    """A socket that refuses is another user's, or was left by a daemon that was killed."""
+    daemons: list[tuple[Path, TextIO]] = []
+    for folder in dict.fromkeys((SERVICE_SOCKET.parent, user_socket().parent)):
+        for path in folder.glob(_PATTERN):
+            connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            connection.settimeout(_GREETING_SECONDS)
+            with contextlib.suppress(OSError):
+                connection.connect(str(path))
+                if greeting := _read(lines := cleanup.enter_context(connection.makefile("rw"))):
+                    # A reload may have to download a model.
+                    connection.settimeout(None)
+                    daemons.append((Path(greeting["config"]), lines))
+    return daemons
+
+
+def _read(lines: TextIO) -> Any:
+    return json.loads(lines.readline() or "null")

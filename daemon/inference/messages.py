@@ -1,0 +1,71 @@
+"""What the supervisor and the inference worker send each other."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from sightd.config.schema import EngineSettings
+from sightd.core.records import FrameFormat
+from sightd.daemon.ipc.shared_memory import Slot
+from sightd.imaging.network_input import InputSpec, Region
+from sightd.models.cards.card import ModelCard
+
+
+@dataclass(frozen=True)
+class InferenceJob:
+    """Answered, for each model in turn, by `Fetched` and `Loaded`."""
+
+    cards: tuple[ModelCard, ...]
+    engine: EngineSettings
+    memory: int
+    """The descriptor of the shared memory."""
+
+
+@dataclass(frozen=True)
+class FileStamp:
+    """Differs once the file has been written or replaced."""
+
+    path: Path
+    identity: tuple[int, ...]
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return cls(path, ())
+        # Not the time of writing, which a copy may preserve.
+        return cls(path, (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns))
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """The model's files are here, and the worker begins to compile it."""
+
+    stamps: tuple[FileStamp, ...]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Sent again before the result of a frame that another backend ran."""
+
+    backend: str
+    input: InputSpec
+
+
+@dataclass(frozen=True)
+class Infer:
+    """Answered by `DetectionResult` or `Failed`."""
+
+    model: int
+    slot: Slot
+    format: FrameFormat
+    region: Region
+    threshold: float
+    labels: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Ping:
+    """Sent back as it is."""

@@ -1,0 +1,38 @@
+"""Which part of a frame goes where in a network's input. A camera's process knows this without loading the model."""
+
+from dataclasses import dataclass
+
+from sightd.core.records import Frame, Rectangle, Size
+from sightd.imaging.cropping import crop_frame
+from sightd.imaging.letterbox import Placement, fit_size, place
+from sightd.imaging.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class Region:
+    placement: Placement
+    origin: tuple[int, int] = (0, 0)
+    """Where its top left corner lies in the whole frame."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    preprocessing: Preprocessing
+    size: Size
+    fit_step: Size | None = None
+    """Under `size: fit`, the input follows each frame's shape in steps of this many pixels."""
+
+    def select(self, frame: Frame, crop: Rectangle | None = None) -> tuple[Frame, Region]:
+        """A crop runs at its whole frame's input size, so that no other size has to be compiled."""
+        canvas = fit_size(frame.format.upright_size, max(self.size), self.fit_step) if self.fit_step else self.size
+        left = top = 0
+        if crop:
+            frame, (left, top, _, _) = crop_frame(frame, crop)
+        return frame, Region(place(frame.format.upright_size, canvas, self.preprocessing.resize), (left, top))
+
+    def nominal_size(self, picture: Size) -> Size:
+        """The input's size for such a picture, before `fit` rounds it up to whole steps."""
+        if not self.fit_step:
+            return self.size
+        width, height = (max(1, side * max(self.size) // max(picture)) for side in picture)
+        return width, height
