@@ -94,7 +94,7 @@ def faulty_gpu(monkeypatch, tmp_path):
     monkeypatch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
     monkeypatch.delenv("SIGHTD_NO_GPU")
     monkeypatch.setattr(failover, "abandoned", set())
-    auto_gpu._say_once.cache_clear()
+    auto_gpu._throttle.reset()
     faults = Faults(folder)
     faults.install(monkeypatch.setattr)
     faults.set("slow_cpu")

@@ -1,6 +1,5 @@
 """Decides whether `auto` runs a graph on a GPU, and says why."""
 
-import functools
 import logging
 import os
 from collections.abc import Callable
@@ -14,9 +13,11 @@ from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend, GpuBenc
 from sightd.backends.selection.verify import MAX_ERROR
 from sightd.core.errors import BackendError, SightdError
 from sightd.core.registry import place_fault
+from sightd.core.throttle import Throttle
 from sightd.graph.model import SizedGraph
 
 log = logging.getLogger(__name__)
+_throttle = Throttle()
 
 _DRIVER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
 
@@ -65,7 +66,7 @@ def _program_if_faster(benchmark: GpuBenchmark, graph: SizedGraph, options: Comp
 
     verdict, program = benchmark.run_on(graph, options)
     if (verdict.outcome, verdict.precision, options.precision) == ("wrong", "fp16", "auto"):
-        _say_once(logging.INFO, f"trying fp32 on {name}, as {_describe_error(verdict)}")
+        _log_throttled(logging.INFO, f"trying fp32 on {name}, as {_describe_error(verdict)}")
         verdict, program = benchmark.run_on(graph, replace(options, precision="fp32"))
     if verdict.outcome == "wrong":
         return _decline(f"{name} fails the self-check: {_describe_error(verdict)}", logging.WARNING)
@@ -74,7 +75,7 @@ def _program_if_faster(benchmark: GpuBenchmark, graph: SizedGraph, options: Comp
     )
     if program is None:
         return _decline(f"on {name}, {frame}", logging.INFO)
-    _say_once(logging.INFO, f"using the GPU {name}, where {frame}")
+    _log_throttled(logging.INFO, f"using the GPU {name}, where {frame}")
     return program
 
 
@@ -88,11 +89,11 @@ def _describe_error(verdict: Verdict) -> str:
 
 
 def _decline(reason: str, level: int) -> Program | None:
-    _say_once(level, f"not using a GPU: {reason}")
+    _log_throttled(level, f"not using a GPU: {reason}")
     return None
 
 
-@functools.lru_cache(256)
-def _say_once(level: int, text: str) -> None:
-    """With "size: fit", each new size is decided anew."""
-    log.log(level, "%s", text)
+def _log_throttled(level: int, text: str) -> None:
+    """With "size: fit", the choice is made again for each new size, mostly with the same message."""
+    if _throttle.allow(text):
+        log.log(level, "%s", text)
