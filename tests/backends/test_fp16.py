@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import sightd
-from sightd.backends.native.library import load_kernels
 from sightd.backends.native.lowering import lower
 from sightd.backends.native.steps import KernelTable
 from sightd.backends.options import compile_options
@@ -14,16 +13,11 @@ from sightd.graph.passes import tidy
 from tests.backends.cases import CASES
 from tests.backends.random_scripts import random_script
 from tests.support.graphs import write_param
-from tests.support.needs import native
+from tests.support.needs import has_fp16, native
 from tests.support.oracle import assert_close, random_image
 from tests.support.scripts import Script, conv
 
 SINGLE, HALF = KernelTable(4, 4, 5, 16, 5, 64, 4, 0), KernelTable(2, 8, 5, 32, 5, 64, 0, 0)
-
-
-def has_fp16():
-    native()
-    return load_kernels().fp16 is not None
 
 
 def plan_of(*lines):
@@ -93,7 +87,11 @@ def followed_by_a_convolution(script):
     return Script(script.shape, *script.lines, *tails).seeded_graph()
 
 
-@pytest.mark.parametrize("name", [*(name for name in CASES if any(tidy(CASES[name]).convolutions())), *range(60)])
+AUTO_CASES = [*(name for name in CASES if any(tidy(CASES[name]).convolutions())), *range(60)]
+
+
+# Without fp16, a few cases show that `auto` is fp32, whose results test_operators.py checks.
+@pytest.mark.parametrize("name", AUTO_CASES if has_fp16() else AUTO_CASES[-3:])
 def test_auto_stays_near_the_reference(name, check_guards):
     graph = CASES[name] if name in CASES else followed_by_a_convolution(random_script(name))
     image = random_image(graph.shapes["in"])

@@ -8,12 +8,11 @@ import pytest
 
 import sightd
 from sightd.backends.native import convolution, winograd
-from sightd.backends.native.library import load_kernels
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
 from sightd.graph import ops
 from tests.support.graphs import LEAKY, Builder
-from tests.support.needs import native, native_backends
+from tests.support.needs import has_fp16, native, native_backends
 from tests.support.oracle import assert_close, random_image
 
 CHANNELS = (7, 13, 24, 32, 64)
@@ -98,17 +97,23 @@ def test_live_weights_in_several_blocks(path, backend, monkeypatch, check_guards
     check(path, backend, [(7, 9), (5, 3)], monkeypatch, check_guards, channels=(71, 133))
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in PATHS if path not in WINOGRAD_PATHS or WINOGRAD_PATHS[path][0].points <= 6]
-)
-def test_fp16_where_the_cpu_has_it_and_a_refusal_where_not(path, monkeypatch, check_guards):
-    sizes = [(height, int(width)) for height, width in diagonal(path)[::2]]
-    arguments = path, native(), sizes, monkeypatch, check_guards
-    if load_kernels().fp16:
-        check(*arguments, precision="fp16", tolerance=1e-2, channels=(3, 7, 13, 37))
-    else:
+# Only a CPU with fp16 can run these paths. On any other, tests/rigs/test_neon.py runs them under emulation.
+if has_fp16():
+
+    @pytest.mark.parametrize(
+        "path", [path for path in PATHS if path not in WINOGRAD_PATHS or WINOGRAD_PATHS[path][0].points <= 6]
+    )
+    def test_each_path_in_fp16(path, monkeypatch, check_guards):
+        sizes = [(height, int(width)) for height, width in diagonal(path)[::2]]
+        check(
+            path, native(), sizes, monkeypatch, check_guards, precision="fp16", tolerance=1e-2, channels=(3, 7, 13, 37)
+        )
+
+else:
+
+    def test_fp16_is_refused_on_a_cpu_without_it(monkeypatch, check_guards):
         with pytest.raises(sightd.SightdError, match="no fp16 arithmetic on this CPU"):
-            check(*arguments, precision="fp16")
+            check(next(iter(PATHS)), native(), [(3, 3)], monkeypatch, check_guards, precision="fp16")
 
 
 @pytest.mark.rig

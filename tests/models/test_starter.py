@@ -73,8 +73,8 @@ def test_a_blank_picture_holds_nothing():
 def test_its_accuracy_on_pictures_that_it_never_saw():
     dataset = read_dataset(shared("coco/instances.json"), shared("coco/images"), STARTER_LABELS)
     accuracies = evaluate(sightd.Detector("starter", native(), MIN_SCORE), dataset)
-    assert accuracies["person"].average_precision >= 0.52
-    assert accuracies["car"].average_precision >= 0.33
+    assert accuracies["person"].average_precision >= 0.535
+    assert accuracies["car"].average_precision >= 0.37
 
 
 @pytest.mark.parametrize(

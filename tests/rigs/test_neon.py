@@ -41,6 +41,8 @@ def test_the_kernel_suite(python):
     for cpu, (report, _) in as_each_cpu(emulate).items():
         expected = {f"{EVERY_CASE}[{name}-neon]" for name in CASES} | {"test_sums_are_exact[0-neon]"}
         assert not expected - passed(report), cpu
+        ran_fp16 = any(name.startswith("test_each_path_in_fp16") for name in passed(report))
+        assert ran_fp16 == (cpu == "cortex-a76"), cpu
 
 
 def test_a_real_model_agrees_with_ncnn(python):

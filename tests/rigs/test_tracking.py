@@ -24,10 +24,10 @@ def assert_crossings_near_truth(counts, video):
 
 
 @pytest.mark.parametrize(
-    ("name", "fps", "least"),
-    [("TUD-Stadtmitte", 5, 0.75), ("TUD-Stadtmitte", 2.1, 0.65), ("PETS09-S2L1", 7, 0.76), ("PETS09-S2L1", 2.3, 0.55)],
+    ("name", "fps", "min_idf1"),
+    [("TUD-Stadtmitte", 5, 0.78), ("TUD-Stadtmitte", 2.1, 0.73), ("PETS09-S2L1", 7, 0.84), ("PETS09-S2L1", 2.3, 0.86)],
 )
-def test_identities_hold_and_crossings_are_counted(name, fps, least, shared_models, tmp_path):
+def test_identities_hold_and_crossings_are_counted(name, fps, min_idf1, shared_models, tmp_path):
     pytest.importorskip("motmetrics")
     native()
     video = shared(f"video/{name}.mp4")
@@ -37,7 +37,7 @@ def test_identities_hold_and_crossings_are_counted(name, fps, least, shared_mode
 
     frames, truth = [it for it in messages if it["type"] == "detections"], read_truth(video)
     tracked = [[(it["track"], it["box"]) for it in frame["detections"] if "track" in it] for frame in frames]
-    assert idf1([truth.get(frame["frame"], {}) for frame in frames], tracked) >= least
+    assert idf1([truth.get(frame["frame"], {}) for frame in frames], tracked) >= min_idf1
     if fps == 7:
         assert_crossings_near_truth(crossings.crossings_in(it for it in messages if it["type"] == "event"), video)
 

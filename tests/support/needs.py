@@ -40,6 +40,13 @@ def instruction_sets():
     return tuple(filter(runs, INSTRUCTION_SETS))
 
 
+def has_fp16():
+    """Whether the native kernels compute in fp16 on this CPU."""
+    from sightd.backends.native.library import load_kernels
+
+    return bool(instruction_sets()) and load_kernels().fp16 is not None
+
+
 def native_backends():
     """Those that this CPU runs. With none built, one remains so that its tests show as skipped."""
     return instruction_sets() or ("native",)
