@@ -24,6 +24,8 @@ _MAX_PROBLEMS = 50
 
 
 class Document:
+    """A YAML file, and the problems found in it so far."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.absolute().parent
@@ -46,7 +48,7 @@ class Document:
 
     @contextlib.contextmanager
     def blame(self, entry: Entry, settings: dict[str, Entry] | None = None) -> Iterator[None]:
-        """Ends the block on a `SightdError`, and reports it at `entry` or at the one of `settings` that it names."""
+        """Catches a `SightdError` and reports it at `entry`, or at the entry in `settings` that the error names."""
         try:
             yield
         except LoadError as error:
@@ -56,10 +58,10 @@ class Document:
 
     def raise_problems(self) -> None:
         if self._problems:
-            raise ConfigError("\n".join(text for _, text in sorted(self._problems, key=lambda it: it[0])))
+            raise ConfigError("\n".join(text for _, text in sorted(self._problems, key=lambda problem: problem[0])))
 
     def mapping(self, entry: Entry) -> dict[str, Entry]:
-        """A key with nothing under it counts as empty."""
+        """Returns a mapping's entries, and reports any other value. A key with no value counts as empty."""
         if isinstance(entry.value, dict):
             return entry.value
         if entry.value is not None:
@@ -75,7 +77,7 @@ class Document:
                 self.report(value, f"unknown key; {suggest(key, known)}")
 
     def read(self, entry: Entry, schema: type[T]) -> T | None:
-        """A dataclass from those of the mapping's keys that it has, or None after reporting why not."""
+        """Fills a dataclass from a mapping, ignoring other keys. Returns None after reporting a problem."""
         try:
             mapping, hints = self.mapping(entry), get_type_hints(schema, include_extras=True)
         except NameError as cause:
@@ -84,25 +86,25 @@ class Document:
         if isinstance(entry.value, str | list):
             return None
         values: dict[str, Any] = {}
-        sound = True
+        is_valid = True
         for field in dataclasses.fields(schema):  # type: ignore[arg-type]
             if field.name in mapping:
                 try:
                     values[field.name] = self._convert(mapping[field.name], hints[field.name])
                 except ValidationError as error:
                     self.report(*_explain(mapping[field.name], error))
-                    sound = False
+                    is_valid = False
                 except ConfigError as error:
                     self.report(error.entry if isinstance(error, ShapeError) else mapping[field.name], str(error))
-                    sound = False
+                    is_valid = False
                 except PydanticUserError:
                     self.report(mapping[field.name], "the plugin gives this option a type that YAML cannot fill")
-                    sound = False
+                    is_valid = False
             elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
                 self.report(entry, f'"{field.name}" is missing')
-                sound = False
+                is_valid = False
         try:
-            return schema(**values) if sound else None
+            return schema(**values) if is_valid else None
         except (ValueError, SightdError) as error:
             # A schema's own check may start its text with the key at fault.
             key, _, problem = str(error).partition(": ")
@@ -120,7 +122,7 @@ class Document:
         try:
             value = adapter.validate_python(entry.plain())
         except ValidationError as error:
-            if not isinstance(entry.value, str) or not any(it["type"] == "tuple_type" for it in error.errors()):
+            if not isinstance(entry.value, str) or not any(detail["type"] == "tuple_type" for detail in error.errors()):
                 raise
             # A list may be given as its only item, and a size as 640x480.
             size = re.fullmatch(r"(\d+) ?[xX\u00d7] ?(\d+)", entry.value)
@@ -137,21 +139,21 @@ def _kind(entry: Entry) -> str:
 
 
 def _explain(entry: Entry, error: ValidationError) -> tuple[Entry, str]:
-    """The innermost entry at fault, and what it should have been."""
+    """Turns pydantic's error into the innermost entry at fault and a message about it."""
     details = error.errors()
     deepest = max(details, key=lambda detail: sum(isinstance(part, int) for part in detail["loc"]))
     for part in deepest["loc"]:
         if isinstance(part, int) and isinstance(entry.value, list) and part < len(entry.value):
             entry, details = entry.value[part], [deepest]
-    wishes = " or ".join(dict.fromkeys(_wish(detail["type"], detail["msg"]) for detail in details))
+    expected = " or ".join(dict.fromkeys(_expectation(detail["type"], detail["msg"]) for detail in details))
     found = excerpt(entry.value) if isinstance(entry.value, str) else _kind(entry)
     if isinstance(entry.value, list):
         found += f" of {len(entry.value)}"
     advice = "; for a decimal comma write a point" if re.fullmatch(r'"\d+,\d+"', found) else ""
-    return entry, f"expected {wishes}, found {found}{advice}"
+    return entry, f"expected {expected}, found {found}{advice}"
 
 
-def _wish(kind: str, text: str) -> str:
+def _expectation(kind: str, text: str) -> str:
     plain = {
         "bool": "true or false",
         "int": "a whole number",

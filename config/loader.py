@@ -27,20 +27,20 @@ class Installed(Protocol):
     def model_labels(self, model: str, folder: Path) -> Sequence[str]: ...
 
     def find_source(self, address: str, folder: Path) -> tuple[str, str, type]:
-        """The source's name, the address to give it, and the type of its options."""
+        """Returns the source's name, the address to give it, and the type of its options."""
 
-    def every_sources_options(self) -> Sequence[type]:
-        """For the keys of a camera whose own source is not known."""
+    def all_source_options(self) -> Sequence[type]:
+        """Returns every source's options type, to check the keys of a camera whose source is unknown."""
 
     def check_source(self, source: Plugin, address: str) -> None: ...
 
     def gives_stills(self, source: str) -> bool: ...
 
     def stage(self, name: str) -> Any:
-        """Its class."""
+        """Returns the stage's class."""
 
     def output(self, name: str) -> Any:
-        """Its class."""
+        """Returns the output's class."""
 
 
 def load_config(path: Path, installed: Installed) -> Config:
@@ -105,12 +105,12 @@ def _camera(
     settings = document.read(entry, CameraSettings)
     if model := keys.get("model"):
         labels = labels if model.value is None else _model_labels(document, model, installed)
-    plain = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
-    rules = RulesReader(document, labels).read(keys, plain)
+    base_rules = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
+    rules = RulesReader(document, labels).read(keys, base_rules)
     stages = pipelines.read(keys.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
     _check_rules_are_used(document, keys, rules, pipelines.roles(stages))
     if found is None:
-        document.check_keys(entry, CameraSettings, *installed.every_sources_options(), also=_ANALYSIS_KEYS)
+        document.check_keys(entry, CameraSettings, *installed.all_source_options(), also=_ANALYSIS_KEYS)
         return None
 
     source_name, address, options_type = found
@@ -132,23 +132,23 @@ def _model_labels(document: Document, model: Entry, installed: Installed) -> Seq
 
 
 def _check_rules_are_used(document: Document, keys: dict[str, Entry], rules: CameraRules, roles: set[str]) -> None:
-    """Otherwise a zone would be silent, and look like a quiet scene."""
+    """Reports zones, lines and rules whose stage is not in the pipeline, since they would silently do nothing."""
     by_label = [rules.other_labels, *rules.label_rules.values()]
-    wants = (
+    requirements = (
         ("zones", rules.zones, "zones"),
         ("lines", rules.lines, "lines"),
         ("rules", any(rule.must_move for rule in by_label), "moved"),
         ("rules", any(replace(rule, threshold=None, must_move=False) != LabelRule() for rule in by_label), "filter"),
     )
-    for key, is_wanted, stage in wants:
-        if is_wanted and stage not in roles:
+    for key, is_configured, stage in requirements:
+        if is_configured and stage not in roles:
             document.report(keys[key], f'this needs the stage "{stage}", which is not in the camera\'s pipeline')
 
 
 def _known_names(cameras: Sequence[Camera], labels_of: Callable[[str | None], Sequence[str]]) -> dict[str, set[str]]:
     return {
         "cameras": {camera.name for camera in cameras},
-        "labels": {it for camera in cameras for it in camera.settings.labels or labels_of(camera.settings.model)},
-        "zones": {it for camera in cameras for it in camera.rules.zones},
-        "lines": {it for camera in cameras for it in camera.rules.lines},
+        "labels": {label for camera in cameras for label in camera.settings.labels or labels_of(camera.settings.model)},
+        "zones": {zone for camera in cameras for zone in camera.rules.zones},
+        "lines": {line for camera in cameras for line in camera.rules.lines},
     }

@@ -20,7 +20,7 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False
 class _Step:
     options: Entry
     is_on: bool | None = None
-    """None for a default that nobody has named, which gives way silently."""
+    """None for a default stage that the file does not name. It is left out silently where it cannot run."""
 
 
 Plan = dict[str, _Step]
@@ -30,41 +30,44 @@ class PipelineReader:
     def __init__(self, document: Document, load_stage: Callable[[str], Any], top_level: Entry | None) -> None:
         self._document, self._load = document, load_stage
         unnamed = replace(document.root, value=None, name="pipeline")
-        self._common = self._changed({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level, is_common=True)
+        self._common = self._apply_changes({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level, is_common=True)
 
     def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
         stages: list[Plugin] = []
-        plan = self._changed(self._common, entry)
-        unfit = set(_NOT_FOR_STILLS) - self._needed(plan) if is_stills else set()
+        plan = self._apply_changes(self._common, entry)
+        unsuitable = set(_NOT_FOR_STILLS) - self._needed(plan) if is_stills else set()
         for name, step in plan.items():
             with self._document.blame(step.options):
-                # Also of a stage that does not run here, or the slip would wait for the day that it does.
+                # Keys are checked even when the stage is off, so that a typo shows at once.
                 if step.options.value:
                     self._document.check_keys(step.options, self._load(name).Options)
-                if step.is_on is False or (step.is_on is None and name in unfit):
+                if step.is_on is False or (step.is_on is None and name in unsuitable):
                     continue
                 stage = self._load(name)
-                if missing := [it for it in getattr(stage, "needs", ()) if it not in self.roles(stages)]:
+                if missing := [role for role in getattr(stage, "needs", ()) if role not in self.roles(stages)]:
                     if step.is_on:
                         self._document.report(step.options, f'the stage "{name}" needs "{missing[0]}" before it')
                     continue
-                if early := [it for it in getattr(stage, "precedes", ()) if it in self.roles(stages)]:
+                if early := [role for role in getattr(stage, "precedes", ()) if role in self.roles(stages)]:
                     self._document.report(step.options, f'the stage "{name}" must come before "{early[0]}"')
                 stages.append(Plugin(name, self._document.read(step.options, stage.Options)))
         return tuple(stages)
 
     def roles(self, stages: Collection[Plugin]) -> set[str]:
-        return {role for it in stages for role in (it.name, getattr(self._load(it.name), "replaces", it.name))}
+        """The names of the stages, and of the stages that they replace."""
+        return {
+            role for stage in stages for role in (stage.name, getattr(self._load(stage.name), "replaces", stage.name))
+        }
 
     def _needed(self, plan: Plan) -> set[str]:
-        """By the stages that were named, and by those in turn."""
+        """The stages that those named in the file depend on, directly or indirectly."""
         needed: set[str] = set()
         for name, step in reversed(plan.items()):
             if step.is_on or (step.is_on is None and name in needed):
                 needed.update(getattr(self._load(name), "needs", ()))
         return needed
 
-    def _changed(self, plan: Plan, entry: Entry | None, *, is_common: bool = False) -> Plan:
+    def _apply_changes(self, plan: Plan, entry: Entry | None, *, is_common: bool = False) -> Plan:
         if entry is None or entry.value is None:
             return plan
         if isinstance(entry.value, dict):
@@ -76,13 +79,13 @@ class PipelineReader:
                         plan[name] = replace(plan[name], is_on=None)
             return plan
         if isinstance(entry.value, list):
-            return self._listed(entry.value, plan)
+            return self._read_list(entry.value, plan)
         if _SWITCHES.get(entry.value.lower()) is False:
             return {name: replace(step, is_on=False) for name, step in plan.items()}
         self._document.report(entry, 'expected changes, as in "{motion: off}", or every stage, as in "[track, visits]"')
         return plan
 
-    def _listed(self, items: list[Entry], inherited: Plan) -> Plan:
+    def _read_list(self, items: list[Entry], inherited: Plan) -> Plan:
         plan: Plan = {}
         for item in items:
             named = {item.value: replace(item, value=None)} if isinstance(item.value, str) else item.value
@@ -106,9 +109,11 @@ class PipelineReader:
             place = names.index(replaced)
             steps[place] = replaced, replace(plan[replaced], is_on=False)
         else:
-            followers = (*_usual_followers(name), *getattr(stage, "precedes", ()))
-            usual = min((names.index(it) for it in followers if it in plan), default=len(names))
-            place = max([usual, *(names.index(it) + 1 for it in getattr(stage, "needs", ()) if it in plan)])
+            successors = (*_default_successors(name), *getattr(stage, "precedes", ()))
+            default_place = min((names.index(other) for other in successors if other in plan), default=len(names))
+            place = max(
+                [default_place, *(names.index(other) + 1 for other in getattr(stage, "needs", ()) if other in plan)]
+            )
         steps.insert(place, (name, step))
         return dict(steps)
 
@@ -121,5 +126,5 @@ class PipelineReader:
         return _Step(replace(written, value=options), is_on=switch is not False)
 
 
-def _usual_followers(name: str) -> tuple[str, ...]:
+def _default_successors(name: str) -> tuple[str, ...]:
     return DEFAULT_STAGES[DEFAULT_STAGES.index(name) + 1 :] if name in DEFAULT_STAGES else (_FIRST_TO_MAKE_EVENTS,)

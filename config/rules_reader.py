@@ -16,19 +16,19 @@ _ANY_LABEL = "any"
 
 
 class RulesReader:
-    """`known` is None when the model could not be read, which has been reported."""
+    """Checks labels against `known`, the model's labels. That is None if the model could not be read."""
 
     def __init__(self, document: Document, known: Sequence[str] | None) -> None:
         self._document, self._known = document, known
         self._reported: Sequence[str] | None = None
 
-    def read(self, keys: Mapping[str, Entry], plain: CameraRules) -> CameraRules:
+    def read(self, keys: Mapping[str, Entry], base_rules: CameraRules) -> CameraRules:
         if "labels" in keys:
             self._check_labels(keys["labels"])
-        self._reported = plain.labels
+        self._reported = base_rules.labels
         rules = self._label_rules(keys.get("rules"))
         return replace(
-            plain,
+            base_rules,
             zones=self._places(keys.get("zones"), Zone),
             lines=self._places(keys.get("lines"), Line),
             other_labels=rules.pop(_ANY_LABEL, LabelRule()),

@@ -1,4 +1,4 @@
-"""Reads a secret from where the configuration says that it is. No message here repeats any of it."""
+"""Reads a secret from the YAML, a variable, a file or a credential. No error message quotes it."""
 
 import os
 import re
@@ -18,10 +18,10 @@ _FORMS = "expected text in single quotes, {env: NAME}, {file: PATH} or {credenti
 
 
 def read_secret(entry: Entry, folder: Path) -> Secret:
-    """A relative path starts at `folder`."""
+    """Reads the secret that `entry` gives or names. A relative path starts at `folder`."""
     match entry.plain():
         case str(text):
-            return _checked(_written(text, entry), "it")
+            return _checked(_from_yaml(text, entry), "it")
         case {"env": str(name), **others} if not others:
             return _checked(_from_environment(name), f"the variable {name}")
         case {"file": str(name), **others} if not others:
@@ -31,7 +31,7 @@ def read_secret(entry: Entry, folder: Path) -> Secret:
     raise ConfigError(_FORMS)
 
 
-def _written(text: str, entry: Entry) -> str:
+def _from_yaml(text: str, entry: Entry) -> str:
     if entry.may_be_cut:
         raise ConfigError('YAML ends a value at " #", and between braces at a comma; put it in single quotes')
     if re.fullmatch(r"\$\{\w+\}", text):

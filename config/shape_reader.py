@@ -1,4 +1,4 @@
-"""Reads polygons and lines, and refuses those that cannot be what was meant."""
+"""Reads polygons and lines, and refuses malformed ones."""
 
 import math
 from typing import Any

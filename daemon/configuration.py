@@ -91,7 +91,7 @@ class _Installed:
         name, address = find_source(address, folder, must_exist=self._needs_files)
         return name, address, SOURCES.load(name).Options
 
-    def every_sources_options(self) -> Sequence[type]:
+    def all_source_options(self) -> Sequence[type]:
         types = []
         for name in SOURCES.names():
             with contextlib.suppress(SightdError):

@@ -1,4 +1,4 @@
-"""Tries all of a configuration that needs no camera and no download."""
+"""Checks a configuration as far as possible without a camera or a download."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,26 +16,26 @@ from sightd.models.catalogue.entries import CATALOGUE
 
 
 def check_config(path: Path) -> dict[str, Any]:
-    """A summary. A backend is None when its model has yet to be downloaded."""
-    setup = resolve_config(path)
-    check_recordings(setup.config.cameras)
-    models = [{"model": card.name, "backend": _check_model(setup, card)} for card in setup.cards]
+    """Returns a summary. A backend is None when its model has yet to be downloaded."""
+    resolved = resolve_config(path)
+    check_recordings(resolved.config.cameras)
+    models = [{"model": card.name, "backend": _check_model(resolved, card)} for card in resolved.cards]
     return {
         **models[0],
         **({"other_models": models[1:]} if models[1:] else {}),
-        "cameras": {camera.name: camera.source.name for camera in setup.config.cameras},
-        "pipelines": {camera.name: [stage.name for stage in camera.stages] for camera in setup.config.cameras},
-        "outputs": [output.name for output in setup.config.outputs],
+        "cameras": {camera.name: camera.source.name for camera in resolved.config.cameras},
+        "pipelines": {camera.name: [stage.name for stage in camera.stages] for camera in resolved.config.cameras},
+        "outputs": [output.name for output in resolved.config.outputs],
     }
 
 
-def _check_model(setup: ResolvedConfig, card: ModelCard) -> str | None:
-    engine = setup.config.engine
+def _check_model(resolved: ResolvedConfig, card: ModelCard) -> str | None:
+    engine = resolved.config.engine
     try:
         if card.files or cache.local_files(CATALOGUE[card.name]):
             return load_detector(card, replace(engine, gpu_tuning=0)).backend
         if isinstance(engine.size, tuple) and (graph := cache.local_graph(CATALOGUE[card.name])):
             with_size(load_graph(graph, None), engine.size)
     except SightdError as error:
-        raise setup.blame_model(error, card) from None
+        raise resolved.blame_model(error, card) from None
     return None

@@ -18,7 +18,7 @@ class HistoryPaths(NamedTuple):
 
 
 def find_history(named: Path | None) -> HistoryPaths:
-    """`named` is a configuration or a history. Of the first only two paths are read, so that no secret is needed."""
+    """Takes a configuration or a history. Only two paths are read from a configuration, so it needs no secret."""
     if named is None:
         state = _state_in_use()
         return HistoryPaths(state / HISTORY, state / SNAPSHOTS)
@@ -33,7 +33,7 @@ def find_history(named: Path | None) -> HistoryPaths:
     history = history or _state_in_use() / HISTORY
     if pictures is None:
         states = [history.parent] if history.parent in _states() else _states()
-        pictures = max((it / SNAPSHOTS for it in states), key=_last_written)
+        pictures = max((state / SNAPSHOTS for state in states), key=_last_written)
     return HistoryPaths(history, pictures)
 
 
@@ -58,9 +58,11 @@ def _states() -> list[Path]:
 
 
 def _state_in_use() -> Path:
-    used = [it for it in _states() if os.path.exists(it / HISTORY)]
+    used = [state for state in _states() if os.path.exists(state / HISTORY)]
     if len(used) > 1:
-        other, newest = sorted(used, key=lambda it: max(_last_written(it / f"{HISTORY}{end}") for end in ("", "-wal")))
+        other, newest = sorted(
+            used, key=lambda state: max(_last_written(state / f"{HISTORY}{end}") for end in ("", "-wal"))
+        )
         log.info("reading %s, which is newer than %s", newest / HISTORY, other / HISTORY)
         return newest
     if used:

@@ -20,23 +20,23 @@ if TYPE_CHECKING:
 
 # A board slows when it is hot or when Frigate decodes beside it, and a network adds its own delays.
 _SLOWDOWN, _MARGIN_MS = 2, 200
-# Frigate's cameras wait so long for a result, and its watchdog restarts a detector after 10 s.
+# Frigate's cameras wait 5 s for a result, and its watchdog restarts a detector after 10 s.
 _CAMERA_WAIT_MS, _MAX_TIMEOUT_MS = 5000, 9000
 _FRIGATE_ROWS = 20
-_KEY_STAND_IN = "YOUR_API_KEY"
+_KEY_PLACEHOLDER = "YOUR_API_KEY"
 
 
 def advise(path: Path, output: str | None = None) -> dict[str, Any]:
-    setup = resolve_config(path)
+    resolved = resolve_config(path)
     # Of an output that is listed several times, the first is described.
-    configured: dict[str, Any] = {plugin.name: plugin.options for plugin in reversed(setup.config.outputs)}
+    configured: dict[str, Any] = {plugin.name: plugin.options for plugin in reversed(resolved.config.outputs)}
     name = output or ("deepstack" if "deepstack" in configured and "frigate" not in configured else "frigate")
     if name not in configured:
         wanted = f'the output "{output}"' if output else 'the output "frigate" (from Frigate 0.17 on) or "deepstack"'
         raise ConfigError(f'{path}: Frigate needs {wanted}; add it, as in "outputs: {{socket: {{}}, {name}: {{}}}}"')
-    options, timing = configured[name], time_requests(setup)
+    options, timing = configured[name], time_requests(resolved)
     notes: list[str] = []
-    warnings = [*options.vocabulary(setup.card.labels).gaps(name), *_slowness(timing, options, name)]
+    warnings = [*options.vocabulary(resolved.card.labels).gaps(name), *_speed_warnings(timing, options, name)]
     timeout_ms = min(_timeout_ms(timing), _MAX_TIMEOUT_MS)
     if name == "frigate":
         detector, pixels = _zmq_detector(options, timeout_ms, notes), options.input_pixel_format
@@ -56,7 +56,7 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
         "timeout_ms": timeout_ms,
         "warnings": warnings,
         "notes": notes,
-        "settings": {"detectors": {"sightd": detector}, "model": _model(setup, timing, options, pixels)},
+        "settings": {"detectors": {"sightd": detector}, "model": _model(resolved, timing, options, pixels)},
     }
 
 
@@ -64,7 +64,7 @@ def _timeout_ms(timing: Timing) -> int:
     return _MARGIN_MS + math.ceil(_SLOWDOWN * 1000 * (timing.inference + timing.wait))
 
 
-def _slowness(timing: Timing, options: ServingOptions, name: str) -> list[str]:
+def _speed_warnings(timing: Timing, options: ServingOptions, name: str) -> list[str]:
     warnings = []
     if _timeout_ms(timing) > _CAMERA_WAIT_MS:
         warnings.append(
@@ -83,8 +83,8 @@ def _zmq_detector(options: "FrigateOptions", timeout_ms: int, notes: list[str]) 
         address = str(endpoint)
         notes.append(f"for Frigate in a container, mount the folder {endpoint.path.parent} there at the same path")
     else:
-        opening = f'outputs.frigate to {{endpoint: "tcp://*:{endpoint.port}", allow_unauthenticated: true}}'
-        address = f"tcp://{_reachable(endpoint.address, opening, notes)}:{endpoint.port}"
+        remote_setting = f'outputs.frigate to {{endpoint: "tcp://*:{endpoint.port}", allow_unauthenticated: true}}'
+        address = f"tcp://{_address_for_frigate(endpoint.address, remote_setting, notes)}:{endpoint.port}"
         if address.startswith("tcp://["):
             notes.append("Frigate's ZMQ socket does not connect over IPv6, so listen on an IPv4 address")
     return {"type": "zmq", "endpoint": address, "request_timeout_ms": timeout_ms}
@@ -93,29 +93,29 @@ def _zmq_detector(options: "FrigateOptions", timeout_ms: int, notes: list[str]) 
 def _http_detector(options: "DeepstackOptions", timeout_ms: int, notes: list[str]) -> dict[str, Any]:
     address = as_address(options.host)
     assert address is not None
-    host = _reachable(address, "outputs.deepstack.host to 0.0.0.0 with an api_key", notes)
+    host = _address_for_frigate(address, "outputs.deepstack.host to 0.0.0.0 with an api_key", notes)
     url = f"http://{host}:{options.port}/v1/vision/detection"
     detector = {"type": "deepstack", "api_url": url, "api_timeout": timeout_ms / 1000}
     if options.api_key:
-        detector["api_key"] = _KEY_STAND_IN
-        notes.append(f"put the key of outputs.deepstack.api_key in place of {_KEY_STAND_IN}")
+        detector["api_key"] = _KEY_PLACEHOLDER
+        notes.append(f"put the key of outputs.deepstack.api_key in place of {_KEY_PLACEHOLDER}")
     return detector
 
 
-def _reachable(address: IPv4Address | IPv6Address, opening: str, notes: list[str]) -> str:
+def _address_for_frigate(address: IPv4Address | IPv6Address, remote_setting: str, notes: list[str]) -> str:
     if address.is_unspecified:
         return own_address()
     if address.is_loopback:
         notes.append(
             f"Frigate in a container reaches {address} only with network_mode: host; "
-            f"otherwise set {opening}, and run this again"
+            f"otherwise set {remote_setting}, and run this again"
         )
     return str(address) if address.version == 4 else f"[{address}]"
 
 
-def _model(setup: ResolvedConfig, timing: Timing, options: ServingOptions, pixels: str) -> dict[str, Any]:
+def _model(resolved: ResolvedConfig, timing: Timing, options: ServingOptions, pixels: str) -> dict[str, Any]:
     # Frigate stretches a square crop to this size, which only a model that is used to stretching can take.
-    width, height = timing.size if setup.card.preprocessing.resize == "stretch" else (max(timing.size),) * 2
+    width, height = timing.size if resolved.card.preprocessing.resize == "stretch" else (max(timing.size),) * 2
     model: dict[str, Any] = {
         # Frigate needs a name for its handshake, and no file.
         "path": "/config/sightd",

@@ -28,19 +28,19 @@ class FirstConfig:
     estimates: list[Estimate]
     chosen: Estimate
     best: Estimate
-    """What would be chosen if every model were here."""
+    """The model that would be chosen if all were downloaded."""
     keeps_rate: bool
 
 
 def write_first_config(path: Path, sources: Sequence[str], fps: float, *, overwrite: bool) -> FirstConfig:
-    """With no `sources`, the cameras are looked for. With none found, the built-in one stands in."""
-    # Not repeated, as it may be a camera's URL with its password.
+    """Writes a configuration for `sources`, or else for the cameras found, or else for the demo source."""
+    # The error leaves the path out, as it may be a camera's URL with its password.
     if path.suffix.lower() not in (".yaml", ".yml") or ":/" in str(path):
         raise SightdError("the argument is the file to write, and ends in .yaml; a camera goes after --source")
     if os.path.lexists(path) and not overwrite:
         raise SightdError(f"{path} exists; name another file, or give --force to replace it")
     given = [camera_for(source) for source in sources]
-    cameras = [FoundCamera(it.address, f"given ({it.source.name})") for it in given] or find_cameras()
+    cameras = [FoundCamera(camera.address, f"given ({camera.source.name})") for camera in given] or find_cameras()
     # Python gives the bytes of an argument that is not UTF-8 as surrogates.
     if any(re.search("[\udc80-\udcff]", camera.address) for camera in cameras):
         raise SightdError("a source's path is not UTF-8, which YAML cannot hold; rename the file or its folder")
@@ -56,33 +56,33 @@ def write_first_config(path: Path, sources: Sequence[str], fps: float, *, overwr
         # A URL may hold a password.
         if any("://" in camera.address for camera in cameras):
             os.fchmod(file.fileno(), 0o600)
-        file.write(_text(cameras, chosen, fps).encode())
+        file.write(_config_text(cameras, chosen, fps).encode())
     return FirstConfig(cameras, backend, estimates, chosen, best_model(estimates, total_fps), chosen.fps >= total_fps)
 
 
-def _text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
+def _config_text(cameras: list[FoundCamera], chosen: Estimate, fps: float) -> str:
     model = chosen.rating.model
     labels = resolve_card(model).labels
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
-    supply = (
+    availability = (
         "Built in" if model == STARTER else "Its files are here" if chosen.is_local else "The first run downloads it"
     )
     lines = [
         '# After a change, try this file with "sightd check".',
         "",
-        f"# Finds {', '.join(labels[:_LABELS_SHOWN])}{more}. {supply}.",
+        f"# Finds {', '.join(labels[:_LABELS_SHOWN])}{more}. {availability}.",
         f'# It should keep about {chosen.fps:.3g} frames a second here. "sightd models list" shows the others.',
         f"model: {model}",
         "",
         "cameras:",
     ]
-    stand_in = FoundCamera(BUILT_IN, "no camera was found, so this is the built-in one")
-    for number, camera in enumerate(cameras or [stand_in], 1):
+    demo = FoundCamera(BUILT_IN, "no camera was found, so this is the built-in one")
+    for number, camera in enumerate(cameras or [demo], 1):
         lines += [
             f"  camera{number}:    # {printable(camera.description, ' ')}",
             f"    source: {_scalar(camera.address)}",
         ]
-        if camera is stand_in:
+        if camera is demo:
             lines[-1] += "    # or picamera2:0, /dev/video0, rtsp://user:password@host/path, a video file"
             lines.append("    loop: true    # for the built-in camera and for files only")
         lines += [

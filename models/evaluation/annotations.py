@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from sightd.core.errors import SightdError, SourceError, excerpt
 from sightd.core.records import Size
 from sightd.models.evaluation.json_values import JsonObject, read_json
-from sightd.models.evaluation.pictures import Picture, check_count, locate, one_a_line, picture_at
+from sightd.models.evaluation.pictures import Picture, check_count, indented_lines, locate, picture_at
 
 log = logging.getLogger(__name__)
 
@@ -113,5 +113,5 @@ def _pictures(images: list[JsonObject], folder: Path, path: Path) -> list[Pictur
     if missing:
         problem = f"{folder} lacks {len(missing):,} of the {len(images):,} pictures that {path} lists"
         advice = "" if pictures else "; name the folder that holds them"
-        raise SourceError(f"{problem}{advice}:{one_a_line(missing)}")
+        raise SourceError(f"{problem}{advice}:{indented_lines(missing)}")
     return pictures

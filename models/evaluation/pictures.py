@@ -62,7 +62,7 @@ def check_count(count: int, place: Path) -> None:
         raise SourceError(f"{place} has {count:,} pictures, more than the limit of {MAX_PICTURES:,}")
 
 
-def one_a_line(problems: Iterable[str]) -> str:
+def indented_lines(problems: Iterable[str]) -> str:
     lines = [f"\n  {printable(problem)}" for problem in problems]
     more = f"\n  and {len(lines) - _MAX_NAMED:,} more" if len(lines) > _MAX_NAMED else ""
     return "".join(lines[:_MAX_NAMED]) + more

@@ -16,7 +16,7 @@ from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.evaluation.categories import plain_name
 from sightd.models.evaluation.method import CLASSES_KEPT, MIN_SCORE
-from sightd.models.evaluation.pictures import Picture, one_a_line
+from sightd.models.evaluation.pictures import Picture, indented_lines
 from sightd.models.evaluation.record import Conditions, PictureResult
 from sightd.models.frame_detector import FrameDetector, SizeChoice
 
@@ -62,7 +62,7 @@ class Runner:
         if problems:
             raise SourceError(
                 f"there is no result, as {len(problems):,} of {len(pictures):,} pictures cannot be used:"
-                + one_a_line(problems)
+                + indented_lines(problems)
             )
         if invalid_boxes:
             log.warning("dropped %d boxes that were not finite or had no area", invalid_boxes)

@@ -29,7 +29,9 @@ def test_values_defaults_and_paths_beside_the_file(load, tmp_path):
     assert (door.settings.fps, door.settings.threshold, door.settings.labels) == (5, 0.5, ("person", "dog"))
     assert (config.engine.backend, door.source.options.loop) == ("auto", False)
     assert config.outputs[0].options.path == tmp_path / "s.sock"
-    assert [(it.name, it.options.path) for it in load(GOOD.partition("outputs")[0]).outputs] == [("socket", None)]
+    assert [(output.name, output.options.path) for output in load(GOOD.partition("outputs")[0]).outputs] == [
+        ("socket", None)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,10 @@ def test_each_address_finds_its_source(load, tmp_path, address, source):
 
 def test_aliases_and_merges(load):
     text = "model: yolov3\ncameras:\n  a: &base {source: clip.mp4, fps: 2, labels: person}\n  b: {<<: *base, fps: 3}\n"
-    assert [(it.settings.fps, it.settings.labels) for it in load(text).cameras] == [(2, ("person",)), (3, ("person",))]
+    assert [(camera.settings.fps, camera.settings.labels) for camera in load(text).cameras] == [
+        (2, ("person",)),
+        (3, ("person",)),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -249,7 +254,7 @@ def test_a_folder_called_demo_is_the_users_own(load, tmp_path):
     ],
 )
 def test_an_output_without_its_library_says_what_to_install(load, monkeypatch, output, library, extra):
-    for name in [it for it in sys.modules if it.startswith((library, "sightd.plugins.outputs."))]:
+    for name in [module for module in sys.modules if module.startswith((library, "sightd.plugins.outputs."))]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, library, None)
     (problem,) = problems(load, f"{GOOD}  {output}:\n")

@@ -57,7 +57,7 @@ def test_a_labels_rule_goes_over_the_one_for_any(load):
         ("", "", DEFAULT),
         ("pipeline: off", "", []),
         ("pipeline: []", "", []),
-        ("pipeline: {second_look: off}", "", [it for it in DEFAULT if it != "second_look"]),
+        ("pipeline: {second_look: off}", "", [stage for stage in DEFAULT if stage != "second_look"]),
         ("pipeline: {motion: false}", "", DEFAULT[2:]),
         ("pipeline: {track: no}", "", DEFAULT[:3]),
         ("", "pipeline: {motion: off}", DEFAULT[2:]),

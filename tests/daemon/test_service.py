@@ -38,7 +38,7 @@ def test_the_shipped_units_reach_cameras_and_suit_systemd_252():
     unit = settings("".join(path.read_text() for path in (ROOT / "systemd").iterdir()))
     assert set(unit) <= set(KNOWN_TO_252.split())
     assert unit["Type"] == ["notify"]
-    assert {f"char-{it} rw" for it in ("video4linux", "media", "dma_heap", "drm")} <= set(unit["DeviceAllow"])
+    assert {f"char-{device} rw" for device in ("video4linux", "media", "dma_heap", "drm")} <= set(unit["DeviceAllow"])
     assert unit["SupplementaryGroups"] == ["video render"]
     assert set(unit["RestrictAddressFamilies"][0].split()) == {"AF_UNIX", "AF_INET", "AF_INET6", "AF_NETLINK"}
     assert unit["SystemCallFilter"] == ["@system-service"]
@@ -109,9 +109,9 @@ outputs: {{socket: {{path: /run/a b/5%.sock}}}}
     assert unit["LoadCredential"] == ["yard:/etc/sightd/credentials/yard"]
     assert f'"SIGHTD_MODEL_PATH={place}/root/etc/sightd"' in unit["Environment"]
     assert f'"HOME={place}"' in unit["Environment"]
-    mounts = {Path(it[2:-1]) for it in unit["BindReadOnlyPaths"]}
-    own = {place / it for it in ("my 5%% $x", "real.jpg", "secret", "root/etc/sightd")}
-    assert {it for it in mounts if it.is_relative_to(place)} == own | set((place / "toy").iterdir())
+    mounts = {Path(setting[2:-1]) for setting in unit["BindReadOnlyPaths"]}
+    own = {place / name for name in ("my 5%% $x", "real.jpg", "secret", "root/etc/sightd")}
+    assert {mount for mount in mounts if mount.is_relative_to(place)} == own | set((place / "toy").iterdir())
     assert "hunter2" not in printed
     assert "GATE" not in os.environ
     assert not (place / "root/etc/systemd").exists()
@@ -156,7 +156,7 @@ def test_install_makes_the_user_and_uninstall_leaves_it_and_the_users_changes(pl
     assert (units / "multi-user.target.wants/sightd.service").is_symlink()
     (units / "sightd.service.d").mkdir()
     assert service("uninstall").count("removed") == 2
-    assert [it.name for it in units.rglob("sightd*")] == ["sightd.service.d"]
+    assert [path.name for path in units.rglob("sightd*")] == ["sightd.service.d"]
     assert "no service is installed" in service("uninstall")
 
 
@@ -248,4 +248,4 @@ def test_a_unit_that_it_did_not_write_is_left_alone(service, units, name):
     shutil.copy(ROOT / "systemd" / name, units)
     assert "did not write" in service("install", config=DEMO, status=1)
     assert "did not write" in service("uninstall", status=1)
-    assert [it.read_text() for it in units.iterdir()] == [(ROOT / "systemd" / name).read_text()]
+    assert [path.read_text() for path in units.iterdir()] == [(ROOT / "systemd" / name).read_text()]

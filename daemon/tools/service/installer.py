@@ -1,4 +1,4 @@
-"""Puts the units in place and takes them away. Under a `root` other than /, no running systemd is told."""
+"""Installs and removes the units. With a `root` other than /, only files change and systemctl is not run."""
 
 import contextlib
 import logging
@@ -20,7 +20,7 @@ _TARGETS = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 
 
 def units_for(config: Path, root: Path) -> dict[str, str]:
-    """Checks the configuration, and changes nothing."""
+    """Checks the configuration and returns the units by name, without installing them."""
     return _plan(config, root)[0]
 
 
@@ -65,19 +65,19 @@ def install(config: Path, root: Path) -> list[Path]:
         link.symlink_to(_UNITS / name)
     if is_live:
         _run("systemctl", "daemon-reload")
-        _forget_failures()
+        _reset_failed()
         log.info("starting the service, which may have to download its model")
         _run("systemctl", "start", *units, advice='the units are installed, and "journalctl -u sightd" has the log')
     return [under(root, _UNITS / name) for name in units]
 
 
 def uninstall(root: Path) -> list[Path]:
-    """The user, the configuration, credentials, downloads and kept events stay. Returns the removed files."""
+    """Removes the units and returns their paths. The user, configuration, downloads and events stay."""
     is_live = _check_root(root)
     names = _own_units(root)
     if is_live and names:
         _run("systemctl", "stop", *names)
-        _forget_failures()
+        _reset_failed()
     _remove(names, root)
     if is_live and names:
         _run("systemctl", "daemon-reload")
@@ -85,7 +85,7 @@ def uninstall(root: Path) -> list[Path]:
 
 
 def _make_folder(folder: Path, root: Path, *, is_live: bool) -> None:
-    """The service cannot make it: all around it is read-only or hidden."""
+    """Makes an output's folder for the service, which cannot write in its parent."""
     if folder.exists():
         return
     umask = os.umask(0o022)
@@ -107,7 +107,7 @@ def _account_under(root: Path) -> tuple[int, int]:
 
 
 def _check_root(root: Path) -> bool:
-    """Whether it is the running system's."""
+    """Checks that `root` can be changed, and returns whether it is the running system's."""
     if not os.path.isdir(root):
         raise SightdError(f"--root: {root} is not a folder")
     if not root.samefile("/"):
@@ -128,7 +128,7 @@ def _own_units(root: Path) -> list[str]:
 
 
 def _link(name: str, root: Path) -> Path:
-    """What "systemctl enable" makes."""
+    """The path of the link that "systemctl enable" would make."""
     return under(root, _UNITS / f"{_TARGETS[name]}.wants" / name)
 
 
@@ -138,8 +138,8 @@ def _remove(names: list[str], root: Path) -> None:
         under(root, _UNITS / name).unlink()
 
 
-def _forget_failures() -> None:
-    """By a pattern, as a plain name is an error when that unit is not loaded."""
+def _reset_failed() -> None:
+    """Clears the units' failed state. It uses a pattern, since naming a unit that is not loaded is an error."""
     _run("systemctl", "reset-failed", "sightd.s*")
 
 

@@ -42,20 +42,20 @@ class Needs:
 
 
 def find_needs(config_path: Path, root: Path) -> Needs:
-    """Raises `ConfigError` for a configuration that the service could not run."""
+    """Lists what the service needs. Raises `ConfigError` for a configuration that it could not run."""
     config_path = config_path.absolute()
     tree, folder = read_tree(config_path), config_path.parent
     credentials, variables = (sorted(set(_secrets(tree, kind))) for kind in ("credential", "env"))
-    with _secrets_of_the_service(config_path, root, credentials, variables):
+    with _service_secrets(config_path, root, credentials, variables):
         check_config(config_path)
         config = resolve_config(config_path).config
     sockets = _sockets(config)
     model_folders = _folders_in("SIGHTD_MODEL_PATH")
-    own_packages = [Path(it) for it in sys.path if it == site.getusersitepackages()]
+    own_packages = [Path(entry) for entry in sys.path if entry == site.getusersitepackages()]
     searched = {"PYTHONPATH": [*_folders_in("PYTHONPATH"), *own_packages], "SIGHTD_MODEL_PATH": model_folders}
     environment = {name: ":".join(map(str, folders)) for name, folders in searched.items() if folders}
     if _mentions_home(tree):
-        # So that it means for the service what it meant for the check.
+        # "~" must name the same folder for the service as it did for the check.
         environment["HOME"] = os.path.expanduser("~")
     return Needs(
         python=Path(sys.executable),
@@ -83,8 +83,8 @@ def under(root: Path, path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _secrets_of_the_service(config: Path, root: Path, credentials: list[str], variables: list[str]) -> Iterator[None]:
-    """The service does not get this shell's variables, so the check must not pass on the strength of them."""
+def _service_secrets(config: Path, root: Path, credentials: list[str], variables: list[str]) -> Iterator[None]:
+    """Sets the variables and credentials that the service will get, so that the check does not use this shell's."""
     credentials_folder, environment_file = under(root, CREDENTIAL_STORE), under(root, ENVIRONMENT_FILE)
     for name in credentials:
         if not re.fullmatch(r"\w[\w.@-]*", name, re.ASCII):
@@ -109,7 +109,7 @@ def _secrets_of_the_service(config: Path, root: Path, credentials: list[str], va
 
 
 def _variables_in(text: str) -> dict[str, str]:
-    """Near enough to systemd's reading for an option such as a URL to be checked."""
+    """Parses an EnvironmentFile closely enough to systemd's way to check an option such as a URL."""
     lines = re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", text.replace("\\\n", "").replace("\0", ""))
     return {name: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip()) for name, value in lines}
 
@@ -126,7 +126,7 @@ def _section(tree: Entry, key: str) -> list[Entry]:
 
 
 def _secrets(tree: Entry, kind: str) -> Iterator[str]:
-    """A secret is an option of a camera or an output, written as `{kind: name}`."""
+    """The names of the secrets that cameras and outputs give as `{kind: name}`."""
     for owner in (*_section(tree, "cameras"), *_section(tree, "outputs")):
         for key, option in owner.as_dict().items():
             # A webhook's only header may well be called "env".
@@ -152,7 +152,7 @@ def _code() -> Iterator[Path]:
             yield from (Path(line) for line in listing.read_text(errors="replace").splitlines() if line in sys.path[1:])
     package = Path(sightd.__file__).parent
     yield package
-    yield from (it for it in package.iterdir() if it.is_symlink())
+    yield from (child for child in package.iterdir() if child.is_symlink())
 
 
 def _model_files(tree: Entry, folder: Path) -> Iterator[Path]:

@@ -19,7 +19,9 @@ def read_files(options: Any) -> Iterator[Path]:
     """Every path that the output does not write: certificates, keys, label maps."""
     if not isinstance(options, SocketOptions):
         written = written_folders(options)
-        yield from (it for it in paths_in(options) if not any(map(Path(os.path.abspath(it)).is_relative_to, written)))
+        yield from (
+            path for path in paths_in(options) if not any(map(Path(os.path.abspath(path)).is_relative_to, written))
+        )
 
 
 def written_folders(options: Any) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Lets the service see what it needs in the places that its unit hides, and nothing else there."""
+"""Plans the mounts that give the service the files it needs in folders that its unit hides."""
 
 import grp
 import os
@@ -13,7 +13,7 @@ from sightd.daemon.tools.service.needs import Needs
 
 USER = "sightd"
 GROUPS = (USER, "video", "render")
-# By ProtectHome= and PrivateTmp=.
+# Hidden by ProtectHome= and PrivateTmp=.
 _HIDDEN = tuple(map(Path, ("/home", "/root", "/run/user", "/tmp", "/var/tmp")))
 _HOMES = (Path("/home"), Path("/run/user"))
 # systemd makes these for the service.
@@ -23,22 +23,24 @@ _EMPTIED_AT_BOOT = tuple(map(Path, ("/run", "/tmp", "/dev/shm")))
 
 @dataclass(frozen=True)
 class View:
+    """The part of the file system that the service can read and write."""
+
     mounts: tuple[Path, ...]
     follows_edits: bool
-    """Editors replace a file, and a mount of that one file goes on showing the old one."""
+    """False if the configuration is mounted as a single file, which stays the old one when an editor replaces it."""
     writable: tuple[Path, ...] = ()
-    """Some may not exist yet."""
+    """The folders that outputs write in. Some may not exist yet."""
 
 
 def plan_view(needs: Needs) -> View:
-    """Raises `SightdError` for what the service's user could not read or write."""
+    """Plans the mounts. Raises `SightdError` for a path that the service's user could not read or write."""
     folder, target = needs.config.parent, needs.config.resolve()
     is_private = folder in _HIDDEN or folder.parent in _HOMES or not _allows(folder, stat.S_IXOTH)
     named = [path for path in (needs.config, *needs.code, *needs.data) if os.path.exists(path)]
     wanted = [*named, *([] if is_private else [folder])]
     written = [path for path in needs.written if not any(map(path.resolve().is_relative_to, _OWN))]
-    writable = _spellings(written)
-    hidden = {path for path in _spellings(wanted) | writable if is_hidden(path)}
+    writable = _with_link_targets(written)
+    hidden = {path for path in _with_link_targets(wanted) | writable if is_hidden(path)}
     tops = tuple(sorted(path for path in hidden if hidden.isdisjoint(path.parents)))
     _check_readable(named, tops)
     for path in written:
@@ -53,17 +55,17 @@ def is_hidden(path: Path) -> bool:
 
 
 def is_lost_at_boot(folder: Path) -> bool:
-    return any(it in folder.parents for it in _EMPTIED_AT_BOOT)
+    return any(top in folder.parents for top in _EMPTIED_AT_BOOT)
 
 
-def _spellings(paths: Iterable[Path]) -> set[Path]:
+def _with_link_targets(paths: Iterable[Path]) -> set[Path]:
     return {spelling for path in paths for spelling in (Path(os.path.abspath(path)), path.resolve())}
 
 
 def _check_writable(folder: Path, mounts: tuple[Path, ...]) -> None:
-    """One that is missing is made for the service. One that is there is the user's, and stays as it is."""
-    top = next((it for it in mounts if folder.is_relative_to(it)), Path("/"))
-    for step in (it for it in (*reversed(folder.parents), folder) if os.path.exists(it)):
+    """Checks that the service can reach the folder, and write in it if it exists. A missing one is made later."""
+    top = next((mount for mount in mounts if folder.is_relative_to(mount)), Path("/"))
+    for step in (path for path in (*reversed(folder.parents), folder) if os.path.exists(path)):
         if not step.is_dir():
             raise SightdError(f"an output cannot write in {folder}, as {step} is not a folder")
         if step != folder and step.is_relative_to(top) and not _allows(step, stat.S_IXOTH):
@@ -78,8 +80,8 @@ def _check_writable(folder: Path, mounts: tuple[Path, ...]) -> None:
 def _check_readable(paths: Iterable[Path], mounts: tuple[Path, ...]) -> None:
     for path in map(Path.resolve, paths):
         # Above a mount, the service sees empty folders that systemd has made.
-        top = next((it for it in mounts if path.is_relative_to(it)), Path("/"))
-        steps = [(it, stat.S_IXOTH) for it in reversed(path.parents) if it.is_relative_to(top)]
+        top = next((mount for mount in mounts if path.is_relative_to(mount)), Path("/"))
+        steps = [(parent, stat.S_IXOTH) for parent in reversed(path.parents) if parent.is_relative_to(top)]
         for step, access in (*steps, (path, stat.S_IROTH | (stat.S_IXOTH if path.is_dir() else 0))):
             if not _allows(step, access):
                 raise SightdError(
@@ -89,11 +91,11 @@ def _check_readable(paths: Iterable[Path], mounts: tuple[Path, ...]) -> None:
 
 
 def _allows(path: Path, access: int) -> bool:
-    """`access` is in the bits for others. An access control list is taken to be there for this purpose."""
+    """Whether the service's user has `access`, given as bits for "others". An ACL is assumed to allow it."""
     status = path.stat()
-    if any(it.pw_name == USER and it.pw_uid == status.st_uid for it in pwd.getpwall()):
+    if any(user.pw_name == USER and user.pw_uid == status.st_uid for user in pwd.getpwall()):
         access <<= 6
-    elif any(it.gr_name in GROUPS and it.gr_gid == status.st_gid for it in grp.getgrall()):
+    elif any(group.gr_name in GROUPS and group.gr_gid == status.st_gid for group in grp.getgrall()):
         access <<= 3
     return status.st_mode & access == access or _has_access_list(path)
 

@@ -1,4 +1,4 @@
-"""Fits the shipped units to one machine."""
+"""Fills in the shipped unit files with this machine's paths."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ _SHIPPED = Path(sightd.__file__).with_name("systemd")
 
 
 def render_units(needs: Needs, view: View) -> dict[str, str]:
-    """The text of each, by its name."""
+    """Returns each unit's text by its name."""
     service = _shipped(SERVICE)
     # With the colon, a $ is a plain character. -P keeps the working folder from hiding a module.
     command = f"{_quoted(needs.python, prefix=':')} -P -m sightd run {_quoted(needs.config)}"
@@ -24,7 +24,10 @@ def render_units(needs: Needs, view: View) -> dict[str, str]:
         *(f"Environment={_quoted(f'{name}={value}', is_path=False)}" for name, value in needs.environment.items()),
         # With the dash, the daemon gets to say which file has gone.
         *(f"BindReadOnlyPaths={_quoted(path, prefix='-')}" for path in view.mounts),
-        *(f"{'BindPaths' if is_hidden(it) else 'ReadWritePaths'}={_quoted(it, prefix='-')}" for it in view.writable),
+        *(
+            f"{'BindPaths' if is_hidden(path) else 'ReadWritePaths'}={_quoted(path, prefix='-')}"
+            for path in view.writable
+        ),
         *(f"LoadCredential={name}:{CREDENTIAL_STORE / name}" for name in needs.credentials),
     ]
     service = _replace(service, "ExecStart=.*", own)
@@ -45,7 +48,7 @@ def _replace(unit: str, pattern: str, lines: list[str]) -> str:
 
 
 def _quoted(value: Path | str, prefix: str = "", *, is_path: bool = True) -> str:
-    """Each setting has its own rules for the characters that are refused here, and some have no way to write them."""
+    """Quotes a value for a unit. Characters that some settings cannot escape are refused."""
     text = str(value)
     if not text.isprintable() or re.search(r"""["'\\]""", text) or (is_path and ":" in text):
         problem = "a quote, a backslash, a colon or a control character"
