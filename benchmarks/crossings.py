@@ -5,25 +5,25 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import av
 import numpy as np
 
-from benchmarks.harness.footage import default_pipeline, default_stage
+from benchmarks.harness.footage import DefaultPipeline, cached_detect, default_stage
 from benchmarks.harness.mot import Truth, read_truth
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.backends.options import compile_options
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.messages import Message
-from sightd.core.records import Box, DetectionResult, Frame, Size, Track
+from sightd.core.records import Box, Size, Track
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.plugins.pipeline.events import EventBook
-from sightd.plugins.pipeline.runner import Look, drive
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.recorder import EventRecorder, FrameChanges
 from sightd.plugins.pipeline.scene import Scene, Sighting
 
 RULE_STAGES = ("filter", "moved", "visits", "zones", "lines")
@@ -55,13 +55,16 @@ def sign_changes(truth: Truth, size: Size) -> Counts:
 
 def scenes_of(truth: Truth, size: Size, rate: float) -> Iterator[Scene]:
     """As a faultless tracker would leave them."""
-    frame, book = frame_from_rgb(np.zeros((size[1], size[0], 3), np.uint8)), EventBook("truth", "")
+    frame = frame_from_rgb(np.zeros((size[1], size[0], 3), np.uint8))
     for number in range(max(truth) + 1):
-        scene = Scene(frame, now := number / rate, book, itertools.count().__next__)
+        scene = Scene(frame, now := number / rate, EventRecorder(), itertools.count().__next__)
         scene.tracks = [Track(it, "person", 0, 1, box, 0, now, True) for it, box in truth.get(number, {}).items()]
         scene.sightings = [Sighting("person", 0, 1, track.box, track=track) for track in scene.tracks]
-        book.begin_frame(number, now, now)
         yield scene
+
+
+def events_of(scene: Scene, table: EventTable) -> list[Message]:
+    return table.apply(FrameChanges(0, scene.time, scene.time, scene.events.changes, scene.tracks))
 
 
 def crossings_in(events: Iterable[Message]) -> Counts:
@@ -69,39 +72,25 @@ def crossings_in(events: Iterable[Message]) -> Counts:
 
 
 def truth_through_stage(truth: Truth, size: Size, rate: float) -> Counts:
-    stage, counts = default_stage("lines", CameraRules(lines=LINES)), Counts()
+    stage, table, counts = default_stage("lines", CameraRules(lines=LINES)), EventTable("truth", ""), Counts()
     for scene in scenes_of(truth, size, rate):
         stage.process(scene)
-        counts += crossings_in(scene.events.end_frame(scene.tracks))
+        counts += crossings_in(events_of(scene, table))
     return counts
-
-
-def remembering(detector: FrameDetector, frame: Frame) -> Callable[[Look], DetectionResult]:
-    """So that the pipelines of several rates share their inferences."""
-    known: dict[Look, DetectionResult] = {}
-
-    def detect(look: Look) -> DetectionResult:
-        if look not in known:
-            known[look] = detector.detect(frame, look.threshold, look.labels, crop=look.crop)
-        return known[look]
-
-    return detect
 
 
 def measure(video: Path, model: str, strides: Sequence[int], threads: int | None = None) -> dict[int, Counts]:
     """The default pipeline's counts when it analyses one frame in each stride."""
     detector = FrameDetector(resolve_card(model), None, "auto", compile_options(threads))
     rules, rate = CameraRules(labels=("person",), lines=LINES), size_and_rate(video)[1]
-    pipelines = {stride: default_pipeline(DEFAULT_STAGES, rules) for stride in strides}
-    counts = {stride: Counts() for stride in strides}
+    pipelines = {stride: DefaultPipeline(DEFAULT_STAGES, rules) for stride in strides}
     with av.open(video) as container:
         for number, decoded in enumerate(container.decode(video=0)):
-            detect = remembering(detector, frame := frame_from_av(decoded))
+            shot, detect = (number, number / rate, frame_from_av(decoded)), cached_detect(detector)
             for stride, pipeline in pipelines.items():
                 if number % stride == 0:
-                    steps = pipeline.steps(frame, number, number / rate, number / rate, detector.size)
-                    counts[stride] += crossings_in(drive(steps, detect).events)
-    return counts
+                    pipeline.analyse(shot, detect, detector.size)
+    return {stride: crossings_in(pipeline.messages) for stride, pipeline in pipelines.items()}
 
 
 def rule_milliseconds(rules: CameraRules, objects: int = 30, frames: int = 300, rounds: int = 5) -> list[float]:
@@ -115,12 +104,12 @@ def rule_milliseconds(rules: CameraRules, objects: int = 30, frames: int = 300, 
     truth = {number: {it: box(it, number) for it in range(objects)} for number in range(frames)}
     least = [math.inf] * frames
     for _ in range(rounds):
-        stages = [default_stage(name, rules) for name in RULE_STAGES]
+        stages, table = [default_stage(name, rules) for name in RULE_STAGES], EventTable("truth", "")
         for number, scene in enumerate(scenes_of(truth, (1280, 720), 5)):
             started = time.thread_time()
             for stage in stages:
                 stage.process(scene)
-            scene.events.end_frame(scene.tracks)
+            events_of(scene, table)
             least[number] = min(least[number], 1000 * (time.thread_time() - started))
     return least
 

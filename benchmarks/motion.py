@@ -9,16 +9,14 @@ from pathlib import Path
 import av
 import numpy as np
 
-from benchmarks.harness.footage import default_pipeline, load_detector, shots_of
+from benchmarks.harness.footage import DefaultPipeline, cached_detect, detect_among, load_detector, shots_of
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.config.pipeline_reader import DEFAULT_STAGES
-from sightd.core.messages import Message
-from sightd.core.records import PIXEL_FORMATS, Bytes, DetectionResult, Frame
+from sightd.core.records import PIXEL_FORMATS, Bytes, Frame
 from sightd.core.rules import CameraRules
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
 from sightd.imaging.scaler import Scaler
 from sightd.models.frame_detector import FrameDetector
-from sightd.plugins.pipeline.runner import Look, drive
 
 SIZES = ((1280, 720), (1920, 1080), (2560, 1440), (3840, 2160))
 MODELS = ("starter", "yolo-fastest-1.1-xl", "nanodet-plus-m-416")
@@ -28,10 +26,10 @@ Visit = tuple[float, float]
 
 def gate_milliseconds(frames: list[Frame]) -> float:
     """The median for a pipeline of the gate alone. The frames take turns, so that they come from memory."""
-    pipeline, seconds = default_pipeline(["motion"], CameraRules()), []
+    pipeline, seconds = DefaultPipeline(["motion"], CameraRules()), []
     for number in range(100):
         started = time.thread_time()
-        drive(pipeline.steps(frames[number % len(frames)], number, number / 10, 0), lambda look: DetectionResult([]))
+        pipeline.analyse((number, number / 10, frames[number % len(frames)]), detect_among([]))
         seconds.append(time.thread_time() - started)
     return 1000 * statistics.median(seconds)
 
@@ -78,9 +76,9 @@ def through_h264(frames: Iterator[Frame], rate: int, quality: int) -> Iterator[F
 
 
 def skipped_share(frames: Iterator[Frame], rate: float) -> float:
-    pipeline = default_pipeline(["motion"], CameraRules())
-    steps = (pipeline.steps(frame, number, number / rate, 0) for number, frame in enumerate(frames))
-    return statistics.mean(drive(it, lambda look: DetectionResult([])).scene.skipped for it in steps)
+    pipeline = DefaultPipeline(["motion"], CameraRules())
+    shots = ((number, number / rate, frame) for number, frame in enumerate(frames))
+    return statistics.mean(pipeline.analyse(shot, detect_among([])).scene.skipped for shot in shots)
 
 
 def print_skips(picture: Frame) -> None:
@@ -97,25 +95,17 @@ def print_skips(picture: Frame) -> None:
 def visits_with_and_without(detector: FrameDetector, video: Path, every: int) -> tuple[list[Visit], list[Visit], float]:
     """Also the share of the frames that the gate skipped."""
     rules = CameraRules(labels=("person",))
-    gated, ungated = (default_pipeline(stages, rules) for stages in (DEFAULT_STAGES, DEFAULT_STAGES[2:]))
-    events: tuple[list[Message], list[Message]] = ([], [])
+    gated, ungated = (DefaultPipeline(stages, rules) for stages in (DEFAULT_STAGES, DEFAULT_STAGES[2:]))
     skipped = []
-    for number, offset, frame in shots_of(video, every):
-        decode = detector.infer(frame)
-
-        def detect(look: Look, frame: Frame = frame, decode=decode) -> DetectionResult:
-            return (detector.infer(frame, crop=look.crop) if look.crop else decode)(look.threshold, look.labels)
-
-        for pipeline, log in zip((gated, ungated), events, strict=True):
-            outcome = drive(pipeline.steps(frame, number, offset, offset, detector.size), detect)
-            log += outcome.events
-            skipped += [outcome.scene.skipped] if pipeline is gated else []
-    for pipeline, log in zip((gated, ungated), events, strict=True):
-        log += pipeline.interrupt("ended", offset)
-    return _visits(events[0]), _visits(events[1]), statistics.mean(skipped)
+    for shot in shots_of(video, every):
+        detect = cached_detect(detector)
+        skipped.append(gated.analyse(shot, detect, detector.size).scene.skipped)
+        ungated.analyse(shot, detect, detector.size)
+    return _visits(gated), _visits(ungated), statistics.mean(skipped)
 
 
-def _visits(events: list[Message]) -> list[Visit]:
+def _visits(pipeline: DefaultPipeline) -> list[Visit]:
+    events = pipeline.messages + pipeline.events.end_all("ended", 0)
     ends = (it for it in events if (it["kind"], it["phase"]) == ("visit", "end"))
     return sorted((it["since"], it["since"] + it["duration"]) for it in ends)
 

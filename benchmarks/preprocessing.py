@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from sightd.core.records import Floats, Frame, FrameFormat, Size
-from sightd.daemon.ipc.shared_memory import SlotMaps, create_slot
+from sightd.daemon.ipc.shared_memory import copy_planes, frame_bytes, frame_in
 from sightd.imaging.frames import frame_from_av
 from sightd.imaging.letterbox import Placement, Resize, place
 from sightd.imaging.preprocessing import Preprocessing
@@ -28,13 +28,13 @@ Maker = Callable[[Frame], Floats]
 
 
 def camera_frames(pixels: str) -> list[Frame]:
-    """Blurred noise, in the shared memory from which the daemon reads its frames."""
-    slots, frames = SlotMaps(), []
+    """Blurred noise, each frame in one buffer, as a camera's process holds it."""
+    frames = []
     for seed in range(FRAMES):
         noise = av.VideoFrame.from_ndarray(np.random.default_rng(seed).integers(0, 256, (27, 48, 3), np.uint8), "rgb24")
         frame = frame_from_av(noise.reformat(*CAMERA, pixels, dst_colorspace="ITU601", dst_color_range=1, threads=1))
-        slots.write(slot := create_slot(), frame)
-        frames.append(slots.frame(slot, frame.format))
+        buffer = memoryview(bytearray(frame_bytes(frame.format)))
+        frames.append(copy_planes(frame, frame_in(buffer, frame.format)))
     return frames
 
 
@@ -54,7 +54,7 @@ def opencv_maker(layout: FrameFormat, placement: Placement, interpolation: str) 
     content = canvas[placement.top :, placement.left :][: placement.height, : placement.width]
 
     def make(frame: Frame) -> Floats:
-        # A slot's planes follow each other, as OpenCV wants them.
+        # A buffer's planes follow each other, as OpenCV wants them.
         whole = np.lib.stride_tricks.as_strided(frame.planes[0].ravel(), (int(np.prod(shape)),)).reshape(shape)
         cv2.cvtColor(whole, code, full)
         cv2.resize(full, (placement.width, placement.height), small, interpolation=getattr(cv2, interpolation))

@@ -9,7 +9,7 @@ import lap
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness.footage import Shot, analyse, default_pipeline, load_detector, set_into, shots_of
+from benchmarks.harness.footage import DefaultPipeline, Shot, cached_detect, load_detector, set_into, shots_of
 from benchmarks.harness.models import positive
 from benchmarks.harness.mot import Truth, read_truth
 from benchmarks.harness.report import print_heading, print_row
@@ -49,11 +49,11 @@ def score(method: Method, shots: Iterator[Shot], truth: Truth, corner: tuple[int
 
 
 def staged(detector: FrameDetector, stages: Sequence[str]) -> Method:
-    pipeline = default_pipeline(stages, RULES)
+    pipeline = DefaultPipeline(stages, RULES)
 
     def method(shot: Shot) -> tuple[list[Box], int]:
-        outcome = analyse(pipeline, detector, shot)
-        return [it.box for it in outcome.scene.sightings], len(outcome.crops) + (not outcome.scene.skipped)
+        result = pipeline.analyse(shot, cached_detect(detector), detector.size)
+        return [it.box for it in result.scene.sightings], len(result.crops) + (not result.scene.skipped)
 
     return method
 

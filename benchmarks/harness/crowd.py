@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from benchmarks.harness.footage import default_pipeline
-from benchmarks.harness.trackers import scene_after
+from benchmarks.harness.footage import DefaultPipeline, detect_among
 from sightd.core.records import Detection, Frame, FrameFormat
 from sightd.core.rules import CameraRules, Line, Zone
 
@@ -46,9 +45,9 @@ def milliseconds(stages: tuple[str, ...], objects: int, rounds: int) -> np.ndarr
     frame = Frame(layout, tuple(random.integers(0, 256, shape, np.uint8) for shape in layout.plane_shapes))
     frames, times = crowd(objects), np.empty((rounds, _FRAMES))
     for row in times:
-        pipeline = default_pipeline(stages, RULES)
+        pipeline = DefaultPipeline(stages, RULES)
         for number, detections in enumerate(frames):
             started = time.thread_time()
-            scene_after(pipeline, number / _RATE, frame, detections)
+            pipeline.analyse((number, number / _RATE, frame), detect_among(detections))
             row[number] = 1000 * (time.thread_time() - started)
     return times.min(axis=0)[_FRAMES_TO_SETTLE:]

@@ -1,19 +1,21 @@
 """Videos at a chosen rate, set into a larger frame, and taken through stages with a real detector."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from sightd.backends.options import compile_options
-from sightd.core.records import Bytes, Frame, FrameFormat
+from sightd.core.messages import Message
+from sightd.core.records import Bytes, Detection, DetectionResult, Frame, FrameFormat, Size, TimedFrame
 from sightd.core.rules import CameraRules
 from sightd.imaging.scaler import Scaler
 from sightd.imaging.video import read_video
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from sightd.plugins.pipeline.runner import Outcome, Pipeline, drive
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.runner import Detect, FrameResult, Pipeline, StageSpec
 from sightd.plugins.protocols import Stage
 from sightd.plugins.registry import STAGES
 
@@ -43,11 +45,26 @@ def default_stage(name: str, rules: CameraRules) -> Stage:
     return STAGES.load(name)(STAGES.load(name).Options(), rules)
 
 
-def default_pipeline(stages: Sequence[str], rules: CameraRules) -> Pipeline:
-    return Pipeline(rules, [(name, partial(default_stage, name)) for name in stages])
+class DefaultPipeline(Pipeline):
+    """The named stages with their default options. `messages` collects their events."""
+
+    def __init__(self, stages: Sequence[str], rules: CameraRules) -> None:
+        super().__init__(rules, [StageSpec(name, STAGES.load(name), STAGES.load(name).Options()) for name in stages])
+        self.events, self.messages = EventTable(rules.name, run=""), list[Message]()
+
+    def analyse(self, shot: Shot, detect: Detect, network_size: Size | None = None) -> FrameResult:
+        number, time, frame = shot
+        result = self.process(TimedFrame(frame, number, time, time), detect, network_size)
+        self.messages += self.events.apply(result.changes)
+        return result
 
 
-def analyse(pipeline: Pipeline, detector: FrameDetector, shot: Shot) -> Outcome:
-    number, time, frame = shot
-    steps = pipeline.steps(frame, number, time, time, detector.size)
-    return drive(steps, lambda look: detector.detect(frame, look.threshold, look.labels, crop=look.crop))
+def cached_detect(detector: FrameDetector) -> Detect:
+    """For one frame, so that several pipelines share its inferences."""
+    infer = functools.cache(lambda frame, crop: detector.infer(frame, crop=crop))
+    return lambda frame, request: infer(frame, request.crop)(request.threshold, request.labels)
+
+
+def detect_among(detections: Sequence[Detection]) -> Detect:
+    """Stands in for a detector that finds these."""
+    return lambda _, request: DetectionResult([found for found in detections if found.score >= request.threshold])

@@ -5,27 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness.footage import default_pipeline
+from benchmarks.harness.footage import DefaultPipeline, detect_among
 from benchmarks.harness.mot import Identified, Shot
-from sightd.core.records import Detection, DetectionResult, Frame
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.runner import Pipeline, drive
-from sightd.plugins.pipeline.scene import Scene
 
 THRESHOLD = CameraRules().threshold
 _NORFAIR_PATIENCE = 3.0
 """Seconds, as sightd's default."""
 
 
-def scene_after(pipeline: Pipeline, time: float, frame: Frame, detections: list[Detection]) -> Scene:
-    steps = pipeline.steps(frame, 0, time, time)
-    return drive(steps, lambda look: DetectionResult([it for it in detections if it.score >= look.threshold])).scene
-
-
 def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False) -> Iterator[Identified]:
-    pipeline = default_pipeline(["track"], CameraRules())
+    pipeline = DefaultPipeline(["track"], CameraRules())
     for shot in shots:
-        sightings = scene_after(pipeline, shot.time, shot.frame, shot.detections).sightings
+        sightings = pipeline.analyse((0, shot.time, shot.frame), detect_among(shot.detections)).scene.sightings
         yield [(it.track.id, it.box) for it in sightings if it.track and (it.track.confirmed or not confirmed_only)]
 
 
