@@ -10,7 +10,7 @@ from sightd.daemon.tools import events as kept_events
 from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
 from sightd.plugins.outputs.history.timeparse import parse_moment
 from sightd.plugins.outputs.snapshots.filenames import picture_path
-from tests.support.keeping import Story, publish, serving
+from tests.support.events import EventScript, publish, serving
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def events(tmp_path, monkeypatch, capsys):
 
 
 def write_history(path=None, camera="door"):
-    door, yard = Story(camera, start=time.time() - 10_000), Story("yard\x1b[2J")
+    door, yard = EventScript(camera, start=time.time() - 10_000), EventScript("yard\x1b[2J")
     with serving(HistoryOutput(HistoryOptions(path))) as output:
         publish(output, first := door.arrive(0, kind="zone", zone="porch"), door.leave(12))
         publish(output, door.cross(9000), door.cross(9001, direction="right"), door.cross(9002))

@@ -13,7 +13,7 @@ from sightd.plugins.outputs.history import store
 from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story, publish, serving, track
+from tests.support.events import EventScript, publish, serving, track
 
 DAY = 86_400
 
@@ -44,7 +44,7 @@ def sql(path, *statements):
 
 
 def test_an_event_is_one_row_that_follows_its_messages(path):
-    story = Story()
+    story = EventScript()
     with history(path) as output:
         publish(output, story.arrive(0, kind="zone", zone="porch", label="cat"))
         assert [(it["phase"], it["label"]) for it in wait_for(lambda: kept(path))] == [("start", "cat")]
@@ -58,7 +58,7 @@ def test_an_event_is_one_row_that_follows_its_messages(path):
 
 
 def test_what_was_left_open_ends_when_it_was_last_known_to_be_there(path):
-    story = Story()
+    story = EventScript()
     with history(path) as output:
         publish(output, story.arrive(0))
         for at in range(100):
@@ -75,7 +75,7 @@ def test_what_was_left_open_ends_when_it_was_last_known_to_be_there(path):
 
 
 def test_a_reload_interrupts_nothing_and_counts_nothing_twice(path):
-    story = Story()
+    story = EventScript()
     with contextlib.ExitStack() as before, contextlib.ExitStack() as after:
         old = before.enter_context(history(path))
         publish(old, story.arrive(0))
@@ -94,13 +94,13 @@ def test_a_reload_interrupts_nothing_and_counts_nothing_twice(path):
 def test_names_stay_text(path):
     names = ["x'; DROP TABLE events; --", "%", "_", "007", "門", "a\0b", "\udcff"]
     with history(path) as output:
-        publish(output, *(Story(name).cross(0, line=name, label=name) for name in names))
+        publish(output, *(EventScript(name).cross(0, line=name, label=name) for name in names))
     for name in names:
         assert len(kept(path, cameras=[name], lines=[name], labels=[name])) == 1
 
 
 def test_old_events_go_and_their_counts_stay(path):
-    story = Story(start=time.time() // 900 * 900)
+    story = EventScript(start=time.time() // 900 * 900)
     with history(path, max_days=2) as output:
         publish(output, story.arrive(-9 * DAY), *(story.cross(days * -DAY + 5) for days in (5, 5, 3, 1)))
     with history(path, story.book.still_open(), max_days=2):
@@ -112,7 +112,7 @@ def test_old_events_go_and_their_counts_stay(path):
 
 @pytest.mark.parametrize("step", [-time.time(), 20 * 365 * DAY], ids=["to 1970", "years ahead"])
 def test_a_clock_that_jumps_deletes_nothing(path, monkeypatch, step):
-    story = Story()
+    story = EventScript()
     with history(path) as output:
         publish(output, story.cross(0), story.cross(1))
     monkeypatch.setattr(time, "time", lambda: story.start + step)
@@ -123,7 +123,7 @@ def test_a_clock_that_jumps_deletes_nothing(path, monkeypatch, step):
 
 @pytest.mark.parametrize("apart", [1, 3000], ids=["busy", "with as many totals as events"])
 def test_the_files_stay_within_their_size_and_every_count_stays_right(path, apart):
-    chance, story, truth = random.Random(1), Story(start=time.time() - 4000 * apart), Counter()
+    chance, story, truth = random.Random(1), EventScript(start=time.time() - 4000 * apart), Counter()
     with history(path, max_megabytes=1, max_days=1000) as output:
         for at in range(4000):
             label, direction = chance.choice(["dog" * 30, "cat" * 30]), chance.choice(["left", "right"])
@@ -140,7 +140,7 @@ def test_the_files_stay_within_their_size_and_every_count_stays_right(path, apar
 
 def test_events_wait_for_a_lock_and_those_beyond_the_queue_are_counted(path, monkeypatch, caplog):
     monkeypatch.setattr(history_module, "MAX_QUEUED", 20)
-    story = Story()
+    story = EventScript()
     with history(path) as output:
         publish(output, story.arrive(0))
         wait_for(lambda: kept(path))
@@ -193,7 +193,7 @@ def test_a_file_that_is_not_ours_is_refused_untouched(path, make, reason):
 )
 def test_a_damaged_history_is_set_aside_and_a_new_one_begins(path, monkeypatch, caplog, damage):
     monkeypatch.setenv("XDG_STATE_HOME", str(path.parent))
-    story = Story()
+    story = EventScript()
     with history(None) as output:
         publish(output, *(story.cross(at) for at in range(100)))
     path = output.path
@@ -207,7 +207,7 @@ def test_a_damaged_history_is_set_aside_and_a_new_one_begins(path, monkeypatch, 
 
 
 def test_a_history_that_is_deleted_under_the_daemon_begins_anew(path):
-    story = Story()
+    story = EventScript()
     with history(path) as output:
         publish(output, story.cross(0))
         wait_for(lambda: kept(path))

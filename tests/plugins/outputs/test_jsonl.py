@@ -1,4 +1,4 @@
-"""The JSON-lines file, with real files and pipes. tests/rigs/test_forwarding.py fills a real disk."""
+"""The JSON-lines file, with real files and pipes. tests/rigs/test_webhook_and_jsonl.py fills a real disk."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ from sightd.plugins.outputs.jsonl.output import JsonlOptions, JsonlOutput
 from sightd.plugins.outputs.jsonl.rotating_file import RotatingFile
 from sightd.plugins.outputs.socket.client import as_line
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story, publish, serving, start
+from tests.support.events import EventScript, publish, serving, start
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def append(file, messages):
 
 
 def test_by_default_it_adds_events_and_states_to_a_private_file_in_the_state_folder():
-    kept = [*Story('d\u00f6r\n"\u2028\U0001f6aa').arrive(0), *notes(1)]
+    kept = [*EventScript('d\u00f6r\n"\u2028\U0001f6aa').arrive(0), *notes(1)]
     for _ in range(2):
         with serving(journal(None)) as output:
             publish(output, [message("hello"), message("status"), found("dog")], kept)

@@ -20,7 +20,7 @@ from sightd.plugins.outputs.snapshots.filenames import find_picture, is_own_pict
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
 from sightd.plugins.outputs.snapshots.store import SnapshotStore
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story, publish, serving
+from tests.support.events import EventScript, publish, serving
 
 DAY = 86_400
 NAMES = st.lists(st.sampled_from([*"aZ0_-+. /\\:*?%\n\u202eßİ①門", "..", "con"])).map("".join)
@@ -58,7 +58,7 @@ def snapshots(folder, going_on=(), **options):
 
 
 def test_the_first_picture_is_there_at_once_and_the_best_at_the_end(tmp_path):
-    story = Story()
+    story = EventScript()
     with snapshots(tmp_path) as output:
         (event,) = story.arrive(0)
         output.publish(event)
@@ -74,7 +74,7 @@ def test_the_first_picture_is_there_at_once_and_the_best_at_the_end(tmp_path):
 
 @pytest.mark.parametrize("draw_box", [True, False])
 def test_a_crossing_gets_its_own_frame_at_the_size_asked_for(tmp_path, draw_box):
-    story = Story()
+    story = EventScript()
     with snapshots(tmp_path, longest_side=160, draw_box=draw_box) as output:
         (event,) = story.cross(0, box=LARGE)
         output.publish(event)
@@ -88,7 +88,7 @@ def test_a_crossing_gets_its_own_frame_at_the_size_asked_for(tmp_path, draw_box)
 
 
 def test_the_output_after_a_reload_replaces_a_picture_only_with_a_better_one(tmp_path):
-    story = Story()
+    story = EventScript()
     (event,) = story.arrive(0)
     for box, level, kept in (([100, 60, 180, 200], 10, 10), (SMALL, 20, 10), (LARGE, 30, 30)):
         with snapshots(tmp_path, story.book.still_open()) as output:
@@ -110,7 +110,7 @@ def test_the_output_after_a_reload_replaces_a_picture_only_with_a_better_one(tmp
     ],
 )
 def test_only_a_clearly_better_view_is_copied(later, is_taken):
-    story, best = Story(), BestPictures(640, 10)
+    story, best = EventScript(), BestPictures(640, 10)
     best.note(*story.arrive(0))
     assert len(best.see(seen(story, 0, [100, 60, 180, 200]), grey(0))) == 1
     assert best.see(seen(story, 1, **later), grey(1)) == []
@@ -118,7 +118,7 @@ def test_only_a_clearly_better_view_is_copied(later, is_taken):
 
 
 def test_better_views_come_at_the_interval_even_if_the_clock_steps_back():
-    story, best = Story(), BestPictures(640, 10)
+    story, best = EventScript(), BestPictures(640, 10)
     best.note(*story.arrive(0))
     times = [0, 4, 8, 12, 16, -3600, -3599]
     boxes = ([10, 10, 10 + 10 * 1.3**step, 10 + 10 * 1.3**step] for step in range(len(times)))
@@ -128,7 +128,7 @@ def test_better_views_come_at_the_interval_even_if_the_clock_steps_back():
 
 def test_events_share_a_copy_and_copies_beyond_the_budget_are_given_out_early(monkeypatch):
     monkeypatch.setattr(best_pictures, "MAX_HELD_BYTES", 2.5 * grey(0).planes[0].nbytes)
-    story, best = Story(), BestPictures(640, 10)
+    story, best = EventScript(), BestPictures(640, 10)
     for number in range(5):
         best.note(*story.arrive(0, number))
     first = best.see(seen(story, 0, SMALL, tracks=range(5)), grey(0))
@@ -138,7 +138,7 @@ def test_events_share_a_copy_and_copies_beyond_the_budget_are_given_out_early(mo
 
 
 def test_an_event_that_ends_before_its_frame_came_gets_no_later_frame():
-    story, best = Story(), BestPictures(640, 10)
+    story, best = EventScript(), BestPictures(640, 10)
     for event in (*story.arrive(0), *story.book.end_all("offline", 0), *story.cross(1)):
         assert best.note(event) == []
     story.tell(2)
@@ -152,7 +152,7 @@ def test_an_event_that_ends_before_its_frame_came_gets_no_later_frame():
 @example("nul", "玄関" * 300)
 @example("\udcff", "a\0b")
 def test_any_name_gives_a_plain_path_that_is_known_as_ours(camera, zone):
-    (event,) = Story(camera).arrive(0, kind="zone", zone=zone)
+    (event,) = EventScript(camera).arrive(0, kind="zone", zone=zone)
     parts = picture_path(Path("/p"), event).relative_to("/p").parts
     assert all(re.fullmatch(r"[a-z0-9][\w+.-]{0,254}", it, re.ASCII) and it != "nul" for it in parts)
     assert is_own_picture(*parts)
@@ -167,7 +167,7 @@ def test_names_that_differ_stay_apart_where_case_does_not_count():
 def test_a_clock_that_steps_overwrites_no_picture(tmp_path):
     now = time.time()
     for run in ("one", "two"):
-        story = Story(run=run, start=0)
+        story = EventScript(run=run, start=0)
         with snapshots(tmp_path) as output:
             for at in (now, now + DAY, now - 3600, 0, now):
                 publish(output, story.cross(at))
@@ -176,7 +176,7 @@ def test_a_clock_that_steps_overwrites_no_picture(tmp_path):
 
 
 def plant(folder, ages, size=4096):
-    story, paths = Story(), []
+    story, paths = EventScript(), []
     for days in ages:
         paths.append(path := picture_path(folder, *story.cross(-days * DAY)))
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -202,7 +202,7 @@ def test_the_size_limit_takes_the_oldest_even_when_the_clock_is_behind(tmp_path)
     album = SnapshotStore(tmp_path, 14, 1)
     album.tidy()
     assert [it.exists() for it in future] == [False, True, True, True]
-    album.save(new := picture_path(tmp_path, *Story(run="two").cross(0)), bytes(300_000))
+    album.save(new := picture_path(tmp_path, *EventScript(run="two").cross(0)), bytes(300_000))
     assert set(tmp_path.rglob("*.jpg")) == {new, *future[2:]}
 
 
@@ -218,13 +218,13 @@ def test_a_clock_that_is_years_ahead_deletes_nothing_until_a_whole_term_has_pass
 def test_pictures_wait_for_a_folder_that_fails_and_losses_are_counted(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(writer, "MAX_JPEG_BYTES", 10_000)
     (tmp_path / "door").touch()
-    story = Story()
+    story = EventScript()
     with snapshots(tmp_path) as output:
         for at in range(12):
             publish(output, last := story.cross(at))
             show(output, story, at, LARGE, 0)
         wait_for(lambda: "will try again" in caplog.text and "has lost 1 picture" in caplog.text)
-        publish(output, elsewhere := Story("yard").cross(0))
+        publish(output, elsewhere := EventScript("yard").cross(0))
         output.publish_frame({"camera": "yard", "frame": 1, "time": 0, "detections": []}, grey(0))
         wait_for(lambda: find_picture(tmp_path, *elsewhere))
         (tmp_path / "door").unlink()

@@ -24,9 +24,9 @@ from sightd.plugins.outputs.webhook.output import WebhookOutput
 from sightd.plugins.outputs.webhook.selection import Selection
 from sightd.plugins.registry import STAGES
 from tests.support.daemon import wait_for
-from tests.support.hooks import Receiver
-from tests.support.keeping import Story, publish, serving, start, track
+from tests.support.events import EventScript, publish, serving, start, track
 from tests.support.needs import program
+from tests.support.webhook_server import Receiver
 
 HIDDEN = "hunter2"
 
@@ -56,7 +56,7 @@ def hook(server, path=f"/{HIDDEN}", **options):
 
 
 def crossings(count):
-    story = Story()
+    story = EventScript()
     return [event for at in range(count) for event in story.cross(at)]
 
 
@@ -66,7 +66,7 @@ def relabel(story, at, label):
 
 
 def test_events_arrive_whole_and_in_order_each_with_a_key_of_its_own(server):
-    story = Story('d\u00f6r "\U0001f6aa"\r\nX: 1')
+    story = EventScript('d\u00f6r "\U0001f6aa"\r\nX: 1')
     told = [*story.arrive(0), *relabel(story, 1, "dog"), *relabel(story, 2, "cat"), *story.cross(3), *story.leave(4)]
     options = {"token": Secret(HIDDEN), "headers": {"X-Board": "shed", "user-agent": "mine"}}
     with serving(hook(server, f"/\u00e4%20b?key={HIDDEN}", **options)) as output:
@@ -110,7 +110,7 @@ def test_a_login_in_the_url_is_sent_as_basic_and_shown_nowhere(server):
     ],
 )
 def test_the_choice_of_events_when_a_dog_turns_out_to_be_a_person(choice, expected):
-    story, selection = Story(), Selection(WebhookOptions(Secret("http://127.0.0.1:1"), **choice))
+    story, selection = EventScript(), Selection(WebhookOptions(Secret("http://127.0.0.1:1"), **choice))
     told = [*story.arrive(0, label="dog"), *story.arrive(1, kind="zone", zone="porch", label="dog")]
     told += [*relabel(story, 2, "person"), *story.cross(3), *story.leave(4)]
     taken = [f"{it['kind']} {it['phase']}" for it in told if selection.takes(it, is_announced=False)]
@@ -193,7 +193,7 @@ def test_what_grows_too_old_is_dropped_and_the_next_goes_out(server):
 
 def test_a_full_queue_loses_the_newest_but_not_the_end_of_what_has_started(server, monkeypatch):
     monkeypatch.setattr(sender, "MAX_QUEUED", 3)
-    server.answers, story = [server.stall], Story()
+    server.answers, story = [server.stall], EventScript()
     told = [*story.arrive(0), *(it for at in range(10) for it in story.cross(at)), *story.leave(11)]
     with serving(hook(server)) as output:
         publish(output, told)
@@ -219,7 +219,7 @@ def test_a_close_that_is_cut_off_counts_what_waits(server):
 
 @pytest.mark.parametrize("is_undone", [False, True])
 def test_a_reload_hands_over_what_waits_and_sends_nothing_twice(down, is_undone):
-    story, old = Story(), start(hook(down, "/old"))
+    story, old = EventScript(), start(hook(down, "/old"))
     publish(old, told := story.arrive(0))
     new = start(hook(down, "/new", kinds=("line",)))
     told += story.cross(1)

@@ -8,7 +8,7 @@ import pytest
 from sightd.core.secret import Secret
 from sightd.plugins.outputs.mqtt import connection, sync
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story
+from tests.support.events import EventScript
 from tests.support.mosquitto import make_certificates
 from tests.support.mqtt_traffic import STATUS, crossings, errors, show
 from tests.support.servers import http_server
@@ -46,7 +46,7 @@ def test_logins_and_certificates(broker, boards, tmp_path, caplog, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(files["ca_file"]))
     for node, change in {"own": {}, "system": {"ca_file": None}}.items():
         board = boards().add(broker.guarded_port, node=node, **good | change)
-        show(board, Story().arrive(0), np.random.default_rng(0).integers(0, 255, (540, 960, 3), np.uint8))
+        show(board, EventScript().arrive(0), np.random.default_rng(0).integers(0, 255, (540, 960, 3), np.uint8))
         assert len(wait_for(lambda node=node: watcher.now.get(f"sightd/{node}/door/picture"))) > 200_000
 
 
@@ -67,7 +67,7 @@ def test_a_user_who_may_only_write_entities_is_told_once_and_goes_on(broker, boa
     board = boards().add(broker.guarded_port, username="cam", password=Secret("sesame"))
     wait_for(lambda: errors(caplog))
     board.add(broker.guarded_port, username="cam", password=Secret("sesame")).close_oldest()
-    board.publish(crossings(Story(), 1))
+    board.publish(crossings(EventScript(), 1))
     assert board.close_oldest().lost == 0
     assert len(errors(caplog)) == 1
 
@@ -87,7 +87,7 @@ def test_the_documented_rights_are_enough(broker, boards, caplog):
 def test_a_user_without_rights_is_told_and_keeps_its_events(broker, boards, right, caplog, monkeypatch):
     monkeypatch.setattr(sync, "ECHO_SECONDS", 0.1)
     board = boards().add(guard(broker, right).guarded_port, username="cam", password=Secret("sesame"))
-    board.publish(crossings(Story(), 2))
+    board.publish(crossings(EventScript(), 2))
     wait_for(lambda: "let this user read and write sightd/pi/#" in caplog.text)
     assert board.close_oldest().lost == 2
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from sightd.plugins.outputs.mqtt import connection, output, session, state, sync
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story
+from tests.support.events import EventScript
 from tests.support.mosquitto import Cable
 from tests.support.mqtt_traffic import BASE, CROSSINGS, STATUS, TOTAL, crossings, ids_on, show
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.rig
 
 
 def test_states_follow_events_and_only_states_are_retained(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), Story()
+    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
     watcher.expect(STATUS, b"online")
     assert watcher.heard[-1][0] == STATUS
     board.publish(story.arrive(0), story.arrive(1, 2, label="dog"), story.arrive(2, 2, "zone", "porch", label="dog"))
@@ -39,7 +39,7 @@ def test_an_event_never_overtakes_the_states_that_it_changed(broker, boards):
     watcher, board = broker.start().watch(), boards().add(broker.port)
     watcher.expect(STATUS, b"online")
     # One by one, so that many arrive while the states of an earlier one are on their way.
-    for event in crossings(Story(), 300):
+    for event in crossings(EventScript(), 300):
         board.publish([event])
     wait_for(lambda: len(watcher.on(CROSSINGS)) == 300)
     total = told = 0
@@ -77,7 +77,7 @@ def test_a_retained_command_does_not_act_again_and_junk_does_nothing(broker, boa
 @pytest.mark.parametrize("persistence", [False, True])
 def test_all_comes_back_after_the_brokers_restart(broker, boards, persistence, monkeypatch):
     monkeypatch.setattr(session, "HOLD_SECONDS", 600)
-    watcher, board, story = broker.start(persistence=persistence).watch(), boards().add(broker.port), Story()
+    watcher, board, story = broker.start(persistence=persistence).watch(), boards().add(broker.port), EventScript()
     board.publish(story.arrive(0), crossings(story, 2))
     wait_for(lambda: len(ids_on(watcher)) == 2)
     before = broker.retained()
@@ -98,7 +98,7 @@ def test_all_comes_back_after_the_brokers_restart(broker, boards, persistence, m
 def test_a_reload_goes_on_holding_the_events_of_an_outage(broker, boards, monkeypatch, caplog):
     monkeypatch.setattr(session, "HOLD_SECONDS", 600)
     board = boards().add(broker.port)
-    board.publish(events := crossings(Story(), 30))
+    board.publish(events := crossings(EventScript(), 30))
     wait_for(lambda: "nothing listens there" in caplog.text)
     watcher = broker.start().watch()
     watcher.expect(STATUS, b"online")
@@ -113,7 +113,7 @@ def test_a_broker_that_is_down_at_the_start_gets_the_newest_events(broker, board
     monkeypatch.setattr(state, "MAX_EVENTS", 100)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
     board = boards().add(broker.guarded_port)
-    board.publish(events := crossings(Story(), 130))
+    board.publish(events := crossings(EventScript(), 130))
     wait_for(lambda: "nothing listens there" in caplog.text)
     # That port refuses it, so that nothing is sent before the watcher is there.
     watcher = broker.start("allow_anonymous false").watch()
@@ -126,7 +126,7 @@ def test_events_that_a_close_leaves_behind_are_counted(broker, boards, monkeypat
     monkeypatch.setattr(output, "CLOSE_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         board = boards().add(silent.getsockname()[1])
-        board.publish(crossings(Story(), 3))
+        board.publish(crossings(EventScript(), 3))
         assert board.close_oldest().lost == 3
     assert "could not deliver 3 event(s)" in caplog.text
 
@@ -139,7 +139,7 @@ def test_a_half_open_connection_loses_nothing(broker, boards, monkeypatch):
         board = boards().add(cable.port)
         watcher.expect(STATUS, b"online")
         cable.cut()
-        board.publish(events := crossings(Story(), 70))
+        board.publish(events := crossings(EventScript(), 70))
         wait_for(lambda: ids_on(watcher) == [it["id"] for it in events])
         assert (watcher.now[TOTAL], board.outputs[0].lost) == (b"70", 0)
         watcher.expect(STATUS, b"online")
@@ -150,7 +150,7 @@ def test_the_late_will_of_a_board_that_lost_its_power_does_not_stick(broker, boa
     watcher = broker.start().watch()
     with contextlib.closing(Cable(broker.port)) as cable:
         dead = boards().add(cable.port)
-        dead.publish(Story().arrive(0))
+        dead.publish(EventScript().arrive(0))
         wait_for(lambda: watcher.on(f"{BASE}/event/visit"))
         cable.cut()
         monkeypatch.setattr(output, "CLOSE_SECONDS", 0)
@@ -162,7 +162,7 @@ def test_the_late_will_of_a_board_that_lost_its_power_does_not_stick(broker, boa
 
 
 def test_a_reload_tells_each_event_once_and_ends_online(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), Story()
+    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
     watcher.expect(STATUS, b"online")
     events = crossings(story, 90)
     board.publish(events[:30])
@@ -175,7 +175,7 @@ def test_a_reload_tells_each_event_once_and_ends_online(broker, boards):
 
 
 def test_the_picture_is_the_latest_events_and_outlives_the_daemon(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), Story()
+    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
     for number, colour in enumerate([(200, 0, 0), (0, 0, 200)], 1):
         show(board, story.arrive(number, number), np.full((1080, 1920, 3), colour, np.uint8))
         jpeg = wait_for(lambda number=number: watcher.on(f"{BASE}/picture")[number - 1 :])[0]
@@ -190,7 +190,11 @@ def test_the_picture_is_the_latest_events_and_outlives_the_daemon(broker, boards
 
 
 def test_a_picture_that_is_too_large_for_the_broker_is_given_up(broker, boards, caplog):
-    watcher, board, story = broker.start(general=["max_packet_size 5000"]).watch(), boards().add(broker.port), Story()
+    watcher, board, story = (
+        broker.start(general=["max_packet_size 5000"]).watch(),
+        boards().add(broker.port),
+        EventScript(),
+    )
     show(board, story.arrive(0), np.random.default_rng(0).integers(0, 255, (400, 400, 3), np.uint8))
     wait_for(lambda: "set pictures: false" in caplog.text)
     board.publish(crossings(story, 1))

@@ -7,7 +7,7 @@ import pytest
 from sightd.core.rules import CameraRules
 from sightd.plugins.outputs.mqtt import output, sync
 from tests.support.daemon import wait_for
-from tests.support.keeping import Story
+from tests.support.events import EventScript
 from tests.support.mqtt_board import DOOR
 from tests.support.mqtt_traffic import STATUS, TOTAL, crossings, errors, ids_on
 
@@ -28,7 +28,7 @@ CHANGES = {
 @pytest.mark.parametrize("is_reload", [False, True])
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_leaves_what_a_fresh_broker_would_have(broker, boards, change, is_reload):
-    (cameras, options), story = CHANGES[change], Story()
+    (cameras, options), story = CHANGES[change], EventScript()
     status = f"sightd/{options.get('node', 'pi')}/status"
     history = [story.arrive(0, label="dog"), story.leave(1), crossings(story, 3)]
 

@@ -16,7 +16,7 @@ from sightd.plugins.outputs.mqtt.names import default_node, slug
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.retained import RetainedTopics, read_about
 from sightd.plugins.outputs.mqtt.state import Backlog, MqttState
-from tests.support.keeping import Story
+from tests.support.events import EventScript
 from tests.support.mqtt_board import DOOR, LABELS, SQUARE, UPRIGHT, Cameras
 
 AWKWARD = ["a", "A", "á", "a-b", "a--b", "a---b", "a/b", "+", "#", "../a", "{{ 1 }}", "a\nb", "🐕", "count", "status"]
@@ -80,7 +80,7 @@ def test_a_host_name_that_many_boards_have_is_made_unique(host_name, node):
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(1, 4), st.sampled_from(["person", "dog", None]), st.booleans()), max_size=20))
 def test_counts_are_those_of_the_open_events(steps):
-    journal, story = started(replace(DOOR, labels=("person", "dog"))), Story()
+    journal, story = started(replace(DOOR, labels=("person", "dog"))), EventScript()
     for at, (number, label, is_in_zone) in enumerate(steps):
         if label:
             tell(journal, story.arrive(at, number, label=label))
@@ -98,10 +98,10 @@ def test_counts_are_those_of_the_open_events(steps):
 
 
 def test_a_hello_replaces_what_is_open():
-    journal, story = started(), Story()
+    journal, story = started(), EventScript()
     tell(journal, story.arrive(0))
     hello = journal.host.hello()
-    hello["cameras"]["door"] |= {"detecting": False, "events": Story(run="two").arrive(0, label="dog")}
+    hello["cameras"]["door"] |= {"detecting": False, "events": EventScript(run="two").arrive(0, label="dog")}
     journal.note(hello)
     states = journal.views["door"].states()
     assert [states[it] for it in ("count/person", "count/dog", "detection", "available")] == [
@@ -114,13 +114,13 @@ def test_a_hello_replaces_what_is_open():
 
 @pytest.mark.parametrize(("kind", "available"), [("visit", "offline"), ("running", "online")])
 def test_only_the_daemons_own_stop_makes_a_camera_unavailable(kind, available):
-    journal, story = started(), Story()
+    journal, story = started(), EventScript()
     tell(journal, story.arrive(0, kind=kind), story.tell(1, lambda: story.book.end(kind, story.live[1], "stopped")))
     assert journal.views["door"].states()["available"] == available
 
 
 def test_entities_come_as_labels_are_seen_up_to_a_limit():
-    journal, story = started(), Story()
+    journal, story = started(), EventScript()
     notices = RetainedTopics(journal, MqttOptions("broker"), "pi", "board")
     before = sum(it.endswith("/config") for it in notices.states())
     tell(journal, *(story.arrive(0, number, label=label) for number, label in enumerate(LABELS)))
@@ -132,14 +132,14 @@ def test_entities_come_as_labels_are_seen_up_to_a_limit():
 @pytest.mark.parametrize(("stored", "total"), [(b"41", "42"), (b"-3", "1"), (b"1e9", "1"), (b"9" * 5000, "1")])
 def test_a_line_carries_on_from_the_broker_once(stored, total):
     journal = started()
-    tell(journal, Story().cross(0, direction="in"))
+    tell(journal, EventScript().cross(0, direction="in"))
     for _ in range(2):
         journal.recall({"door/line/gate/in": stored})
     assert journal.views["door"].states()["line/gate/in"] == total
 
 
 def test_each_event_has_an_entity_that_knows_its_type():
-    journal, story = started(replace(DOOR, zones={"porch": Zone(SQUARE, loiter=0)})), Story()
+    journal, story = started(replace(DOOR, zones={"porch": Zone(SQUARE, loiter=0)})), EventScript()
     tell(journal, story.arrive(0), story.arrive(0, 1, "zone", "porch"), story.arrive(0, 1, "loiter", "porch"))
     tell(journal, story.arrive(1, label="dog"), story.leave(2), story.cross(3, direction="in"))
     types = {it["state_topic"]: it["event_types"] for it in configs(journal).values() if "event_types" in it}
@@ -150,7 +150,7 @@ def test_each_event_has_an_entity_that_knows_its_type():
 
 def test_a_full_backlog_drops_the_oldest_but_not_those_on_their_way(monkeypatch):
     monkeypatch.setattr(journal_module, "MAX_EVENTS", 4)
-    backlog, story = Backlog(), Story()
+    backlog, story = Backlog(), EventScript()
     for at in range(7):
         backlog.add(story.cross(at)[0])
         assert [json.loads(payload)["count"] for _, payload in backlog.next_batch()] == [1]

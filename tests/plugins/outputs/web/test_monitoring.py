@@ -3,7 +3,7 @@ from urllib.parse import quote
 from prometheus_client.parser import text_string_to_metric_families
 
 from sightd.core.histogram import Histogram
-from tests.support.keeping import Story, publish
+from tests.support.events import EventScript, publish
 from tests.support.web import ODD_NAME, camera_vitals, in_loop, serving
 
 
@@ -34,7 +34,7 @@ async def test_it_answers_while_the_model_loads():
 
 @in_loop
 async def test_metrics_read_back_with_their_names_and_values():
-    latency, story = Histogram(), Story(ODD_NAME)
+    latency, story = Histogram(), EventScript(ODD_NAME)
     for seconds in (0.05, 0.07, 99):
         latency.add(seconds)
     async with serving() as site:

@@ -14,7 +14,7 @@ from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.outputs.web import pictures, recent
-from tests.support.keeping import Story, publish
+from tests.support.events import EventScript, publish
 from tests.support.toy import scene
 from tests.support.web import ODD_NAME, camera_vitals, in_loop, serving
 
@@ -47,7 +47,7 @@ async def playing(site, waiting, **looks):
 async def test_a_picture_is_encoded_once_for_all_and_never_for_nobody(encoded):
     async with serving() as site:
         await site.listen("/messages")
-        publish(site.output, Story().arrive(0))
+        publish(site.output, EventScript().arrive(0))
         site.show()
         assert (await site.metric("sightd_web_pictures_total"), encoded) == (0, [])
         viewers = [await site.listen("/page/live") for _ in range(3)]
@@ -110,7 +110,7 @@ async def test_the_latest_picture_is_small_enough_and_never_that_of_a_dead_camer
 
 @in_loop
 async def test_recent_events_are_bounded_and_their_pictures_are_made_when_asked_for(encoded):
-    story = Story()
+    story = EventScript()
     async with serving() as site:
         for at in range(recent.MAX_EVENTS + 2):
             publish(site.output, story.cross(at, box=(64, 64, 128, 96)))
@@ -125,7 +125,7 @@ async def test_recent_events_are_bounded_and_their_pictures_are_made_when_asked_
 @pytest.mark.parametrize("planted", [None, "file", "day", "camera", "pipe"])
 @in_loop
 async def test_kept_events_come_with_their_files_but_no_link_is_followed(planted, tmp_path):
-    (event,) = Story(ODD_NAME, start=time.time() - 60).cross(0)
+    (event,) = EventScript(ODD_NAME, start=time.time() - 60).cross(0)
     store = Store(tmp_path / "history.db", 1, 1)
     store.write([row_of(event)])
     store.close()

@@ -5,7 +5,7 @@ import pytest
 
 from sightd.core.messages import message
 from sightd.plugins.outputs.web import routes, streams
-from tests.support.keeping import Story, publish
+from tests.support.events import EventScript, publish
 from tests.support.web import ODD_NAME, in_loop, serving, until
 
 
@@ -45,7 +45,7 @@ async def test_a_slow_client_is_told_what_it_missed_and_costs_the_others_nothing
         await quick.next()
         sent = 0
         while site.output.lost < 3:
-            site.output.publish(Story().cross(0)[0] | {"seq": sent, "padding": "x" * 30_000})
+            site.output.publish(EventScript().cross(0)[0] | {"seq": sent, "padding": "x" * 30_000})
             assert (await quick.next())["seq"] == sent
             sent += 1
         await slow.next()
@@ -85,7 +85,7 @@ async def test_streams_are_limited_and_leave_nothing_behind(monkeypatch):
 @in_loop
 async def test_the_last_events_go_out_before_it_closes():
     async with serving() as site:
-        client, story = await site.listen("/messages"), Story()
+        client, story = await site.listen("/messages"), EventScript()
         publish(site.output, story.arrive(0), story.leave(1))
         await site.output.close()
         assert [(await client.next()).get("phase") for _ in range(3)] == [None, "start", "end"]

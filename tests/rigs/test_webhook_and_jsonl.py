@@ -9,9 +9,9 @@ import pytest
 from sightd.plugins.outputs.common import background
 from sightd.plugins.outputs.jsonl.output import JsonlOptions, JsonlOutput
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
-from tests.support.hooks import Receiver
-from tests.support.keeping import Story, fill, publish, serving, small_disk
+from tests.support.events import EventScript, fill, publish, serving, small_disk
 from tests.support.needs import ROOT
+from tests.support.webhook_server import Receiver
 
 pytestmark = pytest.mark.rig
 
@@ -71,7 +71,7 @@ def test_a_server_that_hangs_and_a_pipe_with_no_reader_stop_neither_detection_no
 @pytest.mark.parametrize("at_start", [False, True])
 def test_a_full_disk_leaves_no_torn_line_and_loses_nothing(tmp_path, monkeypatch, caplog, at_start):
     monkeypatch.setattr(background, "RETRY_SECONDS", 0.02)
-    story = Story()
+    story = EventScript()
     told = [event for at in range(100) for event in story.cross(at)]
     with small_disk(tmp_path / "disk", 100) as disk:
         path, ballast = disk / "logs/seen.jsonl", at_start and fill(disk)

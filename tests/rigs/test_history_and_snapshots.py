@@ -22,7 +22,7 @@ from sightd.plugins.outputs.history.queries import Selection, count_events, find
 from sightd.plugins.outputs.snapshots.filenames import find_picture
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
-from tests.support.keeping import Story, fill, publish, serving, small_disk
+from tests.support.events import EventScript, fill, publish, serving, small_disk
 from tests.support.needs import ROOT, program
 
 pytestmark = pytest.mark.rig
@@ -32,10 +32,10 @@ import itertools, sys, time
 from pathlib import Path
 from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
 from sightd.plugins.outputs.common import background
-from tests.support.keeping import Story, publish, start
+from tests.support.events import EventScript, publish, start
 
 background.REST_SECONDS = 0
-output, story = start(HistoryOutput(HistoryOptions(Path(sys.argv[1]), max_megabytes=1))), Story(run=sys.argv[2])
+output, story = start(HistoryOutput(HistoryOptions(Path(sys.argv[1]), max_megabytes=1))), EventScript(run=sys.argv[2])
 for at in itertools.count():
     publish(output, story.cross(at / 1000, "gate" * 200))
     time.sleep(0.0002)
@@ -80,7 +80,7 @@ def test_a_kill_in_the_midst_of_writing_and_pruning_loses_nothing_that_was_commi
 @pytest.mark.parametrize("at_start", [True, False], ids=["from the start", "later"])
 def test_events_and_pictures_wait_for_room_on_a_full_disk(tmp_path, monkeypatch, caplog, at_start):
     monkeypatch.setattr(background, "RETRY_SECONDS", 0.05)
-    story, frame, told = Story(), frame_from_rgb(np.zeros((48, 64, 3), np.uint8)), []
+    story, frame, told = EventScript(), frame_from_rgb(np.zeros((48, 64, 3), np.uint8)), []
 
     def cross(times):
         for _ in range(times):
@@ -92,7 +92,7 @@ def test_events_and_pictures_wait_for_room_on_a_full_disk(tmp_path, monkeypatch,
     with small_disk(tmp_path / "disk", 2000) as disk, contextlib.ExitStack() as outputs:
         path = disk / "h.db"
         with serving(HistoryOutput(HistoryOptions(path))) as earlier:
-            publish(earlier, Story(run="earlier").cross(0))
+            publish(earlier, EventScript(run="earlier").cross(0))
         ballast = at_start and fill(disk)
         history = outputs.enter_context(serving(HistoryOutput(HistoryOptions(path))))
         pictures = outputs.enter_context(serving(SnapshotsOutput(SnapshotsOptions(disk / "seen"))))

@@ -17,7 +17,7 @@ def track(number=1, label="person", box=(100, 100, 200, 300), score=0.8, seen=0.
     return Track(number, label, 0, score, box, 0.0, seen, confirmed=True)
 
 
-class Story:
+class EventScript:
     """One camera's events. Each method is one frame, `at` seconds after `start`, and returns its event messages."""
 
     def __init__(self, camera="door", run="one", start=None):
