@@ -65,6 +65,7 @@ class DeliveryQueue:
         self._entries: dict[Hashable, _Entry] = {}
         self._size = 0
         self._sending: list[_Entry] = []
+        self._held_until = 0.0
         self._task: asyncio.Task[None] | None = None
         self._has_items, self._interrupt = asyncio.Event(), asyncio.Event()
         self._is_stopping = self._drains = self._has_logged_problem = False
@@ -75,7 +76,7 @@ class DeliveryQueue:
 
     def start(self, send: Send, policy: QueuePolicy | None = None) -> None:
         """Begins to await `send` with lists of items. If that raises, the same items are tried again after a pause."""
-        self._policy, self._is_stopping = policy or QueuePolicy(), False
+        self._policy, self._is_stopping, self._drains = policy or QueuePolicy(), False, False
         self._throttle.reset()
         self._task = asyncio.create_task(self._run(send))
 
@@ -103,6 +104,19 @@ class DeliveryQueue:
         """Ends the pause after a failure, for an output that has learnt that its server is back."""
         self._interrupt.set()
 
+    def wake(self) -> None:
+        """With `idle` in the policy, has `send` called soon even if no item waits. It does not end a pause."""
+        self._has_items.set()
+
+    def hold(self, seconds: float) -> None:
+        """Keeps the items from `send` for that long from now, also across a reload, but not from their last try."""
+        self._held_until = time.monotonic() + seconds
+        self.wake()
+
+    @property
+    def is_held(self) -> bool:
+        return not self._drains and time.monotonic() < self._held_until
+
     async def stop(self, seconds: float, *, hand_over: bool) -> None:
         """With `hand_over`, the items stay for the next `start`. Otherwise they get a last try, for up to `seconds`."""
         self._is_stopping, self._drains = True, not hand_over
@@ -125,7 +139,9 @@ class DeliveryQueue:
             is_last_try = self._is_stopping
             self._interrupt.clear()
             self._has_items.clear()
-            if (self._entries or policy.idle) and (failure := await self._attempt(send)):
+            is_held = self.is_held
+            batch = [] if is_held else list(itertools.islice(self._entries.values(), policy.batch))
+            if (batch or policy.idle) and (failure := await self._attempt(send, batch)):
                 if is_last_try:
                     return
                 await self._pause(backoff.next_pause(), failure.retry_after)
@@ -133,12 +149,14 @@ class DeliveryQueue:
             backoff.reset()
             if not self._is_stopping and len(self._entries) < policy.batch:
                 await _wait(self._interrupt, policy.rest)
-            if not self._is_stopping and not self._entries:
+            if not self._is_stopping and is_held:
+                await _wait(self._has_items, min(self._held_until - time.monotonic(), policy.idle or math.inf))
+            elif not self._is_stopping and not self._entries:
                 await _wait(self._has_items, policy.idle)
 
-    async def _attempt(self, send: Send) -> DeliveryError | None:
+    async def _attempt(self, send: Send, batch: list[_Entry]) -> DeliveryError | None:
         """Returns the failure, if it calls for another try."""
-        batch = self._sending = list(itertools.islice(self._entries.values(), self._policy.batch))
+        self._sending = batch
         try:
             await send([entry.item for entry in batch])
         except Exception as cause:
