@@ -1,4 +1,4 @@
-"""An event for each crossing of a line."""
+"""Makes an event for each crossing of a line."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages import moved
 from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
-from sightd.plugins.stages.regions.crossing import SWING, CrossingState, Tripwire
+from sightd.plugins.stages.regions.crossing import MIN_TRAVEL, CrossingState, Tripwire
 from sightd.plugins.stages.regions.stitching import TrackStitcher
 
 _LOST_SECONDS = 1.0
-"""An object that has been out of sight for this long will not be seen to go any farther."""
+"""A track that is lost just past a line will not get any farther, so after this long it counts without the margin."""
 _HELD_BACK_SECONDS = 10.0
-"""How long a track is remembered that `moved` holds back, since nothing tells when such a one goes."""
-_MAX_UNTOLD = 64
+"""How long to remember a track that `moved` holds back, since its end is not reported."""
+_MAX_PENDING = 64
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,17 @@ class LinesOptions:
 
 @dataclass(slots=True)
 class _TrackLineState:
-    trail: TrackStitcher
-    footing: AnchorEstimator
-    approaches: list[CrossingState]
-    held_back: bool = False
+    history: TrackStitcher
+    anchor: AnchorEstimator
+    crossings: dict[str, CrossingState]
+    is_held_back: bool = False
     is_new: bool = True
-    untold: list[tuple[Tripwire, int]] = field(default_factory=list)
-    """Crossings that wait for the track to be confirmed, each with the side that it went to."""
+    pending: list[tuple[str, int]] = field(default_factory=list)
+    """Crossings that wait for the track to be confirmed: the line's name, and the side that the track went to."""
+
+    @property
+    def track(self) -> Track:
+        return self.history.last
 
 
 class LinesStage:
@@ -43,110 +47,118 @@ class LinesStage:
     needs = ("track",)
 
     def __init__(self, options: LinesOptions, camera: CameraRules) -> None:
-        self._margin = options.margin
-        self._wires = [Tripwire(name, line) for name, line in camera.lines.items()]
-        self._anchors = tuple({wire.anchor for wire in self._wires})
-        self._walkers: dict[int, _TrackLineState] = {}
+        self._states: dict[int, _TrackLineState] = {}
+        self._wires: dict[str, Tripwire] = {}
+        self.reconfigure(options, camera)
+
+    def reconfigure(self, options: LinesOptions, camera: CameraRules) -> None:
+        """A line that has moved forgets which side each track was on, so the move itself is not a crossing."""
+        self._margin, old = options.margin, self._wires
+        self._wires = {name: Tripwire(name, line) for name, line in camera.lines.items()}
+        unmoved = {name for name, wire in self._wires.items() if name in old and wire.shape == old[name].shape}
+        if not self._wires:
+            self._states.clear()
+        for state in self._states.values():
+            state.crossings = self._new_crossings() | {name: state.crossings[name] for name in unmoved}
+            state.pending = [(name, side) for name, side in state.pending if name in unmoved]
 
     def process(self, scene: Scene) -> None:
         if not self._wires:
             return
-        before, self._walkers, size = self._walkers, {}, scene.size
+        before, self._states, size = self._states, {}, scene.size
         if scene.new_view:
             self._forget_sides(before, scene)
         # An object may pass a line before it has gone far enough for `must_move`.
         for rejection in scene.rejected:
             if rejection.rule == moved.RULE and rejection.sighting and (track := rejection.sighting.track):
-                self._follow(before.pop(track.id, None), track, scene.time, size).held_back = True
-        for walker in [self._follow(before.pop(it.id, None), it, scene.time, size) for it in scene.tracks]:
-            walker.held_back = False
-            if walker.is_new and walker.trail.last.confirmed:
-                walker.is_new = False
-                self._take_over(scene, walker)
-            for approach in walker.approaches:
-                if approach.beyond > 0:
-                    self._judge(scene, walker, approach)
-            if walker.untold:
-                _tell(scene, walker)
-        for walker in before.values():
-            if not walker.held_back:
-                for approach in walker.approaches:
-                    if approach.has_swung(SWING / 2):
-                        _cross(scene, walker, approach)
-                _tell(scene, walker)
-            elif scene.time - walker.trail.last.last_seen <= _HELD_BACK_SECONDS:
-                self._walkers[walker.trail.last.id] = walker
+                self._update(before.pop(track.id, None), track, scene.time, size).is_held_back = True
+        for state in [self._update(before.pop(track.id, None), track, scene.time, size) for track in scene.tracks]:
+            state.is_held_back = False
+            if state.is_new and state.track.confirmed:
+                state.is_new = False
+                self._stitch(scene, state)
+            for crossing in state.crossings.values():
+                if crossing.beyond > 0:
+                    self._check_crossing(scene, state, crossing)
+            self._report_pending(scene, state)
+        for state in before.values():
+            if not state.is_held_back:
+                for crossing in state.crossings.values():
+                    if crossing.has_travelled(MIN_TRAVEL / 2):
+                        _cross(scene, state, crossing)
+                self._report_pending(scene, state)
+            elif scene.time - state.track.last_seen <= _HELD_BACK_SECONDS:
+                self._states[state.track.id] = state
 
-    def _forget_sides(self, walkers: dict[int, _TrackLineState], scene: Scene) -> None:
-        """A track that ends here keeps its side, as it may be owed a crossing from before."""
-        going_on = {it.id for it in scene.tracks}
-        for number, walker in walkers.items():
-            if walker.held_back or number in going_on:
-                walker.approaches = [CrossingState(wire) for wire in self._wires]
+    def _new_crossings(self) -> dict[str, CrossingState]:
+        return {name: CrossingState(wire) for name, wire in self._wires.items()}
 
-    def _follow(self, walker: _TrackLineState | None, track: Track, time: float, size: Size) -> _TrackLineState:
-        is_news = walker is None or track.last_seen >= time
-        walker = walker or _TrackLineState(
-            TrackStitcher(track), AnchorEstimator(track, size), [CrossingState(wire) for wire in self._wires]
-        )
-        self._walkers[track.id] = walker
-        walker.trail.extend(track)
-        if is_news:
-            walker.footing.follow(track, size, self._anchors)
-            for approach in walker.approaches:
-                approach.step(walker.footing.points[approach.wire.anchor])
-        return walker
+    def _forget_sides(self, states: dict[int, _TrackLineState], scene: Scene) -> None:
+        """A track that ends at this frame keeps its sides, since it may have crossed before the view changed."""
+        live = {track.id for track in scene.tracks}
+        for track_id, state in states.items():
+            if state.is_held_back or track_id in live:
+                state.crossings = self._new_crossings()
 
-    def _take_over(self, scene: Scene, walker: _TrackLineState) -> None:
-        """From a lost track that this one continues, each line that lies in the break between the two."""
-        hidden = (it for it in self._walkers.values() if it.trail.last.last_seen < scene.time)
-        lost = min(hidden, key=lambda it: it.trail.gap_to(walker.trail), default=None)
-        if lost is None or lost.trail.gap_to(walker.trail) == math.inf:
+    def _update(self, state: _TrackLineState | None, track: Track, time: float, size: Size) -> _TrackLineState:
+        is_seen = state is None or track.last_seen >= time
+        state = state or _TrackLineState(TrackStitcher(track), AnchorEstimator(track), self._new_crossings())
+        self._states[track.id] = state
+        state.history.extend(track)
+        if is_seen:
+            state.anchor.update(track, size)
+            for crossing in state.crossings.values():
+                crossing.step(state.anchor.points[crossing.wire.anchor])
+        return state
+
+    def _stitch(self, scene: Scene, state: _TrackLineState) -> None:
+        """If this track continues a lost one, it is given each crossing that happened between the two."""
+        hidden = (other for other in self._states.values() if other.track.last_seen < scene.time)
+        lost = min(hidden, key=lambda other: other.history.distance_to(state.history), default=None)
+        if lost is None or lost.history.distance_to(state.history) == math.inf:
             return
-        for number, (theirs, own) in enumerate(zip(lost.approaches, walker.approaches, strict=True)):
-            wire = own.wire
-            start = anchor_of(walker.trail.first.box, wire.anchor, scene.size)
-            if theirs.side * wire.distance(start) < 0 and theirs.side == -own.side:
-                theirs.step(start)
-                theirs.step(own.point)
+        for name, wire in self._wires.items():
+            earlier, own = lost.crossings[name], state.crossings[name]
+            start = anchor_of(state.history.first.box, wire.anchor, scene.size)
+            if earlier.side * wire.distance(start) < 0 and earlier.side == -own.side:
+                earlier.step(start)
+                earlier.step(own.point)
                 # Should the lost track be found again, it starts afresh and is not counted a second time.
-                walker.approaches[number], lost.approaches[number] = theirs, CrossingState(wire)
-                _remark(scene, walker.trail.last, f"continues track {lost.trail.last.id} across line {wire.name}")
+                state.crossings[name], lost.crossings[name] = earlier, CrossingState(wire)
+                _remark(scene, state.track, f"continues track {lost.track.id} across line {name}")
 
-    def _judge(self, scene: Scene, walker: _TrackLineState, approach: CrossingState) -> None:
-        wire, footing, track = approach.wire, walker.footing, walker.trail.last
-        across = abs(wire.normal[0]) * footing.width + abs(wire.normal[1]) * footing.height
-        approach.margin = max(self._margin, JITTER * across)
-        needed, unseen = approach.needed, scene.time - track.last_seen
-        if approach.beyond >= needed or (unseen >= _LOST_SECONDS and approach.has_swung(SWING)):
-            _cross(scene, walker, approach)
-        elif not unseen and not approach.overshoot:
-            _remark(scene, track, f"is {approach.beyond:.3f} past line {wire.name}, and counts from {needed:.3f}")
+    def _check_crossing(self, scene: Scene, state: _TrackLineState, crossing: CrossingState) -> None:
+        wire, anchor, track = crossing.wire, state.anchor, state.track
+        across = abs(wire.normal[0]) * anchor.width + abs(wire.normal[1]) * anchor.height
+        crossing.margin = max(self._margin, JITTER * across)
+        needed, unseen = crossing.needed, scene.time - track.last_seen
+        if crossing.beyond >= needed or (unseen >= _LOST_SECONDS and crossing.has_travelled(MIN_TRAVEL)):
+            _cross(scene, state, crossing)
+        elif not unseen and not crossing.overshoot:
+            _remark(scene, track, f"is {crossing.beyond:.3f} past line {wire.name}, and counts from {needed:.3f}")
 
-
-def _cross(scene: Scene, walker: _TrackLineState, approach: CrossingState) -> None:
-    approach.change_side()
-    if approach.overshoot:
-        _remark(
-            scene, walker.trail.last, f"passed {approach.overshoot:.3f} beyond the end of line {approach.wire.name}"
-        )
-    elif len(walker.untold) < _MAX_UNTOLD or walker.trail.last.confirmed:
-        walker.untold.append((approach.wire, approach.side))
-
-
-def _tell(scene: Scene, walker: _TrackLineState) -> None:
-    track = walker.trail.last
-    for wire, side in walker.untold:
-        if not track.confirmed:
-            _remark(scene, track, f"crossed line {wire.name}, but is not confirmed")
-        elif wire.labels and track.label not in wire.labels:
-            _remark(scene, track, f"crossed line {wire.name}, whose labels do not include {track.label}")
-        else:
-            scene.events.note("line", track, line=wire.name, direction=wire.words[side])
-    if track.confirmed:
-        walker.untold.clear()
+    def _report_pending(self, scene: Scene, state: _TrackLineState) -> None:
+        track = state.track
+        for name, side in state.pending:
+            wire = self._wires[name]
+            if not track.confirmed:
+                _remark(scene, track, f"crossed line {name}, but is not confirmed")
+            elif wire.labels and track.label not in wire.labels:
+                _remark(scene, track, f"crossed line {name}, whose labels do not include {track.label}")
+            else:
+                scene.events.note("line", track, line=name, direction=wire.directions[side])
+        if track.confirmed:
+            state.pending.clear()
 
 
-def _remark(scene: Scene, track: Track, what: str) -> None:
-    sighting = next((it for it in scene.sightings if it.track and it.track.id == track.id), None)
-    scene.remark("lines", f"track {track.id} {what}", sighting)
+def _cross(scene: Scene, state: _TrackLineState, crossing: CrossingState) -> None:
+    crossing.change_side()
+    if crossing.overshoot:
+        _remark(scene, state.track, f"passed {crossing.overshoot:.3f} beyond the end of line {crossing.wire.name}")
+    elif len(state.pending) < _MAX_PENDING or state.track.confirmed:
+        state.pending.append((crossing.wire.name, crossing.side))
+
+
+def _remark(scene: Scene, track: Track, text: str) -> None:
+    sighting = next((seen for seen in scene.sightings if seen.track and seen.track.id == track.id), None)
+    scene.remark("lines", f"track {track.id} {text}", sighting)

@@ -1,4 +1,4 @@
-"""One event for each object's whole stay."""
+"""Makes one event for each confirmed track, from its first sighting to its last."""
 
 from dataclasses import dataclass
 
@@ -18,8 +18,11 @@ class VisitsStage:
     def __init__(self, options: VisitsOptions, camera: CameraRules) -> None:
         self._started: set[int] = set()
 
+    def reconfigure(self, options: VisitsOptions, camera: CameraRules) -> None:
+        """Keeps the visits that have started."""
+
     def process(self, scene: Scene) -> None:
-        # Each starts only once: were a later stage to drop the track, it would start and end at every frame.
+        # Each starts only once. Otherwise a track that a later stage drops would start and end at every frame.
         started, self._started = self._started, {track.id for track in scene.tracks if track.confirmed}
         for track in scene.tracks:
             if track.confirmed and track.id not in started:

@@ -1,4 +1,4 @@
-"""Events for entering a zone, leaving it and loitering in it."""
+"""Makes events for entering a zone, leaving it and loitering in it."""
 
 import math
 from dataclasses import dataclass
@@ -23,54 +23,59 @@ class ZonesOptions:
 
 @dataclass(slots=True)
 class _ZoneEventState:
-    """What has been told of one track in one zone."""
+    """The events of one track in one zone."""
 
     name: str
     zone: Zone
     presence: ZoneState
-    told: Dwell | None = None
-    loiters: bool = False
-    untold: Dwell | None = None
-    """The latest stay of a track that is not yet confirmed."""
+    reported: Dwell | None = None
+    """The dwell whose `zone` event is open."""
+    label: str = ""
+    is_loitering: bool = False
+    pending: Dwell | None = None
+    """The latest dwell of an unconfirmed track. It is reported once the track is confirmed."""
 
-    def settle(self, book: EventRecorder, track: Track) -> None:
-        stay = self.presence.stay
+    def report(self, events: EventRecorder, track: Track) -> None:
+        dwell = self.presence.dwell
         if not track.confirmed:
-            self.untold = stay or self.untold
+            self.pending = dwell or self.pending
             return
-        wanted = _wants(self.zone, track.label)
-        if self.untold and self.untold is not stay and wanted:
-            self._start(book, track, self.untold)
-        self.untold = None
-        if self.told and self.told is not stay:
-            self.end(book, track, "left")
-        elif self.told and not wanted:
-            self.end(book, track, "relabelled")
-            # Should the label come back, the next event does not reach back over this one.
-            self.presence.stay = Dwell(track.last_seen, track.last_seen)
-        if stay and wanted:
-            self._start(book, track, stay)
+        applies = _applies_to(self.zone, track.label)
+        if self.pending and self.pending is not dwell and applies:
+            self._start(events, track, self.pending)
+        self.pending = None
+        if self.reported and self.reported is not dwell:
+            self.end(events, track, "left")
+        elif self.reported and not applies:
+            self.end(events, track, "reloaded" if track.label == self.label else "relabelled")
+            # Should the label come back, the next event must not overlap this one.
+            self.presence.dwell = Dwell(track.last_seen, track.last_seen)
+        if dwell and applies:
+            self._start(events, track, dwell)
 
-    def end(self, book: EventRecorder, track: Track, reason: str) -> None:
-        if self.told:
+    def end(self, events: EventRecorder, track: Track, reason: str) -> None:
+        if self.reported:
             for kind in ("loiter", "zone"):
-                book.end(kind, track, reason, zone=self.name, until=self.told.until)
-        self.told, self.loiters = None, False
+                events.end(kind, track, reason, zone=self.name, until=self.reported.until)
+        self.reported, self.is_loitering = None, False
 
-    def _start(self, book: EventRecorder, track: Track, stay: Dwell) -> None:
-        if not self.told:
-            self.told = stay
-            book.start("zone", track, zone=self.name, since=stay.since)
-        if self.zone.loiter is not None and not self.loiters and stay.until - stay.since >= self.zone.loiter:
-            self.loiters = True
-            book.start("loiter", track, zone=self.name, since=stay.since)
+    def _start(self, events: EventRecorder, track: Track, dwell: Dwell) -> None:
+        if not self.reported:
+            self.reported = dwell
+            events.start("zone", track, zone=self.name, since=dwell.since)
+        is_loitering = self.zone.loiter is not None and dwell.until - dwell.since >= self.zone.loiter
+        if is_loitering and not self.is_loitering:
+            events.start("loiter", track, zone=self.name, since=dwell.since)
+        elif self.is_loitering and not is_loitering:
+            events.end("loiter", track, "reloaded", zone=self.name, until=dwell.until)
+        self.label, self.is_loitering = track.label, is_loitering
 
 
 @dataclass(slots=True)
 class _TrackZoneState:
     track: Track
-    footing: AnchorEstimator
-    accounts: list[_ZoneEventState]
+    anchor: AnchorEstimator
+    zones: dict[str, _ZoneEventState]
     margin: float = 0.0
 
 
@@ -79,69 +84,85 @@ class ZonesStage:
     needs = ("track",)
 
     def __init__(self, options: ZonesOptions, camera: CameraRules) -> None:
+        self._states: dict[int, _TrackZoneState] = {}
+        self.reconfigure(options, camera)
+
+    def reconfigure(self, options: ZonesOptions, camera: CameraRules) -> None:
+        """A zone keeps its events for as long as it keeps its name. The supervisor ends those of a removed zone."""
         self._options = options
         self._zones = [(name, zone, Area(zone.points)) for name, zone in camera.zones.items()]
-        self._anchors = tuple({zone.anchor for zone in camera.zones.values()})
-        self._visitors: dict[int, _TrackZoneState] = {}
+        if not self._zones:
+            self._states.clear()
+        for state in self._states.values():
+            old, state.zones = state.zones, self._new_zones()
+            for name, zone, area in self._zones:
+                if kept := old.get(name):
+                    if (zone.points, zone.anchor) != (kept.zone.points, kept.zone.anchor):
+                        kept.presence.move(area, state.anchor.points[zone.anchor], state.margin)
+                    kept.zone, kept.presence.delay, state.zones[name] = zone, options.delay, kept
 
     def process(self, scene: Scene) -> None:
         if not self._zones:
             return
-        before, size = self._visitors, scene.size
-        self._visitors = {it.id: self._follow(before.pop(it.id, None), it, scene, size) for it in scene.tracks}
+        before, size = self._states, scene.size
+        self._states = {
+            track.id: self._update(before.pop(track.id, None), track, scene, size) for track in scene.tracks
+        }
         for gone in before.values():
-            for account in gone.accounts:
-                if account.told and account.told.outside_since is not None:
-                    account.end(scene.events, gone.track, "left")
+            for zone_state in gone.zones.values():
+                if zone_state.reported and zone_state.reported.outside_since is not None:
+                    zone_state.end(scene.events, gone.track, "left")
         for sighting in scene.sightings:
-            if sighting.track and sighting.track.confirmed and (visitor := self._visitors.get(sighting.track.id)):
-                self._describe(scene, sighting, visitor)
+            if sighting.track and sighting.track.confirmed and (state := self._states.get(sighting.track.id)):
+                _describe(scene, sighting, state)
             else:
                 sighting.zones = [
                     name
                     for name, zone, area in self._zones
-                    if _wants(zone, sighting.label) and area.contains(anchor_of(sighting.box, zone.anchor, size))
+                    if _applies_to(zone, sighting.label) and area.contains(anchor_of(sighting.box, zone.anchor, size))
                 ]
 
-    def _follow(self, visitor: _TrackZoneState | None, track: Track, scene: Scene, size: Size) -> _TrackZoneState:
-        interval = track.last_seen - visitor.footing.time if visitor else math.inf
-        is_news = visitor is None or track.last_seen >= scene.time
-        if visitor is None:
-            accounts = [
-                _ZoneEventState(name, zone, ZoneState(area, self._options.delay)) for name, zone, area in self._zones
-            ]
-            visitor = _TrackZoneState(track, AnchorEstimator(track, size), accounts)
-        visitor.track, footing = track, visitor.footing
-        if is_news:
-            footing.follow(track, size, self._anchors)
-            visitor.margin = max(self._options.margin, JITTER * (footing.width + footing.height) / 2)
-        for account in visitor.accounts:
-            if is_news:
-                account.presence.step(footing.points[account.zone.anchor], track.last_seen, interval, visitor.margin)
-            if account.presence.stay or account.told or account.untold:
-                account.settle(scene.events, track)
-        return visitor
+    def _new_zones(self) -> dict[str, _ZoneEventState]:
+        delay = self._options.delay
+        return {name: _ZoneEventState(name, zone, ZoneState(area, delay)) for name, zone, area in self._zones}
 
-    def _describe(self, scene: Scene, sighting: Sighting, visitor: _TrackZoneState) -> None:
-        sighting.zones = []
-        for account in visitor.accounts:
-            name, presence, track = account.name, account.presence, visitor.track
-            if stay := account.told:
-                sighting.zones.append(name)
-                if account.zone.loiter is not None and not account.loiters:
-                    seconds = f"{stay.until - stay.since:.1f} s, and loiter is {account.zone.loiter:g}"
-                    scene.remark("loiter", f"track {track.id} has been in zone {name} for {seconds}", sighting)
-            elif presence.stay:
-                reason = f"track {track.id} is in zone {name}, whose labels do not include {track.label}"
-                scene.remark("zones", reason, sighting)
-            elif presence.edge_since is not None and presence.depth:
-                reason = (
-                    f"track {track.id} is {presence.depth:.3f} inside zone {name}, after "
-                    f"{track.last_seen - presence.edge_since:.1f} s; it enters by staying "
-                    f"{presence.entry_depth(visitor.margin):.3f} inside, or after {presence.delay:g} s"
-                )
-                scene.remark("zones", reason, sighting)
+    def _update(self, state: _TrackZoneState | None, track: Track, scene: Scene, size: Size) -> _TrackZoneState:
+        """A hidden track keeps its zones."""
+        interval = track.last_seen - state.anchor.time if state else math.inf
+        is_seen = state is None or track.last_seen >= scene.time
+        state = state or _TrackZoneState(track, AnchorEstimator(track), self._new_zones())
+        state.track, anchor = track, state.anchor
+        if is_seen:
+            anchor.update(track, size)
+            state.margin = max(self._options.margin, JITTER * (anchor.width + anchor.height) / 2)
+        for zone_state in state.zones.values():
+            if is_seen:
+                zone_state.presence.step(anchor.points[zone_state.zone.anchor], track.last_seen, interval, state.margin)
+            if zone_state.presence.dwell or zone_state.reported or zone_state.pending:
+                zone_state.report(scene.events, track)
+        return state
 
 
-def _wants(zone: Zone, label: str) -> bool:
+def _describe(scene: Scene, sighting: Sighting, state: _TrackZoneState) -> None:
+    sighting.zones = []
+    for name, zone_state in state.zones.items():
+        presence, track = zone_state.presence, state.track
+        if dwell := zone_state.reported:
+            sighting.zones.append(name)
+            if zone_state.zone.loiter is not None and not zone_state.is_loitering:
+                seconds = f"{dwell.until - dwell.since:.1f} s, and loiter is {zone_state.zone.loiter:g}"
+                scene.remark("loiter", f"track {track.id} has been in zone {name} for {seconds}", sighting)
+        elif presence.dwell:
+            reason = f"track {track.id} is in zone {name}, whose labels do not include {track.label}"
+            scene.remark("zones", reason, sighting)
+        elif presence.edge_since is not None and presence.depth:
+            reason = (
+                f"track {track.id} is {presence.depth:.3f} inside zone {name}, after "
+                f"{track.last_seen - presence.edge_since:.1f} s; it enters by staying "
+                f"{presence.entry_depth(state.margin):.3f} inside, or after {presence.delay:g} s"
+            )
+            scene.remark("zones", reason, sighting)
+
+
+def _applies_to(zone: Zone, label: str) -> bool:
     return zone.labels is None or label in zone.labels

@@ -53,6 +53,9 @@ class Script:
         self.scene = outcome.scene
         return outcome.events
 
+    def reload(self, **changes):
+        self.events += self.pipeline.reload(replace(self.pipeline.rules, **changes))
+
     def hold(self, objects, seconds):
         for _ in range(round(seconds * self.fps)):
             self.frame(objects() if callable(objects) else objects)

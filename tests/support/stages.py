@@ -36,6 +36,14 @@ class LocalPipeline(Pipeline):
         result = self.process(timed, lambda _, request: detect(request), network_size)
         return result and Outcome(result.scene, self.events.apply(result.changes), result.crops)
 
+    def reload(self, rules, specs=None):
+        """Returns the ends that the supervisor would publish: those of removed stages and zones."""
+        self.reconfigure(rules, self._specs if specs is None else specs)
+        stages = {spec.name for spec in self._specs}
+        return self.events.end_all(
+            "reloaded", 0, lambda event: event.stage not in stages or event.zone not in (None, *rules.zones)
+        )
+
     def interrupt(self, reason, time):
         self.reset()
         return self.events.end_all(reason, time)
@@ -66,7 +74,8 @@ def show(pipeline, time, detections=(), frame=BLACK):
     """One frame, in which the detector finds these if it is asked. It has no time for crops."""
 
     def detect(request):
-        return None if request.crop else DetectionResult([box for box in detections if box.score >= request.threshold])
+        wanted = (box for box in detections if not request.labels or box.label in request.labels)
+        return None if request.crop else DetectionResult([box for box in wanted if box.score >= request.threshold])
 
     return pipeline.analyse(frame, time, detect)
 

@@ -1,5 +1,7 @@
 """A painted street with sensor noise, and a detector that sees what is put in it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sightd.imaging.frames import frame_from_rgb
@@ -52,6 +54,9 @@ class Street:
         self.count += 1
         self.events += outcome.events
         return outcome.scene
+
+    def reload(self, **changes):
+        self.events += self.pipeline.reload(replace(self.pipeline.rules, **changes))
 
     def wait(self, seconds, things, **how):
         scene = None

@@ -42,6 +42,10 @@ class MotionStage:
         self._shape: tuple[int, ...] = ()
         self._time = 0.0
 
+    def reconfigure(self, options: MotionOptions, camera: CameraRules) -> None:
+        if options != self._options:
+            self._options, self._shape = options, ()
+
     def prepare(self, scene: Scene) -> None:
         picture = blur(thumbnail(scene.frame))
         if picture.shape != self._shape:

@@ -1,4 +1,4 @@
-"""When a point that wobbles has crossed a line."""
+"""Decides when a jittery point has crossed a line."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sightd.core.geometry import BORDER, runs_along_border
 from sightd.core.rules import Line, Point
 
-SWING = 4
-"""In margins. A crossing covers this much, from the farthest place on the side that it leaves."""
+MIN_TRAVEL = 4
+"""A crossing must cover this many margins from the farthest point on the old side, so jitter never counts."""
 
 
 class Tripwire:
@@ -16,12 +16,13 @@ class Tripwire:
     def __init__(self, name: str, line: Line) -> None:
         self.name, self.labels, self.anchor = name, line.labels, line.anchor
         a, b = sorted(line.points)
+        self.shape = a, b, line.anchor
         upright = "left" in line.ways
         if runs_along_border(a, b):
-            # No point gets beyond the frame's edge, so the line comes in far enough for a clipped box to be.
+            # No point gets beyond the frame's edge, so move the line in until a clipped box can cross it.
             axis = 0 if upright else 1
             place = min(max(a[axis], 2 * BORDER), 1 - 2 * BORDER)
-            a, b = (((place, it[1]) if upright else (it[0], place)) for it in (a, b))
+            a, b = (((place, y) if upright else (x, place)) for x, y in (a, b))
         self._start, self._length = a, math.dist(a, b)
         self._along = dx, dy = (b[0] - a[0]) / self._length, (b[1] - a[1]) / self._length
         self.normal = nx, ny = (dy, -dx) if upright and dy > 0 else (-dy, dx)
@@ -29,7 +30,7 @@ class Tripwire:
         corners = [self.distance((x, y)) for x in (0, 1) for y in (0, 1)]
         self.room = {1: max(corners) - BORDER, -1: -min(corners) - BORDER}
         """How far a point can get on each side."""
-        self.words = {side: line.directions.get(way, way) for side, way in zip((-1, 1), line.ways, strict=True)}
+        self.directions = {side: line.directions.get(way, way) for side, way in zip((-1, 1), line.ways, strict=True)}
 
     def distance(self, point: Point) -> float:
         distance = self.normal[0] * point[0] + self.normal[1] * point[1] - self._offset
@@ -46,18 +47,18 @@ class Tripwire:
 
 @dataclass(slots=True)
 class CrossingState:
-    """One track and one line."""
+    """Where one track is, relative to one line."""
 
     wire: Tripwire
     point: Point = (0.0, 0.0)
     side: int = 0
-    """The one that it is known to be on, or 0 until it has been off the line."""
+    """The side that it is known to be on, or 0 until it has been off the line."""
     farthest: float = 0.0
-    """From the line, since it came to that side."""
+    """Its largest distance from the line since it came to that side."""
     beyond: float = 0.0
-    """How far it is on the other side. It is negative on its own."""
+    """How far it is on the other side. This is negative on its own side."""
     overshoot: float = 0.0
-    """Of the last step to the other side."""
+    """How far beyond the line's ends it passed when it last stepped to the other side."""
     margin: float = 0.0
 
     def step(self, point: Point) -> None:
@@ -73,10 +74,10 @@ class CrossingState:
 
     @property
     def needed(self) -> float:
-        """How far beyond the line it must get."""
-        return max(min(self.margin, self.wire.room[-self.side] / 2), SWING * self.margin - self.farthest)
+        """How far beyond the line it must get for the crossing to count."""
+        return max(min(self.margin, self.wire.room[-self.side] / 2), MIN_TRAVEL * self.margin - self.farthest)
 
-    def has_swung(self, margins: float) -> bool:
+    def has_travelled(self, margins: float) -> bool:
         return self.beyond > 0 and self.farthest + self.beyond >= margins * self.margin
 
     def change_side(self) -> None:

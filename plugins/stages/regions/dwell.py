@@ -1,4 +1,4 @@
-"""When a point that wobbles is in a polygon."""
+"""Decides when a jittery point is in a polygon."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,17 @@ from sightd.core.geometry import Area
 from sightd.core.rules import Point
 
 _LONG_STEP_SECONDS = 0.15
-"""At a lower frame rate, one sighting may be all that there is of a stay. At a higher, it is a stray box."""
+"""With frames this far apart, one sighting inside may be a whole visit. With closer frames, it is a stray box."""
 _STRAIGHT_SECONDS = 1.5
-"""For this long an object is taken to go straight from where it was seen."""
-_FAR = 4
-"""One that is this many margins outside leaves in that share of the delay."""
+"""Between sightings at most this far apart, an object is assumed to go straight, and may pass through a zone."""
+_FAR_MARGINS = 4
+"""A point that is this many margins outside leaves this many times sooner."""
 
 
 @dataclass(slots=True)
 class Dwell:
+    """One stay in a zone. Its times leave out the waits for entering and leaving."""
+
     since: float
     until: float
     """When it was last inside."""
@@ -24,11 +26,15 @@ class Dwell:
 
 @dataclass(slots=True)
 class ZoneState:
-    """One track and one zone."""
+    """Whether one track is in one zone.
+
+    It enters once it is a margin inside, or has been just inside for `delay`. A narrow zone asks for less depth.
+    It leaves once it has been more than a margin outside for `delay`, so standing on the edge makes one event.
+    """
 
     area: Area
     delay: float
-    stay: Dwell | None = None
+    dwell: Dwell | None = None
     depth: float = 0.0
     """How far inside it is, while it has not entered. It is 0 outside."""
     edge_since: float | None = None
@@ -38,19 +44,25 @@ class ZoneState:
 
     def step(self, point: Point, time: float, interval: float, margin: float) -> None:
         inside = self.area.contains(point)
-        if self.stay:
-            self._remain(self.stay, point, time, margin, inside)
+        if self.dwell:
+            self._step_entered(self.dwell, point, time, margin, inside)
         elif inside:
-            self._come_in(point, time, interval, self.entry_depth(margin))
+            self._step_inside(point, time, interval, self.entry_depth(margin))
         else:
-            self._pass_by(point, time, margin)
+            self._step_outside(point, time, margin)
         if not inside:
             self._outside = point, time
+
+    def move(self, area: Area, point: Point, margin: float) -> None:
+        """Takes a new polygon. A point that is now well outside leaves at once, since its track may stay hidden."""
+        self.area, self.depth, self.edge_since, self._outside = area, 0.0, None, None
+        if not area.contains(point) and area.distance_to_edge(point) > margin:
+            self.dwell = None
 
     def entry_depth(self, margin: float) -> float:
         return min(margin, self.area.core_depth)
 
-    def _come_in(self, point: Point, time: float, interval: float, needed: float) -> None:
+    def _step_inside(self, point: Point, time: float, interval: float, needed: float) -> None:
         was_inside, self.depth = self.depth > 0, self.area.distance_to_edge(point)
         if self.edge_since is None:
             self.edge_since, self._depth_sum = time, 0.0
@@ -59,7 +71,7 @@ class ZoneState:
         if is_deep or time - self.edge_since >= self.delay:
             self._enter(Dwell(self.edge_since, time))
 
-    def _pass_by(self, point: Point, time: float, margin: float) -> None:
+    def _step_outside(self, point: Point, time: float, margin: float) -> None:
         if self.edge_since is not None:
             # Jitter takes it out now and then. What counts is whether it is inside on average.
             self.depth = 0.0
@@ -72,17 +84,19 @@ class ZoneState:
                 shares := self.area.passage(start, point, self.entry_depth(margin))
             ):
                 since, until = (then + share * (time - then) for share in shares)
-                self._enter(stay := Dwell(since, until))
-                self._remain(stay, point, time, margin, inside=False)
+                self._enter(dwell := Dwell(since, until))
+                self._step_entered(dwell, point, time, margin, inside=False)
 
-    def _enter(self, stay: Dwell) -> None:
-        self.stay, self.edge_since, self.depth = stay, None, 0.0
+    def _enter(self, dwell: Dwell) -> None:
+        self.dwell, self.edge_since, self.depth = dwell, None, 0.0
 
-    def _remain(self, stay: Dwell, point: Point, time: float, margin: float, inside: bool) -> None:
+    def _step_entered(self, dwell: Dwell, point: Point, time: float, margin: float, inside: bool) -> None:
         if inside or (distance := self.area.distance_to_edge(point)) <= margin:
-            stay.until, stay.outside_since = time, None
+            dwell.until, dwell.outside_since = time, None
             return
-        if stay.outside_since is None:
-            stay.outside_since = time
-        if time - stay.outside_since >= (self.delay / _FAR if distance > _FAR * margin else self.delay):
-            self.stay = None
+        if dwell.outside_since is None:
+            dwell.outside_since = time
+        if time - dwell.outside_since >= (
+            self.delay / _FAR_MARGINS if distance > _FAR_MARGINS * margin else self.delay
+        ):
+            self.dwell = None

@@ -1,4 +1,4 @@
-"""Whether a new track carries on where a lost one left off. Lines are often drawn at a post, where tracks break."""
+"""Decides whether a new track continues a lost one. Lines are often drawn at a post, where tracks break."""
 
 import math
 
@@ -7,13 +7,13 @@ from sightd.core.records import Box, Track
 _MAX_BREAK_SECONDS = 2.0
 _HEADING_SECONDS = 0.5
 _MIN_SPEED = 0.2
-"""In the object's sizes a second. A slower one has no heading."""
+"""In the object's sizes a second. A slower object has no heading."""
 _SIZE_RATIO = 1.5
 _MIN_COSINE = 0.7
 
 
 class TrackStitcher:
-    """A track as it began, as it was a moment before its last sighting, and as it is."""
+    """Keeps a track's first and last states, and a slightly earlier one from which to tell its heading."""
 
     __slots__ = ("_earlier", "_recent", "first", "last")
 
@@ -25,8 +25,8 @@ class TrackStitcher:
             self._earlier, self._recent = self._recent, track
         self.last = track
 
-    def gap_to(self, new: "TrackStitcher") -> float:
-        """From where this one should have got to, in its own sizes. It is infinite if `new` is another object."""
+    def distance_to(self, new: "TrackStitcher") -> float:
+        """How far `new` began from this track's predicted place, in its sizes. Infinite if it is another object."""
         pause, span = new.first.last_seen - self.last.last_seen, self.last.last_seen - self._earlier.last_seen
         size = _size(self.last.box)
         if not (
@@ -40,14 +40,14 @@ class TrackStitcher:
         velocity = (_centre(self.last.box) - _centre(self._earlier.box)) / span / size
         jump = (_centre(new.first.box) - _centre(self.last.box)) / size
         onward = _centre(new.last.box) - _centre(new.first.box)
-        gap = abs(jump - velocity * pause)
+        distance = abs(jump - velocity * pause)
         if (
             abs(velocity) >= _MIN_SPEED
             and _dot(velocity, jump) > _MIN_COSINE * abs(velocity) * abs(jump)
             and _dot(velocity, onward) >= 0
-            and gap <= 1
+            and distance <= 1
         ):
-            return gap
+            return distance
         return math.inf
 
 

@@ -58,6 +58,13 @@ class SecondLookStage:
         self._refuted: set[Box] = set()
         self._explaining: list[tuple[float, Box]] = []
 
+    def reconfigure(self, options: SecondLookOptions, camera: CameraRules) -> None:
+        """Keeps the small objects, which might never be found again, unless the new rules exclude them."""
+        self._most_crops = options.crops
+        self._known = [known for known in self._known if not camera.labels or known.sighting.label in camera.labels]
+        for known in self._known:
+            known.sighting.weak = known.sighting.score < camera.threshold_for(known.sighting.label)
+
     def process(self, scene: Scene) -> None:
         network = scene.network_size
         if not network or max(scene.size[0] / network[0], scene.size[1] / network[1]) < _MIN_REDUCTION:

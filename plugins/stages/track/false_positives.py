@@ -31,8 +31,8 @@ class _Fixture:
 class StaticFalsePositives:
     """The places of tracks that were confirmed though they had not come, moved or scored well."""
 
-    def __init__(self, camera: CameraRules, scenery: BackgroundModel) -> None:
-        self._camera, self._scenery = camera, scenery
+    def __init__(self, scenery: BackgroundModel) -> None:
+        self._scenery = scenery
         self._known: deque[_Fixture] = deque(maxlen=MAX_FIXTURES)
 
     def forget_gone(self, pixels: Pixels, sightings: list[Sighting], time: float) -> None:
@@ -57,7 +57,7 @@ class StaticFalsePositives:
             self._known.append(_Fixture(target.vote.label, Template(pixels, target.box, time, self._scenery)))
         return False
 
-    def must_give_way(self, target: TrackState, sighting: Sighting, pixels: Pixels) -> bool:
+    def must_give_way(self, target: TrackState, sighting: Sighting, pixels: Pixels, camera: CameraRules) -> bool:
         """Whether it is scenery, and the box is of someone who has stepped before it."""
         rooting = _ROOTING_SECONDS_IF_CAME if target.came else _ROOTING_SECONDS
         is_lasting = target.last_seen - target.first_seen >= rooting
@@ -67,7 +67,7 @@ class StaticFalsePositives:
             return not target.stand.is_visible_part(sighting.box, pixels)
         if target.is_fixture:
             return not self._shows_one(target, pixels)
-        place, threshold = target.stand.place, self._camera.threshold_for(sighting.label)
+        place, threshold = target.stand.place, camera.threshold_for(sighting.label)
         return scores_well(sighting.score, threshold) and place is not None and not place.is_unchanged(pixels)
 
     def _shows_one(self, target: TrackState, pixels: Pixels) -> bool:

@@ -23,11 +23,15 @@ class TrackStage:
     Options = TrackOptions
 
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
-        self._options, self._camera = options, camera
-        self.least_score = options.weak_share * camera.lowest_threshold
         self._tracker, self._budget = Tracker(options, camera), LookBudget()
         self._standing: dict[TrackState, Box] = {}
         """What the last real look showed, less the forecasts."""
+        self.reconfigure(options, camera)
+
+    def reconfigure(self, options: TrackOptions, camera: CameraRules) -> None:
+        self._options, self._camera = options, camera
+        self.least_score = options.weak_share * camera.lowest_threshold
+        self._tracker.reconfigure(options, camera)
 
     def process(self, scene: Scene) -> None:
         is_doubtful = False
@@ -41,6 +45,7 @@ class TrackStage:
         self._standing = {it: claims[it].box for it in targets if it in claims and (it.excused or not it.misses)}
         self._publish(scene, claims)
         wanted = any(not it.confirmed or (0 < it.misses <= _LOOKS_AFTER_A_MISS and not it.excused) for it in targets)
+        wanted |= any(it.excluded_since is not None for it in targets)
         # Looks that lead to a confirmation are free, however many the options call for.
         is_free = wanted and any(map(is_on_course, targets))
         scene.look_again |= is_free
@@ -80,7 +85,7 @@ class TrackStage:
             sighting = claims.get(target)
             if sighting and (sighting.weak or sighting.held):
                 room -= 1
-                sighting = sighting if room >= 0 else None
+                sighting = sighting if room >= 0 and target.excluded_since is None else None
             if sighting:
                 target.last_seen = scene.time
             elif target.last_seen == scene.time:

@@ -6,6 +6,7 @@ from sightd.core.overlap import Numbers, iou, table
 from sightd.core.records import Box, Floats, Size, Track
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Sighting
+from sightd.plugins.stages.filter import BoxLimits
 from sightd.plugins.stages.track.appearance import Pixels
 from sightd.plugins.stages.track.kalman import KalmanFilter, Prediction
 from sightd.plugins.stages.track.stationary import StationaryState
@@ -39,6 +40,8 @@ class TrackState:
         """It is missed, but its place is unchanged, or is covered by another object or by the dark."""
         self.leaving = False
         """It is missed, and should by now be across the frame's border."""
+        self.excluded_since: float | None = None
+        """The time of a reload whose rules it has not met since."""
         self.look = look
         self.motion, self.stand, self.vote = (
             KalmanFilter(first.box, time, frame),
@@ -60,6 +63,13 @@ class TrackState:
     def is_credible(self) -> bool:
         """A shrub that passes for a person neither moves nor scores well."""
         return self._has_scored_well or self.has_travelled
+
+    def meets(self, camera: CameraRules, size: Size) -> bool:
+        """Whether its label, score and last box pass the camera's rules."""
+        label = self.vote.label
+        if (camera.labels and label not in camera.labels) or self.score < camera.threshold_for(label) - 1e-7:
+            return False
+        return BoxLimits(camera.rule_for(label)).violation(self.box, size) is None
 
     def would_travel_to(self, box: Box, pixels: Pixels) -> bool:
         return iou(self._first_box, box) < TRAVELLED_IOU and not self.stand.is_visible_part(box, pixels)

@@ -30,14 +30,23 @@ MAX_TRACKS = MAX_BOXES
 _SHARE_IN_FRAME = 0.7
 _COASTING_SECONDS = 0.5
 _UNMOVED_IOU = 0.3
+_EXCLUDED_SECONDS = 3.0
+"""Scores and boxes vary, so a track that fails new rules gets this long to meet them."""
 
 
 class Tracker:
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
         self._options, self._camera = options, camera
         self.targets: list[TrackState] = []
-        self.scenery = BackgroundModel()
-        self._fixtures = StaticFalsePositives(camera, self.scenery)
+        self.scenery, self._time = BackgroundModel(), 0.0
+        self._fixtures = StaticFalsePositives(self.scenery)
+
+    def reconfigure(self, options: TrackOptions, camera: CameraRules) -> None:
+        """Each track must meet the new rules soon, or weak boxes and unchanged pixels could hold it for hours."""
+        self._options, self._camera = options, camera
+        for target in self.targets:
+            if target.excluded_since is None:
+                target.excluded_since = self._time
 
     def look(self, scene: Scene, sightings: list[Sighting]) -> Assignments:
         """Takes in a frame that the detector saw. A held sighting among the claims is not yet in the scene."""
@@ -53,7 +62,7 @@ class Tracker:
         forecasts = {it: it.motion.forecast(time) for it in self.targets}
         owners, unchanged = self._assign(forecasts, view, pixels, time)
         for index, target in list(owners.items()):
-            if self._fixtures.must_give_way(target, view.sightings[index], pixels):
+            if self._fixtures.must_give_way(target, view.sightings[index], pixels, self._camera):
                 self._end_displaced(scene, owners.pop(index))
                 del forecasts[target]
         for index, target in owners.items():
@@ -72,9 +81,14 @@ class Tracker:
 
     def forget(self, scene: Scene) -> None:
         """Ends the tracks that have been missed for too long, and the least established if there are too many."""
-        ended = set()
+        ended, self._time = set(), scene.time
         for target in self.targets:
-            if target.excused and target.is_trusted(scene.time):
+            if target.excluded_since is not None and target.meets(self._camera, scene.size):
+                target.excluded_since = None
+            if target.excluded_since is not None and scene.time - target.excluded_since >= _EXCLUDED_SECONDS:
+                ended.add(target)
+                scene.remark(RULE, f"track {target.id} ends: the reloaded rules exclude it")
+            elif target.excused and target.is_trusted(scene.time):
                 target.last_sign = scene.time
             elif target.misses and (gone := scene.time - target.last_sign) > patience_with(target, self._options):
                 ended.add(target)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sightd.core.records import DetectionResult, Frame, FrameFormat
+from sightd.core.rules import CameraRules
 from tests.support.stages import found, pipeline_of
 
 
@@ -186,3 +187,13 @@ def test_the_best_hundred_are_kept():
     assert kept == sorted(it.box for it in crowd[30:])
     strong = [found(it.box, score=0.4 + it.score / 2) for it in crowd]
     assert Camera().show(0, motion=[(790, 490, 1260, 900)], close=strong) == sorted(it.box for it in crowd[20:])
+
+
+@pytest.mark.parametrize(
+    ("rules", "kept"), [({"threshold": 0.5}, True), ({"threshold": 0.9}, False), ({"labels": ("car",)}, False)]
+)
+def test_a_reload_keeps_someone_who_stands_still_unless_the_new_rules_exclude_them(rules, kept):
+    camera, people = Camera(), [person(900, 700)]
+    camera.show(0, people)
+    camera.pipeline.reload(CameraRules(**rules))
+    assert camera.show(1, people, [], busy=True) == (people if kept else [])
