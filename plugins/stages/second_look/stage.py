@@ -10,6 +10,7 @@ from sightd.core.overlap import ious, shares
 from sightd.core.records import Box, Rectangle, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Sighting
+from sightd.plugins.stages.gaps import GapDetector
 from sightd.plugins.stages.motion.background import ABSORB_SECONDS
 from sightd.plugins.stages.second_look.merge import NEAR, RULE, flaw_of, is_cut, is_large, merge
 from sightd.plugins.stages.second_look.planner import CropPlanner
@@ -51,7 +52,7 @@ class SecondLookStage:
 
     def __init__(self, options: SecondLookOptions, camera: CameraRules) -> None:
         self._most_crops = options.crops
-        self._time = 0.0
+        self._time, self._gaps = 0.0, GapDetector()
         self._planners: dict[Size, CropPlanner] = {}
         self._known: list[_Known] = []
         self._added: list[Sighting] = []
@@ -70,6 +71,10 @@ class SecondLookStage:
         if not network or max(scene.size[0] / network[0], scene.size[1] / network[1]) < _MIN_REDUCTION:
             return
         previous, self._time = self._time, scene.time
+        if gap := self._gaps.gap_before(scene.time):
+            self._known = [
+                replace(known, since=known.since + gap, seen_at=known.seen_at + gap) for known in self._known
+            ]
         if scene.skipped:
             for known in self._known:
                 if known.is_sought(previous):

@@ -53,10 +53,10 @@ class KalmanFilter:
         self._size_variance = SIZE_NOISE**2
         self._x, self._y, self._log_width, self._log_height = _measure(box)
         self._vx = self._vy = 0.0
-        self._cuts, self._time = cuts(box, frame), time
+        self._cuts, self.time = cuts(box, frame), time
 
     def forecast(self, time: float) -> Prediction:
-        span = _SPEED_MEMORY * math.tanh((time - self._time) / _SPEED_MEMORY)
+        span = _SPEED_MEMORY * math.tanh((time - self.time) / _SPEED_MEMORY)
         size = math.exp((self._log_width + self._log_height) / 2)
         speed = math.hypot(self._vx, self._vy) / size
         drift = (_SPEED_DRIFT + _SPEED_DRIFT_PER_SPEED * speed) ** 2 * span
@@ -75,7 +75,7 @@ class KalmanFilter:
 
     def correct(self, forecast: Prediction, box: Box, time: float) -> None:
         x, y, log_width, log_height = _measure(box)
-        self._cuts, self._time = cuts(box, self._frame), time
+        self._cuts, self.time = cuts(box, self._frame), time
         wider, taller = log_width - forecast.log_width, log_height - forecast.log_height
         cut_across, cut_down = self._cuts[0] or forecast.cut_across, self._cuts[1] or forecast.cut_down
         size_gain = forecast.size_variance / (forecast.size_variance + SIZE_NOISE**2)
@@ -96,7 +96,7 @@ class KalmanFilter:
     def rest(self, time: float) -> None:
         """It has not moved until now, so the wait adds no doubt."""
         self._vx = self._vy = 0.0
-        self._time = time
+        self.time = time
 
     def rest_in(self, box: Box, time: float) -> None:
         self._x, self._y, self._log_width, self._log_height = _measure(box)

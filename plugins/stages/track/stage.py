@@ -7,6 +7,7 @@ from sightd.core.overlap import iou
 from sightd.core.records import Box, Track
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Sighting
+from sightd.plugins.stages.gaps import GapDetector
 from sightd.plugins.stages.track.appearance import Pixels
 from sightd.plugins.stages.track.budget import LookBudget
 from sightd.plugins.stages.track.lifetime import is_on_course, why_unconfirmed
@@ -23,7 +24,7 @@ class TrackStage:
     Options = TrackOptions
 
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
-        self._tracker, self._budget = Tracker(options, camera), LookBudget()
+        self._tracker, self._budget, self._gaps = Tracker(options, camera), LookBudget(), GapDetector()
         self._standing: dict[TrackState, Box] = {}
         """What the last real look showed, less the forecasts."""
         self.reconfigure(options, camera)
@@ -34,6 +35,9 @@ class TrackStage:
         self._tracker.reconfigure(options, camera)
 
     def process(self, scene: Scene) -> None:
+        if gap := self._gaps.gap_before(scene.time):
+            for target in self._tracker.targets:
+                target.skip_gap(gap)
         is_doubtful = False
         if scene.skipped:
             claims = self._repeat(scene)

@@ -97,6 +97,14 @@ class TrackState:
         self.motion.rest(time)
         self.stand.stay(time, self._detected_seconds(time, strong=self._was_strong))
 
+    def skip_gap(self, seconds: float) -> None:
+        """Leaves time without frames out of every wait. The Kalman filter keeps it, since the object moved on."""
+        self.last_strong += seconds
+        self.last_sign += seconds
+        if self.excluded_since is not None:
+            self.excluded_since += seconds
+        self.stand.skip_gap(seconds)
+
     def miss(self) -> None:
         self.misses += 1
         self.excused = self.leaving = self._was_strong = False

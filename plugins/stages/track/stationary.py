@@ -56,6 +56,10 @@ class StationaryState:
             self._detected_seconds += detected_seconds
             self.seconds = self._detected_seconds**2 / max(time - self.since, self._detected_seconds)
 
+    def skip_gap(self, seconds: float) -> None:
+        self.since += seconds
+        self._last_there += seconds
+
     def is_unchanged(self, pixels: Pixels) -> bool:
         """If it is, the object never left, whatever its latest boxes said."""
         if self.place is None or not self.place.is_unchanged(pixels):

@@ -185,7 +185,9 @@ class Tracker:
             return target.stand.box if unchanged and target.is_credible else None
         box = forecast.box
         target.leaving = shared_area(box, (0, 0, *scene.size)) < _SHARE_IN_FRAME * area(box)
-        is_fresh = scene.time - target.last_strong < min(_COASTING_SECONDS, self._options.patience)
+        # After a gap in the stream the prediction is too vague to show.
+        unseen = scene.time - min(target.last_strong, target.motion.time)
+        is_fresh = unseen < min(_COASTING_SECONDS, self._options.patience)
         is_moving = target.has_travelled and not target.leaving
         return box if target.confirmed and is_fresh and is_moving else None
 

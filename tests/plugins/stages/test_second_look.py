@@ -122,7 +122,7 @@ def test_someone_who_stands_still_stays_until_they_are_gone():
     assert camera.show(40) == []
     assert camera.outcome.scene.look_again
     assert camera.show(41, people, []) == people
-    assert camera.show(42) == camera.show(45) == []
+    assert not any(camera.show(time) for time in range(42, 46))
     assert (camera.asked, camera.outcome.scene.look_again) == (0, False)
 
 
@@ -151,8 +151,8 @@ def test_a_refusal_ends_the_asking_and_boxes_are_repeated_briefly():
     camera.show(0, people)
     assert camera.show(0.2, people, busy=True) == people
     assert camera.asked == 1
-    assert camera.show(1, people, people[:1], busy=True) == people[1:]
-    assert camera.show(4, people, busy=True) == []
+    shown = {step / 5: camera.show(step / 5, people, people[:1], busy=True) for step in range(2, 21)}
+    assert (shown[1], shown[4]) == (people[1:], [])
 
 
 WALKER, NEAR = person(1000, 700), person(1150, 400, 600)
@@ -197,3 +197,10 @@ def test_a_reload_keeps_someone_who_stands_still_unless_the_new_rules_exclude_th
     camera.show(0, people)
     camera.pipeline.reload(CameraRules(**rules))
     assert camera.show(1, people, [], busy=True) == (people if kept else [])
+
+
+def test_someone_who_stands_still_is_sought_after_a_gap_in_the_stream():
+    camera, people = Camera(), [person(900, 700)]
+    for step in range(5):
+        camera.show(step / 5, people)
+    assert camera.show(9, people, []) == people
