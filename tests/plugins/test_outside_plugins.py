@@ -127,7 +127,7 @@ def test_pip_builds_the_same_package_from_the_pages_two_files(installed, tmp_pat
 
 def test_what_the_page_lets_plugins_import_exists():
     rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", PAGE)
-    assert len(rows) == 4
+    assert len(rows) == 8
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) <= set(dir(__import__(module, fromlist=["*"])))
 
