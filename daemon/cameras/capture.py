@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,12 @@ class RateLimit:
         self._due = max((now if self._due is None else self._due) + self._interval, now + self._interval / 2)
 
 
+class _Drop(NamedTuple):
+    error: SightdError
+    since: float
+    retry_until: float
+
+
 class _UnusableError(SourceError):
     """The source delivers, but nothing of use. Reopening it at once would only hide that."""
 
@@ -58,8 +65,7 @@ class Capture:
         self._pace = self._source_type.pace
         self._limit, self._freeze = RateLimit(camera.settings.fps), self._make_freeze_detector()
         self._has_delivered = False
-        self._drop: tuple[float, SightdError] | None = None
-        """When and why the stream dropped, until a frame comes again."""
+        self._drop: _Drop | None = None
         self._damaged_since: float | None = None
         self._blank_warnings, self._drop_warnings = Throttle(every=86_400), Throttle(3)
 
@@ -70,12 +76,15 @@ class Capture:
         try:
             while error := self._read():
                 if self._drop is None:
-                    self._drop = time.monotonic(), error
+                    last_frame, timeout = self._progress.last_frame_time, self._camera.settings.timeout
+                    self._drop = _Drop(
+                        error, last_frame, min(time.monotonic() + RECONNECT_SECONDS, last_frame + timeout)
+                    )
                     self._expect_frame(_CONNECT_FACTOR)
                     backoff.reset()
                 pause = backoff.next_pause()
-                if time.monotonic() + pause > self._drop[0] + min(RECONNECT_SECONDS, self._camera.settings.timeout):
-                    raise self._drop[1]
+                if time.monotonic() + pause > self._drop.retry_until:
+                    raise self._drop.error
                 time.sleep(pause)
         finally:
             self._progress.source_deadline = 0
@@ -158,8 +167,8 @@ class Capture:
         if self._drop:
             self._progress.reconnects += 1
             if self._drop_warnings.allow():
-                seconds = time.monotonic() - self._drop[0]
-                log.warning("%s is back after a drop of %.1f s: %s", self._camera.name, seconds, self._drop[1])
+                seconds = time.monotonic() - self._drop.since
+                log.warning("%s is back after a drop of %.1f s: %s", self._camera.name, seconds, self._drop.error)
         self._damaged_since = self._drop = None
 
 

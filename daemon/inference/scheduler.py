@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from sightd.models.cards.card import ModelCard
 
 _RETURN_SECONDS = 0.1
 """How long a camera may take from one result to its next job, and still count as having waited all along."""
+_LATENESS_REMEMBERED_SECONDS = 2.0
 
 
 class Share:
@@ -27,7 +29,7 @@ class Share:
         """The engine time that it has had, divided by its priority."""
         self.duration = RollingMedian()
         self.histogram = Histogram()
-        self.expected_until = 0.0
+        self.expected_until, self.late_at = 0.0, -math.inf
 
     @property
     def step(self) -> float:
@@ -93,8 +95,14 @@ class Scheduler:
 
     def expect(self, share: Share, *, is_coming: bool) -> None:
         """Says whether a share's next job is on its way."""
-        share.expected_until = time.monotonic() + _RETURN_SECONDS if is_coming else 0.0
-        (self._expected.add if is_coming else self._expected.discard)(share)
+        now = time.monotonic()
+        if 0 < share.expected_until < now:
+            share.late_at = now
+        share.expected_until = now + _RETURN_SECONDS if is_coming else 0.0
+        self._expected.discard(share)
+        # A camera with a slow stage would keep the engine waiting at every frame.
+        if is_coming and now - share.late_at > _LATENESS_REMEMBERED_SECONDS:
+            self._expected.add(share)
         self._changed.set()
 
     def withdraw_all(self, share: Share) -> None:

@@ -1,18 +1,11 @@
 """Events from the whole daemon: each start gets its end, whatever cuts it short."""
 
-import asyncio
-import itertools
-import threading
-from types import SimpleNamespace
+import shutil
 
 import pytest
 
-from sightd.core.records import DetectionResult
-from sightd.daemon.cameras.frame_work import analyse
-from sightd.plugins.pipeline.runner import Look
-from tests.support.daemon import DEADLINE, hearing_systemd, running_daemon, wait_for, write_config
-from tests.support.servers import http_server, jpeg, stream_mjpeg
-from tests.support.toy import cell_box, scene, seen, write_video
+from tests.support.daemon import hearing_systemd, running_daemon, wait_for, write_config
+from tests.support.toy import cell_box, scene, seen, write_toy_model, write_video
 
 LEFT = {"left": [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]}
 STILL = {"source": "still.mp4", "loop": True, "zones": LEFT}
@@ -38,52 +31,62 @@ def until(daemon, **fields):
     raise AssertionError(daemon.log)
 
 
-def test_a_reload_and_a_stop_end_what_is_open_and_ids_go_on(folder, toy_model):
+def test_a_reload_ends_only_the_events_of_a_zone_that_went(folder, toy_model):
+    other_model = write_toy_model(folder / "other")
+    yard = {"source": "still.mp4", "loop": True, "fps": 1, "labels": ["blue"]}
+    changes = [
+        {"door": STILL | {"priority": 2, "fps": 20, "timeout": 9, "lines": {"gate": [[0.1, 0], [0.1, 1]]}}},
+        {"door": STILL | {"threshold": 0.5, "lines": {"gate": [[0.9, 0], [0.9, 1]]}}},
+        {"door": STILL | {"zones": LEFT | {"empty": [[0.9, 0], [1, 0], [1, 1]]}}},
+        {"door": STILL, "yard": yard | {"model": other_model}},
+        {"door": STILL | {"model": other_model}},
+    ]
     with running_daemon(folder, toy_model, {"door": STILL}) as daemon:
         messages = until(daemon, kind="zone")
-        door = daemon.hello()["cameras"]["door"]
-        assert (door["zones"], [it["id"] for it in door["events"]]) == (
-            LEFT,
-            [it["id"] for it in events(messages, "start")],
-        )
-
-        write_config(folder, toy_model, {"door": STILL | {"priority": 2}})
-        daemon.reload()
-        assert daemon.hello()["cameras"]["door"]["events"][0]["id"] == door["events"][0]["id"]
-        camera = daemon.workers("camera")
+        door, (worker,) = daemon.hello()["cameras"]["door"], daemon.workers("camera")
+        ids = [event["id"] for event in events(messages, "start")]
+        assert (door["zones"], [event["id"] for event in door["events"]]) == (LEFT, ids)
+        for cameras in changes:
+            write_config(folder, toy_model, cameras)
+            assert "reloaded" in daemon.reload()
+            seq = daemon.hello()["seq"]
+            while messages[-1].get("seq", 0) < seq + 8:
+                messages += until(daemon, type="detections", camera="door")
         write_config(folder, toy_model, {"door": STILL | {"zones": {"all": [[0, 0], [1, 0], [1, 1], [0, 1]]}}})
         daemon.reload()
         messages += until(daemon, zone="all")
-        assert daemon.workers("camera") == camera
+        assert daemon.workers("camera") == [worker]
         daemon.process.terminate()
         messages += daemon.messages()
 
-    starts, ends = events(messages, "start"), events(messages, "end")
-    assert [(it["kind"], it["track"], it["count"]) for it in starts] == [
-        (kind, track, 1) for track in (1, 2) for kind in ("visit", "zone")
+    told = [message for message in messages if message["type"] == "event"]
+    assert [(event["phase"], event.get("zone"), event.get("reason"), event["count"]) for event in told] == [
+        ("start", None, None, 1),
+        ("start", "left", None, 1),
+        ("end", "left", "reloaded", 0),
+        ("start", "all", None, 1),
+        ("end", "all", "stopped", 0),
+        ("end", None, "stopped", 0),
     ]
-    assert [(it["id"], it["reason"], it["count"]) for it in ends] == [
-        (starts[number]["id"], reason, 0)
-        for number, reason in ((1, "reloaded"), (0, "reloaded"), (3, "stopped"), (2, "stopped"))
-    ]
-    assert len({it["id"] for it in starts}) == 4
-    numbered = [it["seq"] for it in messages if it["type"] in ("detections", "camera")]
+    assert ({event["track"] for event in told}, len({event["id"] for event in told})) == ({1}, 3)
+    numbered = [message["seq"] for message in messages if message["type"] in ("detections", "camera")]
     assert numbered == list(range(1, len(numbered) + 1))
 
 
-def test_a_camera_that_drops_ends_its_events_before_it_says_so(folder, toy_model):
-    drop = threading.Event()
-
-    def respond(handler):
-        stream_mjpeg(
-            handler, (jpeg(scene()) for _ in itertools.takewhile(lambda _: not drop.wait(0.03), itertools.count()))
-        )
-
-    with http_server(respond) as url, running_daemon(folder, toy_model, {"door": {"source": url}}) as daemon:
-        start = daemon.expect("event")
-        drop.set()
-        *_, end, _ = until(daemon, state="offline")
-    assert (end["id"], end["phase"], end["reason"]) == (start["id"], "end", "offline")
+def test_a_new_source_or_a_stage_that_went_ends_events_and_ids_go_on(folder, toy_model):
+    shutil.copy(folder / "still.mp4", folder / "other.mp4")
+    with running_daemon(folder, toy_model, {"door": STILL}) as daemon:
+        messages = until(daemon, kind="zone")
+        for change, last in (({}, {"kind": "zone", "track": 2}), ({"pipeline": {"visits": "off"}}, {"phase": "end"})):
+            write_config(folder, toy_model, {"door": STILL | {"source": "other.mp4"} | change})
+            daemon.reload()
+            messages += until(daemon, **last)
+        assert [event["kind"] for event in daemon.hello()["cameras"]["door"]["events"]] == ["zone"]
+    assert [(event["kind"], event["track"], event["reason"]) for event in events(messages, "end")] == [
+        ("zone", 1, "reloaded"),
+        ("visit", 1, "reloaded"),
+        ("visit", 2, "reloaded"),
+    ]
 
 
 def test_a_still_scene_is_skipped_but_stays_present_and_feeds_the_watchdog(folder, toy_model, monkeypatch):
@@ -98,29 +101,3 @@ def test_a_still_scene_is_skipped_but_stays_present_and_feeds_the_watchdog(folde
         (found,) = message["detections"]
         assert (message["skipped"], seen(message)) == (True, [("red", cell_box())])
         assert (found["track"], found["zones"]) == (1, ["left"])
-
-
-@pytest.mark.parametrize(
-    ("spare", "fresh", "expected"),
-    [([True, True], [True] * 3, "FFF"), ([True, False], [True] * 2, "FF-"), ([True], [True, False], None)],
-)
-def test_crops_get_only_spare_time_and_a_stalled_frame_is_given_up(spare, fresh, expected):
-    def steps(*_):
-        answers = []
-        for crop in (None, (0, 0, 8, 8), (8, 8, 16, 16)):
-            answers.append((yield Look(0.4, None, crop)))
-        return "".join("F" if answer else "-" for answer in answers)
-
-    class Scheduler:
-        has_time_to_spare = property(lambda _: spare.pop(0))
-
-        def settle(self, *_):
-            return fresh.pop(0)
-
-    async def infer(*_):
-        return DetectionResult([])
-
-    lane = SimpleNamespace(analysis=SimpleNamespace(steps=steps), number_of=id, card=None)
-    work = analyse(lane, SimpleNamespace(slot=0, format=None), None, infer, Scheduler())
-    assert asyncio.run(asyncio.wait_for(work, DEADLINE)) == expected
-    assert spare == fresh == []

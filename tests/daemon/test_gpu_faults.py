@@ -16,6 +16,7 @@ from sightd.daemon.configuration import resolve_config
 from sightd.daemon.inference import gpu_policy
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.daemon.tasks import Tasks
 from sightd.daemon.tools.doctor import probe_process
 from sightd.daemon.tools.doctor.worker import report_devices
@@ -90,7 +91,7 @@ def test_a_driver_that_hangs_while_loading_costs_one_worker(faulty_gpu, folder, 
 
     async def load():
         setup, tasks = resolve_config(write_config(folder, toy_model, "gpu_tuning: 0")), Tasks()
-        engine = InferenceClient(setup, Scheduler(), None, None)
+        engine = InferenceClient(setup, Scheduler(), SharedMemory.create(), None)
         engine.start(tasks)
         await asyncio.wait_for(engine.wait_until_loaded(), DEADLINE)
         await tasks.finish()

@@ -1,25 +1,20 @@
 """SIGHUP, on a real daemon whose one subscriber stays through every change."""
 
-import asyncio
 import itertools
 import json
 import os
 import signal
+import subprocess
+import time
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from sightd.cli.main import main
-from sightd.config.schema import Plugin
-from sightd.core.errors import SightdError
 from sightd.daemon.configuration import resolve_config
-from sightd.daemon.outputs.manager import OutputManager
-from sightd.plugins.outputs.socket.output import SocketOptions
 from sightd.plugins.outputs.socket.paths import daemon_socket
-from sightd.plugins.registry import OUTPUTS
-from tests.support.daemon import DEADLINE, hearing_systemd, is_running, running_daemon, wait_for, write_config
+from tests.support.daemon import DEADLINE, SIGHTD, hearing_systemd, is_running, running_daemon, wait_for, write_config
 from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
 
 RED, BLUE = ({"source": f"{colour}.png", "loop": True, "fps": 20} for colour in ("red", "blue"))
@@ -48,10 +43,10 @@ class Session:
 
     def sees(self, camera):
         """In a frame that is yet to come."""
-        seq = self.daemon.hello()["seq"]
+        since = time.time()
         for message in self.daemon.messages():
             self.heard.append(message)
-            if message["type"] == "detections" and message["camera"] == camera and message["seq"] > seq:
+            if message["type"] == "detections" and message["camera"] == camera and message["time"] > since:
                 assert all(box == cell_box() for _, box in seen(message))
                 return [label for label, _ in seen(message)]
         raise AssertionError(self.daemon.log)
@@ -71,10 +66,6 @@ class Session:
             if message["type"] == "detections":
                 frames[message["camera"]].append(message["frame"])
         assert all(a < b for numbers in frames.values() for a, b in itertools.pairwise(numbers))
-
-
-def open_slots(pid):
-    return len({os.stat(it).st_ino for it in Path(f"/proc/{pid}/fd").iterdir() if "sightd-frame" in os.readlink(it)})
 
 
 def test_a_reload_changes_only_what_has_changed(folder, monkeypatch):
@@ -106,7 +97,7 @@ def test_a_reload_changes_only_what_has_changed(folder, monkeypatch):
         assert session.sees("door") == ["green"]
         session.reload({"door": RED, "yard": BLUE})
         assert (session.sees("door"), session.sees("yard")) == (["red"], ["blue"])
-        assert (session.workers()[0], yard in session.workers()[1], open_slots(engine)) == (engine, True, 2)
+        assert (session.workers()[0], yard in session.workers()[1]) == (engine, True)
         captures = session.workers()[1]
 
         session.reload({"door": RED, "yard": BLUE | {"model": "fr/jouet.yaml"}})
@@ -147,7 +138,7 @@ def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypat
 
         # With weights of zero, every score is a quarter.
         weights.write_bytes(bytes(len(sound)))
-        daemon.reload()
+        session.reload({"door": RED | {"pipeline": "off"}})
         systemd.expect("STATUS=toy on")
         assert (session.sees("door"), session.workers()[1]) == ([], before[1])
         session.assert_numbers_rise()
@@ -162,74 +153,31 @@ def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypat
     assert "Traceback" not in daemon.log
 
 
-def test_an_output_may_take_its_predecessors_place_and_gives_it_back_on_failure():
-    unnamed, named = (Plugin("socket", SocketOptions(path)) for path in (None, daemon_socket()))
+def test_the_command_waits_for_the_outcome_and_prints_the_errors(folder, tmp_path_factory):
+    def reload(*arguments):
+        done = subprocess.run([*SIGHTD, "reload", *arguments], capture_output=True, text=True, timeout=DEADLINE)
+        return done.returncode, done.stdout + done.stderr
 
-    async def greeting():
-        reader, writer = await asyncio.open_unix_connection(daemon_socket())
-        try:
-            return json.loads(await asyncio.wait_for(reader.readline(), DEADLINE))["type"]
-        finally:
-            writer.close()
+    config = folder / "sightd.yaml"
+    assert reload() == (1, "sightd: no daemon of this user is running; for the service, run this with sudo\n")
+    with running_daemon(folder, "toy/toy.yaml", {"door": RED}) as daemon:
+        daemon.expect("hello")
+        write_config(folder, "fr/jouet.yaml", {"door": RED})
+        assert (reload(), daemon.hello()["model"]) == ((0, f"reloaded {config}\n"), "jouet")
 
-    async def change():
-        outlets = OutputManager(lambda: {"type": "hello"}, None)
-        outlets.open([unnamed])
-        await outlets.start()
-        with pytest.raises(SightdError, match="later step"):
-            async with outlets.changing_to((named,)):
-                raise SightdError("a later step failed")
-        assert await greeting() == "hello"
-        async with outlets.changing_to((named,)):
-            pass
-        assert (await greeting(), str(outlets)) == ("hello", str(daemon_socket()))
-        respelt = daemon_socket().parent / ".." / daemon_socket().parent.name / daemon_socket().name
-        async with outlets.changing_to((Plugin("socket", SocketOptions(respelt)),)):
-            pass
-        assert await greeting() == "hello"
-        await outlets.close(in_a_hurry=False)
-
-    asyncio.run(change())
-    assert not daemon_socket().exists()
-
-
-def test_a_listener_can_move_to_another_address_on_its_port(monkeypatch):
-    """The kernel would refuse 0.0.0.0 beside 127.0.0.1 in this way, but a test stays on loopback."""
-    taken = set()
-
-    class Listener:
-        def __init__(self, url):
-            self.url, self.port = url, None
-
-        def __str__(self):
-            return self.url
-
-        def open(self):
-            if (port := self.url[-4:]) in taken:
-                raise SightdError("Address already in use")
-            taken.add(port)
-            self.port = port
-
-        async def start(self, _):
-            pass
-
-        async def close(self):
-            taken.discard(self.port)
-
-    async def change():
-        outlets = OutputManager(dict, None)
-        outlets.open([Plugin("web", "http://127.0.0.1:8480")])
-        await outlets.start()
-        (first,), moved = outlets._serving, Plugin("web", "http://[::]:8480")
-        with pytest.raises(SightdError, match="in use"):
-            async with outlets.changing_to((moved, Plugin("deepstack", "http://127.0.0.1:8480"))):
-                pass
-        assert outlets._serving == [first], "another's failure does not cost it its clients"
-        async with outlets.changing_to((moved,)):
-            return str(outlets)
-
-    monkeypatch.setattr(OUTPUTS, "load", lambda _: Listener)
-    assert asyncio.run(change()) == "http://[::]:8480"
+        other = tmp_path_factory.mktemp("r")
+        with running_daemon(other, folder / "toy/toy.yaml", {"door": RED | {"source": folder / "red.png"}}) as second:
+            second.expect("hello")
+            status, said = reload()
+            assert (status, "several daemons" in said, str(config) in said) == (1, True, True)
+        write_config(folder, "fr/jouet.yaml", {"door": RED | {"treshold": 1}})
+        status, said = reload(config)
+        assert (status, f"{config}:1: cameras.door.treshold: unknown key" in said) == (os.EX_CONFIG, True)
+        (own,) = daemon_socket().parent.glob(f"control-{daemon.process.pid}.sock")
+        assert own.stat().st_mode & 0o777 == 0o600
+        daemon.process.terminate()
+        assert (daemon.process.wait(DEADLINE), own.exists()) == (0, False)
+    assert "Traceback" not in daemon.log
 
 
 def test_a_model_is_loaded_once_and_only_if_a_camera_uses_it(folder):

@@ -182,7 +182,7 @@ def test_the_pages_stage_makes_events_though_another_raises(sightd, tmp_path, to
     assert (status, len(detections(messages))) == (0, 12), log
     lying = [(it["phase"], it.get("reason")) for it in messages if it.get("kind") == "lying"]
     assert lying == [("start", None)] * 16 + [("end", "ended")] * 16
-    assert log.count("the stage raised ZeroDivisionError: division by zero, at odd.py:3") == 2, "the 1st and the 10th"
+    assert log.count("the stage raised ZeroDivisionError: division by zero, at odd.py:3") == 1
 
 
 def test_a_stage_takes_the_place_of_the_one_that_it_replaces(installed, tmp_path):

@@ -78,7 +78,7 @@ def two_cameras(folder, model):
 
 
 def worker_of(daemon, name):
-    """A capture worker's arguments do not say which camera it reads."""
+    """A camera worker's arguments do not say which camera it reads."""
     if name == "engine":
         (engine,) = daemon.workers("inference")
         return engine
@@ -128,7 +128,7 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
         assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in itertools.pairwise(results))
         assert all([box for _, box in seen(it)] == [cell_box(column)] for it in results)
         offline = [it for _, it in witness.about(camera, "camera") if it["state"] == "offline"]
-        assert all("capture worker" in it["reason"] or "no frame" in it["reason"] for it in offline)
+        assert all("camera worker" in it["reason"] or "no frame" in it["reason"] for it in offline)
     numbers = [it["seq"] for _, it in witness.heard if it["type"] != "event"]
     assert numbers == list(range(len(numbers)))
     assert "Traceback" not in daemon.log
