@@ -29,6 +29,7 @@ local: each tile transforms a few patches, and multiplies them with all the tran
 shared: the input is transformed first, and the tiles divide the weights among them.
 
 live: like shared, but the weights are stored untransformed, and each block is transformed when it is used.
+Transformed, a deep layer's weights are several times as large, and a board would wait for its memory.
 """
 
 _LOCAL_BYTES = 256 << 10

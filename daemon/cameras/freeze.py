@@ -1,4 +1,4 @@
-"""RetainedTopics a camera that goes on sending one and the same picture. A live sensor's noise makes each differ."""
+"""Detects a camera that keeps sending the same picture. A live sensor's noise makes each frame differ."""
 
 import zlib
 from typing import Literal

@@ -1,4 +1,7 @@
-"""The head of YOLOv3 and YOLOv4. A score is sigmoid(objectness) * sigmoid(class), for every class, as in darknet."""
+"""The head of YOLOv3 and YOLOv4. A score is sigmoid(objectness) * sigmoid(class), for every class, as in darknet.
+
+ncnn's own output layer has another formula, which measures worse: for logits of 6 and -3 it gives 0.950, not 0.047.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
