@@ -1,4 +1,4 @@
-"""A real broker on the loopback address, a client that watches it, and a cable to it that can be cut."""
+"""A real broker on the loopback address, a subscriber to all its topics, and a proxy that can go silent."""
 
 import contextlib
 import getpass
@@ -25,7 +25,7 @@ class Mosquitto:
     def __init__(self, folder):
         self.folder, self.port, self.guarded_port = folder, free_port(), free_port()
         self._program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-        self._process, self._watchers = None, []
+        self._process, self._subscribers = None, []
         if not self._program:
             pytest.skip("needs the program mosquitto")
 
@@ -41,19 +41,19 @@ class Mosquitto:
         return self
 
     def stop(self):
-        while self._watchers:
-            self._watchers.pop().close()
+        while self._subscribers:
+            self._subscribers.pop().close()
         if self._process:
             self._process.terminate()
             self._process.wait()
 
-    def watch(self):
-        self._watchers.append(Watcher(self.port))
-        return self._watchers[-1]
+    def subscribe(self):
+        self._subscribers.append(Subscriber(self.port))
+        return self._subscribers[-1]
 
     def retained(self):
-        with contextlib.closing(Watcher(self.port)) as watcher:
-            return {topic: payload for topic, payload, is_retained in watcher.heard if is_retained}
+        with contextlib.closing(Subscriber(self.port)) as subscriber:
+            return {topic: payload for topic, payload, is_retained in subscriber.received if is_retained}
 
     def password_file(self, user, password):
         path = self.folder / "passwords"
@@ -66,13 +66,13 @@ class Mosquitto:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
-class Watcher:
-    """Hears every topic. `now` has the last payload of each, without those that were cleared."""
+class Subscriber:
+    """Receives every topic. `latest` has the last payload of each, without those that were cleared."""
 
     def __init__(self, port):
-        self.heard, self.now, self._marks = [], {}, set()
+        self.received, self.latest, self._marks = [], {}, set()
         self._client = Client(CallbackAPIVersion.VERSION2)
-        self._client.on_message = self._hear
+        self._client.on_message = self._receive
         self._client.connect("127.0.0.1", port)
         self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._client.subscribe("#")
@@ -83,30 +83,30 @@ class Watcher:
         self._client.publish(mark := f"mark/{uuid.uuid4()}")
         wait_for(lambda: mark in self._marks)
 
-    def say(self, topic, payload, retain=False):
+    def publish(self, topic, payload, retain=False):
         self._client.publish(topic, payload, retain=retain)
         self.catch_up()
 
     def expect(self, topic, payload):
-        wait_for(lambda: self.now.get(topic) == payload)
+        wait_for(lambda: self.latest.get(topic) == payload)
 
     def on(self, topic):
-        return [payload for it, payload, _ in list(self.heard) if it == topic]
+        return [payload for name, payload, _ in list(self.received) if name == topic]
 
     def close(self):
         self._client.disconnect()
         self._client.loop_stop()
 
-    def _hear(self, _client, _data, message):
+    def _receive(self, _client, _data, message):
         if message.topic.startswith("mark/"):
             self._marks.add(message.topic)
             return
-        self.heard.append((message.topic, bytes(message.payload), message.retain))
-        now = self.now | {message.topic: bytes(message.payload)}
-        self.now = {topic: payload for topic, payload in now.items() if payload}
+        self.received.append((message.topic, bytes(message.payload), message.retain))
+        latest = self.latest | {message.topic: bytes(message.payload)}
+        self.latest = {topic: payload for topic, payload in latest.items() if payload}
 
 
-class Cable:
+class Proxy:
     """Passes TCP on to a port. After `cut`, the open connections swallow everything and neither end is told."""
 
     def __init__(self, to_port):
@@ -114,7 +114,7 @@ class Cable:
         self.port = self._server.getsockname()[1]
         self._peers, self._dead, self._is_open = {}, [], True
         self._lock = threading.Lock()
-        self._thread = threading.Thread(target=self._carry, daemon=True)
+        self._thread = threading.Thread(target=self._forward, daemon=True)
         self._thread.start()
 
     def cut(self):
@@ -128,7 +128,7 @@ class Cable:
         for end in (self._server, *self._peers, *self._dead):
             end.close()
 
-    def _carry(self):
+    def _forward(self):
         while self._is_open:
             ready = select.select([self._server, *self._peers], [], [], 0.02)[0]
             with self._lock:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from sightd.core.messages import CameraState, to_json
-from sightd.plugins.outputs.mqtt.entities import PICTURE, CameraEntities, directions_of
+from sightd.plugins.outputs.mqtt.cameras import CameraTopics, directions_of
 from sightd.plugins.outputs.mqtt.names import ROOT, config_topic, count_path, event_path, line_path
+from sightd.plugins.outputs.mqtt.options import MqttOptions
 
 _Entity = tuple[str, str, str, dict[str, Any]]
 """Its component, its topic below the camera's, its name, and its own settings."""
@@ -16,13 +17,14 @@ _PHASES = ["start", "update", "end"]
 _IS_OCCUPIED = "{{ 'ON' if value | int(0) > 0 else 'OFF' }}"
 
 
-def configs_of(view: CameraEntities, node: str, prefix: str, version: str, *, has_picture: bool) -> dict[str, bytes]:
-    """The discovery messages, by their topics."""
-    base = f"{ROOT}/{node}/{view.slug}"
+def discovery_configs(camera: CameraTopics, options: MqttOptions, version: str) -> dict[str, bytes]:
+    """Returns the camera's discovery messages by their topics."""
+    node = options.node_name
+    base = f"{ROOT}/{node}/{camera.slug}"
     common = {
         "device": {
             "identifiers": [base],
-            "name": view.name,
+            "name": camera.name,
             "manufacturer": "sightd",
             "model": f"Camera on {node}",
             "sw_version": version,
@@ -37,11 +39,11 @@ def configs_of(view: CameraEntities, node: str, prefix: str, version: str, *, ha
         "availability_mode": "all",
         "expire_after": EXPIRY_SECONDS,
     }
-    entities = [*_occupancies(view, while_looking), *_lines(view), *_events(view), *_controls(base)]
-    if has_picture:
-        entities.append(("image", PICTURE, "Last picture", {"content_type": "image/jpeg"}))
+    entities = [*_occupancies(camera, while_looking), *_lines(camera), *_events(camera), *_controls(base)]
+    if options.pictures:
+        entities.append(("image", "picture", "Last picture", {"content_type": "image/jpeg"}))
     return {
-        config_topic(prefix, node, component, f"{view.slug}/{path}"): to_json(
+        config_topic(options.discovery_prefix, node, component, f"{camera.slug}/{path}"): to_json(
             {
                 "name": name,
                 "unique_id": f"{base}/{path}",
@@ -54,29 +56,29 @@ def configs_of(view: CameraEntities, node: str, prefix: str, version: str, *, ha
     }
 
 
-def _occupancies(view: CameraEntities, availability: dict[str, Any]) -> Iterator[_Entity]:
+def _occupancies(camera: CameraTopics, availability: dict[str, Any]) -> Iterator[_Entity]:
     occupancy = {"device_class": "occupancy", "value_template": _IS_OCCUPIED, **availability}
     count = {"state_class": "measurement", "icon": "mdi:counter", **availability}
-    for zone in view.zones:
-        for label in (None, *view.labels_in(zone)):
+    for zone in camera.zones:
+        for label in (None, *camera.labels_in(zone)):
             yield "binary_sensor", count_path(zone, label), _name(zone, label, "occupancy"), occupancy
             yield "sensor", count_path(zone, label), _name(zone, label, "count"), count
 
 
-def _lines(view: CameraEntities) -> Iterator[_Entity]:
+def _lines(camera: CameraTopics) -> Iterator[_Entity]:
     total = {"state_class": "total_increasing", "icon": "mdi:swap-horizontal"}
-    for name, line in view.rules.lines.items():
-        for word in directions_of(line):
-            yield "sensor", line_path(name, word), _name(name, word), total
+    for name, line in camera.rules.lines.items():
+        for direction in directions_of(line):
+            yield "sensor", line_path(name, direction), _name(name, direction), total
 
 
-def _events(view: CameraEntities) -> Iterator[_Entity]:
+def _events(camera: CameraTopics) -> Iterator[_Entity]:
     yield "event", event_path("visit", None), "Visit", {"event_types": _PHASES}
-    for name, zone in view.rules.zones.items():
+    for name, zone in camera.rules.zones.items():
         yield "event", event_path("zone", name), _name(name, "visit"), {"event_types": _PHASES}
         if zone.loiter is not None:
             yield "event", event_path("loiter", name), _name(name, "loitering"), {"event_types": _PHASES}
-    for name, line in view.rules.lines.items():
+    for name, line in camera.rules.lines.items():
         yield "event", event_path("line", name), _name(name, "crossing"), {"event_types": directions_of(line)}
 
 

@@ -14,10 +14,11 @@ _WRONG_DATE = (9, 10)
 
 
 class BrokerError(SightdError):
-    """This connection is over. Another may do better."""
+    """Says why a connection failed or ended."""
 
 
-def connect_fault(cause: Exception, options: MqttOptions) -> str:
+def explain_failure(cause: Exception | None, options: MqttOptions) -> str:
+    """Explains a connection that ended before the broker had answered."""
     if isinstance(cause, socket.gaierror):
         return "its name cannot be found; check host, or give its address"
     if isinstance(cause, ssl.SSLCertVerificationError):
@@ -32,18 +33,14 @@ def connect_fault(cause: Exception, options: MqttOptions) -> str:
         return "the TLS handshake failed; check that this port speaks TLS, and whether it wants a cert_file"
     if isinstance(cause, OSError):
         return f"{cause.strerror or 'there is no answer'}; check host, port and the network"
-    return str(cause)
+    if options.uses_tls:
+        return "it gave no MQTT answer; check port, and whether it wants a cert_file and trusts that one"
+    return "it gave no MQTT answer; check port, and set tls: true if that port wants TLS"
 
 
-def refusal(reason: ReasonCode, options: MqttOptions) -> str:
+def explain_refusal(reason: ReasonCode, options: MqttOptions) -> str:
     if reason.value not in _BAD_LOGIN:
         return f"it refused the connection: {reason}"
     if options.username:
         return "it refused the login; check username and password"
     return "it wants a login; set username and password"
-
-
-def no_welcome(options: MqttOptions) -> str:
-    if options.uses_tls:
-        return "it gave no MQTT answer; check port, and whether it wants a cert_file and trusts that one"
-    return "it gave no MQTT answer; check port, and set tls: true if that port wants TLS"

@@ -8,7 +8,6 @@ import re
 import socket
 from pathlib import Path
 
-from sightd.core.messages import Message
 from sightd.core.names import safe_name
 
 ROOT = "sightd"
@@ -22,12 +21,12 @@ _STOCK_HOST_NAME = re.compile(
 
 @functools.lru_cache(maxsize=8192)
 def slug(name: str) -> str:
-    """Depends on the name alone, and is no other name's. It has no "---", nor a "-" at either end."""
+    """Returns a topic level that no other name has. It contains no "---", and has no "-" at either end."""
     return re.sub(r"-?\+", "--", safe_name(name))
 
 
 def board_id() -> str:
-    """A digest, since the machine id is not meant for the network."""
+    """Identifies this board by a digest, since the machine id is not meant for the network."""
     parts = []
     for path in _IDENTITY_FILES:
         with contextlib.suppress(OSError):
@@ -37,13 +36,13 @@ def board_id() -> str:
 
 
 def default_node(host_name: str, board: str) -> str:
-    """The host's name. One that boards are shipped with is made unique."""
+    """Returns the host's name, made unique if it is one that boards are shipped with."""
     name = re.sub(r"[^a-z0-9_]+", "-", host_name.lower().partition(".")[0]).strip("-_")[:48]
     return f"{name or 'board'}-{board[:6]}" if _STOCK_HOST_NAME.fullmatch(name) else name
 
 
 def count_path(zone: str | None, label: str | None) -> str:
-    """This and the next two are below a camera's topic. None is the whole picture, and any label."""
+    """A path is a topic below a camera's. A zone of None is the whole picture, and a label of None is any."""
     return ("count" if zone is None else f"zone/{slug(zone)}/count") + ("" if label is None else f"/{slug(label)}")
 
 
@@ -53,11 +52,6 @@ def line_path(line: str, direction: str) -> str:
 
 def event_path(kind: str, place: str | None) -> str:
     return f"event/{slug(kind)}" + ("" if place is None else f"/{slug(place)}")
-
-
-def place_of(event: Message) -> str | None:
-    place: str | None = event.get("zone", event.get("line"))
-    return place
 
 
 def config_filter(prefix: str, node: str) -> str:

@@ -1,5 +1,6 @@
 """The keys of `outputs.mqtt`."""
 
+import functools
 import re
 import socket
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ PLAIN_PORT, TLS_PORT = 1883, 8883
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 DISCOVERY_PREFIX = re.compile(r"(?!sightd(/|$))[A-Za-z0-9_-]{1,64}(/[A-Za-z0-9_-]{1,64}){0,3}")
 _HOST = re.compile(r"([\w-]{1,63}\.){0,16}[\w-]{1,63}\.?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%[\w.-]+)?")
-_FILES = ("ca_file", "cert_file", "key_file")
+FILE_KEYS = ("ca_file", "cert_file", "key_file")
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class MqttOptions:
             raise ValueError("password: it needs a username")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file: it needs a cert_file")
-        if self.tls is False and (key := next((it for it in _FILES if getattr(self, it)), None)):
-            raise ValueError(f"{key}: it has no use with tls: false")
+        if self.tls is False and (file_key := next((key for key in FILE_KEYS if getattr(self, key)), None)):
+            raise ValueError(f"{file_key}: it has no use with tls: false")
         if self.node is not None and not NODE_NAME.fullmatch(self.node):
             raise ValueError("node: expected up to 64 letters, digits, - and _, starting with a letter or digit")
         if not DISCOVERY_PREFIX.fullmatch(self.discovery_prefix):
@@ -59,6 +60,10 @@ class MqttOptions:
     def broker(self) -> str:
         return f"[{self.host}]:{self.broker_port}" if ":" in self.host else f"{self.host}:{self.broker_port}"
 
+    @functools.cached_property
+    def node_name(self) -> str:
+        return self.node or default_node(socket.gethostname(), board_id())
+
     @property
     def writes_to(self) -> str:
-        return f"the node {self.node or default_node(socket.gethostname(), board_id())} at {self.broker.lower()}"
+        return f"the node {self.node_name} at {self.broker.lower()}"

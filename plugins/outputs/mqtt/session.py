@@ -1,137 +1,155 @@
 """Keeps the broker up to date for as long as one connection lasts."""
 
+import asyncio
+import ssl
 import time
-from collections.abc import Callable
 
-from sightd.plugins.outputs.mqtt.connection import IncomingMessage, Link
-from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS
+from paho.mqtt.client import MQTTMessage
+
+from sightd.core.messages import Message, to_json
+from sightd.plugins.context import OutputContext
+from sightd.plugins.outputs.mqtt.cameras import CameraTopics, NodeState
+from sightd.plugins.outputs.mqtt.connection import Connection
+from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS, discovery_configs
 from sightd.plugins.outputs.mqtt.errors import BrokerError
-from sightd.plugins.outputs.mqtt.names import ROOT
+from sightd.plugins.outputs.mqtt.names import ROOT, board_id, event_path, slug
 from sightd.plugins.outputs.mqtt.options import MqttOptions
-from sightd.plugins.outputs.mqtt.pictures import Pictures
-from sightd.plugins.outputs.mqtt.retained import RetainedTopics
-from sightd.plugins.outputs.mqtt.state import MqttState
-from sightd.plugins.outputs.mqtt.sync import RetainedSync
+from sightd.plugins.outputs.mqtt.sweep import Sweep
 
 # After a broker's restart Home Assistant tries every 10 seconds, and would miss events sent before it is back.
 HOLD_SECONDS = 15.0
 REPEAT_SECONDS = EXPIRY_SECONDS / 3
+PICTURE_SIDE = 960
+PICTURE_PAUSE_SECONDS = 2.0
 _COMMANDS = {b"ON": True, b"OFF": False}
 
 
 class Session:
-    """States are not queued: each round sends those that differ from what the broker was last told."""
+    """States are not queued: each call of `send` publishes those that differ from what the broker has."""
 
-    def __init__(self, options: MqttOptions, journal: MqttState, notices: RetainedTopics, pictures: Pictures) -> None:
-        self._options, self._journal, self._notices, self._pictures = options, journal, notices, pictures
-        self._link = Link(options, f"{ROOT}-{notices.node}-{journal.run[-8:]}", journal.news)
-        self._survey = RetainedSync(self._link, journal, notices)
-        self._status, self._birth = f"{notices.base}/status", f"{options.discovery_prefix}/status"
-        self._told: dict[str, bytes | None] = {}
-        self._must_repeat = self._was_declared_dead = self._is_ending = False
-        self._held_until = self._counts_due = 0.0
+    def __init__(self, options: MqttOptions, context: OutputContext, state: NodeState) -> None:
+        self._options, self._context, self._state, self._board = options, context, state, board_id()
+        self._base, self._birth = f"{ROOT}/{options.node_name}", f"{options.discovery_prefix}/status"
+        self._status = f"{self._base}/status"
+        client_id = f"{ROOT}-{options.node_name}-{state.run_id[-8:]}"
+        self.connection = Connection(options, client_id, self._receive, on_end=context.queue.wake)
+        self._sweep = Sweep(self.connection, options, state)
+        self._retained: dict[str, bytes | None] = {}
+        """What the broker has. A payload of None must be sent again, or cleared."""
+        self._must_sweep = True
+        self._counts_due = self._pictures_due = 0.0
 
-    def end(self) -> None:
-        """`run` returns once all is delivered."""
-        self._is_ending = True
-        self._journal.touch()
+    async def open(self, tls: ssl.SSLContext | None) -> None:
+        await self.connection.open(self._status, tls)
+        self._context.queue.hold(HOLD_SECONDS if self._options.discovery and self._context.queue.is_held else 0)
+        if self._options.discovery:
+            self.connection.subscribe(self._birth)
 
-    async def run(self, on_online: Callable[[], None]) -> None:
-        link, journal = self._link, self._journal
-        try:
-            await link.open(self._status, self._hear)
-            if self._options.discovery:
-                link.subscribe([self._birth])
-                self._held_until = time.monotonic() + HOLD_SECONDS if journal.follows_outage else 0.0
-            await self._take_stock()
-            if self._survey.is_outranked:
-                await link.leave()
-            elif self._options.discovery:
-                await self._survey.check_discovery(self._options.discovery_prefix)
-            while not self._survey.is_outranked:
-                journal.has_changed, is_last = False, self._is_ending
-                # Chosen before the states are, so that whoever hears an event finds its counts already there.
-                events = self._due_events()
-                await self._send_states()
-                on_online()
-                await self._send_events(events)
-                await self._send_pictures()
-                if is_last and not self._may_send_events():
-                    await link.deliver([(self._status, b"offline")], retain=True)
-                    await link.leave()
-                    return
-                await link.until(self._has_work, self._seconds_until_due())
-                if self._was_declared_dead:
-                    await self._take_stock()
-            # If it had begun to report, its will now makes the other daemon take stock again.
-            raise BrokerError(f'another sightd is the node "{self._notices.node}" there; give each its own node')
-        finally:
-            link.drop()
+    async def send(self, events: list[Message]) -> None:
+        """The states go first, so that whoever gets an event finds its counts already there."""
+        if self._must_sweep:
+            self._must_sweep = False
+            self._retained = dict.fromkeys(await self._sweep.find_topics(self._about()))
+            if not self._sweep.is_name_taken:
+                self.connection.subscribe(self._status, f"{self._base}/+/detection/set")
+        if self._sweep.is_name_taken:
+            # If this daemon has begun to report, its will makes the other one sweep again.
+            if not self._retained:
+                await self.connection.disconnect()
+            raise BrokerError(f'another sightd is the node "{self._options.node_name}" there; give each its own node')
+        await self._send_states()
+        if events:
+            messages = [(f"{self._base}/{path}", payload) for path, payload in map(event_message, events)]
+            await self.connection.deliver(messages, retain=False)
+            # Pictures get a call of their own, so that one that fails does not repeat events.
+            self._context.queue.wake()
+        else:
+            await self._send_pictures()
 
-    def _has_work(self) -> bool:
-        return self._journal.has_changed or self._is_ending or self._survey.is_outranked or self._may_send_events()
+    async def close(self) -> None:
+        if not self._sweep.is_name_taken:
+            await self._send_states()
+            await self.connection.deliver([(self._status, b"offline")], retain=True)
+        await self.connection.disconnect()
 
-    def _seconds_until_due(self) -> float:
-        now = time.monotonic()
-        return (min(self._held_until, self._counts_due) if self._held_until > now else self._counts_due) - now
-
-    async def _take_stock(self) -> None:
-        self._was_declared_dead = False
-        self._told = dict.fromkeys(await self._survey.leftovers(self._options.discovery_prefix))
-        self._link.subscribe([self._status, f"{self._notices.base}/+/detection/set"])
+    def _about(self) -> Message:
+        """A later run finds this one's topics by it, whatever its own options are."""
+        cameras, prefix = list(self._state.cameras), self._options.discovery_prefix
+        return {"board": self._board, "cameras": cameras, "discovery_prefix": prefix, "output": self._context.name}
 
     async def _send_states(self) -> None:
-        if self._must_repeat:
-            self._must_repeat, self._told = False, dict.fromkeys(self._told)
-        if time.monotonic() >= self._counts_due:
-            self._counts_due = time.monotonic() + REPEAT_SECONDS
-            self._told |= dict.fromkeys(self._notices.expiring())
+        if self._options.discovery and time.monotonic() >= self._counts_due:
+            self._counts_due = self._wake_in(REPEAT_SECONDS)
+            for camera in self._state.cameras.values():
+                self._retained |= {f"{self._base}/{camera.slug}/{path}": None for path in camera.counts()}
+        about = {f"{self._base}/about": to_json(self._about()).encode()}
         # "online" comes last, or a state from before a crash would show for a moment.
-        wanted = self._notices.states() | {self._status: b"online"}
-        pictures = self._notices.pictures()
-        stale = [topic for topic in self._told if topic not in wanted and topic not in pictures]
-        await self._link.deliver(((topic, b"") for topic in stale), retain=True)
-        for topic in stale:
-            del self._told[topic]
-        changes = {topic: payload for topic, payload in wanted.items() if self._told.get(topic) != payload}
-        await self._link.deliver(changes.items(), retain=True)
-        self._told |= changes
+        wanted = about | retained_states(self._state, self._options) | {self._status: b"online"}
+        kept = wanted.keys() | {topic for topic, camera in self._picture_topics() if camera.jpeg}
+        stale = {topic: b"" for topic in self._retained if topic not in kept}
+        changes = {topic: payload for topic, payload in wanted.items() if self._retained.get(topic) != payload}
+        self._retained = {topic: payload for topic, payload in self._retained.items() if topic in kept} | changes
+        await self.connection.deliver((stale | changes).items(), retain=True)
 
-    def _may_send_events(self) -> bool:
-        """At a reload, those that are held are left to the next output."""
-        is_last_chance = self._is_ending and self._journal.users == 1
-        return bool(self._journal.backlog) and (is_last_chance or time.monotonic() >= self._held_until)
-
-    def _due_events(self) -> list[tuple[str, bytes]]:
-        batch = self._journal.backlog.next_batch() if self._may_send_events() else []
-        return [(f"{self._notices.base}/{path}", payload) for path, payload in batch]
-
-    async def _send_events(self, events: list[tuple[str, bytes]]) -> None:
-        self._journal.follows_outage &= time.monotonic() < self._held_until
-        if events:
-            await self._link.deliver(events, retain=False)
-            self._journal.backlog.confirm()
+    def _picture_topics(self) -> list[tuple[str, CameraTopics]]:
+        cameras = self._state.cameras.values() if self._options.pictures else ()
+        return [(f"{self._base}/{camera.slug}/picture", camera) for camera in cameras]
 
     async def _send_pictures(self) -> None:
-        for topic, jpeg in self._notices.pictures().items():
-            if self._told.get(topic) is not jpeg:
-                with self._pictures.sending(jpeg):
-                    await self._link.deliver([(topic, jpeg)], retain=True)
-                self._told[topic] = jpeg
+        is_due = time.monotonic() >= self._pictures_due
+        for topic, camera in self._picture_topics():
+            if is_due and (picture := camera.next_picture):
+                camera.next_picture, self._pictures_due = None, self._wake_in(PICTURE_PAUSE_SECONDS)
+                camera.jpeg = await self._context.run_blocking(picture.render, PICTURE_SIDE)
+            if (jpeg := camera.jpeg) and self._retained.get(topic) != jpeg:
+                self._retained[topic] = jpeg
+                try:
+                    await self.connection.deliver([(topic, jpeg)], retain=True)
+                except BrokerError:
+                    # A broker hangs up on a message that is too large for it, so the picture is not tried again.
+                    camera.jpeg = None
+                    advice = "if the broker limits a message's size, raise that or set pictures: false"
+                    raise BrokerError(f"the connection broke on a picture; {advice}") from None
 
-    def _hear(self, message: IncomingMessage) -> None:
-        self._survey.hear(message)
+    def _wake_in(self, seconds: float) -> float:
+        """Has `send` called after that long, and returns the time when that is due."""
+        due = time.monotonic() + seconds
+        asyncio.get_running_loop().call_later(seconds, self._context.queue.wake)
+        return due
+
+    def _receive(self, message: MQTTMessage) -> None:
+        self._sweep.receive(message)
         # An old command must not act again.
-        if message.is_replay:
+        if message.retain:
             return
         if (message.topic, message.payload) == (self._birth, b"online"):
-            self._held_until, self._must_repeat = 0.0, True
-            self._journal.touch()
+            self._retained = dict.fromkeys(self._retained)
+            self._context.queue.hold(0)
         elif message.topic == self._status and message.payload != b"online":
-            # The will of an earlier connection, which the broker has only now given up.
-            self._was_declared_dead = True
-            self._journal.touch()
-        elif (on := _COMMANDS.get(message.payload.strip().upper())) is not None:
-            for view in self._journal.views.values():
-                if message.topic == f"{self._notices.base}/{view.slug}/detection/set":
-                    self._journal.host.set_detection(view.name, on=on)
+            # It is the will of an earlier connection, which the broker has only now given up.
+            self._must_sweep = True
+        elif (on := _COMMANDS.get(bytes(message.payload).strip().upper())) is not None:
+            for camera in self._state.cameras.values():
+                if message.topic == f"{self._base}/{camera.slug}/detection/set":
+                    self._context.daemon.set_detection(camera.name, on=on)
+        if self._must_sweep or self._sweep.is_name_taken:
+            self._context.queue.wake()
+
+
+def event_message(event: Message) -> tuple[str, bytes]:
+    """Returns its topic below the node's, and its payload."""
+    path = event_path(event["kind"], event.get("zone", event.get("line")))
+    payload = to_json(event | {"event_type": event.get("direction", event["phase"])})
+    return f"{slug(event['camera'])}/{path}", payload.encode()
+
+
+def retained_states(state: NodeState, options: MqttOptions) -> dict[str, bytes]:
+    """Returns the cameras' entities and states by their topics. Each entity comes before its state."""
+    topics: dict[str, bytes] = {}
+    for camera in state.cameras.values():
+        if options.discovery:
+            camera.configs = camera.configs or discovery_configs(camera, options, state.version)
+            topics |= camera.configs
+        base = f"{ROOT}/{options.node_name}/{camera.slug}"
+        topics |= {f"{base}/{path}": payload.encode() for path, payload in camera.states().items()}
+    return topics

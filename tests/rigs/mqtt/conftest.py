@@ -1,18 +1,21 @@
 """A real mosquitto, and boards whose mqtt outputs do not wait long."""
 
+from dataclasses import replace
+
 import pytest
 
-from sightd.plugins.outputs.mqtt import output, pictures, session
+from sightd.plugins import delivery
+from sightd.plugins.outputs.mqtt import output, session
 from tests.support.mosquitto import Mosquitto
 from tests.support.mqtt_board import Board
 
 
 @pytest.fixture(autouse=True)
 def _hurry(monkeypatch):
-    monkeypatch.setattr(output, "FIRST_PAUSE_SECONDS", 0.02)
-    monkeypatch.setattr(output, "MAX_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(delivery, "FIRST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(output, "POLICY", replace(output.POLICY, max_pause=0.05))
     monkeypatch.setattr(session, "HOLD_SECONDS", 0)
-    monkeypatch.setattr(pictures, "REST_SECONDS", 0)
+    monkeypatch.setattr(session, "PICTURE_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -22,11 +25,9 @@ def broker(tmp_path):
 
 
 @pytest.fixture
-def boards(broker, monkeypatch):
-    """Makes them. A close has time enough on a loaded machine."""
-    monkeypatch.setattr(output, "CLOSE_SECONDS", 20)
+def boards(broker):
+    """Makes a board with the given cameras."""
     made = []
     yield lambda *cameras: made.append(Board(*cameras)) or made[-1]
-    monkeypatch.setattr(output, "CLOSE_SECONDS", 0)
     for board in made:
-        board.stop()
+        board.stop(0.1)

@@ -1,75 +1,100 @@
 """The real daemon, as Home Assistant sees it through a broker."""
 
-import itertools
+import contextlib
+import re
 import signal
 
 import pytest
 from PIL import Image
 
 from tests.support.daemon import running_daemon, wait_for, write_config
-from tests.support.mqtt_traffic import BASE, STATUS, TOTAL
+from tests.support.mosquitto import Mosquitto
+from tests.support.mqtt_traffic import BASE, STATUS, TOTAL, occupancy_shown
 from tests.support.toy import scene, write_toy_model
 
 pytestmark = pytest.mark.rig
 
-
-def occupancy_shown(watcher):
-    """Each state that Home Assistant would go through, with None for unavailable."""
-    now, shown = {}, []
-    for topic, payload, _ in list(watcher.heard):
-        now[topic] = payload
-        is_available = now.get(STATUS) == now.get(f"{BASE}/available") == b"online"
-        shown.append(now[f"{BASE}/count"] != b"0" if is_available else None)
-    return [state for state, _ in itertools.groupby(shown)]
+EVERYWHERE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 
 
 def test_a_camera_that_stops_looking_never_says_that_nobody_is_there(broker, tmp_path):
     Image.fromarray(scene("red")).save(tmp_path / "red.png")
-    model, watcher = write_toy_model(tmp_path), broker.start().watch()
+    model, subscriber = write_toy_model(tmp_path), broker.start().subscribe()
     outputs = {"mqtt": {"host": "127.0.0.1", "port": broker.port, "node": "pi"}}
     camera = {"source": "red.png", "loop": True, "fps": 20}
     with running_daemon(tmp_path, model, {"door": camera}, outputs=outputs) as daemon:
 
         def switch_off():
-            watcher.say(f"{BASE}/detection/set", "OFF")
-            watcher.expect(f"{BASE}/detection", b"OFF")
-            watcher.say(f"{BASE}/detection/set", "ON")
+            subscriber.publish(f"{BASE}/detection/set", "OFF")
+            subscriber.expect(f"{BASE}/detection", b"OFF")
+            subscriber.publish(f"{BASE}/detection/set", "ON")
 
-        for interrupt in (switch_off, daemon.process.terminate):
-            wait_for(lambda: occupancy_shown(watcher)[-1:] == [True])
-            before = len(occupancy_shown(watcher))
+        def change_source():
+            Image.fromarray(scene("red")).save(tmp_path / "other.png")
+            write_config(tmp_path, model, {"door": camera | {"source": "other.png"}}, outputs=outputs)
+            assert "reloaded" in daemon.reload()
+
+        for interrupt in (switch_off, change_source, daemon.process.terminate):
+            wait_for(lambda: occupancy_shown(subscriber)[-1:] == [True])
+            before = len(occupancy_shown(subscriber))
             interrupt()
-            assert wait_for(lambda before=before: occupancy_shown(watcher)[before:])[0] is None
-        watcher.expect(STATUS, b"offline")
+            assert wait_for(lambda before=before: occupancy_shown(subscriber)[before:])[0] is None
+        subscriber.expect(STATUS, b"offline")
 
 
 def test_the_real_daemon_through_a_switch_a_kill_and_a_reload(broker, tmp_path):
     Image.fromarray(scene("red")).save(tmp_path / "red.png")
-    model, watcher = write_toy_model(tmp_path), broker.start().watch()
-    camera = {"source": "red.png", "loop": True, "fps": 20, "zones": {"Front #1": [[0, 0], [1, 0], [1, 1], [0, 1]]}}
+    model, subscriber = write_toy_model(tmp_path), broker.start().subscribe()
+    camera = {"source": "red.png", "loop": True, "fps": 20, "zones": {"Front #1": EVERYWHERE}}
     camera["lines"] = {"gate": {"points": [[0.9, 0], [0.9, 1]], "directions": {"left": "in"}}}
     outputs = {"mqtt": {"host": "127.0.0.1", "port": broker.port, "node": "pi"}}
     with running_daemon(tmp_path, model, {"door": camera}, outputs=outputs):
-        watcher.expect(f"{BASE}/count/red", b"1")
-        wait_for(lambda: f"{BASE}/picture" in watcher.now)
-        assert watcher.now[TOTAL] == b"0"
-        watcher.say(f"{BASE}/detection/set", "OFF")
-        watcher.expect(f"{BASE}/detection", b"OFF")
-        watcher.expect(f"{BASE}/count", b"0")
-        watcher.say(f"{BASE}/detection/set", "ON")
-        watcher.expect(f"{BASE}/count", b"1")
-        watcher.expect(f"{BASE}/available", b"online")
-    watcher.expect(STATUS, b"offline")
+        subscriber.expect(f"{BASE}/count/red", b"1")
+        wait_for(lambda: f"{BASE}/picture" in subscriber.latest)
+        assert subscriber.latest[TOTAL] == b"0"
+        subscriber.publish(f"{BASE}/detection/set", "OFF")
+        subscriber.expect(f"{BASE}/detection", b"OFF")
+        subscriber.expect(f"{BASE}/count", b"0")
+        subscriber.publish(f"{BASE}/detection/set", "ON")
+        subscriber.expect(f"{BASE}/count", b"1")
+        subscriber.expect(f"{BASE}/available", b"online")
+    subscriber.expect(STATUS, b"offline")
     Image.fromarray(scene("red") * 0).save(tmp_path / "red.png")
     with running_daemon(tmp_path, model, {"door": camera}, outputs=outputs) as daemon:
-        watcher.expect(STATUS, b"online")
-        assert watcher.now[f"{BASE}/count/red"] == b"0"
+        subscriber.expect(STATUS, b"online")
+        assert subscriber.latest[f"{BASE}/count/red"] == b"0"
         outputs["mqtt"]["node"] = "attic"
         write_config(tmp_path, model, {"door": camera | {"zones": {}}}, outputs=outputs)
         assert "reloaded" in daemon.reload()
-        watcher.expect("sightd/attic/status", b"online")
-        assert not [it for it in broker.retained() if "sightd/pi/" in it or "sightd-pi/" in it or "front" in it]
+        subscriber.expect("sightd/attic/status", b"online")
+        assert not [topic for topic in broker.retained() if re.search("sightd[/-]pi/|front", topic)]
         daemon.process.send_signal(signal.SIGTERM)
         assert daemon.process.wait(60) == 0
-        watcher.expect("sightd/attic/status", b"offline")
+        subscriber.expect("sightd/attic/status", b"offline")
         assert "error" not in daemon.log
+
+
+def test_occupancy_does_not_flicker_at_a_reload_on_either_of_two_brokers(broker, tmp_path):
+    Image.fromarray(scene("red")).save(tmp_path / "red.png")
+    model = write_toy_model(tmp_path)
+    camera = {"source": "red.png", "loop": True, "fps": 20, "zones": {"porch": EVERYWHERE, "path": EVERYWHERE}}
+    (tmp_path / "second").mkdir()
+    with contextlib.ExitStack() as stack:
+        stack.callback((second := Mosquitto(tmp_path / "second")).stop)
+        subscribers = [server.start().subscribe() for server in (broker, second)]
+        outputs = {"mqtt": [{"host": "127.0.0.1", "port": server.port, "node": "pi"} for server in (broker, second)]}
+        daemon = stack.enter_context(running_daemon(tmp_path, model, {"door": camera}, outputs=outputs))
+        paths = "count", "zone/porch/count"
+        for subscriber in subscribers:
+            subscriber.expect(f"{BASE}/zone/porch/count", b"1")
+            subscriber.expect(f"{BASE}/available", b"online")
+            subscriber.expect(STATUS, b"online")
+        before = [occupancy_shown(subscriber, path) for subscriber in subscribers for path in paths]
+        camera |= {"zones": {"porch": EVERYWHERE, "lawn": EVERYWHERE}, "fps": 15}
+        write_config(tmp_path, model, {"door": camera}, outputs=outputs | {"jsonl": {"path": "events.jsonl"}})
+        assert "reloaded" in daemon.reload()
+        for subscriber in subscribers:
+            subscriber.expect(f"{BASE}/zone/lawn/count", b"1")
+            assert f"{BASE}/zone/path/count" not in subscriber.latest
+        assert [occupancy_shown(subscriber, path) for subscriber in subscribers for path in paths] == before
+        assert [shown[-1] for shown in before] == [True] * 4

@@ -4,46 +4,54 @@ import contextlib
 import io
 import json
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from sightd.plugins.outputs.mqtt import connection, output, session, state, sync
+from sightd.plugins.outputs.mqtt import connection, output, session, sweep
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.mosquitto import Cable
-from tests.support.mqtt_traffic import BASE, CROSSINGS, STATUS, TOTAL, crossings, ids_on, show
+from tests.support.mosquitto import Mosquitto, Proxy
+from tests.support.mqtt_board import mqtt
+from tests.support.mqtt_traffic import BASE, CROSSINGS, STATUS, TOTAL, crossings, ids_of, ids_on
 
 pytestmark = pytest.mark.rig
 
 
 def test_states_follow_events_and_only_states_are_retained(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
-    watcher.expect(STATUS, b"online")
-    assert watcher.heard[-1][0] == STATUS
-    board.publish(story.arrive(0), story.arrive(1, 2, label="dog"), story.arrive(2, 2, "zone", "porch", label="dog"))
-    watcher.expect(f"{BASE}/zone/porch/count/dog", b"1")
-    wait_for(lambda: watcher.on(f"{BASE}/event/zone/porch"))
+    subscriber, board, script = broker.start().subscribe(), boards().connect(broker.port), EventScript()
+    subscriber.expect(STATUS, b"online")
+    assert subscriber.received[-1][0] == STATUS
+    board.publish(script.arrive(0), script.arrive(1, 2, label="dog"), script.arrive(2, 2, "zone", "porch", label="dog"))
+    subscriber.expect(f"{BASE}/zone/porch/count/dog", b"1")
+    wait_for(lambda: subscriber.on(f"{BASE}/event/zone/porch"))
     retained = broker.retained()
-    assert [retained[f"{BASE}/{it}"] for it in ("count", "count/dog", "zone/porch/count/person")] == [b"2", b"1", b"0"]
+    assert [retained[f"{BASE}/{path}"] for path in ("count", "count/dog", "zone/porch/count/person")] == [
+        b"2",
+        b"1",
+        b"0",
+    ]
     assert not [topic for topic in retained if topic.startswith(f"{BASE}/event")]
-    board.publish(story.leave(3, 1), story.leave(3, 2))
-    assert board.close_oldest().lost == 0
-    watcher.expect(STATUS, b"offline")
-    assert [json.loads(it)["event_type"] for it in watcher.on(f"{BASE}/event/visit")] == ["start"] * 2 + ["end"] * 2
-    assert watcher.now[f"{BASE}/count"] == b"0"
+    board.publish(script.leave(3, 1), script.leave(3, 2))
+    board.stop()
+    subscriber.expect(STATUS, b"offline")
+    assert [json.loads(event)["event_type"] for event in subscriber.on(f"{BASE}/event/visit")] == ["start"] * 2 + [
+        "end"
+    ] * 2
+    assert subscriber.latest[f"{BASE}/count"] == b"0"
 
 
 def test_an_event_never_overtakes_the_states_that_it_changed(broker, boards):
-    watcher, board = broker.start().watch(), boards().add(broker.port)
-    watcher.expect(STATUS, b"online")
+    subscriber, board = broker.start().subscribe(), boards().connect(broker.port)
+    subscriber.expect(STATUS, b"online")
     # One by one, so that many arrive while the states of an earlier one are on their way.
     for event in crossings(EventScript(), 300):
         board.publish([event])
-    wait_for(lambda: len(watcher.on(CROSSINGS)) == 300)
+    wait_for(lambda: len(subscriber.on(CROSSINGS)) == 300)
     total = told = 0
-    for topic, payload, _ in list(watcher.heard):
+    for topic, payload, _ in list(subscriber.received):
         total = int(payload) if topic == TOTAL else total
         told += topic == CROSSINGS
         assert told <= total
@@ -52,153 +60,194 @@ def test_an_event_never_overtakes_the_states_that_it_changed(broker, boards):
 def test_counts_are_repeated_before_home_assistant_drops_them(broker, boards, monkeypatch):
     usual = session.REPEAT_SECONDS
     monkeypatch.setattr(session, "REPEAT_SECONDS", 0.02)
-    watcher = broker.start().watch()
-    boards().add(broker.port)
-    watcher.expect(STATUS, b"online")
-    configs = [json.loads(payload) for topic, payload in watcher.now.items() if topic.endswith("/config")]
-    expiring = [it for it in configs if "expire_after" in it]
-    assert [it.get("device_class") for it in expiring] == ["occupancy", None] * 4
-    assert all(it["expire_after"] > 2 * usual for it in expiring)
-    wait_for(lambda: all(len(watcher.on(it["state_topic"])) > 3 for it in expiring))
-    assert watcher.on(TOTAL) == [b"0"]
+    subscriber = broker.start().subscribe()
+    boards().connect(broker.port)
+    subscriber.expect(STATUS, b"online")
+    configs = [json.loads(payload) for topic, payload in subscriber.latest.items() if topic.endswith("/config")]
+    expiring = [config for config in configs if "expire_after" in config]
+    assert [config.get("device_class") for config in expiring] == ["occupancy", None] * 4
+    assert all(config["expire_after"] > 2 * usual for config in expiring)
+    wait_for(lambda: all(len(subscriber.on(config["state_topic"])) > 3 for config in expiring))
+    assert subscriber.on(TOTAL) == [b"0"]
 
 
 def test_a_retained_command_does_not_act_again_and_junk_does_nothing(broker, boards):
-    watcher = broker.start().watch()
-    watcher.say(f"{BASE}/detection/set", "OFF", retain=True)
-    board = boards().add(broker.port)
-    watcher.expect(STATUS, b"online")
-    watcher.say(f"{BASE}/detection/set", b"\xff maybe")
-    watcher.say("sightd/pi/nowhere/detection/set", "OFF")
-    watcher.say(f"{BASE}/detection/set", "on")
+    subscriber = broker.start().subscribe()
+    subscriber.publish(f"{BASE}/detection/set", "OFF", retain=True)
+    board = boards().connect(broker.port)
+    subscriber.expect(STATUS, b"online")
+    subscriber.publish(f"{BASE}/detection/set", b"\xff maybe")
+    subscriber.publish("sightd/pi/nowhere/detection/set", "OFF")
+    subscriber.publish(f"{BASE}/detection/set", "on")
     assert wait_for(lambda: board.switched) == [("door", True)]
 
 
 @pytest.mark.parametrize("persistence", [False, True])
-def test_all_comes_back_after_the_brokers_restart(broker, boards, persistence, monkeypatch):
+def test_all_comes_back_after_the_brokers_restart(broker, boards, persistence, monkeypatch, caplog):
     monkeypatch.setattr(session, "HOLD_SECONDS", 600)
-    watcher, board, story = broker.start(persistence=persistence).watch(), boards().add(broker.port), EventScript()
-    board.publish(story.arrive(0), crossings(story, 2))
-    wait_for(lambda: len(ids_on(watcher)) == 2)
+    subscriber, board, script = (
+        broker.start(persistence=persistence).subscribe(),
+        boards().connect(broker.port),
+        EventScript(),
+    )
+    board.publish(script.arrive(0), crossings(script, 2))
+    wait_for(lambda: len(ids_on(subscriber)) == 2)
     before = broker.retained()
     broker.stop()
-    board.publish(story.leave(1), missed := crossings(story, 50))
-    watcher = broker.start(persistence=persistence).watch()
-    watcher.expect(TOTAL, b"52")
-    watcher.expect(STATUS, b"online")
+    board.publish(script.leave(1), missed := crossings(script, 50))
+    subscriber = broker.start(persistence=persistence).subscribe()
+    subscriber.expect(TOTAL, b"52")
+    subscriber.expect(STATUS, b"online")
     assert broker.retained() == before | {TOTAL: b"52", f"{BASE}/count": b"0", f"{BASE}/count/person": b"0"}
     # The events wait for Home Assistant, which then hears everything else again too.
-    assert len(ids_on(watcher)) <= 2
-    times = len(watcher.on(config := next(it for it in before if it.endswith("/config"))))
-    watcher.say("homeassistant/status", "online")
-    wait_for(lambda: ids_on(watcher)[-50:] == [it["id"] for it in missed])
-    wait_for(lambda: len(watcher.on(config)) == times + 1)
+    assert len(ids_on(subscriber)) <= 2
+    times = len(subscriber.on(config := next(topic for topic in before if topic.endswith("/config"))))
+    subscriber.publish("homeassistant/status", "online")
+    wait_for(lambda: ids_on(subscriber)[-50:] == ids_of(missed))
+    wait_for(lambda: len(subscriber.on(config)) == times + 1)
+    assert "let this user" not in caplog.text
 
 
 def test_a_reload_goes_on_holding_the_events_of_an_outage(broker, boards, monkeypatch, caplog):
     monkeypatch.setattr(session, "HOLD_SECONDS", 600)
-    board = boards().add(broker.port)
+    board = boards().connect(broker.port)
     board.publish(events := crossings(EventScript(), 30))
     wait_for(lambda: "nothing listens there" in caplog.text)
-    watcher = broker.start().watch()
-    watcher.expect(STATUS, b"online")
-    board.add(broker.port, pictures=False).close_oldest()
-    wait_for(lambda: watcher.on(STATUS)[-2:] == [b"offline", b"online"])
-    assert not ids_on(watcher)
-    watcher.say("homeassistant/status", "online")
-    wait_for(lambda: ids_on(watcher) == [it["id"] for it in events])
+    subscriber = broker.start().subscribe()
+    subscriber.expect(STATUS, b"online")
+    board.connect(broker.port, pictures=False)
+    wait_for(lambda: subscriber.on(STATUS)[-2:] == [b"offline", b"online"])
+    assert not ids_on(subscriber)
+    subscriber.publish("homeassistant/status", "online")
+    wait_for(lambda: ids_on(subscriber) == ids_of(events))
 
 
 def test_a_broker_that_is_down_at_the_start_gets_the_newest_events(broker, boards, monkeypatch, caplog):
-    monkeypatch.setattr(state, "MAX_EVENTS", 100)
+    monkeypatch.setattr(output, "POLICY", replace(output.POLICY, capacity=100))
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
-    board = boards().add(broker.guarded_port)
-    board.publish(events := crossings(EventScript(), 130))
+    board = boards().connect(broker.guarded_port)
     wait_for(lambda: "nothing listens there" in caplog.text)
-    # That port refuses it, so that nothing is sent before the watcher is there.
-    watcher = broker.start("allow_anonymous false").watch()
-    board.add(broker.port).close_oldest()
-    wait_for(lambda: ids_on(watcher) == [it["id"] for it in events[30:]])
-    assert (board.outputs[0].lost, watcher.now[TOTAL]) == (30, b"130")
+    board.publish(events := crossings(EventScript(), 130))
+    # That port refuses it, so that nothing is sent before the subscriber is there.
+    subscriber = broker.start("allow_anonymous false").subscribe()
+    board.connect(broker.port)
+    wait_for(lambda: ids_on(subscriber) == ids_of(events[30:]))
+    assert (board.stats().lost, subscriber.latest[TOTAL]) == (30, b"130")
 
 
-def test_events_that_a_close_leaves_behind_are_counted(broker, boards, monkeypatch, caplog):
-    monkeypatch.setattr(output, "CLOSE_SECONDS", 0.05)
+def test_events_that_a_close_leaves_behind_are_counted(boards, caplog):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        board = boards().add(silent.getsockname()[1])
+        board = boards().connect(silent.getsockname()[1])
         board.publish(crossings(EventScript(), 3))
-        assert board.close_oldest().lost == 3
-    assert "could not deliver 3 event(s)" in caplog.text
+        board.stop(0.1)
+    assert "could not deliver 3 item(s)" in caplog.text
 
 
 def test_a_half_open_connection_loses_nothing(broker, boards, monkeypatch):
     monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
     monkeypatch.setattr(session, "HOLD_SECONDS", 0.2)
-    watcher = broker.start().watch()
-    with contextlib.closing(Cable(broker.port)) as cable:
-        board = boards().add(cable.port)
-        watcher.expect(STATUS, b"online")
-        cable.cut()
+    subscriber = broker.start().subscribe()
+    with contextlib.closing(Proxy(broker.port)) as proxy:
+        board = boards().connect(proxy.port)
+        subscriber.expect(STATUS, b"online")
+        proxy.cut()
         board.publish(events := crossings(EventScript(), 70))
-        wait_for(lambda: ids_on(watcher) == [it["id"] for it in events])
-        assert (watcher.now[TOTAL], board.outputs[0].lost) == (b"70", 0)
-        watcher.expect(STATUS, b"online")
+        wait_for(lambda: ids_on(subscriber) == ids_of(events))
+        assert (subscriber.latest[TOTAL], board.stats().lost) == (b"70", 0)
+        subscriber.expect(STATUS, b"online")
 
 
 def test_the_late_will_of_a_board_that_lost_its_power_does_not_stick(broker, boards, monkeypatch):
-    monkeypatch.setattr(sync, "RIVAL_SECONDS", 0.05)
-    watcher = broker.start().watch()
-    with contextlib.closing(Cable(broker.port)) as cable:
-        dead = boards().add(cable.port)
+    monkeypatch.setattr(sweep, "ANSWER_SECONDS", 0.05)
+    subscriber = broker.start().subscribe()
+    with contextlib.closing(Proxy(broker.port)) as proxy:
+        dead = boards().connect(proxy.port)
         dead.publish(EventScript().arrive(0))
-        wait_for(lambda: watcher.on(f"{BASE}/event/visit"))
-        cable.cut()
-        monkeypatch.setattr(output, "CLOSE_SECONDS", 0)
-        dead.stop()
-        boards().add(broker.port)
-        wait_for(lambda: watcher.on(STATUS) == [b"online"] * 2)
-        assert watcher.now[f"{BASE}/count"] == b"0"
-    wait_for(lambda: watcher.on(STATUS)[2:] == [b"offline", b"online"])
+        wait_for(lambda: subscriber.on(f"{BASE}/event/visit"))
+        proxy.cut()
+        dead.stop(0.1)
+        boards().connect(broker.port)
+        wait_for(lambda: subscriber.on(STATUS) == [b"online"] * 2)
+        assert subscriber.latest[f"{BASE}/count"] == b"0"
+    wait_for(lambda: subscriber.on(STATUS)[2:] == [b"offline", b"online"])
 
 
-def test_a_reload_tells_each_event_once_and_ends_online(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
-    watcher.expect(STATUS, b"online")
-    events = crossings(story, 90)
+def test_a_reload_sends_each_event_once_and_ends_online(broker, boards):
+    subscriber, board, script = broker.start().subscribe(), boards().connect(broker.port), EventScript()
+    subscriber.expect(STATUS, b"online")
+    events = crossings(script, 90)
     board.publish(events[:30])
-    board.add(broker.port, pictures=False).publish(events[30:60])
-    board.close_oldest()
-    board.publish(events[60:])
-    wait_for(lambda: len(ids_on(watcher)) == 90)
-    assert [json.loads(it)["id"] for it in watcher.on(CROSSINGS)] == [it["id"] for it in events]
-    assert (watcher.on(STATUS), watcher.now[TOTAL]) == ([b"online", b"offline", b"online"], b"90")
+    board.connect(broker.port, pictures=False).publish(events[30:])
+    wait_for(lambda: len(ids_on(subscriber)) == 90)
+    assert ids_of(map(json.loads, subscriber.on(CROSSINGS))) == ids_of(events)
+    assert (subscriber.on(STATUS), subscriber.latest[TOTAL]) == ([b"online", b"offline", b"online"], b"90")
 
 
 def test_the_picture_is_the_latest_events_and_outlives_the_daemon(broker, boards):
-    watcher, board, story = broker.start().watch(), boards().add(broker.port), EventScript()
+    subscriber, board, script = broker.start().subscribe(), boards().connect(broker.port), EventScript()
     for number, colour in enumerate([(200, 0, 0), (0, 0, 200)], 1):
-        show(board, story.arrive(number, number), np.full((1080, 1920, 3), colour, np.uint8))
-        jpeg = wait_for(lambda number=number: watcher.on(f"{BASE}/picture")[number - 1 :])[0]
+        board.show(script.arrive(number, number), np.full((1080, 1920, 3), colour, np.uint8))
+        jpeg = wait_for(lambda number=number: subscriber.on(f"{BASE}/picture")[number - 1 :])[0]
         image = Image.open(io.BytesIO(jpeg))
         assert image.size == (960, 540)
         assert np.allclose(image.getpixel((500, 400)), colour, atol=4)
     board.stop()
-    watcher.expect(STATUS, b"offline")
-    boards().add(broker.port)
-    watcher.expect(STATUS, b"online")
+    subscriber.expect(STATUS, b"offline")
+    boards().connect(broker.port)
+    subscriber.expect(STATUS, b"online")
     assert broker.retained()[f"{BASE}/picture"] == jpeg
 
 
 def test_a_picture_that_is_too_large_for_the_broker_is_given_up(broker, boards, caplog):
-    watcher, board, story = (
-        broker.start(general=["max_packet_size 5000"]).watch(),
-        boards().add(broker.port),
+    subscriber, board, script = (
+        broker.start(general=["max_packet_size 5000"]).subscribe(),
+        boards().connect(broker.port),
         EventScript(),
     )
-    show(board, story.arrive(0), np.random.default_rng(0).integers(0, 255, (400, 400, 3), np.uint8))
+    board.show(script.arrive(0), np.random.default_rng(0).integers(0, 255, (400, 400, 3), np.uint8))
     wait_for(lambda: "set pictures: false" in caplog.text)
-    board.publish(crossings(story, 1))
-    wait_for(lambda: ids_on(watcher))
-    board.close_oldest()
-    watcher.catch_up()
-    assert watcher.on(STATUS).count(b"online") == 3
+    board.publish(crossings(script, 1))
+    wait_for(lambda: ids_on(subscriber))
+    board.stop()
+    subscriber.catch_up()
+    assert subscriber.on(STATUS).count(b"online") == 2
+
+
+def test_held_events_are_sent_when_the_daemon_stops(broker, boards, monkeypatch, caplog):
+    monkeypatch.setattr(session, "HOLD_SECONDS", 600)
+    board = boards().connect(broker.port)
+    wait_for(lambda: "nothing listens there" in caplog.text)
+    board.publish(events := crossings(EventScript(), 30))
+    subscriber = broker.start().subscribe()
+    subscriber.expect(STATUS, b"online")
+    assert not ids_on(subscriber)
+    board.stop()
+    subscriber.expect(STATUS, b"offline")
+    assert ids_on(subscriber) == ids_of(events)
+
+
+def test_a_broker_that_is_away_does_not_hold_up_another(broker, boards, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "HOLD_SECONDS", 600)
+    (tmp_path / "second").mkdir()
+    second, subscriber = Mosquitto(tmp_path / "second"), broker.start().subscribe()
+    board = boards().load(mqtt(broker.port), mqtt(second.port))
+    board.publish(events := crossings(EventScript(), 30))
+    wait_for(lambda: ids_on(subscriber) == ids_of(events) and board.stats("mqtt-2").problem)
+    assert (board.stats().problem, board.stats("mqtt-2").queued) == (None, 30)
+    try:
+        late = second.start().subscribe()
+        late.expect(STATUS, b"online")
+        late.publish("homeassistant/status", "online")
+        wait_for(lambda: ids_on(late) == ids_of(events))
+        assert (late.latest[TOTAL], second.retained().keys()) == (b"30", broker.retained().keys())
+    finally:
+        second.stop()
+
+
+def test_pictures_in_quick_succession_end_with_the_latest(broker, boards, monkeypatch):
+    monkeypatch.setattr(session, "PICTURE_PAUSE_SECONDS", 0.3)
+    subscriber, board, script = broker.start().subscribe(), boards().connect(broker.port), EventScript()
+    for width in (100, 200, 300):
+        board.show(script.arrive(width, width), np.zeros((400, width, 3), np.uint8))
+        wait_for(lambda: subscriber.on(f"{BASE}/picture"))
+    wait_for(lambda: Image.open(io.BytesIO(subscriber.latest[f"{BASE}/picture"])).width == 300)

@@ -9,11 +9,12 @@ import pytest
 
 from sightd.core.errors import SightdError
 from sightd.core.secret import Secret
-from sightd.plugins.outputs.mqtt import output
+from sightd.plugins import delivery
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.output import MqttOutput
 from tests.support.daemon import wait_for
 from tests.support.mqtt_board import Board
+from tests.support.mqtt_traffic import errors
 
 
 @pytest.mark.parametrize(
@@ -68,13 +69,12 @@ def test_an_unknown_host_is_logged_once_and_a_hanging_lookup_holds_nothing_up(mo
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    monkeypatch.setattr(output, "FIRST_PAUSE_SECONDS", 0.001)
-    monkeypatch.setattr(output, "CLOSE_SECONDS", 0.01)
-    board = Board().add(1883, host="broker.invalid")
+    monkeypatch.setattr(delivery, "FIRST_PAUSE_SECONDS", 0.001)
+    board = Board().connect(1883, host="broker.invalid")
     wait_for(lambda: len(lookups) > 3)
-    board.stop()
+    board.stop(0.1)
     assert lookups[-1].daemon
     released.set()
-    assert [it.partition("again: ")[2] for it in caplog.messages] == [
+    assert [error.rpartition(": ")[2] for error in errors(caplog)] == [
         "its name cannot be found; check host, or give its address"
     ]

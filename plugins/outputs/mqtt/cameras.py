@@ -1,0 +1,121 @@
+"""What the broker should retain for each camera, worked out from the daemon's messages."""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sightd.core.messages import Message
+from sightd.core.rules import CameraRules, Line
+from sightd.imaging.jpeg import Picture
+from sightd.plugins.outputs.mqtt.names import count_path, line_path, slug
+
+MAX_SEEN_LABELS = 12
+_USUAL_LABEL = "person"
+_MAX_DIGITS = 15
+
+
+class CameraTopics:
+    """A zone of None is the whole picture."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.slug = name, slug(name)
+        self.latest_event_id: str | None = None
+        self.next_picture: Picture | None = None
+        self.jpeg: bytes | None = None
+        self.configs: dict[str, bytes] | None = None
+        """Caches its discovery messages until its entities change."""
+        self._seen_labels: dict[str | None, list[str]] = {}
+        self._crossings: Counter[str] = Counter()
+
+    def configure(self, entry: Message, rules: CameraRules, model_labels: Sequence[str]) -> None:
+        """Takes the camera's entry in a `hello`, and must be called first."""
+        self.rules, self._model_labels, self.configs = rules, model_labels, None
+        self.zones = [None, *rules.zones]
+        self._seen_labels = {
+            zone: [label for label in self._seen_labels.get(zone, ()) if label in model_labels] for zone in self.zones
+        }
+        lines = [line_path(name, direction) for name, line in rules.lines.items() for direction in directions_of(line)]
+        self._crossings = Counter({path: self._crossings[path] for path in lines})
+        self._present: dict[str, tuple[str | None, str]] = {}
+        self.is_interrupted = False
+        self.note_state(entry)
+        for event in entry.get("events", ()):
+            self.note_event(event)
+
+    def note_state(self, fields: Message) -> None:
+        self._state, self._is_detecting = fields["state"], fields.get("detecting", True)
+
+    def note_event(self, event: Message) -> None:
+        zone = event.get("zone")
+        if event["kind"] == "line":
+            if (path := line_path(event.get("line", ""), event.get("direction", ""))) in self._crossings:
+                self._crossings[path] += 1
+        elif event["phase"] == "end":
+            # No `camera` message says that a camera has been closed. A reload ends a zone's events without closing it.
+            reasons = ("stopped",) if zone else ("stopped", "reloaded")
+            if self._present.pop(event["id"], None) and event.get("reason") in reasons:
+                self.is_interrupted = True
+        elif event["phase"] != "instant" and event["kind"] == ("visit" if zone is None else "zone"):
+            self._present[event["id"]] = zone, event["label"]
+            self._add_label(zone, event["label"])
+
+    def restore(self, retained: Mapping[str, bytes]) -> None:
+        """Carries on from an earlier run. The keys are its topics below the node's."""
+        for path in self._crossings:
+            total = retained.get(f"{self.slug}/{path}", b"")
+            if total.isdigit() and len(total) <= _MAX_DIGITS:
+                self._crossings[path] += int(total)
+        for zone in self.zones:
+            for label in self._model_labels:
+                if f"{self.slug}/{count_path(zone, label)}" in retained:
+                    self._add_label(zone, label)
+        self.jpeg = self.jpeg or retained.get(f"{self.slug}/picture")
+
+    def labels_in(self, zone: str | None) -> Sequence[str]:
+        """Returns the labels that have counts of their own."""
+        named = None if zone is None else self.rules.zones[zone].labels
+        usual = [_USUAL_LABEL] if _USUAL_LABEL in self._model_labels else []
+        return named or self.rules.labels or [*usual, *self._seen_labels[zone]]
+
+    def states(self) -> dict[str, str]:
+        """Returns the payloads by their paths, in the order in which to send them."""
+        totals = {path: str(total) for path, total in self._crossings.items()}
+        states = self.counts() | totals | {"state": self._state, "detection": "ON" if self._is_detecting else "OFF"}
+        # Counts fall to 0 when a camera stops looking, which must not show as an empty porch even for a moment.
+        if self._is_detecting and self._state == "online" and not self.is_interrupted:
+            return states | {"available": "online"}
+        return {"available": "offline"} | states
+
+    def counts(self) -> dict[str, str]:
+        present: Counter[tuple[str | None, str | None]] = Counter(self._present.values())
+        present.update((zone, None) for zone, _ in self._present.values())
+        return {
+            count_path(zone, label): str(present[zone, label])
+            for zone in self.zones
+            for label in (None, *self.labels_in(zone))
+        }
+
+    def _add_label(self, zone: str | None, label: str) -> None:
+        seen = self._seen_labels.get(zone)
+        if seen is not None and label not in (*seen, _USUAL_LABEL) and len(seen) < MAX_SEEN_LABELS:
+            seen.append(label)
+            self.configs = None
+
+
+@dataclass
+class NodeState:
+    """What outlives a connection and a reload."""
+
+    cameras: dict[str, CameraTopics] = field(default_factory=dict)
+    version: str = ""
+    run_id: str = field(default_factory=lambda: f"{int(time.time() * 1000):014d}-{secrets.token_hex(4)}")
+    """Of two daemons, the one that started first has the smaller."""
+    is_restored: bool = False
+    lacks_discovery_rights: bool = False
+
+
+def directions_of(line: Line) -> list[str]:
+    """Returns the line's directions as its events name them."""
+    return list(dict.fromkeys(line.directions.get(way, way) for way in line.ways))
