@@ -36,7 +36,7 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
         raise ConfigError(f'{path}: Frigate needs {wanted}; add it, as in "outputs: {{socket: {{}}, {name}: {{}}}}"')
     options, timing = configured[name], time_requests(resolved)
     notes: list[str] = []
-    warnings = [*options.vocabulary(resolved.card.labels).gaps(name), *_speed_warnings(timing, options, name)]
+    warnings = [*options.label_mapper(resolved.card.labels).warnings(name), *_speed_warnings(timing, options, name)]
     timeout_ms = min(_timeout_ms(timing), _MAX_TIMEOUT_MS)
     if name == "frigate":
         detector, pixels = _zmq_detector(options, timeout_ms, notes), options.input_pixel_format

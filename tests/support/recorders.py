@@ -12,7 +12,7 @@ import zmq
 from PIL import Image
 
 from sightd.core.records import DetectionResult
-from sightd.plugins.context import ModelInfo
+from sightd.plugins.context import ModelInfo, OutputContext
 from tests.support.daemon import DEADLINE
 
 TOY_RENAMES = {"red": "dog", "green": "person", "blue": "car"}
@@ -85,7 +85,7 @@ def call(port, body=None, headers=None, *, path="/v1/vision/detection", method="
     return response.status, json.loads(data)
 
 
-class FakeHost:
+class FakeDaemon:
     """`find` takes a frame and a threshold. While `is_stalled`, pictures wait."""
 
     def __init__(self, labels, find, size=(128, 128)):
@@ -106,7 +106,7 @@ class FakeHost:
 
 
 @contextlib.contextmanager
-def hosted(output, host, *, start=True):
+def running_in_thread(output, daemon, *, start=True):
     """On an event loop in another thread, which must meet no exception."""
 
     async def begin():
@@ -117,7 +117,7 @@ def hosted(output, host, *, start=True):
     loop, faults = asyncio.new_event_loop(), []
     loop.set_exception_handler(lambda _, fault: faults.append(fault))
     (thread := threading.Thread(target=loop.run_forever)).start()
-    output.host = host
+    output.context = OutputContext("detector", daemon)
     try:
         asyncio.run_coroutine_threadsafe(begin(), loop).result(DEADLINE)
         yield output

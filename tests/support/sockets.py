@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from sightd.core.messages import message
+from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
 
 HELLO = message(
@@ -19,6 +20,7 @@ HELLO = message(
 @contextlib.asynccontextmanager
 async def serving(path):
     output = SocketOutput(SocketOptions(path))
+    output.context = OutputContext("socket", None)
     try:
         output.open()
         await output.start(lambda: HELLO)

@@ -1,18 +1,19 @@
-"""The web output in the test's own loop, behind a host that the test sets, and plain HTTP clients."""
+"""The web output in the test's own loop, with a stand-in for the daemon, and plain HTTP clients."""
 
 import asyncio
 import contextlib
 import functools
 import http.client
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from sightd.core.histogram import Histogram
 from sightd.core.messages import message
+from sightd.daemon.outputs.manager import HURRIED_CLOSE_SECONDS, OutputManager
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.context import CameraStats, Stats
-from sightd.plugins.outputs.web.options import WebOptions
-from sightd.plugins.outputs.web.output import WebOutput
+from tests.support.outputs import plugin, publish_frame
 from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene
 
@@ -31,7 +32,7 @@ class Answer:
 
 def fetch(port, target, method="GET", body=None, **headers):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request(method, target, body, {name.replace("_", "-"): it for name, it in headers.items()})
+        connection.request(method, target, body, {name.replace("_", "-"): text for name, text in headers.items()})
         response = connection.getresponse()
         return Answer(response.status, response.headers, response.read())
 
@@ -41,25 +42,26 @@ async def until(condition):
         await asyncio.sleep(0.002)
 
 
-def camera_vitals(**changes):
+def camera_stats(**changes):
     well = CameraStats("online", True, None, 5.0, 0, 0, 0, {"overtaken": 0}, 0, Histogram(), Histogram())
     return replace(well, **changes)
 
 
 @dataclass
-class SetHost:
-    cameras: dict = field(default_factory=lambda: {"door": camera_vitals(), ODD_NAME: camera_vitals()})
+class FakeDaemon:
+    cameras: dict = field(default_factory=lambda: {"door": camera_stats(), ODD_NAME: camera_stats()})
     engine_problem: str | None = None
-    outputs: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)
+    output_stats: Callable = dict
 
-    def vitals(self):
-        return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), {"mqtt": 3})
+    def stats(self):
+        return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), self.output_stats())
 
     def options_of(self, output):
-        return self.outputs.get(output)
+        return self.options.get(output)
 
     def hello(self):
-        cameras = {name: {"state": it.state} for name, it in self.cameras.items()}
+        cameras = {name: {"state": camera.state} for name, camera in self.cameras.items()}
         return message("hello", version="1", model="toy", backend="numpy", labels=["red", "person"], cameras=cameras)
 
 
@@ -77,8 +79,8 @@ class Reader:
 
 
 class Site:
-    def __init__(self, output, port):
-        self.output, self.port, self.host = output, port, output.host
+    def __init__(self, outputs, port):
+        self.outputs, self.port, self.daemon = outputs, port, outputs.daemon
         self.writers = []
 
     async def get(self, target, *more, **headers):
@@ -95,31 +97,31 @@ class Site:
         lines = (await self.get("/metrics")).body.decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
 
-    def show(self, camera="door", column=1, frame=1, picture=None):
-        """One analysed frame."""
+    def show(self, camera="door", column=1, frame=1, picture=None, events=()):
+        """Publishes one analysed frame, and returns how many pictures of it the camera had to encode."""
         picture = scene(column=column) if picture is None else picture
         found = {"label": "red", "score": 0.9, "box": cell_box(column), "track": 1}
         size = {"width": picture.shape[1], "height": picture.shape[0]}
         content = message("detections", camera=camera, frame=frame, time=1.0, age_ms=9, detections=[found], **size)
-        self.output.publish(content)
-        self.output.publish_frame(content, frame_from_rgb(picture))
+        return publish_frame(self.outputs, frame_from_rgb(picture), content, events)
 
 
 @contextlib.asynccontextmanager
 async def serving(*, is_loaded=True, **options):
-    output = WebOutput(WebOptions(port=(port := free_port()), **options))
-    output.host = SetHost()
-    site = Site(output, port)
+    daemon = FakeDaemon()
+    outputs = OutputManager(daemon.hello)
+    outputs.daemon, daemon.output_stats = daemon, outputs.stats
+    site = Site(outputs, free_port())
     try:
-        output.open()
+        outputs.open([plugin("web", port=site.port, **options)])
         if is_loaded:
-            await output.start(output.host.hello)
+            await outputs.start()
         async with asyncio.timeout(60):
             yield site
     finally:
         for writer in site.writers:
             writer.close()
-        await output.close()
+        await outputs.close(HURRIED_CLOSE_SECONDS)
 
 
 def in_loop(test):

@@ -32,7 +32,7 @@ class Filter:
             written = None
         if not isinstance(written, dict):
             raise SightdError(f"a filter is a JSON object on one line, such as {_EXAMPLE}")
-        _check_known("key", frozenset(written), [it.name for it in fields(cls)])
+        _check_known("key", frozenset(written), [field.name for field in fields(cls)])
         types, cameras, labels = (_names(key, written.get(key)) for key in ("types", "cameras", "labels"))
         _check_known("type", types, list(TYPES))
         score = written.get("min_score")
@@ -40,13 +40,13 @@ class Filter:
             raise SightdError('the filter\'s "min_score" must be a number from 0 to 1')
         return cls(types, cameras, labels, score)
 
-    def check_names(self, hello: Message) -> None:
-        """A misspelt name would otherwise look like a quiet scene."""
+    def checked_against(self, hello: Message) -> Self:
+        """Refuses a camera or label that the daemon lacks, which would otherwise look like a quiet scene."""
         cameras = hello.get("cameras", {})
         _check_known("camera", self.cameras, list(cameras))
-        _check_known(
-            "label", self.labels, [it for owner in (hello, *cameras.values()) for it in owner.get("labels", ())]
-        )
+        labels = [label for owner in (hello, *cameras.values()) for label in owner.get("labels", ())]
+        _check_known("label", self.labels, labels)
+        return self
 
     def apply(self, content: Message) -> Message | None:
         """The part of a message that was asked for. It is `content` itself when that is all of it."""
@@ -57,15 +57,14 @@ class Filter:
             return None
         if self.cameras is not None:
             if kind == "status":
-                return content | {
-                    "cameras": {name: it for name, it in content["cameras"].items() if name in self.cameras}
-                }
+                cameras = {name: camera for name, camera in content["cameras"].items() if name in self.cameras}
+                return content | {"cameras": cameras}
             if "camera" in content and content["camera"] not in self.cameras:
                 return None
         if kind == "event" and self.labels and self.labels.isdisjoint((content["label"], *content.get("was", ()))):
             return None
         if kind == "detections" and (self.labels is not None or self.min_score):
-            return content | {"detections": [it for it in content["detections"] if self._keeps(it)]}
+            return content | {"detections": list(filter(self._keeps, content["detections"]))}
         return content
 
     def _keeps(self, found: Message) -> bool:
@@ -75,7 +74,7 @@ class Filter:
 def _names(key: str, written: object) -> frozenset[str] | None:
     if written is None:
         return None
-    if not isinstance(written, list) or not written or not all(isinstance(it, str) for it in written):
+    if not isinstance(written, list) or not written or not all(isinstance(name, str) for name in written):
         raise SightdError(f'the filter\'s "{key}" must be a list of one or more names')
     return frozenset(written)
 

@@ -1,41 +1,37 @@
-"""The form that DeepStack's callers post. It is read in memory, to spare the board's card."""
+"""The form that DeepStack's callers post."""
 
 import logging
-import re
+import sys
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
 
 from sightd.core.errors import SourceError, excerpt
 
 DEFAULT_CONFIDENCE = 0.4
 MAX_FIELDS = 16
-_MAX_HEADER_BYTES = 4096
 
 # It warns of each malformed form, which the caller is told of anyway.
 logging.getLogger("python_multipart").addHandler(logging.NullHandler())
 
 
-def read_form(content_type: str, body: bytes) -> dict[str, bytes]:
-    kind, parameters = parse_options_header(content_type)
-    if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
+async def read_form(request: Request) -> dict[str, bytes]:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise SourceError('post a multipart/form-data form, with the picture as its file "image"')
-    parts = _Parts()
+    parser = MultiPartParser(request.headers, request.stream(), max_files=MAX_FIELDS, max_fields=MAX_FIELDS)
+    # Files stay in memory, to spare the board's card.
+    parser.spool_max_size = sys.maxsize
     try:
-        MultipartParser(
-            parameters[b"boundary"],
-            {
-                "on_part_begin": parts.begin,
-                "on_header_begin": lambda: parts.add_to_head(b"\n", 0, 1),
-                "on_header_field": parts.add_to_head,
-                "on_header_value": parts.add_to_head,
-                "on_part_data": lambda data, start, end: parts.chunks.append(data[start:end]),
-                "on_part_end": parts.end,
-            },
-        ).write(body)
-    except FormParserError:
-        raise SourceError("the multipart form is malformed") from None
-    return parts.fields
+        form = await parser.parse()
+    except MultiPartException as error:
+        raise SourceError(f"the form cannot be read: {error.message}") from None
+    fields = {name: value.encode() if isinstance(value, str) else await value.read() for name, value in form.items()}
+    await form.close()
+    if len(form.multi_items()) > MAX_FIELDS:
+        raise SourceError(f"the form has more than the limit of {MAX_FIELDS} fields")
+    if not fields.get("image") or isinstance(form["image"], str):
+        raise SourceError('the form has no file "image"')
+    return fields
 
 
 def read_confidence(field: bytes) -> float:
@@ -50,26 +46,3 @@ def read_confidence(field: bytes) -> float:
     if not 0 <= value <= 1:
         raise SourceError(f"min_confidence is {excerpt(text)}; expected a number from 0 to 1, such as 0.4, or 40%")
     return value
-
-
-class _Parts:
-    def __init__(self) -> None:
-        self.fields: dict[str, bytes] = {}
-        self.chunks: list[bytes] = []
-        self._head = b""
-        self._count = 0
-
-    def begin(self) -> None:
-        self.chunks, self._head, self._count = [], b"", self._count + 1
-        if self._count > MAX_FIELDS:
-            raise SourceError(f"the form has more than the limit of {MAX_FIELDS} fields")
-
-    def add_to_head(self, data: bytes, start: int, end: int) -> None:
-        if len(self._head) + end - start > _MAX_HEADER_BYTES:
-            raise SourceError(f"a field's headers are longer than the limit of {_MAX_HEADER_BYTES:,} bytes")
-        self._head += data[start:end]
-
-    def end(self) -> None:
-        if disposition := re.search(rb"(?im)^content-disposition(.*)", self._head):
-            name = parse_options_header(disposition[1])[1].get(b"name", b"")
-            self.fields.setdefault(name.decode(errors="replace"), b"".join(self.chunks))

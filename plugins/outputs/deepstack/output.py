@@ -1,28 +1,34 @@
 """The detector for callers of DeepStack's and CodeProject.AI's HTTP interface."""
 
+import asyncio
+import hmac
+import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from annotated_types import Ge, Le
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from sightd.core import limits
-from sightd.core.errors import SourceError
+from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
 from sightd.core.secret import Secret
 from sightd.plugins.context import BusyError, OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.detector.service import DetectionService
-from sightd.plugins.outputs.common.http.listener import Listener
 from sightd.plugins.outputs.common.http.options import ListenOptions
-from sightd.plugins.outputs.deepstack.handler import DeepstackHandler
-from sightd.plugins.outputs.deepstack.routes import make_app, refuse
+from sightd.plugins.outputs.common.http.server import HttpServer
+from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
+from sightd.plugins.outputs.deepstack.posted_picture import PostedPicture, decode_picture
+from sightd.plugins.outputs.deepstack.routes import make_routes
 
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 20_000_000
+MAX_DECODED_AT_ONCE = 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,7 +40,7 @@ class DeepstackOptions(ServingOptions, ListenOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_exposure(self.api_key, "api_key")
+        self.validate(self.api_key, "api_key")
 
     @property
     def known_labels(self) -> list[tuple[int, str]]:
@@ -47,49 +53,83 @@ class DeepstackOptions(ServingOptions, ListenOptions):
 
 class DeepstackOutput:
     Options: ClassVar[type] = DeepstackOptions
-    wants_context: ClassVar[bool] = True
-    serves_detector: ClassVar[bool] = True
+    wants_context = serves_detector = True
     context: OutputContext
 
     def __init__(self, options: DeepstackOptions) -> None:
         self._options = options
-        self._listener = Listener(
-            "deepstack",
-            options,
-            make_app(self._answer),
-            refuse=self._refuse,
-            most_connections=MAX_CONNECTIONS,
-            most_body_bytes=MAX_BODY_BYTES,
-        )
+        self._decoders = ThreadPoolExecutor(MAX_DECODED_AT_ONCE, thread_name_prefix="deepstack")
+        routes = make_routes(self._answer)
+        self._server = HttpServer("deepstack", options, routes, self._error_response, MAX_CONNECTIONS, MAX_BODY_BYTES)
 
     def __str__(self) -> str:
-        return str(self._listener)
-
-    @property
-    def lost(self) -> int:
-        return self._desk.lost
+        return self._options.url
 
     def open(self) -> None:
         # Pillow would log its remarks on callers' pictures. Threads decode them, so no narrower filter is safe.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        options = self._options
-        self._desk = DetectionService("deepstack", options, self.context.daemon)
-        self._vision = DeepstackHandler(self._desk, options.api_key, options.max_detections)
-        self._listener.open()
+        self._service = DetectionService("deepstack", self._options, self.context)
+        self._server.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        await self._listener.started()
+        """It has served since `open`."""
 
     def publish(self, message: Message) -> None:
         """The callers have their own cameras."""
 
     async def close(self) -> None:
-        await self._listener.close()
+        await self._server.close()
+        self._decoders.shutdown(wait=False)
 
-    def _refuse(self, status: int, reason: str) -> Response:
-        """Frigate takes a refusal for an empty scene, so the log must tell of a wrong name or path."""
-        self._desk.note_failure((BusyError if status == 503 else SourceError)(f"{reason} ({status})"))
-        return refuse(status, reason)
+    def _error_response(self, status: int, reason: str) -> Response:
+        """Frigate restarts on an answer that is not JSON, and takes this one for an empty scene."""
+        self._service.report_failure(f"{reason} ({status})", is_busy=status == 503)
+        return JSONResponse({"success": False, "error": reason, "duration": 0}, status)
 
     async def _answer(self, request: Request) -> Response:
-        return await self._vision.answer(request)
+        try:
+            with self._service.slot():
+                form, key = await read_form(request), self._options.api_key
+                if key and not hmac.compare_digest(form.get("api_key", b""), key.reveal().encode()):
+                    return self._error_response(401, "the api_key is missing or wrong")
+                return JSONResponse(await self._detect(form["image"], read_confidence(form.get("min_confidence", b""))))
+        except SightdError as error:
+            status = 503 if isinstance(error, BusyError) else 400 if isinstance(error, SourceError) else 500
+            return self._error_response(status, str(error))
+
+    async def _detect(self, image: bytes, threshold: float) -> dict[str, Any]:
+        started = time.monotonic()
+        picture = await self._decode(image)
+        decoded = time.monotonic()
+        predictions = [
+            {"label": found.label, "confidence": found.score}
+            | dict(zip(("x_min", "y_min", "x_max", "y_max"), picture.posted_box(found.box), strict=True))
+            for found in await self._service.detect(picture.frame, threshold, self._options.max_detections)
+        ]
+        inference_ms, total_ms = (round(1000 * (time.monotonic() - since)) for since in (decoded, started))
+        return {
+            "success": True,
+            "predictions": predictions,
+            "duration": total_ms,
+            # CodeProject.AI's additions.
+            "count": len(predictions),
+            "message": f"{len(predictions)} object(s)",
+            "inferenceMs": inference_ms,
+            "processMs": total_ms,
+            "analysisRoundTripMs": total_ms,
+            "processedBy": "sightd",
+            "moduleId": "sightd",
+        }
+
+    async def _decode(self, image: bytes) -> PostedPicture:
+        model = self.context.daemon.model
+        job = self._decoders.submit(decode_picture, image, model.size, letterbox=model.letterboxes)
+        picture = asyncio.wrap_future(job)
+        try:
+            await asyncio.wait([picture], timeout=self._options.max_wait)
+            # Only a job that has not started can be cancelled.
+            if job.cancel():
+                raise BusyError("the detector is busy: other pictures are being decoded")
+            return await picture
+        finally:
+            picture.cancel()

@@ -60,9 +60,9 @@ def decode_picture(data: bytes, network: Size, *, letterbox: bool = False) -> Po
 
 def _decode(image: Image.Image, network: Size, letterbox: bool) -> PostedPicture:
     width, height = image.size
-    most = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_OTHER_PIXELS
-    if width * height > most:
-        raise SourceError(f"the image is {width}x{height}; the limit for {image.format} is {most:,} pixels")
+    max_pixels = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_OTHER_PIXELS
+    if width * height > max_pixels:
+        raise SourceError(f"the image is {width}x{height}; the limit for {image.format} is {max_pixels:,} pixels")
     check_picture_size(width, height)
     # By the network's long side either way, since EXIF may yet turn the picture.
     side = max(network)

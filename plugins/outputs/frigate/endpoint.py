@@ -1,19 +1,15 @@
-"""A ZMQ address to listen on, and the listening socket for it."""
+"""A ZMQ address to listen on."""
 
 import contextlib
 import ipaddress
-import os
 import re
-import socket
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightd.core.errors import SightdError
-from sightd.plugins.outputs.common.unix_listener import cannot_listen, listen_at
 from sightd.plugins.outputs.socket.paths import check_length
 
 _HOST_NAMES = {"*": "0.0.0.0", "localhost": "127.0.0.1"}
-_KEY = "outputs.frigate.endpoint"
 
 
 @dataclass(frozen=True)
@@ -24,14 +20,6 @@ class TcpEndpoint:
     def __str__(self) -> str:
         return f"tcp://{self.address if self.address.version == 4 else f'[{self.address}]'}:{self.port}"
 
-    def listen(self, _: contextlib.ExitStack) -> socket.socket:
-        family = socket.AF_INET if self.address.version == 4 else socket.AF_INET6
-        try:
-            return socket.create_server((str(self.address), self.port), family=family)
-        except OSError as cause:
-            reason = os.strerror(cause.errno or 0)
-            raise SightdError(f"cannot listen on {self}: {reason}; set {_KEY} to a free port of this machine") from None
-
 
 @dataclass(frozen=True)
 class IpcEndpoint:
@@ -39,16 +27,6 @@ class IpcEndpoint:
 
     def __str__(self) -> str:
         return f"ipc://{self.path}"
-
-    def listen(self, cleanup: contextlib.ExitStack) -> socket.socket:
-        """Not left to ZMQ, which deletes whatever is at the path, even another daemon's socket."""
-        with socket.socket(socket.AF_UNIX) as listener:
-            try:
-                self.path.parent.mkdir(0o755, parents=True, exist_ok=True)
-                listen_at(listener, self.path, socket.SOMAXCONN, cleanup, _KEY)
-            except OSError as cause:
-                raise cannot_listen(self.path, cause, _KEY) from None
-            return listener.dup()
 
 
 Endpoint = TcpEndpoint | IpcEndpoint

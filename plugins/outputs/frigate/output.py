@@ -12,12 +12,12 @@ import numpy as np
 
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.messages import Message
-from sightd.plugins.context import OutputContext
+from sightd.plugins.context import BusyError, OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.detector.service import DetectionService
 from sightd.plugins.outputs.frigate.endpoint import TcpEndpoint, parse_endpoint
 from sightd.plugins.outputs.frigate.router import Router
-from sightd.plugins.outputs.frigate.tensor import PixelFormat, frame_of, needs_work, view_tensor
+from sightd.plugins.outputs.frigate.tensor import PixelFormat, frame_of, needs_conversion, view_tensor
 
 _ROWS, _COLUMNS = 20, 6
 # Frigate reads no further than the first row with less.
@@ -59,8 +59,7 @@ class FrigateOptions(ServingOptions):
 
 class FrigateOutput:
     Options: ClassVar[type] = FrigateOptions
-    wants_context: ClassVar[bool] = True
-    serves_detector: ClassVar[bool] = True
+    wants_context = serves_detector = True
     context: OutputContext
 
     def __init__(self, options: FrigateOptions) -> None:
@@ -70,13 +69,9 @@ class FrigateOutput:
     def __str__(self) -> str:
         return str(self._endpoint)
 
-    @property
-    def lost(self) -> int:
-        return self._desk.lost + self._router.turned_away
-
     def open(self) -> None:
-        self._desk = DetectionService("frigate", self._options, self.context.daemon)
-        self._router.open()
+        self._service = DetectionService("frigate", self._options, self.context)
+        self._router.open(on_refusal=lambda reason: self._service.report_failure(reason, is_busy=True))
 
     async def start(self, hello: Callable[[], Message]) -> None:
         """It has served since `open`."""
@@ -98,17 +93,17 @@ class FrigateOutput:
                 raise SourceError(f"a picture comes as a header and a tensor, not as {len(parts)} part(s)")
             return [await self._detect(header, parts[1])]
         except SightdError as error:
-            self._desk.note_failure(error)
+            self._service.report_failure(str(error), is_busy=isinstance(error, BusyError))
             # Frigate trusts this shape, and any other could end its process.
             described = {"shape": [_ROWS, _COLUMNS], "dtype": "float32", "error": str(error)}
             return [json.dumps(described).encode(), np.zeros((_ROWS, _COLUMNS), np.float32).tobytes()]
 
     async def _detect(self, header: dict[str, Any], data: memoryview) -> bytes:
         tensor, pixels = view_tensor(header, data), self._options.input_pixel_format
-        with self._desk.place():
-            is_slow = needs_work(tensor, pixels)
+        with self._service.slot():
+            is_slow = needs_conversion(tensor, pixels)
             frame = await asyncio.to_thread(frame_of, tensor, pixels) if is_slow else frame_of(tensor, pixels)
-            detections = await self._desk.detect(frame, _THRESHOLD, _ROWS)
+            detections = await self._service.detect(frame, _THRESHOLD, _ROWS)
         rows, (width, height) = np.zeros((_ROWS, _COLUMNS), np.float32), frame.format.upright_size
         for row, found in zip(rows, detections, strict=False):
             left, top, right, bottom = found.box

@@ -20,11 +20,11 @@ _TYPES = ("uint8", "float32")
 def view_tensor(header: Mapping[str, Any], data: memoryview) -> NDArray[Any]:
     """As rows, columns and channels, with no copy."""
     shape, dtype = header.get("shape"), header.get("dtype")
-    if not (isinstance(shape, list) and len(shape) == 4 and all(type(it) is int and 0 < it < 1e9 for it in shape)):
+    if not (isinstance(shape, list) and len(shape) == 4 and all(type(n) is int and 0 < n < 1e9 for n in shape)):
         raise SourceError('the header\'s "shape" is not four positive whole numbers')
     if dtype not in _TYPES:
         raise SourceError(f'the header\'s "dtype" is not {" or ".join(_TYPES)}')
-    layout = next((it for it in _LAYOUTS if shape[it.index("n")] == 1 and shape[it.index("c")] == 3), None)
+    layout = next((axes for axes in _LAYOUTS if shape[axes.index("n")] == 1 and shape[axes.index("c")] == 3), None)
     if layout is None:
         raise SourceError(f"the shape {shape} is not one picture of three channels")
     height, width = (shape[layout.index(axis)] for axis in "hw")
@@ -35,7 +35,7 @@ def view_tensor(header: Mapping[str, Any], data: memoryview) -> NDArray[Any]:
     return np.asarray(np.frombuffer(data, dtype).reshape(shape).transpose([layout.index(axis) for axis in "nhwc"])[0])
 
 
-def needs_work(tensor: NDArray[Any], pixels: PixelFormat) -> bool:
+def needs_conversion(tensor: NDArray[Any], pixels: PixelFormat) -> bool:
     return tensor.dtype != np.uint8 or not tensor.flags.c_contiguous or pixels == "yuv"
 
 

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from sightd.core.messages import Message
-from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.unix_listener import cannot_listen, listen_at
+from sightd.plugins.context import OutputContext
+from sightd.plugins.outputs.common.socket_file import USER_AND_GROUP, bind_path
+from sightd.plugins.outputs.common.subscribers import broadcast
 from sightd.plugins.outputs.socket.activation import inherited_listeners
-from sightd.plugins.outputs.socket.client import MAX_SUBSCRIBERS, Client, as_line
+from sightd.plugins.outputs.socket.client import MAX_CLIENTS, Client
 from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET, check_length, check_private, daemon_socket
 
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 0.5
-_KEY = "outputs.socket.path"
 # From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
 _KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
@@ -41,14 +41,13 @@ class SocketOptions:
 
 class SocketOutput:
     Options: ClassVar[type] = SocketOptions
-    wants_status: ClassVar[bool] = True
+    wants_status = wants_context = True
+    context: OutputContext
 
     def __init__(self, options: SocketOptions) -> None:
         self.path = options.writes_to
-        self.lost = 0
         self._is_named = options.path is not None
-        self._private = options.path is None and self.path != SERVICE_SOCKET
-        self._subscribers: set[Client] = set()
+        self._clients: set[Client] = set()
         self._cleanup = contextlib.ExitStack()
 
     def __str__(self) -> str:
@@ -64,40 +63,34 @@ class SocketOutput:
             return
         for unused in inherited:
             log.warning('nobody serves systemd\'s socket %s; run "sightd service install" again', unused)
-        self._listen()
+        check_length(self.path)
+        if not self._is_named and self.path != SERVICE_SOCKET:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            check_private(self.path.parent)
+        self._listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        bind_path(self._bind, self.path, self._cleanup, "outputs.socket.path")
+        self._listener.listen(MAX_CLIENTS)
 
     async def start(self, hello: Callable[[], Message]) -> None:
         server = await asyncio.get_running_loop().create_unix_server(
-            lambda: Client(self._subscribers, hello), sock=self._listener, backlog=MAX_SUBSCRIBERS, **_KEEP_FILE
+            lambda: Client(self._clients, hello), sock=self._listener, backlog=MAX_CLIENTS, **_KEEP_FILE
         )
         self._cleanup.callback(server.close)
 
     def publish(self, message: Message) -> None:
-        """Encodes it once for each filter that is in use, however many share that filter."""
-        lines: dict[Filter, bytes | None] = {}
-        for subscriber in self._subscribers:
-            if subscriber.filter not in lines:
-                wanted = subscriber.filter.apply(message)
-                lines[subscriber.filter] = None if wanted is None else as_line(wanted)
-            if (line := lines[subscriber.filter]) and not subscriber.send(message["type"], line):
-                self.lost += 1
+        self.context.lost += broadcast(message, self._clients)
 
     async def close(self) -> None:
         self._cleanup.close()
-        for subscriber in self._subscribers:
-            subscriber.finish()
-        if self._subscribers:
-            await asyncio.wait([subscriber.gone for subscriber in self._subscribers], timeout=_FLUSH_SECONDS)
-        for subscriber in self._subscribers:
-            subscriber.transport.abort()
+        for client in self._clients:
+            client.catch_up()
+            client.transport.close()
+        if self._clients:
+            await asyncio.wait([client.closed for client in self._clients], timeout=_FLUSH_SECONDS)
+        for client in self._clients:
+            client.transport.abort()
 
-    def _listen(self) -> None:
-        check_length(self.path)
-        self._listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
-        try:
-            self.path.parent.mkdir(0o700 if self._private else 0o755, parents=True, exist_ok=True)
-            if self._private:
-                check_private(self.path.parent)
-            listen_at(self._listener, self.path, MAX_SUBSCRIBERS, self._cleanup, _KEY)
-        except OSError as cause:
-            raise cannot_listen(self.path, cause, _KEY) from None
+    def _bind(self, path: str) -> None:
+        # The file is created with this mode, less the umask, so it is never open to others.
+        os.fchmod(self._listener.fileno(), USER_AND_GROUP)
+        self._listener.bind(path)

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable
 from numbers import Real
 from pathlib import Path
 
+from sightd.core.backoff import Backoff
 from sightd.core.errors import SightdError
 from sightd.core.files import StrPath, as_path
 from sightd.core.messages import Message
@@ -23,7 +24,7 @@ class _AbsentError(SightdError):
     """No daemon answers, though one may later."""
 
 
-class _ClosedError(SightdError):
+class _PermissionError(SightdError):
     """The socket's permissions keep this user out, which waiting without end would only hide."""
 
 
@@ -52,7 +53,7 @@ def subscribe(
     while True:
         try:
             return _messages(*_find_daemon(named, request), wanted)
-        except (_AbsentError, _ClosedError) as error:
+        except (_AbsentError, _PermissionError) as error:
             if not time.monotonic() < deadline:
                 raise SightdError(str(error)) from None
         time.sleep(_RETRY_SECONDS)
@@ -72,13 +73,12 @@ def _request(**parts: object) -> bytes:
 
 
 def _endless_messages(path: Path | None, request: bytes, wanted: Filter) -> Generator[Message, None, None]:
-    pause = _RETRY_SECONDS
+    backoff = Backoff(_RETRY_SECONDS, _MAX_RECONNECT_SECONDS)
     while True:
         with contextlib.suppress(_AbsentError):
             yield from _messages(*_find_daemon(path, request), wanted)
-            pause = _RETRY_SECONDS
-        time.sleep(pause)
-        pause = min(2 * pause, _MAX_RECONNECT_SECONDS)
+            backoff.reset()
+        time.sleep(backoff.next_pause())
 
 
 def _find_daemon(path: Path | None, request: bytes) -> tuple[socket.socket, Path]:
@@ -90,7 +90,7 @@ def _find_daemon(path: Path | None, request: bytes) -> tuple[socket.socket, Path
             connection = _connect(candidate, private=path is None and candidate == own)
         except PermissionError:
             problems.append(f"{candidate} is closed to this user, who must be in the socket's group")
-            error = _ClosedError
+            error = _PermissionError
         except OSError:
             problems.append(f"nothing listens on {candidate}")
         else:

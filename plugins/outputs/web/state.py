@@ -1,82 +1,58 @@
 """What the web output knows of the daemon, and who is listening."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from sightd.core.messages import Message, message
-from sightd.plugins.context import DaemonApi
-from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.web.metrics import EVENT_LABELS, Labels, Scrape
-from sightd.plugins.outputs.web.options import WebOptions
-from sightd.plugins.outputs.web.pictures import Pictures
+from sightd.core.messages import Message, message, open_events
+from sightd.plugins.context import OutputContext
+from sightd.plugins.outputs.common.subscribers import broadcast
+from sightd.plugins.outputs.web.metrics import EVENT_LABELS
+from sightd.plugins.outputs.web.pictures import LivePictures
 from sightd.plugins.outputs.web.recent import RecentEvents
-from sightd.plugins.outputs.web.streams import Stream, Viewer, as_event
-from sightd.plugins.outputs.web.worker import Worker
+from sightd.plugins.outputs.web.streams import EventStream, Viewer
 
 
 class WebState:
-    def __init__(self, options: WebOptions, host: DaemonApi) -> None:
-        self.host = host
+    def __init__(self, context: OutputContext, fps: float) -> None:
+        self.context = context
         self.hello: Callable[[], Message] | None = None
         """None while the model loads."""
-        self.lost = 0
-        self.streams: set[Stream] = set()
-        self.encoder, self._disk = Worker("web pictures"), Worker("web disk")
-        self.pictures = Pictures(options, self.encoder, self._viewers)
-        self.recent = RecentEvents(host, self.encoder, self._disk)
-        self._events: Counter[Labels] = Counter()
-        self.encoder.start()
-        self._disk.start()
+        self.streams: set[EventStream] = set()
+        self.pictures = LivePictures(fps, self.viewers)
+        self.recent: RecentEvents = context.state.setdefault("recent", RecentEvents(context))
+        self.event_counts: Counter[tuple[str, ...]] = context.state.setdefault("event_counts", Counter())
 
     def start(self, hello: Callable[[], Message]) -> None:
         self.hello = hello
-        for camera in hello()["cameras"].values():
-            for event in camera.get("events", []):
-                self.recent.note(event)
+        self.recent.add_open(open_events(hello()))
 
-    def stop(self) -> None:
-        for stream in self.streams:
-            stream.finish()
-        self.encoder.stop()
-        self._disk.stop()
+    def viewers(self) -> list[Viewer]:
+        return [stream for stream in self.streams if isinstance(stream, Viewer)]
 
     def publish(self, content: Message) -> None:
-        self._send(content, self.streams)
+        self.context.lost += broadcast(content, self.streams)
         match content["type"]:
+            case "detections":
+                self.pictures.cameras[content["camera"]].latency_ms = content["age_ms"]
             case "event":
-                self.recent.note(content)
+                self.recent.add(content)
                 if content["phase"] in ("start", "instant"):
-                    self._events[tuple(content.get(key, "") for key in EVENT_LABELS)] += 1
-            case "hello":
-                self.pictures.keep_only(content["cameras"])
-                self._events = Counter({key: it for key, it in self._events.items() if key[0] in content["cameras"]})
+                    self.event_counts[tuple(content.get(key, "") for key in EVENT_LABELS)] += 1
             case "camera":
-                self.pictures.interrupt(content["camera"])
-        if content["type"] in ("status", "camera") and (viewers := self._viewers()):
-            self._send(self._vitals_message(), viewers)
+                self.pictures.reset(content["camera"])
+            case "hello":
+                for name in self.pictures.cameras.keys() - content["cameras"].keys():
+                    del self.pictures.cameras[name]
+                for labels in [labels for labels in self.event_counts if labels[0] not in content["cameras"]]:
+                    del self.event_counts[labels]
+        if content["type"] in ("status", "camera") and (viewers := self.viewers()):
+            broadcast(self._health_message(), viewers)
 
-    def scrape(self) -> Scrape:
-        hello = self.hello() if self.hello else None
-        return Scrape(self.host.stats(), hello, dict(self._events), len(self._viewers()), self.pictures.encoded)
-
-    def _viewers(self) -> list[Viewer]:
-        return [it for it in self.streams if isinstance(it, Viewer)]
-
-    def _send(self, content: Message, streams: Iterable[Stream]) -> None:
-        """Encodes it once for each filter that is in use."""
-        events: dict[Filter, bytes | None] = {}
-        for stream in streams:
-            if stream.filter not in events:
-                wanted = stream.filter.apply(content)
-                events[stream.filter] = None if wanted is None else as_event(wanted)
-            if (event := events[stream.filter]) and not stream.put(content["type"], event):
-                self.lost += 1
-
-    def _vitals_message(self) -> Message:
-        vitals = self.host.stats()
+    def _health_message(self) -> Message:
+        stats = self.context.daemon.stats()
         cameras = {
-            name: {"state": it.state, "detecting": it.detecting, "problem": it.problem, "fps": it.fps}
-            | {"latency_ms": self.pictures.latency_ms(name)}
-            for name, it in vitals.cameras.items()
+            name: {"state": camera.state, "detecting": camera.detecting, "problem": camera.problem, "fps": camera.fps}
+            | {"latency_ms": self.pictures.cameras[name].latency_ms}
+            for name, camera in stats.cameras.items()
         }
-        return message("vitals", problem=vitals.engine_problem, overloaded=vitals.overloaded, cameras=cameras)
+        return message("health", problem=stats.engine_problem, overloaded=stats.overloaded, cameras=cameras)

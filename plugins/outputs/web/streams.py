@@ -1,7 +1,6 @@
-"""Answers that go on until the client leaves. A slow client misses things and delays nobody."""
+"""Answers that go on until the client leaves."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 
 from starlette.responses import Response
@@ -9,87 +8,75 @@ from starlette.types import Receive, Scope, Send
 
 from sightd.core.messages import Message, to_json
 from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.gaps import GapTracker
-from sightd.plugins.outputs.socket.client import MAX_UNREAD_BYTES
+from sightd.plugins.outputs.common.subscribers import MAX_UNREAD_BYTES, Subscriber
 
 KEEP_ALIVE_SECONDS = 15.0
 
 
 def as_event(content: Message) -> bytes:
-    """With no `event:` field, so that `onmessage` gets every type, and also those added later."""
+    """It has no `event:` field, so that `onmessage` gets every type, and also those added later."""
     return f"data: {to_json(content)}\n\n".encode()
 
 
-class Stream(Response):
-    """Server-sent events. It is among `everyone` for as long as its client is there."""
+class EventStream(Subscriber, Response):
+    """Server-sent events. It is among `streams` for as long as its client is there."""
 
     media_type = "text/event-stream"
 
-    def __init__(self, everyone: set["Stream"], hello: Callable[[], Message], wanted: Filter) -> None:
-        self.status_code = 200
+    def __init__(self, streams: set["EventStream"], hello: Callable[[], Message], wanted: Filter) -> None:
+        super().__init__(hello, wanted)
         self.init_headers({"x-accel-buffering": "no"})
-        self.filter = wanted
-        self._everyone, self._hello = everyone, hello
-        self._unsent = bytearray()
-        self._missed = GapTracker(hello)
-        self._is_finished = False
-        self._woken = asyncio.Event()
+        self.pictures: dict[str, bytes] = {}
+        """For a `Viewer`: each camera's newest picture, until it is sent."""
+        self._streams, self._unsent = streams, bytearray()
+        self._has_news, self._is_finished = asyncio.Event(), False
 
-    def put(self, kind: str, event: bytes) -> bool:
-        """False if it is lost."""
-        self._woken.set()
-        if len(self._unsent) < MAX_UNREAD_BYTES:
-            self._unsent += event
-            return True
-        return not self._missed.note(kind)
+    def encode(self, content: Message) -> bytes:
+        return as_event(content)
+
+    def write(self, data: bytes) -> None:
+        self._unsent += data
+        self.is_behind = len(self._unsent) >= MAX_UNREAD_BYTES
+        self._has_news.set()
 
     def finish(self) -> None:
         self._is_finished = True
-        self._woken.set()
+        self._has_news.set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.put("hello", as_event(self._hello()))
-        self._everyone.add(self)
-        leaving = asyncio.create_task(self._finish_when_gone(receive))
+        self.write(as_event(self.hello()))
+        self._streams.add(self)
         try:
-            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             while not self._is_finished and scope["method"] != "HEAD":
-                with contextlib.suppress(TimeoutError):
+                try:
                     async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                        await self._woken.wait()
+                        await self._has_news.wait()
+                except TimeoutError:
+                    self.write(b":\n\n")
                 # The empty part waits until the client has room, so that what is taken after it is fresh.
                 await send({"type": "http.response.body", "body": b"", "more_body": True})
-                self._woken.clear()
-                await send({"type": "http.response.body", "body": self._take() or b":\n\n", "more_body": True})
+                await send({"type": "http.response.body", "body": self._take(), "more_body": True})
             await send({"type": "http.response.body", "body": self._take()})
         finally:
-            self._everyone.discard(self)
-            leaving.cancel()
+            self._streams.discard(self)
 
     def _take(self) -> bytes:
-        taken, self._unsent = self._unsent, bytearray()
-        return b"".join((taken, *map(as_event, self._missed.make_up())))
-
-    async def _finish_when_gone(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self.finish()
+        self.catch_up()
+        taken = b"".join((self._unsent, *self.pictures.values()))
+        self._unsent, self.pictures, self.is_behind = bytearray(), {}, False
+        self._has_news.clear()
+        return taken
 
 
-class Viewer(Stream):
+class Viewer(EventStream):
     """The page's stream, one for all cameras. A `picture` message is followed by that many `bytes` of JPEG."""
 
     media_type = "application/octet-stream"
 
-    def __init__(self, everyone: set[Stream], hello: Callable[[], Message]) -> None:
-        super().__init__(everyone, hello, Filter(types=frozenset({"event", "vitals"})))
-        self.pictures: dict[str, bytes] = {}
-        """Each camera's newest, until it is sent."""
+    def __init__(self, streams: set[EventStream], hello: Callable[[], Message]) -> None:
+        super().__init__(streams, hello, Filter(types=frozenset({"event", "health"})))
 
     def show(self, camera: str, record: bytes) -> None:
         self.pictures[camera] = record
-        self._woken.set()
-
-    def _take(self) -> bytes:
-        pictures, self.pictures = self.pictures, {}
-        return b"".join((super()._take(), *pictures.values()))
+        self._has_news.set()

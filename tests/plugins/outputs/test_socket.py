@@ -12,9 +12,9 @@ import pytest
 
 import sightd
 from sightd.core.messages import message
-from sightd.plugins.outputs.socket import output as socket_output
+from sightd.plugins.outputs.common.subscribers import MAX_UNREAD_BYTES
+from sightd.plugins.outputs.socket import client as socket_client
 from sightd.plugins.outputs.socket import paths
-from sightd.plugins.outputs.socket.client import MAX_UNREAD_BYTES
 from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
 from tests.support.sockets import HELLO, serving
 
@@ -39,7 +39,7 @@ def test_a_reader_that_lags_is_told_what_it_missed_and_delays_nobody(path):
                 assert next(quick)["seq"] == seq
             received = await asyncio.to_thread(lambda: list(itertools.takewhile(lambda it: it["type"] != "gap", slow)))
             assert [it["seq"] for it in received] == list(range(len(received)))
-            assert output.lost == 3000 - len(received) > 0
+            assert output.context.lost == 3000 - len(received) > 0
             output.publish(message("detections", seq=3000))
             assert next(slow)["seq"] == 3000
 
@@ -55,7 +55,7 @@ def test_a_client_that_only_shuts_its_sending_side_still_reads_and_one_that_left
             await reader.readline()
             for _ in range(50):
                 (await greeted(path)).close()
-            while len(output._subscribers) > 1:
+            while len(output._clients) > 1:
                 await asyncio.sleep(0.01)
             output.publish(message("camera", camera='the "door"\né'))
             assert json.loads(await reader.readline())["camera"] == 'the "door"\né'
@@ -118,7 +118,7 @@ def connected(path):
 
 
 async def until_subscribers(output, count):
-    while len(output._subscribers) != count:
+    while len(output._clients) != count:
         await asyncio.sleep(0.01)
 
 
@@ -131,7 +131,7 @@ def test_a_reader_that_never_reads_costs_bounded_memory_and_gets_a_hello_for_the
             for seq in range(5000):
                 output.publish(message("detections", seq=seq, filler="x" * 1000))
             output.publish(news)
-            (subscriber,) = output._subscribers
+            (subscriber,) = output._clients
             assert subscriber.transport.get_write_buffer_size() < MAX_UNREAD_BYTES + 2000
             assert next(deaf) == HELLO
             *received, gap = await asyncio.to_thread(list, itertools.takewhile(lambda it: it != HELLO, deaf))
@@ -152,6 +152,7 @@ def test_200_clients_share_one_encoding_and_leave_nothing_behind_however_they_go
                 client.sendall(b'{"types": ["status"]}\n')
                 client.shutdown(socket.SHUT_WR)
             await until_subscribers(output, 200)
+            encoded.clear()
             output.publish(message("camera", camera="door"))
             assert len(encoded) == 1
             # Closing with unread data resets the connection. The others go quietly, and nothing is written to them.
@@ -166,8 +167,8 @@ def test_200_clients_share_one_encoding_and_leave_nothing_behind_however_they_go
             loop = asyncio.get_running_loop()
             assert (len(loop._selector.get_map()), len(loop._scheduled)) == (2, 1)
 
-    encoded, encode = [], socket_output.as_line
-    monkeypatch.setattr(socket_output, "as_line", lambda content: encoded.append(content) or encode(content))
+    encoded, encode = [], socket_client.as_line
+    monkeypatch.setattr(socket_client, "as_line", lambda content: encoded.append(content) or encode(content))
     asyncio.run(scenario())
 
 

@@ -48,7 +48,7 @@ def heard(path, *requests):
             for (_, writer), request in zip(clients, requests, strict=True):
                 writer.write(request)
                 writer.write_eof()
-            while sum(it._request is None for it in output._subscribers) < len(clients):
+            while sum(it._request is None for it in output._clients) < len(clients):
                 await asyncio.sleep(0.01)
             # A socket that is closed with bytes unread resets its peer.
             while any(is_still_sending(writer) for _, writer in clients):
@@ -128,7 +128,7 @@ def test_subscribe_reconnects_with_its_filter(path):
             await asyncio.sleep(0.1)
             async with serving(path) as output:
                 assert await greeting == HELLO
-                while not all(it.filter.types for it in output._subscribers):
+                while not all(it.filter.types for it in output._clients):
                     await asyncio.sleep(0.01)
                 for content in SCRIPT:
                     output.publish(content)
@@ -149,7 +149,7 @@ def test_watch_takes_the_filters(path, capsys, flags, lines):
     async def daemon(listening):
         async with serving(path) as output:
             listening.set()
-            while not any(it.filter.types for it in output._subscribers):
+            while not any(it.filter.types for it in output._clients):
                 await asyncio.sleep(0.01)
             for content in SCRIPT:
                 output.publish(content)

@@ -1,4 +1,4 @@
-"""Says a model's detections in the caller's words."""
+"""Gives a model's detections the labels and class ids that the caller knows."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from sightd.core.records import Detection
 # Darknet's and PASCAL VOC's words, and COCO's.
 _SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
 # For a caller that lacks the label itself. Frigate's own maps merge the first two in this way.
-_STAND_INS = {"truck": "car", "bus": "car", "bike": "bicycle"}
+_FALLBACKS = {"truck": "car", "bus": "car", "bike": "bicycle"}
 _SAME_OBJECT_IOU = 0.5
 _MAX_LISTED = 12
 
@@ -25,41 +25,43 @@ class LabelMapper:
     def __init__(self, known: Iterable[tuple[int, str]], rename: Mapping[str, str], labels: tuple[str, ...]) -> None:
         """`known` are the caller's ids and labels, and `labels` are the model's."""
         self.labels = labels
-        theirs: dict[str, tuple[int, str]] = {}
+        known_by_key: dict[str, tuple[int, str]] = {}
         for class_id, label in known:
-            theirs.setdefault(key_of(label), (class_id, label))
+            known_by_key.setdefault(key_of(label), (class_id, label))
         renamed = {key_of(old): key_of(new) for old, new in rename.items()}
-        self._words: dict[str, tuple[int, str]] = {}
+        self._targets: dict[str, tuple[int, str]] = {}
         for label in labels:
             key = renamed.get(key_of(label), key_of(label))
-            if word := theirs.get(key) or theirs.get(_STAND_INS.get(key, key)):
-                self._words[label] = word
-        ours = set(map(key_of, labels))
-        self._idle_renames = [old for old in rename if key_of(old) not in ours]
+            if target := known_by_key.get(key) or known_by_key.get(_FALLBACKS.get(key, key)):
+                self._targets[label] = target
+        model_keys = set(map(key_of, labels))
+        self._unused_renames = [old for old in rename if key_of(old) not in model_keys]
 
-    def translate(self, detections: Iterable[Detection], most: int) -> list[Detection]:
+    def translate(self, detections: Iterable[Detection], limit: int) -> list[Detection]:
         """Best first. An object that the model found as both a car and a truck is one car."""
         kept: list[tuple[str, Detection]] = []
-        for found in sorted(detections, key=lambda it: -it.score):
-            if found.label not in self._words or len(kept) == most:
+        for found in sorted(detections, key=lambda found: -found.score):
+            if found.label not in self._targets or len(kept) == limit:
                 continue
-            class_id, label = self._words[found.label]
+            class_id, label = self._targets[found.label]
             merged = (other for was, other in kept if other.class_id == class_id and was != found.label)
             if all(iou(found.box, other.box) <= _SAME_OBJECT_IOU for other in merged):
                 kept.append((found.label, Detection(label, class_id, found.score, found.box)))
         return [found for _, found in kept]
 
-    def gaps(self, output: str) -> list[str]:
-        """What the user should know of."""
-        gaps = []
-        if unsent := [label for label in dict.fromkeys(self.labels) if label not in self._words]:
-            gaps.append(
+    def warnings(self, output: str) -> list[str]:
+        """Describes the labels that are not sent, and the renames that do nothing."""
+        warnings = []
+        if unsent := [label for label in dict.fromkeys(self.labels) if label not in self._targets]:
+            warnings.append(
                 f"the caller's label map has no {_listed(unsent)}, which the model finds and the caller will not get; "
                 f"set outputs.{output}.rename or outputs.{output}.labelmap"
             )
-        if self._idle_renames:
-            gaps.append(f"outputs.{output}.rename names {_listed(self._idle_renames)}, which the model does not find")
-        return gaps
+        if self._unused_renames:
+            warnings.append(
+                f"outputs.{output}.rename names {_listed(self._unused_renames)}, which the model does not find"
+            )
+        return warnings
 
 
 def _listed(labels: list[str]) -> str:

@@ -40,5 +40,5 @@ class ServingOptions:
     def known_labels(self) -> list[tuple[int, str]]:
         return list(self.label_map.items())
 
-    def vocabulary(self, labels: tuple[str, ...]) -> LabelMapper:
+    def label_mapper(self, labels: tuple[str, ...]) -> LabelMapper:
         return LabelMapper(self.known_labels, self.rename, labels)

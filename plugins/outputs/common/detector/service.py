@@ -1,16 +1,16 @@
-"""Where a caller's picture is handed to the engine, and its detections come back in the caller's words."""
+"""Hands a caller's picture to the engine, and returns its detections under the caller's labels."""
 
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Iterator
 
 from sightd.core import limits
 from sightd.core.errors import printable
-from sightd.core.log import is_worth_logging
 from sightd.core.records import Detection, Frame
-from sightd.plugins.context import BusyError, DaemonApi, ModelInfo
-from sightd.plugins.outputs.common.detector.label_mapper import LabelMapper
+from sightd.core.throttle import Throttle
+from sightd.plugins.context import BusyError, OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 
 log = logging.getLogger(__name__)
@@ -19,54 +19,46 @@ MAX_INFERENCE_SECONDS = 30.0
 
 
 class DetectionService:
-    def __init__(self, output: str, options: ServingOptions, host: DaemonApi) -> None:
-        self._output, self._options, self._host = output, options, host
-        self.max_wait = options.max_wait
-        self._in_hand = 0
-        self._failures = {"refused": 0, "could not use": 0}
-        self._vocabulary = self._learn()
-
-    @property
-    def lost(self) -> int:
-        return sum(self._failures.values())
-
-    @property
-    def model(self) -> ModelInfo:
-        return self._host.model
+    def __init__(self, output: str, options: ServingOptions, context: OutputContext) -> None:
+        self._output, self._options, self._context = output, options, context
+        self._waiting = 0
+        self._failures, self._throttle = Counter[str](), Throttle(burst=5)
+        self._map_labels()
 
     @contextlib.contextmanager
-    def place(self) -> Iterator[None]:
-        """Held from before a picture is decoded, so that one too many costs nothing."""
-        if self._in_hand >= limits.MAX_REQUESTS:
-            raise BusyError(f"the detector is busy: {self._in_hand} pictures are waiting already")
-        self._in_hand += 1
+    def slot(self) -> Iterator[None]:
+        """A place in the queue. It is taken before a picture is decoded, so that one too many costs nothing."""
+        if self._waiting >= limits.MAX_REQUESTS:
+            raise BusyError(f"the detector is busy: {self._waiting} pictures are waiting already")
+        self._waiting += 1
         try:
             yield
         finally:
-            self._in_hand -= 1
+            self._waiting -= 1
 
-    async def detect(self, frame: Frame, threshold: float, most: int) -> list[Detection]:
-        seconds = self.max_wait + MAX_INFERENCE_SECONDS
+    async def detect(self, frame: Frame, threshold: float, limit: int) -> list[Detection]:
+        daemon, seconds = self._context.daemon, self._options.max_wait + MAX_INFERENCE_SECONDS
         try:
             async with asyncio.timeout(seconds):
-                findings = await self._host.detect(frame, threshold, max_wait=self.max_wait)
+                result = await daemon.detect(frame, threshold, max_wait=self._options.max_wait)
         except TimeoutError:
             raise BusyError(f"the detector gave no result in {seconds:g} s") from None
-        if self._vocabulary.labels != self._host.model.labels:
-            self._vocabulary = self._learn()
-        self._host.count_request("answered")
-        return self._vocabulary.translate(findings.detections, most)
+        if self._mapper.labels != daemon.model.labels:
+            self._map_labels()
+        daemon.count_request("answered")
+        return self._mapper.translate(result.detections, limit)
 
-    def note_failure(self, error: Exception) -> None:
+    def report_failure(self, reason: str, *, is_busy: bool) -> None:
         """Frigate shows no reason, so the log must. Overload is counted apart, or it would hide a wrong setting."""
-        kind = "refused" if isinstance(error, BusyError) else "could not use"
-        self._failures[kind] += 1
-        self._host.count_request("refused" if kind == "refused" else "failed")
-        if is_worth_logging(count := self._failures[kind]):
-            log.warning('the output "%s" %s %d request(s): %s', self._output, kind, count, printable(str(error)))
+        verb = "refused" if is_busy else "could not use"
+        self._failures[verb] += 1
+        self._context.lost += 1
+        self._context.daemon.count_request("refused" if is_busy else "failed")
+        if self._throttle.allow(verb):
+            name, count = self._context.name, self._failures[verb]
+            log.warning('the output "%s" %s %d request(s): %s', name, verb, count, printable(reason))
 
-    def _learn(self) -> LabelMapper:
-        vocabulary = self._options.vocabulary(self._host.model.labels)
-        for gap in vocabulary.gaps(self._output):
-            log.warning("%s", gap)
-        return vocabulary
+    def _map_labels(self) -> None:
+        self._mapper = self._options.label_mapper(self._context.daemon.model.labels)
+        for warning in self._mapper.warnings(self._output):
+            log.warning("%s", warning)

@@ -1,1 +1,1 @@
-"""The HTTP listener that outputs share."""
+"""The HTTP server that outputs share."""

@@ -21,9 +21,6 @@ class ListenOptions:
     allowed_hosts: tuple[str, ...] = ()
     allow_unauthenticated: bool = False
 
-    def __post_init__(self) -> None:
-        self._check_place()
-
     @property
     def url(self) -> str:
         return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
@@ -37,15 +34,8 @@ class ListenOptions:
         address = as_address(self.host)
         return address is not None and address.is_loopback
 
-    def check_exposure(self, secret: Secret | None, key: str) -> None:
-        """For the `__post_init__` of an output's options. `key` is the name of the option that holds `secret`."""
-        self._check_place()
-        if secret is not None and not secret.reveal():
-            raise ValueError(f"{key}: is empty")
-        if not (self.is_loopback or secret or self.allow_unauthenticated):
-            raise ValueError(f"host: other machines can reach {self.host}; set {key}, or allow_unauthenticated: true")
-
-    def _check_place(self) -> None:
+    def validate(self, secret: Secret | None, key: str) -> None:
+        """Raises `ValueError`. `key` is the name of the option that holds `secret`."""
         if as_address(self.host) is None:
             raise ValueError("host: must be an IP address of this machine, or 0.0.0.0 for all of them")
         if not 1 <= self.port <= 65535:
@@ -53,3 +43,7 @@ class ListenOptions:
         for name in self.allowed_hosts:
             if not (as_address(name) or re.fullmatch(r"[\w.-]+", name, re.ASCII)):
                 raise ValueError("allowed_hosts: give whole names such as cams.example.org, with no scheme or port")
+        if secret is not None and not secret.reveal():
+            raise ValueError(f"{key}: is empty")
+        if not (self.is_loopback or secret or self.allow_unauthenticated):
+            raise ValueError(f"host: other machines can reach {self.host}; set {key}, or allow_unauthenticated: true")

@@ -7,7 +7,7 @@ const LIVE_SECONDS = 3;
 export class Camera {
   #overlay;
   #described = {};
-  #vitals = null;
+  #health = null;
   #editor;
   #waiting;
   #isDecoding = false;
@@ -34,13 +34,13 @@ export class Camera {
   }
 
   /** Null when the daemon has gone. */
-  update(vitals) {
-    this.#vitals = vitals;
-    if (vitals?.state !== "online" || !vitals.detecting) this.#shownAt = null;
+  update(health) {
+    this.#health = health;
+    if (health?.state !== "online" || !health.detecting) this.#shownAt = null;
     const { wanted_fps: wanted, model, backend } = this.#described;
-    const rate = vitals && `${vitals.fps.toFixed(1)}${wanted ? ` of ${wanted}` : ""} fps`;
-    const latency = vitals?.latency_ms != null && `${vitals.latency_ms} ms latency`;
-    const parts = this.#shownAt === null || vitals.problem ? [model, backend] : [rate, latency, model, backend];
+    const rate = health && `${health.fps.toFixed(1)}${wanted ? ` of ${wanted}` : ""} fps`;
+    const latency = health?.latency_ms != null && `${health.latency_ms} ms latency`;
+    const parts = this.#shownAt === null || health.problem ? [model, backend] : [rate, latency, model, backend];
     this.#find(".rates").textContent = parts.filter(Boolean).join(" · ") || "No frames";
     this.#showState();
   }
@@ -73,7 +73,7 @@ export class Camera {
     this.#overlay.setObjects(picture);
     const isFirst = this.#shownAt === null;
     this.#shownAt = performance.now();
-    if (isFirst) this.update(this.#vitals);
+    if (isFirst) this.update(this.#health);
     else this.#showState();
   }
 
@@ -86,13 +86,13 @@ export class Camera {
 
   /** A third item says why the picture is not live. */
   #state() {
-    const vitals = this.#vitals;
-    if (!vitals) return ["Unknown", "", "No connection to the daemon"];
-    if (vitals.state === "offline") return ["Offline", "bad", vitals.problem ?? ""];
-    if (vitals.state === "connecting") return ["Connecting", "warn", "Waiting for the camera"];
-    if (vitals.state === "ended") return ["Ended", "", "The source has played to its end"];
-    if (!vitals.detecting) return ["Paused", "", "Detection is switched off"];
-    if (vitals.problem) return ["Stalled", "bad", vitals.problem];
+    const health = this.#health;
+    if (!health) return ["Unknown", "", "No connection to the daemon"];
+    if (health.state === "offline") return ["Offline", "bad", health.problem ?? ""];
+    if (health.state === "connecting") return ["Connecting", "warn", "Waiting for the camera"];
+    if (health.state === "ended") return ["Ended", "", "The source has played to its end"];
+    if (!health.detecting) return ["Paused", "", "Detection is switched off"];
+    if (health.problem) return ["Stalled", "bad", health.problem];
     if (this.#shownAt === null) return ["Online", "", "Waiting for a picture"];
     const age = (performance.now() - this.#shownAt) / 1000;
     return age < LIVE_SECONDS ? ["Live", "good"] : [`${Math.round(age)} s ago`, "warn"];

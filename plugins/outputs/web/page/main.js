@@ -31,12 +31,12 @@ const handlers = {
     tell("Connected", "good");
     loadEvents();
   },
-  vitals({ problem, overloaded, cameras: all }) {
+  health({ problem, overloaded, cameras: all }) {
     if (problem) tell("No detection", "bad", `The engine gives no results: ${problem}.`);
     else if (overloaded) tell("Overloaded", "warn");
     else tell("Connected", "good");
-    for (const [name, vitals] of Object.entries(all)) {
-      cameras.get(name)?.update({ ...vitals, problem: vitals.problem ?? problem });
+    for (const [name, health] of Object.entries(all)) {
+      cameras.get(name)?.update({ ...health, problem: health.problem ?? problem });
     }
   },
   picture: (picture) => cameras.get(picture.camera)?.show(picture),

@@ -3,7 +3,7 @@ import pytest
 from sightd.backends.options import compile_options
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from tests.support.recorders import FakeHost
+from tests.support.recorders import FakeDaemon
 from tests.support.toy import LABELS, write_toy_model
 
 
@@ -14,5 +14,5 @@ def toy_detector(tmp_path_factory):
 
 
 @pytest.fixture
-def host(toy_detector):
-    return FakeHost(LABELS, toy_detector.detect)
+def daemon(toy_detector):
+    return FakeDaemon(LABELS, toy_detector.detect)

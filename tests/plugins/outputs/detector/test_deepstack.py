@@ -1,7 +1,10 @@
+import asyncio
 import contextlib
 import http.client
 import io
 import struct
+import tempfile
+import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,17 +13,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from starlette.requests import Request
 
 from sightd.core.errors import SourceError
 from sightd.core.records import Detection
 from sightd.core.secret import Secret
 from sightd.plugins.context import BusyError
-from sightd.plugins.outputs.deepstack import handler
+from sightd.plugins.outputs.common.http import bodies
+from sightd.plugins.outputs.deepstack import output as deepstack
 from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
 from sightd.plugins.outputs.deepstack.output import DeepstackOptions, DeepstackOutput
 from sightd.plugins.outputs.deepstack.posted_picture import decode_picture
 from tests.support.daemon import wait_for
-from tests.support.recorders import TOY_RENAMES, call, encoded, form, hosted
+from tests.support.recorders import TOY_RENAMES, call, encoded, form, running_in_thread
 from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene
 
@@ -29,14 +34,16 @@ EDGES = ("x_min", "y_min", "x_max", "y_max")
 
 
 @contextlib.contextmanager
-def serving(host, **options):
-    with hosted(DeepstackOutput(DeepstackOptions(port=(port := free_port()), rename=TOY_RENAMES, **options)), host):
+def serving(daemon, **options):
+    with running_in_thread(
+        DeepstackOutput(DeepstackOptions(port=(port := free_port()), rename=TOY_RENAMES, **options)), daemon
+    ):
         yield port
 
 
 @pytest.fixture
-def port(host):
-    with serving(host) as number:
+def port(daemon):
+    with serving(daemon) as number:
         yield number
 
 
@@ -130,9 +137,9 @@ def test_the_routes_that_recorders_call(port):
     assert refused(call(port, method="GET")).startswith("405")
 
 
-def test_the_best_twenty_above_the_callers_threshold_come_in_order(host, port):
+def test_the_best_twenty_above_the_callers_threshold_come_in_order(daemon, port):
     everything = [Detection("green", 1, it / 100, (it, 0, it + 1, 8)) for it in range(1, 51)]
-    host.find = lambda _, threshold: [it for it in everything if it.score >= threshold]
+    daemon.find = lambda _, threshold: [it for it in everything if it.score >= threshold]
     for fields, lowest in (({}, 40), ({"min_confidence": "0,48"}, 48), ({"min_confidence": "0.1"}, 31)):
         _, content = call(port, *form(image=PNG, **fields))
         assert [it["confidence"] for it in content["predictions"]] == [it / 100 for it in range(50, lowest - 1, -1)]
@@ -152,8 +159,8 @@ def test_min_confidence_is_read_only_where_it_has_one_meaning():
             read_confidence(text)
 
 
-def test_the_key_is_checked_and_never_shown(host, caplog):
-    with serving(host, api_key=Secret("sésame")) as port:
+def test_the_key_is_checked_and_never_shown(daemon, caplog):
+    with serving(daemon, api_key=Secret("sésame")) as port:
         for fields in ({}, {"api_key": ""}, {"api_key": "sésame!"}):
             assert refused(call(port, *form(image=b"junk", **fields))) == "401 the api_key is missing or wrong"
         assert predicted(call(port, *form(image=PNG, api_key="sésame"))) == [("dog", cell_box())]
@@ -173,10 +180,12 @@ def test_junk_is_refused_with_its_cause(port):
     body, headers = form(image=PNG)
     for request, cause in [
         ((PNG, {"Content-Type": "image/png"}), "400 post a multipart"),
-        ((b"--edge\r\n\0: \r\n", headers), "400 the multipart form is malformed"),
+        ((b"--edge\r\n\0: \r\n", headers), "400 the form cannot be read"),
         ((body[:-20], headers), '400 the form has no file "image"'),
         (form(picture=PNG), '400 the form has no file "image"'),
-        (form(**{f"f{it}": "" for it in range(17)}), "400 the form has more than the limit of 16"),
+        (form(image="text"), '400 the form has no file "image"'),
+        (form(**{f"f{n}": "" for n in range(17)}), "400 the form cannot be read: Too many fields"),
+        (form(image=PNG, **{f"f{n}": "" for n in range(16)}), "400 the form has more than the limit of 16"),
         (form(image=PNG, min_confidence="2"), "400 min_confidence"),
         (form(image=encoded(scene(), "TIFF")), "400 the image is not a picture"),
         (form(image=PNG[:100]), "400 the image is damaged"),
@@ -196,58 +205,93 @@ SAMPLES = [form(image=encoded(scene(size=(16, 16)), kind))[0] for kind in ("JPEG
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.sampled_from(SAMPLES), st.integers(0, 300), st.binary(min_size=1, max_size=4))
 def test_a_damaged_form_gives_a_picture_or_a_clear_error(body, place, damage):
+    async def receive():
+        return {"type": "http.request", "body": body[:place] + damage + body[place + len(damage) :]}
+
+    request = Request({"type": "http", "headers": [(b"content-type", b"multipart/form-data; boundary=edge")]}, receive)
     with contextlib.suppress(SourceError):
-        fields = read_form("multipart/form-data; boundary=edge", body[:place] + damage + body[place + len(damage) :])
-        picture = decode_picture(fields.get("image", b""), (128, 128))
+        picture = decode_picture(asyncio.run(read_form(request))["image"], (128, 128))
         assert [plane.shape for plane in picture.frame.planes] == picture.frame.format.plane_shapes
 
 
-def test_overload_is_refused_before_decoding(host, port):
-    host.is_stalled = True
+def test_a_large_picture_is_never_written_to_a_file(port, monkeypatch):
+    spooled = []
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda file: spooled.append(file))
+    image = encoded(scene(size=(2048, 1024)), "BMP")
+    assert predicted(call(port, *form(image=image))) == [("dog", cell_box(size=(2048, 1024)))]
+    assert spooled == []
+
+
+def test_a_picture_waits_for_one_of_two_decoders_no_longer_than_max_wait(daemon, monkeypatch):
+    started, release = [], threading.Event()
+
+    def slow_decode(*arguments, **options):
+        started.append(True)
+        release.wait()
+        return decode_picture(*arguments, **options)
+
+    monkeypatch.setattr(deepstack, "decode_picture", slow_decode)
+    with serving(daemon, max_wait=0.5) as port, ThreadPoolExecutor(2) as pool:
+        try:
+            decoding = [pool.submit(call, port, *form(image=PNG)) for _ in range(2)]
+            wait_for(lambda: len(started) == 2)
+            assert refused(call(port, *form(image=PNG))).endswith("other pictures are being decoded")
+        finally:
+            release.set()
+        assert [predicted(answer.result()) for answer in decoding] == [[("dog", cell_box())]] * 2
+
+
+def test_a_fault_is_answered_in_json_too(daemon, port):
+    daemon.find = lambda *_: 1 / 0
+    assert refused(call(port, *form(image=PNG))).startswith("500 internal error")
+
+
+def test_overload_is_refused_before_decoding(daemon, port):
+    daemon.is_stalled = True
     with ThreadPoolExecutor(16) as pool:
         waiting = [pool.submit(call, port, *form(image=PNG)) for _ in range(16)]
-        wait_for(lambda: host.waiting == 16)
+        wait_for(lambda: daemon.waiting == 16)
         refusal = call(port, *form(image=b"junk, which is never looked at"))
-        host.is_stalled = False
+        daemon.is_stalled = False
     assert refused(refusal) == "503 the detector is busy: 16 pictures are waiting already"
     assert [predicted(it.result()) for it in waiting] == [[("dog", cell_box())]] * 16
 
 
-def test_a_caller_that_times_out_gives_up_its_place(host, port):
-    host.is_stalled = True
+def test_a_caller_that_times_out_gives_up_its_place(daemon, port):
+    daemon.is_stalled = True
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as hasty:
         hasty.request("POST", "/v1/vision/detection", *form(image=PNG))
-        wait_for(lambda: host.waiting)
-    wait_for(lambda: not host.waiting)
+        wait_for(lambda: daemon.waiting)
+    wait_for(lambda: not daemon.waiting)
 
 
-def test_the_bytes_held_are_limited_and_given_back(host, port, monkeypatch):
+def test_the_bytes_held_are_limited_and_given_back(daemon, port, monkeypatch):
     body, headers = form(image=PNG)
-    monkeypatch.setattr(handler, "MAX_HELD_BYTES", len(body) + 10)
-    host.is_stalled = True
+    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", len(body) + 10)
+    daemon.is_stalled = True
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(call, port, body, headers)
-        wait_for(lambda: host.waiting)
+        wait_for(lambda: daemon.waiting)
         refusal = call(port, body, headers)
-        host.is_stalled = False
-    assert "bytes of pictures are waiting" in refused(refusal)
+        daemon.is_stalled = False
+    assert "bytes of requests are waiting" in refused(refusal)
     assert predicted(first.result()) == predicted(call(port, body, headers)) == [("dog", cell_box())]
 
 
-def test_a_wrong_host_or_path_reaches_the_log_and_the_counts(host, port, caplog):
+def test_a_wrong_host_or_path_reaches_the_log_and_the_counts(daemon, port, caplog):
     body, headers = form(image=PNG)
     predicted(call(port, body, headers))
     assert refused(call(port, body, headers | {"Host": "cameras.example:5000"})).startswith("403")
     assert refused(call(port, body, headers, path="/v1/vision/detection/")).startswith("404")
     assert 'the Host "cameras.example:5000" is not known here; add its name to allowed_hosts' in caplog.text
-    assert host.outcomes == ["answered", "failed", "failed"]
+    assert daemon.outcomes == ["answered", "failed", "failed"]
 
 
-def test_it_answers_before_the_model_has_loaded(host):
+def test_it_answers_before_the_model_has_loaded(daemon):
     def refuse(*_):
         raise BusyError("the model is loading")
 
-    host.find = refuse
-    with hosted(DeepstackOutput(DeepstackOptions(port=(port := free_port()))), host, start=False):
+    daemon.find = refuse
+    with running_in_thread(DeepstackOutput(DeepstackOptions(port=(port := free_port()))), daemon, start=False):
         assert refused(call(port, *form(image=PNG))) == "503 the model is loading"
-    assert host.outcomes == ["refused"]
+    assert daemon.outcomes == ["refused"]

@@ -22,9 +22,9 @@ from tests.support.recorders import (
     TOY_RENAMES,
     exchange,
     handshake,
-    hosted,
     refusal_in,
     rows_in,
+    running_in_thread,
     tensor_parts,
     zmq_caller,
 )
@@ -36,14 +36,16 @@ PARTS = tensor_parts(PICTURE)
 READY = {"model_available": True, "model_loaded": True}
 
 
-def serving(host, endpoint=None, **options):
+def serving(daemon, endpoint=None, **options):
     endpoint = endpoint or f"tcp://127.0.0.1:{free_port()}"
-    return hosted(FrigateOutput(FrigateOptions(endpoint=endpoint, rename=TOY_RENAMES, **options)), host, start=False)
+    return running_in_thread(
+        FrigateOutput(FrigateOptions(endpoint=endpoint, rename=TOY_RENAMES, **options)), daemon, start=False
+    )
 
 
 @pytest.fixture
-def caller(host):
-    with serving(host) as output, zmq_caller(str(output)) as connected:
+def caller(daemon):
+    with serving(daemon) as output, zmq_caller(str(output)) as connected:
         yield connected
 
 
@@ -66,37 +68,37 @@ def test_every_layout_type_and_scale(caller):
 
 
 @pytest.mark.parametrize("pixels", ["bgr", "yuv"])
-def test_other_pixel_formats(host, pixels):
+def test_other_pixel_formats(daemon, pixels):
     red_or_black = np.where(PICTURE[..., :1], np.uint8([81, 90, 240]), np.uint8([16, 128, 128]))
-    with serving(host, input_pixel_format=pixels) as output, zmq_caller(str(output)) as caller:
+    with serving(daemon, input_pixel_format=pixels) as output, zmq_caller(str(output)) as caller:
         assert_finds_the_dog(exchange(caller, tensor_parts(PICTURE[..., ::-1] if pixels == "bgr" else red_or_black)))
 
 
-def test_the_best_twenty_are_sent_in_order(host, caller):
-    host.find = lambda *_: [Detection("green", 1, 0.5 + it / 100, (it, 0, it + 1, 8)) for it in range(30)]
+def test_the_best_twenty_are_sent_in_order(daemon, caller):
+    daemon.find = lambda *_: [Detection("green", 1, 0.5 + it / 100, (it, 0, it + 1, 8)) for it in range(30)]
     assert rows_in(exchange(caller, PARTS))[:, 1] == pytest.approx([0.79 - it / 100 for it in range(20)])
 
 
-def test_the_handshake_succeeds_while_the_model_loads_and_uploads_do_not(host, caller):
+def test_the_handshake_succeeds_while_the_model_loads_and_uploads_do_not(daemon, caller):
     def loading(*_):
         raise BusyError("the model is loading")
 
-    host.find = loading
+    daemon.find = loading
     assert handshake(caller) == READY
     assert refusal_in(exchange(caller, PARTS)) == "the model is loading"
     (reply,) = exchange(caller, [b'{"model_data": true, "model_name": "m.onnx"}', b"weights"])
     assert json.loads(reply).items() >= {"model_saved": False, "model_loaded": False}.items()
 
 
-def test_a_new_models_gaps_are_logged_once(host, caller, caplog):
-    host.model = ModelInfo("other", ("red", "green", "blue", "fox", "cat"), (128, 128))
-    host.find = lambda *_: [Detection("fox", 3, 0.9, (0, 0, 8, 8)), Detection("cat", 4, 0.8, (0, 0, 8, 8))]
+def test_a_new_models_gaps_are_logged_once(daemon, caller, caplog):
+    daemon.model = ModelInfo("other", ("red", "green", "blue", "fox", "cat"), (128, 128))
+    daemon.find = lambda *_: [Detection("fox", 3, 0.9, (0, 0, 8, 8)), Detection("cat", 4, 0.8, (0, 0, 8, 8))]
     for _ in range(2):
         assert rows_in(exchange(caller, PARTS))[:, 0].tolist() == [16]
     assert caplog.text.count('has no "fox"') == 1
 
 
-def test_junk_is_refused_with_its_cause(host):
+def test_junk_is_refused_with_its_cause(daemon):
     def header(shape, dtype="uint8"):
         return json.dumps({"shape": shape, "dtype": dtype}).encode()
 
@@ -114,11 +116,11 @@ def test_junk_is_refused_with_its_cause(host):
         (tensor_parts(np.full((1, 2, 2, 3), np.nan, np.float32)), "from nan"),
         (tensor_parts(np.full((1, 2, 2, 3), -1, np.float32)), "from -1"),
     ]
-    with serving(host) as output, zmq_caller(str(output)) as caller:
+    with serving(daemon) as output, zmq_caller(str(output)) as caller:
         for parts, cause in cases:
             assert cause in refusal_in(exchange(caller, parts))
         assert_finds_the_dog(exchange(caller, PARTS))
-        assert output.lost == len(cases)
+        assert output.context.lost == len(cases)
 
 
 JSON = st.recursive(st.none() | st.integers(-1, 4) | st.floats() | st.sampled_from(["uint8", "float32"]), st.lists)
@@ -130,56 +132,55 @@ def test_any_header_gets_a_reply_that_frigate_can_read(caller, header, data):
     assert refusal_in(exchange(caller, [header, data]))
 
 
-def test_overload_is_refused_while_the_rest_wait(host):
-    host.is_stalled = True
-    with serving(host) as output, zmq_caller(str(output), zmq.DEALER) as caller:
+def test_overload_is_refused_while_the_rest_wait(daemon):
+    daemon.is_stalled = True
+    with serving(daemon) as output, zmq_caller(str(output), zmq.DEALER) as caller:
         for _ in range(20):
             caller.send_multipart(PARTS)
         assert ["16 pictures are waiting" in refusal_in(caller.recv_multipart()) for _ in range(4)] == [True] * 4
-        host.is_stalled = False
+        daemon.is_stalled = False
         for _ in range(16):
             assert_finds_the_dog(caller.recv_multipart())
 
 
-def test_a_stalled_engine_is_not_waited_for_without_end(host, monkeypatch):
+def test_a_stalled_engine_is_not_waited_for_without_end(daemon, monkeypatch):
     monkeypatch.setattr(service, "MAX_INFERENCE_SECONDS", 0.01)
-    host.is_stalled = True
-    with serving(host, max_wait=0.01) as output, zmq_caller(str(output)) as caller:
+    daemon.is_stalled = True
+    with serving(daemon, max_wait=0.01) as output, zmq_caller(str(output)) as caller:
         assert "no result in 0.02 s" in refusal_in(exchange(caller, PARTS))
 
 
-def test_a_caller_that_times_out_gives_up_its_place_and_no_other(host, endpoint):
-    host.is_stalled = True
-    with serving(host, endpoint), zmq_caller(endpoint) as patient:
+def test_a_caller_that_times_out_gives_up_its_place_and_no_other(daemon, endpoint):
+    daemon.is_stalled = True
+    with serving(daemon, endpoint), zmq_caller(endpoint) as patient:
         patient.send_multipart(PARTS)
         for _ in range(3):
             with zmq_caller(endpoint) as hasty:
                 assert handshake(hasty) == READY
                 hasty.send_multipart(PARTS)
-                wait_for(lambda: host.waiting == 2)
-            wait_for(lambda: host.waiting == 1)
-        host.is_stalled = False
+                wait_for(lambda: daemon.waiting == 2)
+            wait_for(lambda: daemon.waiting == 1)
+        daemon.is_stalled = False
         assert_finds_the_dog(patient.recv_multipart())
 
 
-def test_connections_beyond_the_limit_are_closed(host, endpoint, monkeypatch):
+def test_a_connection_beyond_the_limit_is_refused_until_there_is_room(daemon, endpoint, monkeypatch, caplog):
     monkeypatch.setattr(router, "MAX_CONNECTIONS", 1)
-    is_tcp = endpoint.startswith("tcp")
-    with serving(host, endpoint) as output:
-        with zmq_caller(endpoint) as first, socket.socket(socket.AF_INET if is_tcp else socket.AF_UNIX) as second:
+    with serving(daemon, endpoint) as output, zmq_caller(endpoint) as first:
+        assert handshake(first) == READY
+        with zmq_caller(endpoint, zmq.DEALER) as second:
+            wait_for(lambda: output.context.lost >= 2)
             assert handshake(first) == READY
-            second.settimeout(4)  # Less than ZMQ gives a silent connection.
-            second.connect(("127.0.0.1", int(endpoint.rpartition(":")[2])) if is_tcp else endpoint[6:])
-            while second.recv(100):
-                pass
-            assert (handshake(first), output.lost) == (READY, 1)
-        with zmq_caller(endpoint, zmq.DEALER) as later:
-            wait_for(lambda: later.send(b"{}") or later.poll(100))
+            assert "there are already 1 connections" in caplog.text
+            second.send(b"{}")
+            assert not second.poll(200)
+            first.close()
+            wait_for(lambda: second.send(b"{}") or second.poll(100))
 
 
-def test_a_part_beyond_the_limit_ends_only_its_connection(host, monkeypatch):
+def test_a_part_beyond_the_limit_ends_only_its_connection(daemon, monkeypatch):
     monkeypatch.setitem(router._OPTIONS, zmq.MAXMSGSIZE, len(PARTS[1]))
-    with serving(host) as output, zmq_caller(str(output)) as caller, zmq_caller(str(output)) as greedy:
+    with serving(daemon) as output, zmq_caller(str(output)) as caller, zmq_caller(str(output)) as greedy:
         with greedy.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
             greedy.send_multipart([PARTS[0], PARTS[1] + b"!"])
             assert monitor.poll(1000 * DEADLINE)
@@ -187,23 +188,23 @@ def test_a_part_beyond_the_limit_ends_only_its_connection(host, monkeypatch):
         assert_finds_the_dog(exchange(caller, PARTS))
 
 
-def test_a_place_in_use_is_refused_and_is_free_after_closing(host, endpoint):
+def test_a_place_in_use_is_refused_and_is_free_after_closing(daemon, endpoint):
     for _ in range(2):
-        with serving(host, endpoint), zmq_caller(endpoint) as caller:
+        with serving(daemon, endpoint), zmq_caller(endpoint) as caller:
             with pytest.raises(SightdError, match=r"(in use|already listens).*set outputs\.frigate\.endpoint"):
-                contextlib.ExitStack().enter_context(serving(host, endpoint))
+                contextlib.ExitStack().enter_context(serving(daemon, endpoint))
             assert handshake(caller) == READY
 
 
-def test_an_ipc_file_is_replaced_only_if_it_is_a_stale_socket(host):
+def test_an_ipc_file_is_replaced_only_if_it_is_a_stale_socket(daemon):
     path = f"{os.environ['XDG_RUNTIME_DIR']}/f"
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(path)
-    with serving(host, f"ipc://{path}"), zmq_caller(f"ipc://{path}") as caller:
+    with serving(daemon, f"ipc://{path}"), zmq_caller(f"ipc://{path}") as caller:
         assert (handshake(caller), stat.S_IMODE(os.stat(path).st_mode)) == (READY, 0o660)
     os.mknod(path)
     with pytest.raises(SightdError, match="is not a socket"):
-        contextlib.ExitStack().enter_context(serving(host, f"ipc://{path}"))
+        contextlib.ExitStack().enter_context(serving(daemon, f"ipc://{path}"))
     assert os.path.isfile(path)
 
 

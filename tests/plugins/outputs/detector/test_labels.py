@@ -16,8 +16,8 @@ BOX = (0, 0, 10, 10)
 
 
 def said(options, labels):
-    vocabulary = options.vocabulary(labels)
-    found = {label: vocabulary.translate([Detection(label, 0, 0.9, BOX)], 20) for label in labels}
+    mapper = options.label_mapper(labels)
+    found = {label: mapper.translate([Detection(label, 0, 0.9, BOX)], 20) for label in labels}
     return {label: (it[0].class_id, it[0].label) for label, it in found.items() if it}
 
 
@@ -50,9 +50,9 @@ def test_the_starters_animal_is_sent_only_under_a_name_that_the_user_gives():
         "truck": (2, "car"),
         "bike": (1, "bicycle"),
     }
-    assert ['no "animal"' in gap for gap in plain.vocabulary(STARTER).gaps("frigate")] == [True]
+    assert ['no "animal"' in gap for gap in plain.label_mapper(STARTER).warnings("frigate")] == [True]
     assert said(renamed, ("bike", "animal")) == {"bike": (3, "motorcycle"), "animal": (17, "dog")}
-    assert ['rename names "fox"' in gap for gap in renamed.vocabulary(STARTER).gaps("frigate")] == [True]
+    assert ['rename names "fox"' in gap for gap in renamed.label_mapper(STARTER).warnings("frigate")] == [True]
     with pytest.raises(ValueError, match=r'rename: .* no "dgo"; did you mean "dog"'):
         FrigateOptions(rename={"animal": "dgo"})
 
@@ -118,5 +118,5 @@ def test_each_object_is_sent_once_and_the_best_come_first(sightings, random):
     for it in sorted(found, key=lambda it: -it.score):
         if it.label != "animal":
             best.setdefault(({"truck": "car", "bike": "bicycle"}.get(it.label, it.label), it.box), it.score)
-    sent = FrigateOptions().vocabulary(STARTER).translate(found, 20)
+    sent = FrigateOptions().label_mapper(STARTER).translate(found, 20)
     assert [((it.label, it.box), it.score) for it in sent] == list(itertools.islice(best.items(), 20))

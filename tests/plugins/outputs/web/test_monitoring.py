@@ -4,21 +4,23 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sightd.core.histogram import Histogram
 from tests.support.events import EventScript, publish
-from tests.support.web import ODD_NAME, camera_vitals, in_loop, serving
+from tests.support.outputs import plugin
+from tests.support.servers import free_port
+from tests.support.web import ODD_NAME, camera_stats, in_loop, serving
 
 
 @in_loop
-async def test_health_follows_the_vitals():
+async def test_health_follows_the_cameras_and_the_engine():
     async def statuses():
         return [(await site.get(f"/healthz{it}")).status for it in ("", "?camera=door", f"?camera={quote(ODD_NAME)}")]
 
     async with serving() as site:
         assert await statuses() == [200, 200, 200]
-        site.host.cameras["door"] = camera_vitals(problem="no result for 9 s")
+        site.daemon.cameras["door"] = camera_stats(problem="no result for 9 s")
         assert await statuses() == [503, 503, 200]
         reasons = {"healthy": False, "engine": None, "cameras": {"door": "no result for 9 s", ODD_NAME: None}}
         assert (await site.get("/healthz")).json() == reasons
-        site.host.engine_problem = "no answer for 5 s"
+        site.daemon.engine_problem = "no answer for 5 s"
         assert await statuses() == [503, 503, 503]
         unknown = await site.get("/healthz?camera=dor")
         assert (unknown.status, 'did you mean "door"' in unknown.json()["error"]) == (404, True)
@@ -34,12 +36,12 @@ async def test_it_answers_while_the_model_loads():
 
 @in_loop
 async def test_metrics_read_back_with_their_names_and_values():
-    latency, story = Histogram(), EventScript(ODD_NAME)
+    latency, script = Histogram(), EventScript(ODD_NAME)
     for seconds in (0.05, 0.07, 99):
         latency.add(seconds)
     async with serving() as site:
-        site.host.cameras[ODD_NAME] = camera_vitals(state="offline", dropped={"too_old": 4}, latency=latency)
-        publish(site.output, story.arrive(0), story.leave(1), story.cross(2), story.cross(3))
+        site.daemon.cameras[ODD_NAME] = camera_stats(state="offline", dropped={"too_old": 4}, latency=latency)
+        publish(site.outputs, script.arrive(0), script.leave(1), script.cross(2), script.cross(3))
         families = text_string_to_metric_families((await site.get("/metrics")).body.decode())
     samples = [sample for family in families for sample in family.samples]
 
@@ -52,4 +54,17 @@ async def test_metrics_read_back_with_their_names_and_values():
     assert values("latency_seconds_sum", camera=ODD_NAME) == [99.12]
     assert values("events_total", camera=ODD_NAME, kind="visit") == [1]
     assert values("events_total", line="gate", direction="left", label="person") == [2]
-    assert (values("requests_total", outcome="answered"), values("output_lost_total", output="mqtt")) == ([2], [3])
+    assert (values("requests_total", outcome="answered"), values("output_lost_total", output="web")) == ([2], [0])
+
+
+@in_loop
+async def test_a_reload_keeps_the_recent_events_and_the_counts_and_each_output_has_its_row():
+    script = EventScript()
+    async with serving() as site:
+        site.show(events=(events := script.cross(0)), frame=script.frame)
+        await site.outputs.change_to([plugin("web", port=site.port, fps=3), plugin("web", port=free_port())])
+        assert (await site.get("/page/events")).json()["events"] == events
+        assert (await site.get(f"/page/events/{events[0]['id']}.jpg")).status == 200
+        text = (await site.get("/metrics")).body.decode()
+    assert 'kind="line",label="person",line="gate",zone=""} 1.0' in text
+    assert 'lost_total{output="web"} 0.0\nsightd_output_lost_total{output="web-2"} 0.0' in text

@@ -14,18 +14,9 @@ from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.outputs.web import pictures, recent
-from tests.support.events import EventScript, publish
+from tests.support.events import EventScript
 from tests.support.toy import scene
-from tests.support.web import ODD_NAME, camera_vitals, in_loop, serving
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """Every JPEG that the output makes."""
-    made, to_jpeg = [], pictures.to_jpeg
-    for module in (pictures, recent):
-        monkeypatch.setattr(module, "to_jpeg", lambda image: made.append(image.size) or to_jpeg(image))
-    return made
+from tests.support.web import ODD_NAME, camera_stats, in_loop, serving
 
 
 async def next_picture(viewer):
@@ -44,21 +35,19 @@ async def playing(site, waiting, **looks):
 
 
 @in_loop
-async def test_a_picture_is_encoded_once_for_all_and_never_for_nobody(encoded):
+async def test_a_picture_is_encoded_once_for_all_and_never_for_nobody():
     async with serving() as site:
         await site.listen("/messages")
-        publish(site.output, EventScript().arrive(0))
-        site.show()
-        assert (await site.metric("sightd_web_pictures_total"), encoded) == (0, [])
+        assert site.show() == 0
         viewers = [await site.listen("/page/live") for _ in range(3)]
-        site.show()
-        assert len({(await next_picture(it))["jpeg"] for it in viewers}) == len(encoded) == 1
+        assert site.show() == 1
+        assert len({(await next_picture(viewer))["jpeg"] for viewer in viewers}) == 1
         for viewer in viewers:
             viewer.writer.close()
         while await site.metric("sightd_web_viewers"):
             pass
-        site.show(ODD_NAME)
-        assert await site.metric("sightd_web_pictures_total") == len(encoded) == 1
+        assert site.show(ODD_NAME) == 0
+        assert await site.metric("sightd_web_pictures_total") == 1
 
 
 @in_loop
@@ -73,12 +62,12 @@ async def test_boxes_belong_to_the_picture_that_they_come_with():
 
 @pytest.mark.parametrize(("fps", "share"), [(0.1, 1), (30, 1e-9)])
 @in_loop
-async def test_the_rate_and_the_share_of_the_cpu_each_hold_pictures_back(fps, share, encoded, monkeypatch):
+async def test_the_rate_and_the_share_of_the_cpu_each_hold_pictures_back(fps, share, monkeypatch):
     monkeypatch.setattr(pictures, "CPU_SHARE", share)
     async with serving(fps=fps) as site:
         await playing(site, next_picture(await site.listen("/page/live")))
         await playing(site, asyncio.sleep(0.1))
-        assert len(encoded) == 1
+        assert await site.metric("sightd_web_pictures_total") == 1
 
 
 @in_loop
@@ -89,7 +78,7 @@ async def test_a_viewer_that_does_not_read_delays_nobody_and_skips_to_the_newest
         slow, quick = await site.listen("/page/live"), await site.listen("/page/live")
         for _ in range(10):
             await playing(site, next_picture(quick), picture=noise)
-        site.output.publish(site.host.hello())
+        site.outputs.publish(site.daemon.hello())
         types = []
         while types.count("hello") < 2:
             types.append((await slow.next())["type"])
@@ -103,23 +92,40 @@ async def test_the_latest_picture_is_small_enough_and_never_that_of_a_dead_camer
         answer = await playing(site, site.get(address), camera=ODD_NAME)
         assert Image.open(io.BytesIO(answer.body)).size == (160, 80)
         for fault in ({"problem": "no result for 9 s"}, {"detecting": False}, {"state": "ended"}):
-            site.host.cameras[ODD_NAME] = camera_vitals(**fault)
+            site.daemon.cameras[ODD_NAME] = camera_stats(**fault)
             assert (await site.get(address)).status == 503
         assert [(await site.get(f"/picture.jpg{it}")).status for it in ("", "?camera=x")] == [400, 404]
 
 
 @in_loop
-async def test_recent_events_are_bounded_and_their_pictures_are_made_when_asked_for(encoded):
-    story = EventScript()
+async def test_recent_events_are_bounded_and_have_small_pictures():
+    script = EventScript()
     async with serving() as site:
         for at in range(recent.MAX_EVENTS + 2):
-            publish(site.output, story.cross(at, box=(64, 64, 128, 96)))
-            site.show(frame=story.frame, picture=scene("blue"))
+            site.show(events=script.cross(at), frame=script.frame, picture=scene("blue", size=(640, 320)))
         events = (await site.get("/page/events")).json()["events"]
-        assert ([it["count"] for it in events], encoded) == (list(range(3, recent.MAX_EVENTS + 3)), [])
+        assert [event["count"] for event in events] == list(range(3, recent.MAX_EVENTS + 3))
         first, again = [(await site.get(f"/page/events/{events[0]['id']}.jpg")).body for _ in range(2)]
-        assert Image.open(io.BytesIO(first)).getpixel((96, 80))[2] > 200
-        assert (first, len(encoded)) == (again, 1)
+        assert first == again
+        thumbnail = Image.open(io.BytesIO(first))
+        assert (thumbnail.size, thumbnail.getpixel((130, 90))[2] > 200) == ((320, 160), True)
+
+
+@in_loop
+async def test_a_request_waits_a_moment_for_the_picture_of_a_new_event(monkeypatch):
+    monkeypatch.setattr(recent, "FIRST_PICTURE_SECONDS", 60)
+    script = EventScript()
+    async with serving() as site:
+        site.outputs.publish(*(events := script.arrive(0)))
+        request = asyncio.create_task(site.get(f"/page/events/{events[0]['id']}.jpg"))
+        assert (await site.get("/page/events/unknown.jpg")).status == 404
+        await asyncio.sleep(0.1)
+        site.show(frame=script.frame)
+        assert (await request).status == 200
+
+        monkeypatch.setattr(recent, "FIRST_PICTURE_SECONDS", 0.01)
+        site.outputs.publish(*(events := script.cross(1)))
+        assert (await site.get(f"/page/events/{events[0]['id']}.jpg")).status == 404
 
 
 @pytest.mark.parametrize("planted", [None, "file", "day", "camera", "pipe"])
@@ -139,8 +145,8 @@ async def test_kept_events_come_with_their_files_but_no_link_is_followed(planted
         moved = {"file": path, "day": path.parent, "camera": path.parent.parent}[planted]
         moved.symlink_to(shutil.move(moved, tmp_path / "outside"))
     async with serving() as site:
-        site.host.outputs["history"] = HistoryOptions(tmp_path / "history.db")
-        site.host.outputs["snapshots"] = SnapshotsOptions(tmp_path / "snapshots")
+        site.daemon.options["history"] = HistoryOptions(tmp_path / "history.db")
+        site.daemon.options["snapshots"] = SnapshotsOptions(tmp_path / "snapshots")
         assert [it["camera"] for it in (await site.get("/page/events")).json()["events"]] == [ODD_NAME]
         answer = await site.get(f"/page/events/{event['id']}.jpg")
         assert (answer.status, answer.body == b"kept") == ((404, False) if planted else (200, True))

@@ -15,7 +15,7 @@ async def test_hello_comes_first_and_then_what_the_filter_lets_through():
         everything = await site.listen("/messages")
         some = await site.listen(f"/messages?cameras={quote(ODD_NAME)}&types=detections&types=status&min_score=0.95")
         site.show("door")
-        site.output.publish(message("status", cameras={}))
+        site.outputs.publish(message("status", cameras={}))
         site.show(ODD_NAME)
         assert [(await everything.next()).get("camera") for _ in range(3)] == [None, "door", ODD_NAME]
         hello, status, found = [await some.next() for _ in range(3)]
@@ -44,8 +44,8 @@ async def test_a_slow_client_is_told_what_it_missed_and_costs_the_others_nothing
         slow, quick = await site.listen("/messages"), await site.listen("/messages")
         await quick.next()
         sent = 0
-        while site.output.lost < 3:
-            site.output.publish(EventScript().cross(0)[0] | {"seq": sent, "padding": "x" * 30_000})
+        while site.outputs.stats()["web"].lost < 3:
+            site.outputs.publish(EventScript().cross(0)[0] | {"seq": sent, "padding": "x" * 30_000})
             assert (await quick.next())["seq"] == sent
             sent += 1
         await slow.next()
@@ -57,7 +57,7 @@ async def test_a_slow_client_is_told_what_it_missed_and_costs_the_others_nothing
             else:
                 assert heard["seq"] == expected
                 expected += 1
-        assert missed == 3
+        assert missed == await site.metric('sightd_output_lost_total{output="web"}') == 3
 
 
 @in_loop
@@ -85,8 +85,8 @@ async def test_streams_are_limited_and_leave_nothing_behind(monkeypatch):
 @in_loop
 async def test_the_last_events_go_out_before_it_closes():
     async with serving() as site:
-        client, story = await site.listen("/messages"), EventScript()
-        publish(site.output, story.arrive(0), story.leave(1))
-        await site.output.close()
+        client, script = await site.listen("/messages"), EventScript()
+        publish(site.outputs, script.arrive(0), script.leave(1))
+        await site.outputs.close(60)
         assert [(await client.next()).get("phase") for _ in range(3)] == [None, "start", "end"]
         assert await client.reader.read() == b""

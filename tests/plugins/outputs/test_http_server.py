@@ -1,27 +1,31 @@
 import asyncio
 import contextlib
 import json
+import os
+import signal
 import socket
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from starlette.applications import Starlette
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
-from sightd.plugins.outputs.common.http import connection
-from sightd.plugins.outputs.common.http.listener import Listener
-from sightd.plugins.outputs.common.http.names import OwnNames
+from sightd.plugins.outputs.common.http import bodies, connections, server
+from sightd.plugins.outputs.common.http.hosts import check_host_and_origin
 from sightd.plugins.outputs.common.http.options import ListenOptions
+from sightd.plugins.outputs.common.http.server import HttpServer
 from tests.support.servers import free_port
-from tests.support.web import fetch, in_loop
+from tests.support.web import fetch, in_loop, until
 
 HEAD = b" HTTP/1.1\r\nHost: localhost\r\n"
+GET, GET_HANGING = b"GET /" + HEAD + b"\r\n", b"GET /hang" + HEAD + b"\r\n"
+HANGING = set()
 
 
 async def measure(request):
@@ -36,22 +40,34 @@ async def flood(request):
     return Response(bytes(8 << 20))
 
 
-def make_listener(port):
-    app = Starlette(routes=[Route("/", measure, methods=["GET", "POST"]), Route("/fail", fail), Route("/big", flood)])
-    return Listener(
+async def hang(request):
+    HANGING.add(task := asyncio.current_task())
+    try:
+        await asyncio.Event().wait()
+    finally:
+        HANGING.remove(task)
+
+
+def make_server(port):
+    return HttpServer(
         "some",
         ListenOptions(port=port),
-        app,
-        refuse=lambda status, reason: JSONResponse({"why": reason}, status),
-        most_connections=2,
-        most_body_bytes=10,
+        [
+            Route("/", measure, methods=["GET", "POST"]),
+            Route("/fail", fail),
+            Route("/big", flood),
+            Route("/hang", hang),
+        ],
+        lambda status, reason: JSONResponse({"why": reason}, status),
+        max_connections=2,
+        max_body_bytes=10,
     )
 
 
 @contextlib.asynccontextmanager
 async def listening():
     """Yields a function that connects and sends, and the port."""
-    listener, writers = make_listener(port := free_port()), []
+    http_server, writers = make_server(port := free_port()), []
 
     async def send(data):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -59,15 +75,21 @@ async def listening():
         writer.write(data)
         return reader, writer
 
-    listener.open()
-    await listener.started()
+    http_server.open()
     try:
         async with asyncio.timeout(60):
             yield send, port
     finally:
         for writer in writers:
             writer.close()
-        await listener.close()
+        await http_server.close()
+
+
+def is_accepted(headers, options):
+    with contextlib.suppress(HTTPException):
+        check_host_and_origin(headers, options)
+        return True
+    return False
 
 
 async def answer_on(reader):
@@ -78,9 +100,6 @@ async def answer_on(reader):
 @pytest.mark.parametrize(
     ("request_", "status", "words"),
     [
-        (b"\x16\x03\x01 not http\r\n\r\n", 400, "not a valid"),
-        (b"GET /" + HEAD + b"X: " + b"x" * 70_000, 400, "not a valid"),
-        (b"POST /" + HEAD + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", 400, "not a valid"),
         (b"GET / HTTP/1.1\r\nHost: other.example\r\n\r\n", 403, "allowed_hosts"),
         (b"GET /" + HEAD + b"Origin: http://other.example\r\n\r\n", 403, "Origin"),
         (b"GET /missing" + HEAD + b"\r\n", 404, "Not Found"),
@@ -106,56 +125,81 @@ async def test_a_client_that_sends_a_whole_large_body_first_still_gets_its_answe
         assert (await asyncio.to_thread(fetch, port, "/", "POST", bytes(8 << 20))).status == 413
 
 
-@pytest.mark.parametrize("start", [b"GET / HT", b"POST /" + HEAD + b"Content-Length: 9\r\n\r\n1"])
-@pytest.mark.parametrize("is_reused", [False, True])
 @in_loop
-async def test_a_slow_request_is_cut_short(start, is_reused, monkeypatch):
+async def test_what_is_not_http_is_refused_and_not_logged(caplog, capfd):
     async with listening() as (send, _):
-        reader, writer = await send(b"GET /" + HEAD + b"\r\n" if is_reused else b"")
-        if is_reused:
-            await answer_on(reader)
-        monkeypatch.setattr(connection, "REQUEST_SECONDS", 0.02)
-        writer.write(start)
+        for junk in (b"\x16\x03\x01 not http\r\n\r\n", b"GET /" + HEAD + b"X: " + b"x" * 17_000):
+            assert b" 400 " in await (await send(junk))[0].readline()
+    assert (caplog.text, capfd.readouterr().err) == ("", "")
+
+
+@in_loop
+async def test_a_slow_body_is_cut_short(monkeypatch):
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.02)
+    async with listening() as (send, _):
+        reader, _ = await send(b"POST /" + HEAD + b"Content-Length: 9\r\n\r\n1")
         assert (await answer_on(reader))[0] == 408
 
 
-@pytest.mark.parametrize(("limit", "sent"), [("REQUEST_SECONDS", b""), ("IDLE_SECONDS", b"GET /" + HEAD + b"\r\n")])
+@pytest.mark.parametrize(("sent", "answers"), [(b"", 0), (b"GET / HT", 0), (GET, 1), (GET + b"GET / HT", 1)])
 @in_loop
-async def test_a_silent_client_is_let_go(limit, sent, monkeypatch):
-    monkeypatch.setattr(connection, limit, 0.02)
+async def test_a_client_that_completes_no_request_is_closed_but_a_long_answer_is_not(sent, answers, monkeypatch):
+    monkeypatch.setattr(connections, "FIRST_REQUEST_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.02)
     async with listening() as (send, _), asyncio.timeout(9):
-        assert (await (await send(sent))[0].read()).count(b"200 OK") == bool(sent)
+        await send(GET_HANGING)
+        assert (await (await send(sent))[0].read()).count(b"200 OK") == answers
+        await asyncio.sleep(0.05)
+        assert len(HANGING) == 1
 
 
 @in_loop
-async def test_a_client_that_does_not_read_is_let_go(monkeypatch):
-    monkeypatch.setattr(connection, "UNREAD_SECONDS", 0.01)
+async def test_a_client_that_does_not_read_is_closed(monkeypatch):
+    monkeypatch.setattr(server, "UNREAD_MS", 100)
     async with listening() as (send, _):
         reader, _ = await send(b"GET /big" + HEAD + b"\r\n")
         await reader.readline()
-        await asyncio.sleep(0.05)
+        descriptors = len(os.listdir("/proc/self/fd"))
+        await until(lambda: len(os.listdir("/proc/self/fd")) < descriptors)
         with pytest.raises((asyncio.IncompleteReadError, ConnectionResetError)):
             await reader.readexactly(8 << 20)
 
 
 @in_loop
 async def test_beyond_the_limit_an_idle_connection_makes_room_and_a_busy_one_does_not():
-    unfinished = b"POST /" + HEAD + b"Content-Length: 1\r\n\r\n"
     async with listening() as (send, _):
-        idle, _ = await send(b"GET /" + HEAD + b"\r\n")
-        await answer_on(idle)
-        busy = [await send(unfinished) for _ in range(2)]
-        assert await idle.read() == b""
-        assert await answer_on((await send(unfinished))[0]) == (503, {"why": "there are already 2 connections"})
-        for reader, writer in busy:
-            writer.write(b"x")
-            assert await answer_on(reader) == (200, {"bytes": 1})
+        used, _ = await send(GET)
+        await answer_on(used)
+        silent, _ = await send(b"")
+        busy = [await send(GET_HANGING) for _ in range(2)]
+        assert (await used.read(), await silent.read()) == (b"", b"")
+        await until(lambda: len(HANGING) == 2)
+        assert await answer_on((await send(GET))[0]) == (503, {"why": "there are already 2 connections"})
+        busy[0][1].close()
+        await until(lambda: len(HANGING) == 1)
+        assert await answer_on((await send(GET))[0]) == (200, {"bytes": 0})
+
+
+@in_loop
+async def test_it_leaves_the_signals_alone_and_closing_ends_every_request():
+    handler, tasks = signal.getsignal(signal.SIGTERM), asyncio.all_tasks()
+    (http_server := make_server(port := free_port())).open()
+    with (
+        socket.create_connection(("127.0.0.1", port)) as hanging,
+        socket.create_connection(("127.0.0.1", port)) as deaf,
+    ):
+        hanging.sendall(GET_HANGING)
+        deaf.sendall(b"GET /big" + HEAD + b"\r\n")
+        await until(lambda: HANGING)
+        assert signal.getsignal(signal.SIGTERM) is handler
+        await asyncio.wait_for(http_server.close(), 9)
+        assert (asyncio.all_tasks(), hanging.recv(100)) == (tasks, b"")
 
 
 @in_loop
 async def test_a_taken_port_names_the_option_and_is_free_after_close():
     async with listening() as (_, port):
-        second = make_listener(port)
+        second = make_server(port)
         with pytest.raises(SightdError, match=rf"127.0.0.1:{port}: Address already in use.*outputs.some.port"):
             second.open()
         await second.close()
@@ -184,30 +228,29 @@ def test_which_names_are_ours(host, origin, on_loopback, exposed, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "board")
     headers = Headers({"host": host} | ({"origin": origin} if origin else {}))
     for address, expected in (("127.0.0.1", on_loopback), ("0.0.0.0", exposed)):
-        names = OwnNames(ListenOptions(host=address, port=1, allowed_hosts=("Cams.example",)))
-        assert (names.objection(headers) is None) == expected
+        assert is_accepted(headers, ListenOptions(host=address, port=1, allowed_hosts=("Cams.example",))) == expected
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(st.text("localhost127.:[]@/# ", max_size=20))
 def test_nothing_before_a_foreign_name_makes_it_ours(start):
-    assert OwnNames(ListenOptions(host="::", port=1)).objection(Headers({"host": f"{start}other.example"}))
+    assert not is_accepted(Headers({"host": f"{start}other.example"}), ListenOptions(host="::", port=1))
 
 
 def test_another_address_needs_a_secret_or_the_waiver():
-    ListenOptions(port=1).check_exposure(None, "key")
-    ListenOptions(host="0.0.0.0", port=1).check_exposure(Secret("x"), "key")
-    ListenOptions(host="::", port=1, allow_unauthenticated=True).check_exposure(None, "key")
+    ListenOptions(port=1).validate(None, "key")
+    ListenOptions(host="0.0.0.0", port=1).validate(Secret("x"), "key")
+    ListenOptions(host="::", port=1, allow_unauthenticated=True).validate(None, "key")
     with pytest.raises(ValueError, match="set key, or allow_unauthenticated"):
-        ListenOptions(host="0.0.0.0", port=1).check_exposure(None, "key")
+        ListenOptions(host="0.0.0.0", port=1).validate(None, "key")
     with pytest.raises(ValueError, match="key: is empty"):
-        ListenOptions(host="0.0.0.0", port=1).check_exposure(Secret(""), "key")
+        ListenOptions(host="0.0.0.0", port=1).validate(Secret(""), "key")
 
 
 @pytest.mark.parametrize("wrong", [{"host": "board"}, {"port": 0}, {"allowed_hosts": ("https://cams.example",)}])
 def test_a_wrong_option_is_named(wrong):
     with pytest.raises(ValueError, match=f"^{next(iter(wrong))}: "):
-        ListenOptions(**{"port": 1} | wrong)
+        ListenOptions(**{"port": 1} | wrong).validate(None, "key")
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,27 @@
-"""Listens at a path, and removes neither another program's socket nor any other file."""
+"""Creates a Unix socket's file, and removes neither another program's socket nor any other file."""
 
 import contextlib
 import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
 
 from sightd.core.errors import SightdError
 
-_USER_AND_GROUP = 0o660
+USER_AND_GROUP = 0o660
 
 
-def listen_at(listener: socket.socket, path: Path, backlog: int, cleanup: contextlib.ExitStack, key: str) -> None:
-    """`key` is the setting that names the path. Raises `OSError` too."""
-    _remove_stale(path, key)
-    # The file is born with this mode, less the umask, so it is never open to others.
-    os.fchmod(listener.fileno(), _USER_AND_GROUP)
-    listener.bind(str(path))
-    cleanup.callback(_remove_own, path, path.stat())
-    path.chmod(_USER_AND_GROUP)
-    listener.listen(backlog)
-
-
-def cannot_listen(path: Path, cause: OSError, key: str) -> SightdError:
-    return SightdError(f"cannot listen on {path}: {cause.strerror}; set {key} to a place that this user may write")
+def bind_path(bind: Callable[[str], object], path: Path, cleanup: contextlib.ExitStack, key: str) -> None:
+    """`key` is the setting that names the path. `cleanup` will remove the file."""
+    try:
+        path.parent.mkdir(0o755, parents=True, exist_ok=True)
+        _remove_stale(path, key)
+        bind(str(path))
+        cleanup.callback(_remove_own, path, path.stat())
+        path.chmod(USER_AND_GROUP)
+    except OSError as cause:
+        advice = f"set {key} to a place that this user may write"
+        raise SightdError(f"cannot listen on {path}: {cause.strerror}; {advice}") from None
 
 
 def _remove_stale(path: Path, key: str) -> None:

@@ -1,0 +1,63 @@
+"""ASGI middleware that limits requests' bodies, and cancels a request whose client has left."""
+
+import asyncio
+from collections import deque
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+BODY_SECONDS = 10.0
+MAX_HELD_BYTES = 64_000_000
+
+
+class BodyLimits:
+    """The application is called only once the whole body is in memory."""
+
+    def __init__(self, app: ASGIApp, max_bytes: int) -> None:
+        self._app, self._max_bytes = app, max_bytes
+        self._held_bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, chunks, size = Request(scope, receive), deque[bytes](), 0
+        self._check_size(int(request.headers.get("content-length", 0)))
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                # Counted as it arrives, so that a slow client holds no more than it has sent.
+                async for chunk in request.stream():
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    self._held_bytes += len(chunk)
+                    self._check_size(size)
+                    if chunk and self._held_bytes > MAX_HELD_BYTES:
+                        raise HTTPException(503, f"more than {MAX_HELD_BYTES:,} bytes of requests are waiting")
+        except TimeoutError:
+            raise HTTPException(408, f"the request took more than {BODY_SECONDS:g} s to arrive") from None
+        else:
+            await self._answer(scope, chunks, receive, send)
+        finally:
+            self._held_bytes -= size
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise HTTPException(413, f"the body is larger than {self._max_bytes} bytes")
+
+    async def _answer(self, scope: Scope, chunks: deque[bytes], receive: Receive, send: Send) -> None:
+        async def replay() -> Message:
+            # Parsing a large form must not hold up the event loop. After the body, there is nothing more to receive.
+            await (asyncio.sleep(0) if chunks else asyncio.Event().wait())
+            return {"type": "http.request", "body": chunks.popleft(), "more_body": bool(chunks)}
+
+        async def wait_for_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        answer = asyncio.ensure_future(self._app(scope, replay, send))
+        disconnect = asyncio.create_task(wait_for_disconnect())
+        try:
+            await asyncio.wait((answer, disconnect), return_when=asyncio.FIRST_COMPLETED)
+            if answer.done():
+                answer.result()
+        finally:
+            answer.cancel()
+            disconnect.cancel()
