@@ -37,7 +37,7 @@ class EventTable:
 
     def __init__(self, camera: str, run: str) -> None:
         self._camera = camera
-        self._prefix = hashlib.sha256(f"{run}\0{camera}".encode()).hexdigest()[:12]
+        self._prefix = hashlib.sha256(f"{run}\0{camera}".encode(errors="surrogatepass")).hexdigest()[:12]
         self._count = 0
         self._open: dict[_Key, OpenEvent] = {}
         self._present: Counter[_Group] = Counter()
