@@ -5,6 +5,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
@@ -88,13 +89,15 @@ class OutputManager:
 
     def _predecessors(self, added: list[OutputRunner], leaving: list[OutputRunner]) -> list[OutputRunner | None]:
         """An output succeeds the one of its kind in the same place, or the only one of its kind that there was."""
-        found: list[OutputRunner | None] = []
-        for new in added:
+        found: dict[OutputRunner, OutputRunner] = {}
+        pairs = [(new, old) for new in added for old in leaving if old.plugin.name == new.plugin.name]
+        # Webhooks to one server share a place, and each must get its own queue: the most alike are paired first.
+        for new, old in sorted(pairs, key=lambda pair: _count_differences(*pair)):
             kind = new.plugin.name
             is_only = all(sum(runner.plugin.name == kind for runner in side) == 1 for side in (added, self._serving))
-            candidates = (old for old in leaving if old.plugin.name == kind and old not in found)
-            found.append(next((old for old in candidates if is_only or _place_of(old) == _place_of(new)), None))
-        return found
+            if new not in found and old not in found.values() and (is_only or _place_of(old) == _place_of(new)):
+                found[new] = old
+        return [found.get(new) for new in added]
 
     def _open(self, runner: OutputRunner, old: OutputRunner | None = None) -> None:
         if old:
@@ -156,6 +159,12 @@ def _number(runners: list[OutputRunner]) -> None:
     for runner in runners:
         counts[kind := runner.plugin.name] += 1
         runner.context.queue.name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
+
+
+def _count_differences(new: OutputRunner, old: OutputRunner) -> int:
+    options = new.plugin.options
+    names = [field.name for field in fields(options)] if is_dataclass(options) else []
+    return sum(getattr(options, name) != getattr(old.plugin.options, name) for name in names)
 
 
 def _place_of(runner: OutputRunner) -> str:
