@@ -84,8 +84,9 @@ class PictureChooser:
             found = by_track.get(best.event["track"])
             box = _in_fractions((found or best.event)["box"], detections)
             quality = _quality(found, box, is_skipped="skipped" in detections) if found else 0.0
-            # After a reload, an output may want a larger picture than the one that is held.
-            if best.side < side or quality > best.quality * _CLEARLY_BETTER:
+            # After a reload, an output may want a larger picture. That need not be better, but must not be worse.
+            needed = best.quality / _CLEARLY_BETTER if best.side < side else best.quality * _CLEARLY_BETTER
+            if best.picture is None or quality > needed:
                 improved.append((best, box, quality))
             else:
                 self._send(best)

@@ -1,12 +1,6 @@
-"""Events from a real book, and outputs driven as the daemon drives them."""
+"""Event messages from a real event table, in the order that a test scripts."""
 
-import asyncio
-import contextlib
-import os
-import subprocess
 import time
-
-import pytest
 
 from sightd.core.records import Track
 from sightd.plugins.pipeline.events import EventTable
@@ -41,44 +35,15 @@ class EventScript:
         del self.live[number]
         return self.tell(at)
 
+    def relabel(self, at, label, number=1, **looks):
+        self.live[number] = track(number, label, seen=at, **looks)
+        return self.tell(at)
+
     def cross(self, at, line="gate", direction="left", **looks):
         return self.tell(at, lambda: self.book.note("line", track(99, **looks), line=line, direction=direction))
-
-
-def start(output, going_on=()):
-    output.open()
-    asyncio.run(output.start(lambda: {"cameras": {"door": {"events": list(going_on)}, "yard": {}}}))
-    return output
-
-
-@contextlib.contextmanager
-def serving(output, going_on=()):
-    try:
-        yield start(output, going_on)
-    finally:
-        asyncio.run(output.close())
 
 
 def publish(output, *batches):
     for batch in batches:
         for message in batch:
             output.publish(message)
-
-
-@contextlib.contextmanager
-def small_disk(folder, kilobytes):
-    folder.mkdir()
-    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={kilobytes}k", "none", folder]).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(folder):
-    """Returns the file that takes all the room."""
-    with contextlib.suppress(OSError), (folder / "ballast").open("wb", buffering=0) as file:
-        while True:
-            file.write(bytes(4096))
-    return folder / "ballast"
