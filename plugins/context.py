@@ -103,6 +103,8 @@ class OutputContext:
         self.queue = DeliveryQueue(name)
         self.state: dict[str, Any] = {}
         """Whatever else the output wants to hand to its successor."""
+        self.has_successor = False
+        """In `close`: whether another instance takes over, so that what is open in `state` can stay open."""
         self.lost = 0
         """The messages that it lost outside its queue, such as those that a slow client missed."""
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)

@@ -80,14 +80,15 @@ class DeliveryQueue:
         self._throttle.reset()
         self._task = asyncio.create_task(self._run(send))
 
-    def put(self, item: Any, *, key: Hashable = None, size: int = 1, force: bool = False) -> bool:
+    def put(self, item: Any, *, key: Hashable = None, size: int = 1, force: bool = False, share: float = 1) -> bool:
         """Returns False if the queue is full. The item takes the place of a waiting one with the same `key`.
 
         A full queue still takes it with `force`, which is for such items as the end of an event whose start was taken.
+        For an item of little worth, the queue counts as full at `share` of its capacity.
         """
         key = object() if key is None else key
         growth = size - (self._entries[key].size if key in self._entries else 0)
-        while self._size + growth > self._policy.capacity and growth > 0 and self._entries and not force:
+        while self._size + growth > share * self._policy.capacity and growth > 0 and self._entries and not force:
             others = (entry for entry in self._entries.values() if entry.key != key and entry not in self._sending)
             if not self._policy.drop_oldest:
                 self._count_loss(1, "its queue is full")

@@ -89,6 +89,7 @@ class OutputRunner:
     async def stop(self, seconds: float, *, hand_over: bool) -> None:
         """Stops the queue and closes the output, both within `seconds`."""
         deadline = asyncio.get_running_loop().time() + seconds
+        self.context.has_successor = hand_over
         await self.context.queue.stop(_QUEUE_SHARE * seconds, hand_over=hand_over)
         await self.close(deadline - asyncio.get_running_loop().time())
 
