@@ -1,9 +1,10 @@
-"""What keeping events costs: on the event loop, in the outputs' threads, on the disk, and for a query."""
+"""What the history and the snapshots cost: in the camera's process, in the output's thread, and for a query."""
 
 import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,18 +13,20 @@ import av
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.core.records import Track
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.jpeg import copy_frame, to_image, to_jpeg
+from sightd.imaging.jpeg import encode_picture
+from sightd.imaging.scaler import Scaler
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
 from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
-from sightd.plugins.pipeline.events import EventBook
+from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.recorder import FrameChanges, Instant
 
 SIZES = ((640, 480), (1920, 1080), (3840, 2160))
 EVENTS = 100_000
 
 
-def least_ms(work: Callable[[], object]) -> str:
+def min_ms(work: Callable[[], object]) -> str:
     times = []
     for _ in range(7):
         started = time.thread_time()
@@ -36,22 +39,22 @@ def pictures(video: Path) -> None:
     side = SnapshotsOptions.longest_side
     with av.open(video) as container:
         decoded = next(container.decode(video=0))
-    print_heading("frame", "copy on the loop, ms", "JPEG in the thread, ms", "kB")
+    print_heading("frame", "JPEG in the camera's process, ms", "box in the thread, ms", "kB")
     for width, height in SIZES:
         frame = frame_from_av(decoded.reformat(width, height, "yuv420p"))
-        develop = partial(lambda copy: to_jpeg(to_image(copy, side)), copy_frame(frame, side))
-        copying = least_ms(partial(copy_frame, frame, side))
-        print_row((f"{width}x{height}", copying, least_ms(develop), len(develop()) // 1000))
+        encode = partial(encode_picture, frame, side, Scaler())
+        render = partial(replace(encode(), box=(0.3, 0.2, 0.5, 0.9)).render, side)
+        print_row((f"{width}x{height}", min_ms(encode), min_ms(render), len(render()) // 1000))
 
 
 def history(path: Path) -> None:
-    book, now = EventBook("door", "benchmark"), time.time()
+    table, now, events = EventTable("door", "benchmark"), time.time(), []
     for number in range(EVENTS):
-        book.begin_frame(number, number, now - 60 * (EVENTS - number))
         track = Track(number, "person", 0, 0.8125, (412.25, 96.75, 598.25, 655.75), number, number, confirmed=True)
-        book.note("line", track, line="gate", direction="left")
+        crossing = Instant("line", track, {"line": "gate", "direction": "left"})
+        events += table.apply(FrameChanges(number, number, now - 60 * (EVENTS - number), [crossing], []))
     store = Store(path, HistoryOptions.max_days, HistoryOptions.max_megabytes)
-    store.write([row_of(it) for it in book.end_frame([])])
+    store.write([row_of(event) for event in events])
     store.close()
     queries = (
         partial(find_events, path, Selection(), 50),
@@ -59,7 +62,7 @@ def history(path: Path) -> None:
         partial(count_events, path, Selection()),
     )
     print_heading("events", "bytes each", "the last 50, ms", "a day's counts, ms", "all counts, ms")
-    print_row((EVENTS, path.stat().st_size // EVENTS, *map(least_ms, queries)))
+    print_row((EVENTS, path.stat().st_size // EVENTS, *map(min_ms, queries)))
 
 
 def main() -> None:

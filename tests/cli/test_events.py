@@ -7,10 +7,11 @@ import pytest
 
 from sightd.cli.main import main
 from sightd.daemon.tools import events as kept_events
-from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
 from sightd.plugins.outputs.history.timeparse import parse_moment
 from sightd.plugins.outputs.snapshots.filenames import picture_path
-from tests.support.events import EventScript, publish, serving
+from tests.support.events import EventScript
+from tests.support.output_thread import serving
+from tests.support.outputs import plugin
 
 
 @pytest.fixture
@@ -29,10 +30,10 @@ def events(tmp_path, monkeypatch, capsys):
 
 def write_history(path=None, camera="door"):
     door, yard = EventScript(camera, start=time.time() - 10_000), EventScript("yard\x1b[2J")
-    with serving(HistoryOutput(HistoryOptions(path))) as output:
-        publish(output, first := door.arrive(0, kind="zone", zone="porch"), door.leave(12))
-        publish(output, door.cross(9000), door.cross(9001, direction="right"), door.cross(9002))
-        publish(output, yard.arrive(0, label="dog"))
+    with serving(plugin("history", path=path)) as output:
+        output.publish(first := door.arrive(0, kind="zone", zone="porch"), door.leave(12))
+        output.publish(door.cross(9000), door.cross(9001, direction="right"), door.cross(9002))
+        output.publish(yard.arrive(0, label="dog"))
     return first[0]
 
 

@@ -15,37 +15,40 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sightd.core.messages import message
 from sightd.imaging.frames import frame_from_rgb
-from sightd.plugins.outputs.common import background
-from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
 from sightd.plugins.outputs.snapshots.filenames import find_picture
-from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
-from tests.support.events import EventScript, fill, publish, serving, small_disk
+from tests.support.disks import fill, small_disk
+from tests.support.events import EventScript
 from tests.support.needs import ROOT, program
+from tests.support.output_thread import serving
+from tests.support.outputs import plugin
 
 pytestmark = pytest.mark.rig
 
 WRITER = """
-import itertools, sys, time
+import dataclasses, itertools, sys, time
 from pathlib import Path
-from sightd.plugins.outputs.history.output import HistoryOptions, HistoryOutput
-from sightd.plugins.outputs.common import background
-from tests.support.events import EventScript, publish, start
+from sightd.plugins.outputs.history import output as history
+from tests.support.events import EventScript
+from tests.support.output_thread import serving
+from tests.support.outputs import plugin
 
-background.REST_SECONDS = 0
-output, story = start(HistoryOutput(HistoryOptions(Path(sys.argv[1]), max_megabytes=1))), EventScript(run=sys.argv[2])
-for at in itertools.count():
-    publish(output, story.cross(at / 1000, "gate" * 200))
-    time.sleep(0.0002)
+history.POLICY = dataclasses.replace(history.POLICY, rest=0)
+script = EventScript(run=sys.argv[2])
+with serving(plugin("history", path=Path(sys.argv[1]), max_megabytes=1)) as output:
+    for at in itertools.count():
+        output.publish(script.cross(at / 1000, "gate" * 200))
+        time.sleep(0.0002)
 """
 OUTPUTS = {"socket": {"path": "s.sock"}, "history": {"path": "kept/h.db"}, "snapshots": {"path": "kept/seen"}}
 CAMERAS = {"door": {"source": str(ROOT / "plugins/sources/samples/astronaut.jpg"), "loop": True, "fps": 10}}
 
 
 def total(path):
-    return sum(it["count"] for it in count_events(path, Selection())) if path.exists() else 0
+    return sum(row["count"] for row in count_events(path, Selection())) if path.exists() else 0
 
 
 def read_only(folder, *arguments):
@@ -60,11 +63,11 @@ def read_only(folder, *arguments):
 
 
 def test_a_kill_in_the_midst_of_writing_and_pruning_loses_nothing_that_was_committed(tmp_path):
-    path, chance, committed = tmp_path / "h.db", random.Random(1), 0
+    path, rng, committed = tmp_path / "h.db", random.Random(1), 0
     for run in range(3):
         with subprocess.Popen([sys.executable, "-c", WRITER, path, str(run)], cwd=ROOT) as writer:
             try:
-                wanted = committed + chance.randrange(400, 600)
+                wanted = committed + rng.randrange(400, 600)
                 while (committed := total(path)) < wanted:
                     assert writer.poll() is None
                     time.sleep(0.02)
@@ -78,57 +81,54 @@ def test_a_kill_in_the_midst_of_writing_and_pruning_loses_nothing_that_was_commi
 
 
 @pytest.mark.parametrize("at_start", [True, False], ids=["from the start", "later"])
-def test_events_and_pictures_wait_for_room_on_a_full_disk(tmp_path, monkeypatch, caplog, at_start):
-    monkeypatch.setattr(background, "RETRY_SECONDS", 0.05)
-    story, frame, told = EventScript(), frame_from_rgb(np.zeros((48, 64, 3), np.uint8)), []
+def test_events_and_pictures_wait_for_room_on_a_full_disk(tmp_path, caplog, at_start):
+    script, frame, events = EventScript(), frame_from_rgb(np.zeros((48, 64, 3), np.uint8)), []
 
     def cross(times):
         for _ in range(times):
-            told.extend(story.cross(len(told)))
-            for output in (history, pictures):
-                publish(output, told[-1:])
-            pictures.publish_frame({"camera": "door", "frame": story.frame, "time": 0, "detections": []}, frame)
+            events.extend(script.cross(len(events)))
+            detections = message("detections", camera="door", frame=script.frame, width=64, height=48, detections=[])
+            outputs.publish_frame(frame, detections, events[-1:])
 
-    with small_disk(tmp_path / "disk", 2000) as disk, contextlib.ExitStack() as outputs:
+    with small_disk(tmp_path / "disk", 2000) as disk, contextlib.ExitStack() as stack:
         path = disk / "h.db"
-        with serving(HistoryOutput(HistoryOptions(path))) as earlier:
-            publish(earlier, EventScript(run="earlier").cross(0))
-        ballast = at_start and fill(disk)
-        history = outputs.enter_context(serving(HistoryOutput(HistoryOptions(path))))
-        pictures = outputs.enter_context(serving(SnapshotsOutput(SnapshotsOptions(disk / "seen"))))
+        with serving(plugin("history", path=path)) as earlier:
+            earlier.publish(EventScript(run="earlier").cross(0))
+        filler = at_start and fill(disk)
+        outputs = stack.enter_context(serving(plugin("history", path=path), plugin("snapshots", path=disk / "seen")))
         if not at_start:
             cross(1)
-            wait_for(lambda: total(path) == 2 and find_picture(disk / "seen", told[0]))
-            ballast = fill(disk)
+            wait_for(lambda: total(path) == 2 and find_picture(disk / "seen", events[0]))
+            filler = fill(disk)
         cross(50)
         wait_for(lambda: caplog.text.count("will try again") == 2)
         time.sleep(0.2)
         assert len(read_only(disk, path)) == total(path) == (1 if at_start else 2)
-        ballast.unlink()
-        wait_for(lambda: total(path) == len(told) + 1 and all(find_picture(disk / "seen", it) for it in told))
-    assert [it.levelname for it in caplog.records if it.levelname != "INFO"] == ["ERROR"] * 2
+        filler.unlink()
+        wait_for(lambda: total(path) == len(events) + 1 and all(find_picture(disk / "seen", event) for event in events))
+    assert [record.levelname for record in caplog.records if record.levelname != "INFO"] == ["ERROR"] * 2
 
 
 def test_a_daemon_detects_on_a_full_disk_and_its_events_outlive_a_kill_a_reload_and_a_stop(tmp_path):
     config, path = tmp_path / "sightd.yaml", tmp_path / "kept/h.db"
     with small_disk(tmp_path / "kept", 4000) as disk:
-        ballast = fill(disk)
+        filler = fill(disk)
         with running_daemon(tmp_path, None, CAMERAS, outputs=OUTPUTS) as daemon:
             first = daemon.expect("event", phase="start", label="person")
             wait_for(lambda: daemon.log.count("will try again") == 2)
             assert "/av/" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
             failed_at = time.time()
             wait_for(lambda: daemon.expect("detections")["time"] > failed_at)
-            ballast.unlink()
-            wait_for(lambda: daemon.log.count("writes again") == 2)
-            assert first["id"] in [it["id"] for it in read_only(disk, config)]
+            filler.unlink()
+            wait_for(lambda: daemon.log.count("works again") == 2)
+            assert first["id"] in [event["id"] for event in read_only(disk, config)]
         with running_daemon(tmp_path, None, CAMERAS, outputs=OUTPUTS) as daemon:
             second = daemon.expect("event", phase="start", label="person")
             config.write_text(config.read_text().replace('h.db"', 'h.db", "max_days": 5'))
             assert "reloaded" in daemon.reload()
             daemon.process.send_signal(signal.SIGTERM)
             assert daemon.process.wait() == 0
-        kept = {it["id"]: it for it in read_only(disk, config)}
+        kept = {event["id"]: event for event in read_only(disk, config)}
         assert (kept[first["id"]]["reason"], kept[second["id"]]["reason"]) == ("interrupted", "stopped")
         assert list(kept.values()) == find_events(path, Selection(), 50, disk / "seen")
         for event in kept.values():

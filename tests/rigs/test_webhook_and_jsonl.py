@@ -6,11 +6,12 @@ import signal
 
 import pytest
 
-from sightd.plugins.outputs.common import background
-from sightd.plugins.outputs.jsonl.output import JsonlOptions, JsonlOutput
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
-from tests.support.events import EventScript, fill, publish, serving, small_disk
+from tests.support.disks import fill, small_disk
+from tests.support.events import EventScript
 from tests.support.needs import ROOT
+from tests.support.output_thread import serving
+from tests.support.outputs import plugin
 from tests.support.webhook_server import Receiver
 
 pytestmark = pytest.mark.rig
@@ -37,18 +38,20 @@ def test_both_get_what_the_socket_gets_once_through_an_outage_reloads_and_a_stop
         wait_for(lambda: "Connection refused" in daemon.log)
         for number in (1, 2, 3):
             changed = outputs(server.url, {"timeout": 20 + number}, types | {"old_files": number})
-            write_config(tmp_path, None, {"door": CAMERAS["door"] | {"threshold": 0.4 + number / 100}}, outputs=changed)
+            # The visit goes on. The last zone's event ends, and the new one's starts.
+            zones = {f"zone{number}": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+            write_config(tmp_path, None, {"door": CAMERAS["door"] | {"zones": zones}}, outputs=changed)
             assert "reloaded" in daemon.reload()
-            heard += [daemon.expect("event", phase=phase, label="person") for phase in ("end", "start")]
+            heard += [daemon.expect("event", label="person") for _ in range(min(number, 2))]
         server.come_up()
         wait_for(lambda: heard[-1] in server.events())
         daemon.process.send_signal(signal.SIGTERM)
-        heard.append(daemon.expect("event", reason="stopped", label="person"))
+        heard += [daemon.expect("event", reason="stopped", label="person") for _ in ("zone", "visit")]
         assert daemon.process.wait(DEADLINE) == 0
     lines = read(tmp_path / "seen.jsonl")
-    assert [it for it in lines if it["type"] == "event"] == server.events()
-    assert [it for it in server.events() if it["label"] == "person"] == heard
-    numbers = [it["seq"] for it in lines if "seq" in it]
+    assert [line for line in lines if line["type"] == "event"] == server.events()
+    assert [event for event in server.events() if event["label"] == "person"] == heard
+    numbers = [line["seq"] for line in lines if "seq" in line]
     assert numbers == list(range(1, len(numbers) + 1))
     assert "hunter2" not in daemon.log
 
@@ -63,25 +66,24 @@ def test_a_server_that_hangs_and_a_pipe_with_no_reader_stop_neither_detection_no
             wait_for(lambda: daemon.expect("detections")["frame"] > posted["frame"] + 10)
             daemon.process.send_signal(signal.SIGTERM)
             assert daemon.process.wait(DEADLINE) == 0
-    assert "could not deliver" in daemon.log
-    assert "could not write" in daemon.log
+    assert '"webhook" could not deliver' in daemon.log
+    assert '"jsonl" could not deliver' in daemon.log
     assert "Traceback" not in daemon.log
 
 
 @pytest.mark.parametrize("at_start", [False, True])
-def test_a_full_disk_leaves_no_torn_line_and_loses_nothing(tmp_path, monkeypatch, caplog, at_start):
-    monkeypatch.setattr(background, "RETRY_SECONDS", 0.02)
-    story = EventScript()
-    told = [event for at in range(100) for event in story.cross(at)]
+def test_a_full_disk_leaves_no_torn_line_and_loses_nothing(tmp_path, caplog, at_start):
+    script = EventScript()
+    events = [event for at in range(100) for event in script.cross(at)]
     with small_disk(tmp_path / "disk", 100) as disk:
-        path, ballast = disk / "logs/seen.jsonl", at_start and fill(disk)
-        with serving(JsonlOutput(JsonlOptions(path))) as output:
-            output.publish(told[0])
+        path, filler = disk / "logs/seen.jsonl", at_start and fill(disk)
+        with serving(plugin("jsonl", path=path)) as output:
+            output.publish(events[:1])
             if not at_start:
                 wait_for(path.read_bytes)
-                ballast = fill(disk)
-            publish(output, told[1:])
+                filler = fill(disk)
+            output.publish(events[1:])
             wait_for(lambda: "No space left" in caplog.text)
             assert at_start or not path.read_bytes().endswith(b"\n")
-            ballast.unlink()
-        assert (read(path), output.lost) == (told, 0)
+            filler.unlink()
+        assert (read(path), output.lost) == (events, 0)

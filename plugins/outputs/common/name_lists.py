@@ -1,15 +1,11 @@
 """The lists of names that narrow what an output takes."""
 
-from collections.abc import Collection
+from typing import Annotated
 
-MAX_NAMES = 256
+from annotated_types import MaxLen, MinLen
 
-
-def check_lists(**lists: Collection[str] | None) -> None:
-    for key, names in lists.items():
-        if names is not None and not 0 < len(names) <= MAX_NAMES:
-            raise ValueError(f"{key}: expected from 1 to {MAX_NAMES} names")
+Names = Annotated[tuple[str, ...], MinLen(1), MaxLen(256)]
 
 
-def as_set(names: Collection[str] | None) -> frozenset[str] | None:
+def as_set(names: Names | None) -> frozenset[str] | None:
     return None if names is None else frozenset(names)

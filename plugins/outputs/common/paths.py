@@ -1,4 +1,4 @@
-"""Where events are kept when nobody names a place."""
+"""The default places for the outputs' files, and the check of a folder that they are to write in."""
 
 import errno
 import os
@@ -8,13 +8,13 @@ from sightd.core.errors import SightdError
 
 SERVICE_STATE = Path("/var/lib/sightd")
 HISTORY, SNAPSHOTS = "history.db", "snapshots"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def daemon_state() -> Path:
     """The folder that systemd made for the service, and otherwise the user's own."""
-    given = (Path(it) for it in os.environ.get("STATE_DIRECTORY", "").split(":"))
-    return next((it for it in given if it.name == SERVICE_STATE.name), None) or user_state()
+    given = (Path(folder) for folder in os.environ.get("STATE_DIRECTORY", "").split(":"))
+    return next((folder for folder in given if folder.name == SERVICE_STATE.name), None) or user_state()
 
 
 def user_state() -> Path:
@@ -22,7 +22,7 @@ def user_state() -> Path:
 
 
 def make_folder(folder: Path) -> None:
-    """The user's own is closed to others: it shows who came and went."""
+    """The user's state folder is closed to others, since it shows who came and went."""
     if folder.is_relative_to(user_state()):
         user_state().mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def claim_folder(folder: Path, output: str) -> None:
     try:
         make_folder(folder)
     except OSError as cause:
-        if cause.errno in _NO_ROOM:
+        if cause.errno in NO_ROOM:
             return
         reason = "it is not a folder" if isinstance(cause, FileExistsError) else cause.strerror
     else:

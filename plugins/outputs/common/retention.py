@@ -14,6 +14,7 @@ Megabytes = Annotated[float, Ge(1), Le(1_000_000)]
 MEGABYTE = 1_000_000
 DAY = 86_400
 _SUSPICIOUS_SECONDS = 300 * DAY
+_CHECK_SECONDS = 50.0
 
 
 class Expiry:
@@ -25,9 +26,17 @@ class Expiry:
     def __init__(self, output: str, days: float) -> None:
         self._output, self._days = output, days
         self._doubted_since: float | None = None
+        self._next_check = 0.0
 
     def cutoff(self, newest_before: Callable[[float], float | None]) -> float | None:
-        """The time before which things are to go, or None if nothing is."""
+        """The time before which things are to go, or None if nothing is. After None, it does not look for a while."""
+        if time.monotonic() < self._next_check:
+            return None
+        if (cutoff := self._find_cutoff(newest_before)) is None:
+            self._next_check = time.monotonic() + _CHECK_SECONDS
+        return cutoff
+
+    def _find_cutoff(self, newest_before: Callable[[float], float | None]) -> float | None:
         cutoff = time.time() - self._days * DAY
         newest = newest_before(cutoff)
         if newest is None or cutoff - newest < _SUSPICIOUS_SECONDS:

@@ -57,7 +57,7 @@ def has_schema(connection: sqlite3.Connection, path: Path) -> bool:
     """False for an empty database. Raises `WrongFileError`, and so never calls another's file damaged."""
     # With this, the header is read even from a file that was cut short.
     connection.execute("PRAGMA writable_schema = ON")
-    mark, version, pages = (pragma(connection, it) for it in ("application_id", "user_version", "page_count"))
+    mark, version, pages = (pragma(connection, name) for name in ("application_id", "user_version", "page_count"))
     connection.execute("PRAGMA writable_schema = OFF")
     # SQLite takes a file of one byte for an empty one.
     if path.stat().st_size == 1:

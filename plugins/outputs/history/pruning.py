@@ -6,7 +6,7 @@ from sightd.plugins.outputs.history.database import COUNTED_BY, pragma
 
 QUARTER_HOUR = 900
 """Every time zone's midnight is on one."""
-_MAX_AT_ONCE = 1000
+_MAX_STEP = 1000
 _ADD = f"INSERT INTO totals (since, {COUNTED_BY}, count) {{}} ON CONFLICT DO UPDATE SET count = count + excluded.count"
 _LOCAL_MIDNIGHT = "CAST(strftime('%s', since, 'unixepoch', 'localtime', 'start of day', 'utc') AS INTEGER)"
 _EARLIEST = "(SELECT min(since) FROM totals)"
@@ -28,7 +28,7 @@ def shrink(connection: sqlite3.Connection, limit: float) -> bool:
     if pragma(connection, "page_count") * pragma(connection, "page_size") <= limit:
         return False
     events, totals = connection.execute("SELECT (SELECT count(*) FROM events), count(*) FROM totals").fetchone()
-    if totals > events and any(_merge_totals(connection, it, totals) for it in (_LOCAL_MIDNIGHT, _EARLIEST)):
+    if totals > events and any(_merge_totals(connection, start, totals) for start in (_LOCAL_MIDNIGHT, _EARLIEST)):
         return True
     # In the order of writing, which a wrong clock does not upset.
     return _delete(connection, "true", "number", _step(limit))
@@ -36,16 +36,16 @@ def shrink(connection: sqlite3.Connection, limit: float) -> bool:
 
 def _step(limit: float) -> int:
     """About a twentieth of a small history, so that the log stays small too."""
-    return min(_MAX_AT_ONCE, int(limit / 4000))
+    return min(_MAX_STEP, int(limit / 4000))
 
 
-def _delete(connection: sqlite3.Connection, condition: str, order: str, most: int, cutoff: float = 0) -> bool:
+def _delete(connection: sqlite3.Connection, condition: str, order: str, count: int, cutoff: float = 0) -> bool:
     chosen = (
-        f"number IN (SELECT number FROM events WHERE {condition} AND phase != 'start' ORDER BY {order} LIMIT :most)"
+        f"number IN (SELECT number FROM events WHERE {condition} AND phase != 'start' ORDER BY {order} LIMIT :count)"
     )
     start = f"CAST(since AS INTEGER) / {QUARTER_HOUR} * {QUARTER_HOUR}"
     sums = f"SELECT {start}, {COUNTED_BY}, count(*) FROM events WHERE {chosen} GROUP BY 1, {COUNTED_BY}"
-    values = {"most": most, "cutoff": cutoff}
+    values = {"count": count, "cutoff": cutoff}
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         connection.execute(_ADD.format(sums), values)

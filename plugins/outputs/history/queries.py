@@ -58,7 +58,7 @@ def unknown_names(path: Path, selection: Selection) -> list[str]:
     """A sentence for each name that no event has ever had, as it may be misspelt."""
     counts, sentences = count_events(path, Selection()), []
     for column in _NAMED:
-        if known := {it[column] for it in counts if column in it}:
+        if known := {count[column] for count in counts if column in count}:
             unknown = (name for name in getattr(selection, f"{column}s") if storable(name) not in known)
             sentences += [f"no event has the {column} {excerpt(name)}; {suggest(name, known)}" for name in unknown]
     return sentences
@@ -97,9 +97,8 @@ def _rows(path: Path, query: str, values: list[object]) -> list[Message]:
             return []
         cursor = connection.execute(query, values)
         names = [column[0] for column in cursor.description]
-        return [
-            {key: it for key, it in zip(names, row, strict=True) if it or key not in _MAY_BE_EMPTY} for row in cursor
-        ]
+        rows = (zip(names, row, strict=True) for row in cursor)
+        return [{key: value for key, value in row if value or key not in _MAY_BE_EMPTY} for row in rows]
 
     try:
         if not stat.S_ISREG(path.stat().st_mode):

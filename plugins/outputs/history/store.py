@@ -6,10 +6,9 @@ import json
 import logging
 import os
 import sqlite3
-import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
@@ -21,57 +20,28 @@ from sightd.plugins.outputs.history.database import SCHEMA, error_code, has_sche
 log = logging.getLogger(__name__)
 
 _LOCK_SECONDS = 0.3
-_EXPIRY_SECONDS = 50.0
 _PAGE = 4096
 
+Row = dict[str, Any]
 
-class Row(NamedTuple):
-    id: str
-    camera: str
-    kind: str
-    zone: str
-    line: str
-    direction: str
-    label: str
-    track: int
-    score: float
-    box: str
-    since: float
-    until: float
-    phase: str
-    reason: str
-
-
-# Around a reload two outputs write the same messages, each at its own pace. So an end is final, unless it was a guess.
-_WRITE = f"""INSERT INTO events ({", ".join(Row._fields)}) VALUES ({", ".join("?" * len(Row._fields))})
+_TEXT_COLUMNS = ("id", "camera", "kind", "zone", "line", "direction", "label", "reason")
+_COLUMNS = (*_TEXT_COLUMNS, "track", "score", "box", "since", "until", "phase")
+_WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_COLUMNS)})
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
-    until = excluded.until, phase = excluded.phase, reason = excluded.reason
-WHERE phase = 'start' OR reason = 'interrupted'"""
+    until = excluded.until, phase = excluded.phase, reason = excluded.reason"""
 
 
 def row_of(event: Message) -> Row:
-    """Each message tells all of its event so far, so the latest alone will do."""
-
-    def text(key: str) -> str:
-        return storable(str(event.get(key, "")))
-
+    """Each message describes all of its event so far, so the latest one is enough."""
     since = float(event["since"])
-    return Row(
-        id=text("id"),
-        camera=text("camera"),
-        kind=text("kind"),
-        zone=text("zone"),
-        line=text("line"),
-        direction=text("direction"),
-        label=text("label"),
-        track=int(event["track"]),
-        score=float(event["score"]),
-        box=json.dumps(event["box"], separators=(",", ":"), allow_nan=False),
-        since=since,
-        until=since + event["duration"] if "duration" in event else max(since, event["time"]),
-        phase="start" if event["phase"] == "update" else event["phase"],
-        reason=text("reason"),
-    )
+    return {column: storable(str(event.get(column, ""))) for column in _TEXT_COLUMNS} | {
+        "track": int(event["track"]),
+        "score": float(event["score"]),
+        "box": json.dumps(event["box"], separators=(",", ":"), allow_nan=False),
+        "since": since,
+        "until": since + event["duration"] if "duration" in event else max(since, event["time"]),
+        "phase": "start" if event["phase"] == "update" else event["phase"],
+    }
 
 
 class Store:
@@ -81,7 +51,7 @@ class Store:
         self._path = path
         self._log_limit = min(megabytes * MEGABYTE / 4, 4 * MEGABYTE)
         self._limit = megabytes * MEGABYTE - self._log_limit
-        self._expiry, self._next_expiry = Expiry("history", days), 0.0
+        self._expiry = Expiry("history", days)
         self._connection: sqlite3.Connection | None = None
 
     def write(self, rows: Collection[Row]) -> None:
@@ -95,27 +65,22 @@ class Store:
             connection.execute("BEGIN IMMEDIATE")
             left = connection.execute("SELECT id FROM events WHERE phase = 'start'").fetchall()
             ending = "UPDATE events SET phase = 'end', reason = 'interrupted' WHERE id = ?"
-            connection.executemany(ending, [it for it in left if it[0] not in still_open])
+            connection.executemany(ending, [row for row in left if row[0] not in still_open])
 
     def prune(self) -> bool:
         """Takes one step, and says whether there may be more to do."""
         with self._connected() as connection:
-            if time.monotonic() >= self._next_expiry:
-                cutoff = self._expiry.cutoff(lambda moment: pruning.newest_before(connection, moment))
-                if cutoff is not None and pruning.delete_expired(connection, cutoff, self._limit):
-                    return self._give_back_room(connection)
-                self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
-            return pruning.shrink(connection, self._limit) and self._give_back_room(connection)
+            cutoff = self._expiry.cutoff(lambda moment: pruning.newest_before(connection, moment))
+            has_deleted = cutoff is not None and pruning.delete_expired(connection, cutoff, self._limit)
+            if has_deleted := has_deleted or pruning.shrink(connection, self._limit):
+                # Only this gives the room back to the disk.
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return has_deleted
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
-
-    @staticmethod
-    def _give_back_room(connection: sqlite3.Connection) -> bool:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return True
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -157,7 +122,7 @@ class Store:
 
 def set_aside(path: Path) -> None:
     path = path.resolve()
-    aside = next(it for number in itertools.count(1) if not os.path.lexists(it := f"{path}.damaged-{number}"))
+    aside = next(name for number in itertools.count(1) if not os.path.lexists(name := f"{path}.damaged-{number}"))
     for suffix in ("-wal", "-shm", ""):
         with contextlib.suppress(FileNotFoundError):
             os.rename(f"{path}{suffix}", f"{aside}{suffix}")

@@ -1,32 +1,32 @@
-"""Appends the socket's messages to a file. The event loop only queues them."""
+"""Appends the socket's messages to a file, and marks where some were lost."""
 
 import asyncio
-import errno
 import logging
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from annotated_types import Ge, Le
+from annotated_types import Ge, Le, MinLen
 
 from sightd.core.errors import SightdError
-from sightd.core.messages import Message
+from sightd.core.messages import Message, message, to_json
+from sightd.plugins.context import OutputContext
+from sightd.plugins.delivery import QueuePolicy
 from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.name_lists import as_set, check_lists
-from sightd.plugins.outputs.common.paths import claim_folder, daemon_state
+from sightd.plugins.outputs.common.name_lists import Names, as_set
+from sightd.plugins.outputs.common.paths import NO_ROOM, claim_folder, daemon_state
 from sightd.plugins.outputs.common.retention import MEGABYTE, Megabytes
-from sightd.plugins.outputs.jsonl.rotating_file import RotatingFile
-from sightd.plugins.outputs.jsonl.stream import is_stream
-from sightd.plugins.outputs.jsonl.writer import Destination, JsonlWriter
+from sightd.plugins.outputs.jsonl.files import RotatingFile, Stream, is_stream
+from sightd.plugins.outputs.jsonl.selection import Selection
 
 log = logging.getLogger(__name__)
 
-CLAIM_SECONDS = 3.0
-_NAME = "events.jsonl"
+POLICY = QueuePolicy(capacity=4 * MEGABYTE, batch=200, max_pause=2, rest=0.2)
+CHECK_SECONDS = 3.0
+
+_Type = Literal["hello", "detections", "event", "camera", "status"]
 
 
 @dataclass(frozen=True)
@@ -34,88 +34,112 @@ class JsonlOptions:
     name_lists: ClassVar = ("cameras", "labels")
 
     path: Path | None = None
-    types: tuple[Literal["hello", "detections", "event", "camera", "status"], ...] = ("event", "camera")
-    cameras: tuple[str, ...] | None = None
-    labels: tuple[str, ...] | None = None
+    types: Annotated[tuple[_Type, ...], MinLen(1)] = ("event", "camera")
+    cameras: Names | None = None
+    labels: Names | None = None
     min_score: Annotated[float, Ge(0), Le(1)] | None = None
     max_megabytes: Megabytes = 10
     old_files: Annotated[int, Ge(0), Le(100)] = 4
 
-    def __post_init__(self) -> None:
-        check_lists(types=self.types, cameras=self.cameras, labels=self.labels)
-
     @property
     def writes_to(self) -> Path:
-        return self.path or daemon_state() / _NAME
+        return self.path or daemon_state() / "events.jsonl"
 
     def written_folders(self) -> list[Path]:
         """A file is rotated where it is, not beside a link to it."""
         return [] if self.path is None or is_stream(self.path) else [self.path.resolve().parent, self.path.parent]
 
 
+@dataclass
+class _State:
+    """What outlives a reload."""
+
+    selection: Selection = field(default_factory=Selection)
+    stream: Stream = field(default_factory=Stream)
+    missed: int = 0
+
+
 class JsonlOutput:
     Options: ClassVar[type] = JsonlOptions
-    wants_status: ClassVar[bool] = True
+    wants_status = wants_context = True
+    context: OutputContext
 
     def __init__(self, options: JsonlOptions) -> None:
-        self.path = options.writes_to
-        file = RotatingFile(self.path, round(options.max_megabytes * MEGABYTE), options.old_files)
-        self._destination, self._types = Destination(self.path, file), frozenset(options.types)
-        self._filter = Filter(self._types, as_set(options.cameras), as_set(options.labels), options.min_score)
-        self._scribe: JsonlWriter | None = None
+        self._path = options.writes_to
+        self._file = RotatingFile(self._path, options.max_megabytes * MEGABYTE, options.old_files)
+        self._filter = Filter(as_set(options.types), as_set(options.cameras), as_set(options.labels), options.min_score)
+        self._state = _State()
 
     def __str__(self) -> str:
-        return str(self.path)
-
-    @property
-    def lost(self) -> int:
-        return self._scribe.losses.count if self._scribe else 0
+        return str(self._path)
 
     def open(self) -> None:
-        """The path is tried in `start`, which can wait for a dead mount without holding up the cameras."""
+        """The path is checked in `start`, which can wait for a dead mount without holding up the cameras."""
 
     async def start(self, hello: Callable[[], Message]) -> None:
-        outcome: Future[str] = Future()
-        outcome.set_running_or_notify_cancel()
-        # Not the loop's executor, whose threads the process waits for as it exits.
-        threading.Thread(target=self._try_path, args=(outcome,), name="jsonl", daemon=True).start()
+        self._state = self.context.state.setdefault("jsonl", self._state)
         try:
-            place = await asyncio.wait_for(asyncio.wrap_future(outcome), CLAIM_SECONDS)
+            await asyncio.wait_for(self.context.run_blocking(self._check_path), CHECK_SECONDS)
         except TimeoutError:
-            log.warning('the output "jsonl" gets no answer from the disk of %s, and keeps what it can', self.path)
-            place = os.path.abspath(self.path)
-        self._scribe = JsonlWriter.join(place, self._destination)
-        if "hello" in self._types:
-            self.publish(hello())
+            log.warning('the output "%s" gets no answer from the disk of %s', self.context.name, self._path)
+        self._state.selection.filter = self._filter
+        self.context.queue.start(self._send, POLICY)
+        self.publish(hello())
 
     def publish(self, message: Message) -> None:
-        wanted = self._filter.apply(message) if message["type"] in self._types else None
-        if wanted and self._scribe and not self._scribe.is_repeat(message):
-            self._scribe.add(wanted)
+        started = self._state.selection.started
+        for content in self._state.selection.select(message):
+            phase = content.get("phase")
+            is_queued = self._put(content, force=phase == "end" and content["id"] in started)
+            if is_queued and phase in ("start", "update"):
+                started.add(content["id"])
+            elif phase == "end":
+                started.discard(content["id"])
 
     async def close(self) -> None:
-        if self._scribe:
-            await self._scribe.leave(self._destination)
+        if not self.context.has_successor:
+            await self.context.run_blocking(self._state.stream.close)
 
-    def _try_path(self, outcome: Future[str]) -> None:
-        try:
-            self._claim()
-            outcome.set_result(os.path.realpath(self.path))
-        except Exception as cause:
-            outcome.set_exception(cause)
+    def _put(self, content: Message, *, force: bool) -> bool:
+        """An item of the queue is a list of lines: a message, after the `gap` that stands for those lost before it."""
+        gap = [message("gap", missed=self._state.missed)] if self._state.missed else []
+        lines = [f"{to_json(part)}\n".encode() for part in (*gap, content)]
+        # Half of the room is kept for events, which a flood of detections would otherwise shut out in a minute.
+        share = 0.5 if content["type"] in ("detections", "status") else 1
+        is_queued = self.context.queue.put(lines, size=len(lines[-1]), force=force, share=share)
+        self._state.missed = 0 if is_queued else self._state.missed + 1
+        return is_queued
 
-    def _claim(self) -> None:
-        """Refuses what the user has to mend. A full disk or a pipe with no reader may be better later."""
+    async def _send(self, items: list[list[bytes]]) -> None:
+        await self.context.run_blocking(self._write, items)
+        if self._state.missed and len(self.context.queue) == len(items):
+            # No message may follow for hours, so the gap does not wait for one.
+            missed, self._state.missed = self._state.missed, 0
+            self._put(message("gap", missed=missed), force=True)
+
+    def _write(self, items: list[list[bytes]]) -> None:
+        """Takes each line out of its item once it is written, so that another try does not repeat it."""
         try:
-            if not is_stream(self.path):
-                claim_folder(self.path.parent, "jsonl")
-                os.close(self._destination.file.open())
-            elif self.path.is_block_device() or not os.access(self.path, os.W_OK):
-                raise SightdError(
-                    f"{self.path} is no pipe or terminal that this user may write; set outputs.jsonl.path"
-                )
+            for lines in items:
+                while lines:
+                    if is_stream(self._path):
+                        self._state.stream.append(self._path, lines[0])
+                    else:
+                        self._state.stream.close()
+                        self._file.append(lines[0])
+                    del lines[0]
         except OSError as cause:
-            # A folder is missing only if the disk had no room for it.
-            if cause.errno not in (errno.ENOSPC, errno.EDQUOT) and os.path.isdir(self.path.parent):
-                problem = f"cannot write {self.path}: {cause.strerror}"
-                raise SightdError(f"{problem}; set outputs.jsonl.path to a file that this user may write") from None
+            raise SightdError(f"cannot write {self._path}: {cause.strerror}") from None
+
+    def _check_path(self) -> None:
+        """Refuses what the user has to mend. A full disk or a pipe with no reader may be better later."""
+        advice = "set outputs.jsonl.path to a file, pipe or terminal that this user may write"
+        try:
+            if not is_stream(self._path):
+                claim_folder(self._path.parent, "jsonl")
+                self._file.open().close()
+            elif self._path.is_block_device() or not os.access(self._path, os.W_OK):
+                raise SightdError(f"cannot write {self._path}; {advice}")
+        except OSError as cause:
+            if cause.errno not in NO_ROOM:
+                raise SightdError(f"cannot write {self._path}: {cause.strerror}; {advice}") from None

@@ -9,16 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sightd.core.files import remove_abandoned_writes, write_atomically
-from sightd.core.log import is_worth_logging
-from sightd.plugins.outputs.common.paths import make_folder
+from sightd.core.throttle import Throttle
 from sightd.plugins.outputs.common.retention import MEGABYTE, Expiry
 from sightd.plugins.outputs.snapshots.filenames import DAY_FOLDER, is_own_picture
 
 log = logging.getLogger(__name__)
 
 MAX_PICTURES = 100_000
-_SURVEY_SECONDS = 3600.0
-_EXPIRY_SECONDS = 50.0
+_SCAN_SECONDS = 3600.0
 
 
 class _File(NamedTuple):
@@ -32,11 +30,9 @@ class SnapshotStore:
         self._expiry = Expiry("snapshots", days)
         # In the order of writing, so that with a clock at 1970 the newest are not the first to go.
         self._files: dict[str, _File] = {}
-        self._size = self._refusals = 0
-        self._next_survey = self._next_expiry = 0.0
+        self._size, self._next_scan, self._throttle = 0, 0.0, Throttle()
 
     def save(self, path: Path, jpeg: bytes) -> None:
-        make_folder(self._folder)
         with write_atomically(path) as file:
             file.write(jpeg)
         self._forget(str(path))
@@ -44,15 +40,14 @@ class SnapshotStore:
         self._size += saved.size
         self._shrink()
 
-    def tidy(self) -> None:
-        if time.monotonic() >= self._next_survey:
-            self._survey()
-            self._next_survey = time.monotonic() + _SURVEY_SECONDS
-        if time.monotonic() >= self._next_expiry:
-            self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
-            if (cutoff := self._expiry.cutoff(self._newest_before)) is not None:
-                for path in [path for path, file in self._files.items() if file.time < cutoff]:
-                    self._delete(path)
+    def prune(self) -> None:
+        """Call it before the first `save`, so that the pictures that were there are known to be the older ones."""
+        if time.monotonic() >= self._next_scan:
+            self._scan()
+            self._next_scan = time.monotonic() + _SCAN_SECONDS
+        if (cutoff := self._expiry.cutoff(self._newest_before)) is not None:
+            for path in [path for path, file in self._files.items() if file.time < cutoff]:
+                self._delete(path)
         self._shrink()
 
     def _newest_before(self, moment: float) -> float | None:
@@ -62,8 +57,8 @@ class SnapshotStore:
         while self._size > self._limit or len(self._files) > MAX_PICTURES:
             self._delete(next(iter(self._files)))
 
-    def _survey(self) -> None:
-        """The user may have deleted some, and the output before a reload may have added some."""
+    def _scan(self) -> None:
+        """Lists the folder again, since the user may have deleted or restored pictures."""
         found = dict(self._own_files())
         known = {path: found.pop(path) for path in self._files if path in found}
         self._files = known | dict(sorted(found.items(), key=lambda item: item[1].time))
@@ -80,13 +75,12 @@ class SnapshotStore:
                                 yield entry.path, _measure(entry.stat())
 
     def _delete(self, path: str) -> None:
-        """One that will not go is left until the next survey, and must not keep new pictures out."""
+        """A file that cannot be deleted is left until the next scan, and must not keep new pictures out."""
         self._forget(path)
         try:
             Path(path).unlink(missing_ok=True)
         except OSError as cause:
-            self._refusals += 1
-            if is_worth_logging(self._refusals):
+            if self._throttle.allow():
                 log.warning("cannot delete the old picture %s: %s", path, cause.strerror)
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(path))
@@ -97,7 +91,7 @@ class SnapshotStore:
 
 
 def _measure(status: os.stat_result) -> _File:
-    """With the whole of its last block, which on FAT may be large."""
+    """The size includes the whole of the last block, which on FAT may be large."""
     return _File(status.st_mtime, max(status.st_size, status.st_blocks * 512))
 
 

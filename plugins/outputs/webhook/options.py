@@ -1,4 +1,4 @@
-"""The webhook's keys."""
+"""The webhook's keys. No error here repeats any part of the URL or a header's value."""
 
 import re
 import ssl
@@ -6,19 +6,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from annotated_types import Ge, Le
+import httpx
+from annotated_types import Ge, Le, MinLen
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.files import read_text
 from sightd.core.secret import Secret
-from sightd.plugins.outputs.common.name_lists import check_lists
-from sightd.plugins.outputs.webhook.address import Address
-from sightd.plugins.outputs.webhook.validation import check_reach
+from sightd.plugins.outputs.common.name_lists import Names
+from sightd.plugins.registry import STAGES
 
 MAX_HEADERS = 32
 MAX_HEADER_CHARACTERS = 4096
 _MAX_CA_BYTES = 4 << 20
 _OWN_HEADERS = ("connection", "content-length", "expect", "host", "idempotency-key", "transfer-encoding", "upgrade")
+_PORTS = {"http": 80, "https": 443}
+_URL_FORM = (
+    "url: expected http://host:port/path or https://...; in a login or a path, "
+    "write @ as %40, # as %23 and a space as %20, and in a login also / as %2F and ? as %3F"
+)
+_LASTING = ("start", "update", "end")
+_PHASES_BY_KIND = {"visit": _LASTING, "zone": _LASTING, "loiter": _LASTING, "line": ("instant",)}
+_KINDS_BY_PLACE = {"zones": ("zone", "loiter"), "lines": ("line",)}
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,12 @@ class WebhookOptions:
     name_lists: ClassVar = ("cameras", "labels", "zones", "lines")
 
     url: Secret
-    kinds: tuple[str, ...] | None = None
-    phases: tuple[Literal["start", "update", "end", "instant"], ...] | None = None
-    labels: tuple[str, ...] | None = None
-    cameras: tuple[str, ...] | None = None
-    zones: tuple[str, ...] | None = None
-    lines: tuple[str, ...] | None = None
+    kinds: Names | None = None
+    phases: Annotated[tuple[Literal["start", "update", "end", "instant"], ...], MinLen(1)] | None = None
+    labels: Names | None = None
+    cameras: Names | None = None
+    zones: Names | None = None
+    lines: Names | None = None
     token: Secret | None = None
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     ca_file: Path | None = None
@@ -39,36 +47,70 @@ class WebhookOptions:
     max_age: Annotated[float, Ge(1), Le(86_400)] = 300
 
     def __post_init__(self) -> None:
-        try:
-            address = Address(self.url.reveal())
-        except ValueError as error:
-            raise ValueError(f"url: {error}") from None
-        check_lists(**{it: getattr(self, it) for it in ("kinds", "phases", "labels", "cameras", "zones", "lines")})
-        check_reach(self.kinds, self.phases, zones=self.zones, lines=self.lines)
+        url = parse_url(self.url.reveal())
+        self._check_kinds_and_places()
         _check_headers(self.headers)
         if self.token and not re.fullmatch(r"[!-~]+", self.token.reveal()):
             raise ValueError('token: expected the token alone, in ASCII with no space; "Bearer" is put before it')
-        if sum(map(bool, (address.login, self.token, "authorization" in map(str.lower, self.headers)))) > 1:
+        if sum(map(bool, (url.userinfo, self.token, "authorization" in map(str.lower, self.headers)))) > 1:
             raise ValueError('give only one of "token", a login in the URL, and an Authorization header')
-        if self.ca_file and address.scheme != "https":
-            raise ValueError("ca_file: it is of use only with an https URL")
         if self.ca_file:
-            try:
-                trusting(self.ca_file)
-            except SightdError as error:
-                raise ValueError(f"ca_file: {error}") from None
+            if url.scheme != "https":
+                raise ValueError("ca_file: it is of use only with an https URL")
+            _check_ca_file(self.ca_file)
+
+    def _check_kinds_and_places(self) -> None:
+        """Refuses a choice that no event can match, since that would look like a quiet scene."""
+        kinds = self.kinds or ()
+        unknown = [kind for kind in kinds if kind not in _PHASES_BY_KIND]
+        if unknown and not STAGES.has_outsiders():
+            raise ValueError(f"kinds: unknown kind {excerpt(unknown[0])}; {suggest(unknown[0], _PHASES_BY_KIND)}")
+        places = {key: possible for key, possible in _KINDS_BY_PLACE.items() if getattr(self, key)}
+        # A plugin's kind may have any phase and place.
+        for key, possible in () if unknown else places.items():
+            if kinds and set(kinds).isdisjoint(possible):
+                raise ValueError(f'{key}: "kinds" leaves out all their events; add "{possible[0]}" to it')
+            self._check_phases(key, possible[0])
+        for kind in (kind for kind in kinds if kind not in unknown):
+            if places and not any(kind in possible for possible in places.values()):
+                raise ValueError(f'kinds: "{min(places)}" leaves out every "{kind}" event; take one of the two out')
+            self._check_phases("kinds", kind)
+
+    def _check_phases(self, key: str, kind: str) -> None:
+        possible = _PHASES_BY_KIND[kind]
+        if self.phases and set(self.phases).isdisjoint(possible):
+            raise ValueError(f'{key}: "phases" leaves out every "{kind}" event; add "{possible[0]}" to it')
 
 
-def trusting(ca_file: Path | None) -> ssl.SSLContext:
-    """That file's authorities alone, or else the system's."""
-    if ca_file is None:
-        return ssl.create_default_context()
-    # OpenSSL would wait for ever on a pipe, and names no file in its errors.
-    read_text(ca_file, _MAX_CA_BYTES, SightdError)
+def parse_url(text: str) -> httpx.URL:
     try:
-        return ssl.create_default_context(cafile=ca_file)
+        url = httpx.URL(text)
+        has_host = bool(url.host) and re.fullmatch(rb"[\w.:%-]+", url.raw_host)
+    except (httpx.InvalidURL, ValueError):
+        raise ValueError(_URL_FORM) from None
+    # "user:12/ab@host" parses, with a piece of the password as the port.
+    is_cut_in_login = re.match(r"\w+://[^/?]*:[^/?]*[/?].*@", text)
+    has_server = url.scheme in _PORTS and has_host and (url.port is None or 0 < url.port < 65_536)
+    if not has_server or is_cut_in_login or not text.isprintable() or re.search("[ #]", text):
+        raise ValueError(_URL_FORM)
+    return url
+
+
+def origin_of(url: httpx.URL) -> str:
+    """The scheme, host and port, which are all that the log may show."""
+    host = url.raw_host.decode()
+    return f"{url.scheme}://{f'[{host}]' if ':' in host else host}:{url.port or _PORTS[url.scheme]}"
+
+
+def _check_ca_file(path: Path) -> None:
+    try:
+        # OpenSSL would wait for ever on a pipe, and names no file in its errors.
+        read_text(path, _MAX_CA_BYTES, SightdError)
+        ssl.create_default_context(cafile=path)
+    except SightdError as error:
+        raise ValueError(f"ca_file: {error}") from None
     except ssl.SSLError:
-        raise SightdError(f"{ca_file} holds no certificate in PEM form") from None
+        raise ValueError(f"ca_file: {path} holds no certificate in PEM form") from None
 
 
 def _check_headers(headers: dict[str, str]) -> None:

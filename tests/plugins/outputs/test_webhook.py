@@ -1,13 +1,12 @@
 """The webhook, against real servers on the loopback address."""
 
-import asyncio
 import base64
 import email.utils
 import itertools
 import json
+import socket
 import ssl
 import subprocess
-import time
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -17,27 +16,27 @@ from hypothesis import strategies as st
 from sightd.core.errors import ConfigError
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
-from sightd.plugins.outputs.webhook import endpoint, sender
-from sightd.plugins.outputs.webhook.address import Address
-from sightd.plugins.outputs.webhook.options import WebhookOptions
-from sightd.plugins.outputs.webhook.output import WebhookOutput
-from sightd.plugins.outputs.webhook.selection import Selection
+from sightd.plugins import delivery
+from sightd.plugins.outputs.webhook import client
+from sightd.plugins.outputs.webhook import output as webhook
+from sightd.plugins.outputs.webhook.options import WebhookOptions, origin_of, parse_url
 from sightd.plugins.registry import STAGES
-from tests.support.daemon import wait_for
-from tests.support.events import EventScript, publish, serving, start, track
+from tests.support.daemon import DEADLINE, wait_for
+from tests.support.events import EventScript
 from tests.support.needs import program
+from tests.support.output_thread import serving
+from tests.support.outputs import plugin
 from tests.support.webhook_server import Receiver
 
 HIDDEN = "hunter2"
 
 
 @pytest.fixture(autouse=True)
-def _brisk_and_discreet(monkeypatch, caplog):
-    monkeypatch.setattr(sender, "FIRST_PAUSE_SECONDS", 0.002)
-    monkeypatch.setattr(sender, "MAX_PAUSE_SECONDS", 0.02)
-    caplog.set_level("INFO", "sightd")
+def _short_pauses_and_no_secret_in_any_log(monkeypatch, caplog):
+    monkeypatch.setattr(delivery, "FIRST_PAUSE_SECONDS", 0.002)
+    caplog.set_level("INFO")
     yield
-    assert HIDDEN not in "".join(it.getMessage() for it in caplog.get_records("call"))
+    assert HIDDEN not in "".join(record.getMessage() for record in caplog.get_records("call"))
 
 
 @pytest.fixture
@@ -52,48 +51,62 @@ def server(down):
 
 
 def hook(server, path=f"/{HIDDEN}", **options):
-    return WebhookOutput(WebhookOptions(Secret(server.url + path), **options))
+    return plugin("webhook", url=Secret(server.url + path), **options)
 
 
 def crossings(count):
-    story = EventScript()
-    return [event for at in range(count) for event in story.cross(at)]
-
-
-def relabel(story, at, label):
-    story.live[1] = track(1, label, seen=at)
-    return story.tell(at)
+    script = EventScript()
+    return [event for at in range(count) for event in script.cross(at)]
 
 
 def test_events_arrive_whole_and_in_order_each_with_a_key_of_its_own(server):
-    story = EventScript('d\u00f6r "\U0001f6aa"\r\nX: 1')
-    told = [*story.arrive(0), *relabel(story, 1, "dog"), *relabel(story, 2, "cat"), *story.cross(3), *story.leave(4)]
-    options = {"token": Secret(HIDDEN), "headers": {"X-Board": "shed", "user-agent": "mine"}}
+    script = EventScript('d\u00f6r "\U0001f6aa"\r\nX: 1')
+    events = [
+        *script.arrive(0),
+        *script.relabel(1, "dog"),
+        *script.relabel(2, "cat"),
+        *script.cross(3),
+        *script.leave(4),
+    ]
+    options = {"token": Secret(HIDDEN), "headers": {"X-Board": " shed", "user-agent": "mine"}}
     with serving(hook(server, f"/\u00e4%20b?key={HIDDEN}", **options)) as output:
-        publish(output, [{"type": "camera", "camera": "door"}], told)
-    assert (server.events(), output.lost, str(output)) == (told, 0, server.url)
-    assert len({post.headers["Idempotency-Key"] for post in server.posts}) == len(told) == 5
+        output.publish([{"type": "camera", "camera": "door"}], events)
+        assert str(output) == server.url
+    assert (server.events(), output.lost) == (events, 0)
+    assert len({post.headers["Idempotency-Key"] for post in server.posts}) == len(events) == 5
     first = server.posts[0]
     assert first.path == f"/%C3%A4%20b?key={HIDDEN}"
     assert sorted(first.headers.items()) == [
-        ("Accept-Encoding", "identity"),
+        ("Accept", "*/*"),
+        ("Accept-Encoding", first.headers["Accept-Encoding"]),
         ("Authorization", f"Bearer {HIDDEN}"),
         ("Connection", "close"),
         ("Content-Length", first.headers["Content-Length"]),
         ("Content-Type", "application/json"),
         ("Host", server.url.removeprefix("http://")),
-        ("Idempotency-Key", f"{told[0]['id']}-start"),
+        ("Idempotency-Key", f"{events[0]['id']}-start"),
         ("X-Board", "shed"),
         ("user-agent", "mine"),
     ]
 
 
 def test_a_login_in_the_url_is_sent_as_basic_and_shown_nowhere(server):
-    options = WebhookOptions(Secret(server.url.replace("//", f"//me:{HIDDEN}%40@")), headers={"Key": HIDDEN})
-    with serving(WebhookOutput(options)) as output:
-        publish(output, crossings(1))
+    config = plugin("webhook", url=Secret(server.url.replace("//", f"//me:{HIDDEN}%40@")), headers={"Key": HIDDEN})
+    with serving(config) as output:
+        output.publish(crossings(1))
+        assert HIDDEN not in f"{output} {config!r}"
     assert server.posts[0].headers["Authorization"] == "Basic " + base64.b64encode(b"me:hunter2@").decode()
-    assert HIDDEN not in f"{output} {options!r}"
+
+
+def test_proxy_variables_and_cookies_are_ignored(server, monkeypatch):
+    server.usual = (200, {"Set-Cookie": "a=b"})
+    with Receiver() as proxy:
+        monkeypatch.delenv("no_proxy")
+        monkeypatch.delenv("NO_PROXY", raising=False)
+        monkeypatch.setenv("http_proxy", proxy.come_up().url)
+        with serving(hook(server)) as output:
+            output.publish(events := crossings(2))
+    assert (server.events(), proxy.posts, server.posts[1].headers["Cookie"]) == (events, [], None)
 
 
 @pytest.mark.parametrize(
@@ -109,32 +122,43 @@ def test_a_login_in_the_url_is_sent_as_basic_and_shown_nowhere(server):
         ({"lines": ("porch",)}, ""),
     ],
 )
-def test_the_choice_of_events_when_a_dog_turns_out_to_be_a_person(choice, expected):
-    story, selection = EventScript(), Selection(WebhookOptions(Secret("http://127.0.0.1:1"), **choice))
-    told = [*story.arrive(0, label="dog"), *story.arrive(1, kind="zone", zone="porch", label="dog")]
-    told += [*relabel(story, 2, "person"), *story.cross(3), *story.leave(4)]
-    taken = [f"{it['kind']} {it['phase']}" for it in told if selection.takes(it, is_announced=False)]
-    assert ", ".join(taken) == expected
+def test_the_choice_of_events_when_a_dog_turns_out_to_be_a_person(server, choice, expected):
+    script = EventScript()
+    events = [*script.arrive(0, label="dog"), *script.arrive(1, kind="zone", zone="porch", label="dog")]
+    events += [*script.relabel(2, "person"), *script.cross(3), *script.leave(4)]
+    with serving(hook(server, **choice)) as output:
+        output.publish(events)
+    assert ", ".join(f"{event['kind']} {event['phase']}" for event in server.events()) == expected
 
 
-def test_passing_faults_are_tried_again_and_nothing_overtakes(down, caplog):
-    down.answers = [500, 408, 429, 503, b"", f"POST /{HIDDEN}\r\n\r\n".encode(), b"HTTP/1.1 100 Go\r\n\r\n" * 5000]
+def test_passing_faults_are_tried_again_and_nothing_overtakes(server, caplog):
+    long_headers = b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000 + b"\r\n\r\n"
+    server.answers = [500, 408, 429, 503, b"", f"POST /{HIDDEN}\r\n\r\n".encode(), long_headers]
     first, second = crossings(2)
-    with serving(hook(down)) as output:
-        publish(output, [first, second])
-        wait_for(lambda: "Connection refused" in caplog.text)
-        assert down.come_up().events(9) == [first] * 8 + [second]
-    assert len({post.headers["Idempotency-Key"] for post in down.posts[:8]}) == 1
-    assert ([it.levelname for it in caplog.records], output.lost) == (["ERROR", "INFO"], 0)
-    assert down.posts[7].at - down.posts[6].at >= 0.015
+    with serving(hook(server)) as output:
+        output.publish([first, second])
+        assert server.events(9) == [first] * 8 + [second]
+    assert len({post.headers["Idempotency-Key"] for post in server.posts[:8]}) == 1
+    assert output.lost == 0
+    assert f"{server.url}: it closed the connection, or its answer is not HTTP" in caplog.text
+
+
+def test_a_webhook_that_is_down_holds_up_no_other(server, caplog):
+    with Receiver() as late, serving(hook(late), hook(server)) as outputs:
+        outputs.publish(events := crossings(3))
+        assert server.events(3) == events
+        wait_for(lambda: f'"webhook" will try again: {late.url}: Connection refused' in caplog.text)
+        assert (outputs.stats("webhook").queued, outputs.stats("webhook-2").problem) == (3, None)
+        assert late.come_up().events(3) == events
+    assert (server.events(), outputs.lost) == (events, 0)
 
 
 @pytest.mark.parametrize("when", ["9" * 400, email.utils.formatdate(4e9, usegmt=True)], ids=["seconds", "date"])
 def test_retry_after_is_obeyed_up_to_a_limit(server, monkeypatch, when):
-    monkeypatch.setattr(endpoint, "MAX_RETRY_AFTER_SECONDS", 0.08)
+    monkeypatch.setattr(client, "MAX_RETRY_AFTER_SECONDS", 0.08)
     server.answers = [(429, {"Retry-After": when}), (503, {"Retry-After": "\u00b2 soon"})]
     with serving(hook(server)) as output:
-        publish(output, crossings(1))
+        output.publish(crossings(1))
         server.events(3)
     assert server.posts[1].at - server.posts[0].at >= 0.08
 
@@ -146,8 +170,8 @@ def test_refusals_and_redirects_are_counted_and_not_repeated(server, caplog):
         server.answers += [(301, {"Location": f"/{HIDDEN}/"}), (302, {"Location": f"http://[{HIDDEN}"})]
         server.answers += [b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 401 No\r\n\r\n"]
         with serving(hook(server)) as output:
-            publish(output, told := crossings(6))
-        assert (server.events(), other.posts, output.lost) == (told, [], 5)
+            output.publish(events := crossings(6))
+        assert (server.events(), other.posts, output.lost) == (events, [], 5)
     for words in ("404 Not Found", f"pointing to {other.url};", "on the same server", "not understood", "401 Una"):
         assert words in caplog.text
 
@@ -161,79 +185,99 @@ def trickling(opening, piece, pause):
     return answer
 
 
-def test_trickling_headers_meet_the_deadline(server, caplog):
-    server.answers = [trickling(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.01)]
+@pytest.mark.parametrize(
+    ("opening", "piece"), [(b"HTTP/1.1 200 OK\r\nX: ", b"x"), (b"", b"HTTP/1.1 100 Go\r\n\r\n")], ids=["header", "100"]
+)
+def test_a_trickle_meets_the_deadline(server, caplog, opening, piece):
+    server.answers = [trickling(opening, piece, 0.01)]
     with serving(hook(server, timeout=0.1)) as output:
-        publish(output, crossings(1))
+        output.publish(crossings(1))
         server.events(2)
     assert "no answer in 0.1 s" in caplog.text
+
+
+def test_a_tls_handshake_that_meets_the_deadline_leaves_no_connection_open():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(DEADLINE)
+        url = Secret(f"https://127.0.0.1:{listener.getsockname()[1]}")
+        with serving(plugin("webhook", url=url, timeout=0.2)) as output:
+            output.publish(crossings(1))
+            with listener.accept()[0] as connection:
+                connection.settimeout(5)
+                while connection.recv(4096):
+                    pass
+            assert wait_for(lambda: output.stats("webhook").problem).endswith("no answer in 0.2 s")
 
 
 @pytest.mark.parametrize(("piece", "pause"), [(b"x", 0.01), (bytes(1 << 16), 0)], ids=["slow", "vast"])
 def test_an_endless_body_does_not_undo_a_success(server, piece, pause):
     server.answers = [trickling(b"HTTP/1.1 200 OK\r\n\r\n", piece, pause)]
     with serving(hook(server, timeout=120)) as output:
-        publish(output, told := crossings(2))
-        assert server.events(2) == told
+        output.publish(events := crossings(2))
+        assert server.events(2) == events
     assert output.lost == 0
 
 
 def test_what_grows_too_old_is_dropped_and_the_next_goes_out(server):
-    server.usual, told = 500, crossings(4)
+    server.usual, events = 500, crossings(4)
     with serving(hook(server, max_age=0.15)) as output:
-        publish(output, told[:3])
+        output.publish(events[:3])
         wait_for(lambda: output.lost == 3)
         server.usual = 200
-        # It takes over the same queue, with time to spare on a busy machine.
-        with serving(hook(server)) as patient:
-            publish(patient, told[3:])
-            wait_for(lambda: told[3] in server.events())
+        # With time to spare on a busy machine.
+        output.reload(hook(server))
+        output.publish(events[3:])
+        wait_for(lambda: events[3] in server.events())
     assert output.lost == 3
 
 
 def test_a_full_queue_loses_the_newest_but_not_the_end_of_what_has_started(server, monkeypatch):
-    monkeypatch.setattr(sender, "MAX_QUEUED", 3)
-    server.answers, story = [server.stall], EventScript()
-    told = [*story.arrive(0), *(it for at in range(10) for it in story.cross(at)), *story.leave(11)]
+    monkeypatch.setattr(webhook, "MAX_QUEUED", 3)
+    server.answers, script = [server.stall], EventScript()
+    events = [*script.arrive(0), *(event for at in range(10) for event in script.cross(at)), *script.leave(11)]
     with serving(hook(server)) as output:
-        publish(output, told)
+        output.publish(events)
         server.release.set()
-    assert (server.events(), output.lost) == ([*told[:3], told[-1]], 8)
+    assert (server.events(), output.lost) == ([*events[:3], events[-1]], 8)
 
 
 def test_closing_cuts_a_pause_short_and_gives_up_after_one_more_failure(server, caplog):
     server.answers = [(503, {"Retry-After": "60"}), 200, 503]
     with serving(hook(server)) as output:
-        publish(output, told := crossings(3))
+        output.publish(events := crossings(3))
         wait_for(lambda: "will try" in caplog.text)
-    assert (server.events(), output.lost) == ([told[0], told[0], told[1]], 2)
+    assert (server.events(), output.lost) == ([events[0], events[0], events[1]], 2)
 
 
 def test_a_close_that_is_cut_off_counts_what_waits(server):
-    server.usual, output = server.stall, start(hook(server))
-    publish(output, crossings(3))
-    with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(output.close(), 0.02))
+    server.usual = server.stall
+    with serving(hook(server), close_seconds=0.05) as output:
+        output.publish(crossings(3))
     assert output.lost == 3
 
 
-@pytest.mark.parametrize("is_undone", [False, True])
-def test_a_reload_hands_over_what_waits_and_sends_nothing_twice(down, is_undone):
-    story, old = EventScript(), start(hook(down, "/old"))
-    publish(old, told := story.arrive(0))
-    new = start(hook(down, "/new", kinds=("line",)))
-    told += story.cross(1)
-    for output in (old, new):
-        output.publish(told[-1])
-    asyncio.run((new if is_undone else old).close())
-    staying = old if is_undone else new
-    told += story.leave(2)
-    staying.publish(told[-1])
-    # An attempt by the settings that have gone may still be on its way.
-    time.sleep(0.03)
-    down.come_up().events(3)
-    asyncio.run(staying.close())
-    assert (down.events(), down.posts[-1].path, staying.lost) == (told, "/old" if is_undone else "/new", 0)
+def test_a_reload_hands_over_what_waits_and_a_start_gets_its_end_though_the_choice_narrows(down):
+    script = EventScript()
+    with serving(hook(down, "/old")) as output:
+        output.publish(events := script.arrive(0))
+        output.reload(hook(down, "/new", kinds=("line",)))
+        events += [*script.cross(1), *script.leave(2)]
+        output.publish(events[1:], script.arrive(3), script.leave(4))
+        down.come_up()
+    assert (down.events(), {post.path for post in down.posts}, output.lost) == (events, {"/new"}, 0)
+
+
+def test_at_a_reload_each_of_two_webhooks_to_one_server_keeps_its_own_queue(down):
+    script = EventScript()
+    with serving(hook(down, "/visits", kinds=("visit",)), hook(down, "/lines", kinds=("line",))) as outputs:
+        outputs.publish(script.arrive(0), script.cross(1))
+        outputs.reload(
+            hook(down, "/zones", kinds=("zone",)),
+            hook(down, "/lines", kinds=("line",), timeout=20),
+            hook(down, "/visits", kinds=("visit",), timeout=20),
+        )
+        down.come_up().events(2)
+    assert sorted((post.path, post.event["kind"]) for post in down.posts) == [("/lines", "line"), ("/visits", "visit")]
 
 
 def test_https_needs_a_certificate_that_is_trusted_and_names_the_host(down, tmp_path):
@@ -244,13 +288,23 @@ def test_https_needs_a_certificate_that_is_trusted_and_names_the_host(down, tmp_
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     port = down.come_up(tls).server_port
 
-    def send(host, ca_file=None):
-        return endpoint.Endpoint(WebhookOptions(Secret(f"https://{host}:{port}"), ca_file=ca_file)).send("a", b"7")
+    def problem(host, ca_file=None):
+        with serving(plugin("webhook", url=Secret(f"https://{host}:{port}"), ca_file=ca_file)) as output:
+            output.publish(events)
+        return output.stats("webhook").problem
 
-    assert "not trusted (self" in send("127.0.0.1").reason
-    assert "mismatch" in send("localhost", tmp_path / "cert").reason
-    assert send("127.0.0.1", tmp_path / "cert") is None
-    assert down.events() == [7]
+    events = crossings(1)
+    assert "not trusted (self" in problem("127.0.0.1")
+    assert "mismatch" in problem("localhost", tmp_path / "cert")
+    assert problem("127.0.0.1", tmp_path / "cert") is None
+    assert down.events() == events
+
+
+def test_https_to_a_plain_server_is_explained(server):
+    with serving(plugin("webhook", url=Secret(server.url.replace("http", "https")), timeout=1)) as output:
+        server.RequestHandlerClass = lambda connection, *_: (connection.recv(4096), connection.sendall(b"HTTP/1.1 400"))
+        output.publish(crossings(1))
+    assert "does it speak https" in output.stats("webhook").problem
 
 
 @pytest.mark.parametrize(
@@ -295,6 +349,8 @@ BAD_URLS = ("ftp://127.0.0.1/", "127.0.0.1/", "http:///", "http://127.0.0.1:", "
     [
         *(({"url": url + HIDDEN}, "url: expected http://") for url in BAD_URLS),
         ({"url": f"http://me:12/{HIDDEN}@127.0.0.1/"}, "url: expected http://"),
+        ({"url": f"http://me:80/{HIDDEN}@127.0.0.1/"}, "url: expected http://"),
+        ({"url": f"http://127.0.0.1:65536/{HIDDEN}"}, "url: expected http://"),
         ({"headers": {"A": f"{HIDDEN}\r\nB: c"}}, 'headers: "A" must be one line'),
         ({"headers": {f"A: {HIDDEN}": "b"}}, "headers: a name may hold"),
         ({"headers": {"content-Length": "0"}}, "not for a configuration"),
@@ -304,7 +360,8 @@ BAD_URLS = ("ftp://127.0.0.1/", "127.0.0.1/", "http:///", "http://127.0.0.1:", "
         ({"ca_file": "s.yaml"}, "ca_file: .* holds no certificate"),
         ({"ca_file": "none"}, "ca_file: cannot read"),
         ({"phases": ["begin"]}, "phases.*expected 'start'"),
-        ({"labels": []}, "labels: expected from 1"),
+        ({"labels": []}, "labels: expected a list of at least 1"),
+        ({"kinds": ["zone"] * 257}, "kinds: expected a list of at most 256"),
     ],
 )
 def test_bad_options_are_named_and_no_secret_is(tmp_path, options, reason):
@@ -320,11 +377,11 @@ def test_bad_options_are_named_and_no_secret_is(tmp_path, options, reason):
 def test_whatever_url_is_accepted_makes_a_clean_request_line(pieces):
     url = "".join(itertools.chain(*zip(("http://", "127.0.0.1", f"/{HIDDEN}"), pieces, strict=True)))
     try:
-        address = Address(url)
+        parsed = parse_url(url)
     except ValueError as error:
         shown = str(error)
     else:
-        shown = str(address)
-        assert all(" " < char <= "~" for char in address.target.reveal() + address.authority)
-        assert address.target.reveal().startswith("/")
+        shown = origin_of(parsed)
+        assert all(" " < char <= "~" for char in parsed.raw_path.decode() + shown)
+        assert parsed.raw_path.startswith(b"/")
     assert HIDDEN not in shown
