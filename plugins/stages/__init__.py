@@ -1,1 +1,1 @@
-"""What happens to a frame before and after the detector."""
+"""The built-in stages, which process a frame before and after the detector."""

@@ -2,10 +2,9 @@
 
 from collections import deque
 
+# After a longer pause, the old tracks say nothing about what is in view.
 _MIN_SECONDS, _MAX_SECONDS = 0.5, 30.0
-"""After a longer pause, what was in view before it says nothing about what is there."""
-_MIN_RATIO = 2.5
-"""A limit on `fps` makes some intervals twice as long as others."""
+_MIN_RATIO = 2.5  # A limit on `fps` makes some intervals twice as long as others.
 _INTERVALS = 8
 
 

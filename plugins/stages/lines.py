@@ -15,10 +15,9 @@ from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
 from sightd.plugins.stages.regions.crossing import MIN_TRAVEL, CrossingState, Tripwire
 from sightd.plugins.stages.regions.stitching import TrackStitcher
 
+# A track that is lost just past a line will not get any farther, so after this long it counts without the margin.
 _LOST_SECONDS = 1.0
-"""A track that is lost just past a line will not get any farther, so after this long it counts without the margin."""
-_HELD_BACK_SECONDS = 10.0
-"""How long to remember a track that `moved` holds back, since its end is not reported."""
+_HELD_BACK_SECONDS = 10.0  # How long to remember a track that `moved` holds back, since its end is not reported.
 _MAX_PENDING = 64
 
 
@@ -34,8 +33,8 @@ class _TrackLineState:
     crossings: dict[str, CrossingState]
     is_held_back: bool = False
     is_new: bool = True
+    # Crossings that wait for the track to be confirmed: the line's name, and the side that the track went to.
     pending: list[tuple[str, int]] = field(default_factory=list)
-    """Crossings that wait for the track to be confirmed: the line's name, and the side that the track went to."""
 
     @property
     def track(self) -> Track:

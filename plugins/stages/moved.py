@@ -10,17 +10,14 @@ from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene
 
 RULE = "must_move"
-_MIN_SIZE = 0.02
-"""A fraction of the frame. Smaller boxes jitter by as many pixels as one of this size."""
-_EDGE_TOLERANCE = 0.1
-"""An edge that has shifted by less than this fraction of the box's size has not moved."""
+_MIN_SIZE = 0.02  # A fraction of the frame. Smaller boxes jitter by as many pixels as one of this size.
+_EDGE_TOLERANCE = 0.1  # An edge that has shifted by less than this fraction of the box's size has not moved.
 _MIN_FRAMES_AWAY = 2
 
 
 @dataclass(frozen=True)
 class MovedOptions:
-    distance: Annotated[float, Gt(0), Le(100)] = 0.5
-    """In the object's own widths or heights."""
+    distance: Annotated[float, Gt(0), Le(100)] = 0.5  # In the object's own widths or heights.
 
 
 @dataclass(slots=True)
@@ -38,8 +35,8 @@ class MovedStage:
     def __init__(self, options: MovedOptions, camera: CameraRules) -> None:
         self._distance, self._rule_for = options.distance, camera.rule_for
         self._movements: dict[int, _Movement] = {}
+        # The labels of the confirmed tracks that were let through. They stay so when their label changes.
         self._passed: dict[int, str] = {}
-        """The labels of the confirmed tracks that were let through. They stay so when their label changes."""
 
     def reconfigure(self, options: MovedOptions, camera: CameraRules) -> None:
         """A new `must_move` also applies to the tracks that were let through without having moved."""

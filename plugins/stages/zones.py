@@ -28,12 +28,11 @@ class _ZoneEventState:
     name: str
     zone: Zone
     presence: ZoneState
-    reported: Dwell | None = None
-    """The dwell whose `zone` event is open."""
+    reported: Dwell | None = None  # The dwell whose `zone` event is open.
     label: str = ""
     is_loitering: bool = False
+    # The latest dwell of an unconfirmed track. It is reported once the track is confirmed.
     pending: Dwell | None = None
-    """The latest dwell of an unconfirmed track. It is reported once the track is confirmed."""
 
     def report(self, events: EventRecorder, track: Track) -> None:
         dwell = self.presence.dwell

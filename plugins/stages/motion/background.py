@@ -1,4 +1,4 @@
-"""What the scene looks like when nothing moves in it."""
+"""A running average of what the scene looks like when nothing moves in it."""
 
 import math
 
@@ -8,8 +8,7 @@ from sightd.core.records import Floats
 from sightd.imaging.morphology import Mask
 from sightd.imaging.thumbnail import Shorts
 
-ABSORB_SECONDS = 2.0
-"""What has differed for this long has come to stay, or has gone for good."""
+ABSORB_SECONDS = 2.0  # Whatever has differed for this long becomes part of the background.
 _DRIFT_SECONDS = 5.0
 
 
@@ -25,8 +24,7 @@ class Background:
 
     def learn(self, picture: Shorts, time: float, moving: Mask | None) -> None:
         """Moving cells are left out, so that a passer-by leaves no trail."""
-        weight: np.float32 | Floats
-        weight = np.float32(-math.expm1((self._time - time) / _DRIFT_SECONDS))
+        weight: np.float32 | Floats = np.float32(-math.expm1((self._time - time) / _DRIFT_SECONDS))
         self._time, self._moving = time, None
         if moving is None:
             self._last_clear.fill(time)
@@ -41,6 +39,6 @@ class Background:
         step *= weight
         self._mean += step
 
-    def learn_again(self, picture: Shorts, time: float) -> None:
-        """From a picture that is like the last, so that what differed then differs still."""
+    def learn_unchanged(self, picture: Shorts, time: float) -> None:
+        """Learns from a skipped frame, in which the same cells differ as in the last one."""
         self.learn(picture, time, self._moving if self._moving is not None and self._moving.any() else None)

@@ -1,4 +1,4 @@
-"""Tells what differs between two thumbnails from noise and from a change of light."""
+"""Finds the cells that differ between two thumbnails, beyond noise and a change of light."""
 
 import math
 from dataclasses import dataclass
@@ -10,16 +10,11 @@ from sightd.imaging.blur import BLUR_GAIN
 from sightd.imaging.morphology import Mask
 from sightd.imaging.thumbnail import THUMBNAIL_GAIN, Shorts
 
-LEVEL = THUMBNAIL_GAIN * BLUR_GAIN
-"""One of the 256 levels of grey, in a blurred thumbnail."""
-
-_FAINTEST, _PLAIN = 4.5, 40.0
-"""Levels. No noise makes the threshold lower than the one, or higher than the other."""
-_DEVIATIONS = 5.0
-_APART = 3
-"""The blur leaves the noise of cells this far apart independent."""
-_LOCAL_NOISE_SECONDS = 10.0
-_MAX_LOCAL_THRESHOLD = 18.0
+LEVEL = THUMBNAIL_GAIN * BLUR_GAIN  # One of the 256 levels of grey, in a blurred thumbnail.
+# A cell has changed when it differs by this many deviations of the measured noise, within these bounds in levels.
+_DEVIATIONS, _MIN_THRESHOLD, _MAX_THRESHOLD = 5.0, 4.5, 40.0
+_NOISE_STRIDE = 3  # After the blur, the noise of cells this far apart is independent.
+_LOCAL_NOISE_SECONDS, _MAX_LOCAL_THRESHOLD = 10.0, 18.0
 _SAMPLES = 400
 
 
@@ -29,22 +24,20 @@ class Change:
 
     cells: Mask
     threshold: float
-    light: float
-    """How far the light moved the level that it moved most."""
-    colour_switched: bool
-    """One picture is in colour and the other is not, as when a camera turns to infrared."""
+    light: float  # The largest shift of any level that the change of light caused.
+    colour_switched: bool  # Only one picture is in colour, as when a camera turns to infrared.
 
 
-class Comparer:
+class ChangeDetector:
     """`strictness` multiplies the thresholds, and light and noise are measured on the `watched` cells."""
 
     def __init__(self, first: Shorts, watched: Mask, strictness: float) -> None:
         self._strictness = strictness
         cells = np.flatnonzero(watched)
-        # By the golden ratio, so that the samples never line up in columns.
+        # The golden ratio spreads the samples so that they never line up in columns.
         spread = np.sort(np.arange(_SAMPLES) * 0.6180339887 % 1)
         self._samples = cells[(spread * len(cells)).astype(np.intp)] if len(cells) else np.zeros(1, np.intp)
-        self._neighbours = (self._samples + _APART) % watched.size
+        self._neighbours = (self._samples + _NOISE_STRIDE) % watched.size
         self._previous, self._frames = first[0].reshape(-1), 0
         self._local_threshold = np.zeros(watched.size, np.float32)
 
@@ -54,12 +47,12 @@ class Comparer:
         step, self._previous = grey - self._previous, grey
         self._frames += 1
         # What neighbours share is light or an object, and not noise.
-        rough = np.abs(step[_APART:] - step[:-_APART]).astype(np.float32)
+        roughness = np.abs(step[_NOISE_STRIDE:] - step[:-_NOISE_STRIDE]).astype(np.float32)
         # The mean gap between two normal values is 2 / sqrt(pi) of their deviation.
-        rough *= _DEVIATIONS * math.sqrt(math.pi) / 2
-        rough[rough > _MAX_LOCAL_THRESHOLD * LEVEL] = _MAX_LOCAL_THRESHOLD * LEVEL
-        learnt = self._local_threshold[:-_APART]
-        learnt += (rough - learnt) * min(0.25, max(1 / self._frames, seconds / _LOCAL_NOISE_SECONDS))
+        roughness *= _DEVIATIONS * math.sqrt(math.pi) / 2
+        roughness[roughness > _MAX_LOCAL_THRESHOLD * LEVEL] = _MAX_LOCAL_THRESHOLD * LEVEL
+        learnt = self._local_threshold[:-_NOISE_STRIDE]
+        learnt += (roughness - learnt) * min(0.25, max(1 / self._frames, seconds / _LOCAL_NOISE_SECONDS))
 
     def compare(self, picture: Shorts, reference: Shorts) -> Change:
         difference = picture - reference
@@ -76,30 +69,27 @@ class Comparer:
         over, thresholds = np.zeros(len(local), np.bool_), []
         for plane, gap, tint in zip(np.abs(flat, out=flat), gaps.tolist(), tints, strict=True):
             # The median gap between two normal values is 0.954 of their deviation.
-            noise = int(min(max(gap / 0.954 * _DEVIATIONS, _FAINTEST * LEVEL), _PLAIN * LEVEL) * self._strictness)
+            bounded = min(max(gap / 0.954 * _DEVIATIONS, _MIN_THRESHOLD * LEVEL), _MAX_THRESHOLD * LEVEL)
+            noise = int(bounded * self._strictness)
             # Gamma, clipping and white balance bend what a line cannot follow, and more so the larger the change.
             slack = int(min(light + 2 * abs(tint), 255 * LEVEL))
             over |= (plane > noise + slack) & (plane > local + slack)
             thresholds.append(noise + slack)
-        return Change(
-            over.reshape(picture.shape[1:]),
-            thresholds[0] / LEVEL,
-            light / LEVEL,
-            _colour_switched(before[1:], before[1:] + moved[1:]),
-        )
+        colour_switched = _colour_switched(before[1:], before[1:] + moved[1:])
+        return Change(over.reshape(picture.shape[1:]), thresholds[0] / LEVEL, light / LEVEL, colour_switched)
 
 
 def _fit_light(before: Floats, moved: Floats) -> tuple[float, float, float]:
-    """The line that most cells moved by, and its largest value. Medians keep objects from bending it."""
+    """Returns the light's gain, offset and largest effect. Medians keep objects from bending the fit."""
     order = before.astype(np.int16).argsort(kind="stable")
     before, moved, half = before[order], moved[order], len(order) // 2
     run, rise = before[len(order) - half :] - before[:half], moved[len(order) - half :] - moved[:half]
     # A pair of which one end is clipped in both pictures says nothing of the gain.
     clipped = (before[len(order) - half :] > 230 * LEVEL) & (np.abs(moved[len(order) - half :]) < LEVEL / 2)
-    telling = run > 16 * LEVEL
-    if np.count_nonzero(telling & ~clipped) > half / 3:
-        telling &= ~clipped
-    gain = float(_medians(rise[telling] / run[telling])) if np.count_nonzero(telling) > half / 5 else 0.0
+    usable = run > 16 * LEVEL
+    if np.count_nonzero(usable & ~clipped) > half / 3:
+        usable &= ~clipped
+    gain = float(_medians(rise[usable] / run[usable])) if np.count_nonzero(usable) > half / 5 else 0.0
     # No light turns a picture into its negative, and the bound keeps the line within 16 bits.
     gain = min(max(gain, -1.0), 0.5)
     offset = float(_medians(moved - gain * before))
@@ -112,7 +102,7 @@ def _colour_switched(before: Floats, after: Floats) -> bool:
 
 
 def _medians(values: Floats) -> Floats:
-    """Along the last axis, without the overhead of `np.median`."""
+    """Works along the last axis, without the overhead of `np.median`."""
     middle, copy = values.shape[-1] // 2, values.copy()
     copy.partition(middle)
     return copy[..., middle]

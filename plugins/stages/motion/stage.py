@@ -1,4 +1,8 @@
-"""The motion gate: spares the detector while the picture stays as it last saw it, and says where things move."""
+"""The motion gate, which skips the detector while nothing changes and says where things move.
+
+A frame is skipped if it matches the last one that the detector saw, so that even a slow change is noticed in the end.
+Motion is what differs from the background.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,15 +18,14 @@ from sightd.imaging.regions import connected_regions
 from sightd.imaging.thumbnail import Shorts, thumbnail
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages.motion.background import Background
-from sightd.plugins.stages.motion.change import Change, Comparer
-from sightd.plugins.stages.motion.linger import Linger
+from sightd.plugins.stages.motion.change import Change, ChangeDetector
 
 MAX_REGIONS = 64
 _SETTLING_SECONDS = 0.5
-_NEW_LIGHT = 24.0
-"""Levels of grey. After a larger change of light the background is of no more use."""
-_NEW_VIEW = 0.6
-"""The share of the watched cells beyond which the view changed, and not something in it."""
+# The background starts anew when the light changes by this many levels, or this share of the view changes at once.
+_NEW_LIGHT, _NEW_VIEW = 24.0, 0.6
+# Motion in a smaller share of the view earns `linger` only if it repeats, since an encoder's artefacts come singly.
+_SLIGHT_MOTION, _REPEAT_SECONDS = 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,27 @@ class MotionOptions:
     masks: tuple[Polygon, ...] = ()
     look_every: Seconds = 10.0
     linger: Seconds = 1.0
+
+
+class _Linger:
+    """Keeps the detector running for a while after motion."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._changed_at = self._moved_at = -math.inf
+        self._had_change = self._had_motion = False
+
+    def update(self, time: float, moving_share: float) -> None:
+        repeats = self._had_change or time - self._changed_at <= _REPEAT_SECONDS
+        self._had_change = moving_share > 0
+        self._had_motion = self._had_change and (repeats or moving_share >= _SLIGHT_MOTION)
+        self._changed_at = time if self._had_change else self._changed_at
+        self._moved_at = time if self._had_motion else self._moved_at
+
+    def reason_to_detect(self, time: float) -> str | None:
+        if (still := time - self._moved_at) < self._seconds:
+            return f"the last motion was {still:.1f} s ago, and linger is {self._seconds:g} s"
+        return "the frame before had motion" if self._had_motion else None
 
 
 class MotionStage:
@@ -50,41 +74,41 @@ class MotionStage:
         picture = blur(thumbnail(scene.frame))
         if picture.shape != self._shape:
             self._start(picture, scene.time)
-        if reason := self._reason_to_look(scene, picture):
+        if reason := self._reason_to_detect(scene, picture):
             scene.remark("motion", self._find_motion(scene, picture) or reason)
         else:
             scene.skipped = True
-            self._background.learn_again(picture, scene.time)
-            self._linger.note(scene.time, 0)
-        self._comparer.learn_noise(picture, scene.time - self._time)
+            self._background.learn_unchanged(picture, scene.time)
+            self._linger.update(scene.time, 0)
+        self._changes.learn_noise(picture, scene.time - self._time)
         self._picture, self._time = picture, scene.time
 
     def process(self, scene: Scene) -> None:
-        # Only now is it certain: another stage may have overruled the gate, or the detector been lost.
+        # Only here is it certain: another stage may have overruled the gate, or the frame may have been dropped.
         if not scene.skipped:
-            self._last_seen, self._looked_at = self._picture, scene.time
+            self._last_detected, self._detected_at = self._picture, scene.time
 
     def _start(self, picture: Shorts, time: float) -> None:
         self._shape = picture.shape
         self._watched = ~polygon_mask(self._options.masks, (picture.shape[2], picture.shape[1]))
         self._watched_cells = np.count_nonzero(self._watched)
-        self._comparer = Comparer(picture, self._watched, 3 ** (1 - 2 * self._options.sensitivity))
-        self._background, self._linger = Background(picture, time), Linger(self._options.linger)
-        self._picture = self._last_seen = picture
+        self._changes = ChangeDetector(picture, self._watched, 3 ** (1 - 2 * self._options.sensitivity))
+        self._background, self._linger = Background(picture, time), _Linger(self._options.linger)
+        self._picture = self._last_detected = picture
         self._started_at = self._time = time
-        self._looked_at = -math.inf
+        self._detected_at = -math.inf
 
-    def _reason_to_look(self, scene: Scene, picture: Shorts) -> str | None:
-        options, unseen = self._options, scene.time - self._looked_at
+    def _reason_to_detect(self, scene: Scene, picture: Shorts) -> str | None:
+        options, unseen = self._options, scene.time - self._detected_at
         if unseen == math.inf:
             return "this is the first picture"
-        if reason := self._linger.reason_to_look(scene.time):
+        if reason := self._linger.reason_to_detect(scene.time):
             return reason
         if scene.must_look:
             return "nothing moves, but a stage asked for another look"
         if unseen >= options.look_every:
             return f"nothing moves, but the last look was {unseen:.1f} s ago and look_every is {options.look_every:g} s"
-        change = self._comparer.compare(picture, self._last_seen)
+        change = self._changes.compare(picture, self._last_detected)
         if change.light > _NEW_LIGHT or change.colour_switched:
             return f"the light changed by {change.light:.0f} levels since the last look"
         if self._regions(watched := change.cells & self._watched, scene.size)[0]:
@@ -101,26 +125,25 @@ class MotionStage:
 
     def _find_motion(self, scene: Scene, picture: Shorts) -> str | None:
         """Sets `scene.motion`, and describes what it found, if anything."""
-        change = self._comparer.compare(picture, self._background.picture)
+        change = self._changes.compare(picture, self._background.picture)
         watched = change.cells & self._watched
         changed = int(np.count_nonzero(watched))
-        if upheaval := self._upheaval(change, changed, scene.time):
+        if reason := self._reason_to_restart(change, changed, scene.time):
             self._background = Background(picture, scene.time)
-            self._linger.note(scene.time, 0)
-            return f"{upheaval}, which is not motion"
+            self._linger.update(scene.time, 0)
+            return f"{reason}, which is not motion"
         scene.motion, cells = self._regions(watched, scene.size)
         self._background.learn(picture, scene.time, cells)
         if cells is None or not scene.motion:
-            self._linger.note(scene.time, 0)
+            self._linger.update(scene.time, 0)
             return None
-        self._linger.note(scene.time, int(np.count_nonzero(cells)) / cells.size)
+        self._linger.update(scene.time, int(np.count_nonzero(cells)) / cells.size)
         return (
             f"{changed / cells.size:.2%} of the picture differs from the background "
             f"by over {change.threshold:.1f} levels, in {len(scene.motion)} place(s)"
         )
 
-    def _upheaval(self, change: Change, changed: int, time: float) -> str | None:
-        """Why the background is of no more use."""
+    def _reason_to_restart(self, change: Change, changed: int, time: float) -> str | None:
         if time - self._started_at < _SETTLING_SECONDS:
             return f"the camera is in its first {_SETTLING_SECONDS:g} s"
         if change.colour_switched:
@@ -132,7 +155,7 @@ class MotionStage:
         return None
 
     def _regions(self, cells: Mask, size: Size) -> tuple[list[Box], Mask | None]:
-        """The largest first, and the cells that are more than specks."""
+        """Returns the largest regions first, and the cells that are left when specks are removed."""
         cores = erode(cells)
         if not cores.any():
             return [], None

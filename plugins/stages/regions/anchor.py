@@ -4,8 +4,7 @@ from sightd.core.geometry import BORDER, anchor_of
 from sightd.core.records import Size, Track
 from sightd.core.rules import Anchor, Point
 
-JITTER = 0.1
-"""How far the box of a still object wanders, as a fraction of its size. No margin is smaller than this."""
+JITTER = 0.1  # How far the box of a still object wanders, as a fraction of its size. No margin is smaller than this.
 _SMOOTHING_SECONDS = 0.5
 _MIN_VISIBLE_HEIGHT = 0.8
 _MAX_OCCLUSION_SECONDS = 10.0

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sightd.core.geometry import BORDER, runs_along_border
 from sightd.core.rules import Line, Point
 
+# A crossing must cover this many margins from the farthest point on the old side, so jitter never counts.
 MIN_TRAVEL = 4
-"""A crossing must cover this many margins from the farthest point on the old side, so jitter never counts."""
 
 
 class Tripwire:
@@ -28,8 +28,7 @@ class Tripwire:
         self.normal = nx, ny = (dy, -dx) if upright and dy > 0 else (-dy, dx)
         self._offset = nx * a[0] + ny * a[1]
         corners = [self.distance((x, y)) for x in (0, 1) for y in (0, 1)]
-        self.room = {1: max(corners) - BORDER, -1: -min(corners) - BORDER}
-        """How far a point can get on each side."""
+        self.room = {1: max(corners) - BORDER, -1: -min(corners) - BORDER}  # How far a point can get on each side.
         self.directions = {side: line.directions.get(way, way) for side, way in zip((-1, 1), line.ways, strict=True)}
 
     def distance(self, point: Point) -> float:
@@ -51,14 +50,10 @@ class CrossingState:
 
     wire: Tripwire
     point: Point = (0.0, 0.0)
-    side: int = 0
-    """The side that it is known to be on, or 0 until it has been off the line."""
-    farthest: float = 0.0
-    """Its largest distance from the line since it came to that side."""
-    beyond: float = 0.0
-    """How far it is on the other side. This is negative on its own side."""
-    overshoot: float = 0.0
-    """How far beyond the line's ends it passed when it last stepped to the other side."""
+    side: int = 0  # The side that it is known to be on, or 0 until it has been off the line.
+    farthest: float = 0.0  # Its largest distance from the line since it came to that side.
+    beyond: float = 0.0  # How far it is on the other side. This is negative on its own side.
+    overshoot: float = 0.0  # How far beyond the line's ends it passed when it last stepped to the other side.
     margin: float = 0.0
 
     def step(self, point: Point) -> None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from sightd.core.geometry import Area
 from sightd.core.rules import Point
 
+# With frames this far apart, one sighting inside may be a whole visit. With closer frames, it is a stray box.
 _LONG_STEP_SECONDS = 0.15
-"""With frames this far apart, one sighting inside may be a whole visit. With closer frames, it is a stray box."""
+# Between sightings at most this far apart, an object is assumed to go straight, and may pass through a zone.
 _STRAIGHT_SECONDS = 1.5
-"""Between sightings at most this far apart, an object is assumed to go straight, and may pass through a zone."""
-_FAR_MARGINS = 4
-"""A point that is this many margins outside leaves this many times sooner."""
+_FAR_MARGINS = 4  # A point that is this many margins outside leaves this many times sooner.
 
 
 @dataclass(slots=True)
@@ -18,10 +17,8 @@ class Dwell:
     """One stay in a zone. Its times leave out the waits for entering and leaving."""
 
     since: float
-    until: float
-    """When it was last inside."""
-    outside_since: float | None = None
-    """When it went beyond the margin, if it is there now."""
+    until: float  # When it was last inside.
+    outside_since: float | None = None  # When it went beyond the margin, if it is there now.
 
 
 @dataclass(slots=True)
@@ -35,10 +32,8 @@ class ZoneState:
     area: Area
     delay: float
     dwell: Dwell | None = None
-    depth: float = 0.0
-    """How far inside it is, while it has not entered. It is 0 outside."""
-    edge_since: float | None = None
-    """When it first stepped in, while it has not entered."""
+    depth: float = 0.0  # How far inside it is, while it has not entered. It is 0 outside.
+    edge_since: float | None = None  # When it first stepped in, while it has not entered.
     _depth_sum: float = 0.0
     _outside: tuple[Point, float] | None = None
 
@@ -80,9 +75,8 @@ class ZoneState:
                 self.edge_since = None
         if self._outside:
             start, then = self._outside
-            if time - then <= _STRAIGHT_SECONDS and (
-                shares := self.area.passage(start, point, self.entry_depth(margin))
-            ):
+            is_recent = time - then <= _STRAIGHT_SECONDS
+            if is_recent and (shares := self.area.passage(start, point, self.entry_depth(margin))):
                 since, until = (then + share * (time - then) for share in shares)
                 self._enter(dwell := Dwell(since, until))
                 self._step_entered(dwell, point, time, margin, inside=False)
@@ -96,7 +90,6 @@ class ZoneState:
             return
         if dwell.outside_since is None:
             dwell.outside_since = time
-        if time - dwell.outside_since >= (
-            self.delay / _FAR_MARGINS if distance > _FAR_MARGINS * margin else self.delay
-        ):
+        delay = self.delay / _FAR_MARGINS if distance > _FAR_MARGINS * margin else self.delay
+        if time - dwell.outside_since >= delay:
             self.dwell = None

@@ -6,8 +6,7 @@ from sightd.core.records import Box, Track
 
 _MAX_BREAK_SECONDS = 2.0
 _HEADING_SECONDS = 0.5
-_MIN_SPEED = 0.2
-"""In the object's sizes a second. A slower object has no heading."""
+_MIN_SPEED = 0.2  # In the object's sizes a second. A slower object has no heading.
 _SIZE_RATIO = 1.5
 _MIN_COSINE = 0.7
 

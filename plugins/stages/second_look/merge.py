@@ -1,68 +1,65 @@
 """Joins what the crops showed with what the whole frame showed."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from sightd.core import limits
-from sightd.core.overlap import overlaps_among, table
+from sightd.core.overlap import area, overlaps_among, table
 from sightd.core.records import Box, Rectangle, Size
 from sightd.plugins.pipeline.scene import Scene, Sighting
 
 RULE = "second_look"
-NEAR = 0.25
-"""Boxes that overlap by more may show one object."""
-_GOOD_AREA = 36 * 36
-"""In the network's pixels. The whole frame shows an object of this size well enough."""
-_EDGE = 0.008
-_SAME = 0.45
-_SAME_BY_ANOTHER_NAME = 0.75
-_PART = 0.7
+NEAR_IOU = 0.25  # Boxes that overlap by more may show one object.
+_LARGE_AREA = 36 * 36  # In the network's pixels. The whole frame shows an object of this size well enough.
+_EDGE_MARGIN = 0.008
+_SAME_IOU, _SAME_IOU_IF_OTHER_LABEL, _PART_SHARE = 0.45, 0.75, 0.7
 
 
-def is_large(box: Box, frame: Size, network: Size) -> bool:
-    return (box[2] - box[0]) * (box[3] - box[1]) * network[0] * network[1] >= _GOOD_AREA * frame[0] * frame[1]
+def is_large(box: Box, scene: Scene) -> bool:
+    assert scene.network_size
+    return area(box) * math.prod(scene.network_size) >= _LARGE_AREA * math.prod(scene.size)
 
 
 def is_cut(box: Box, crop: Rectangle, frame: Size) -> bool:
-    """Whether it reaches an edge of the crop that is not also the frame's."""
+    """Whether the box reaches an edge of the crop that is not also the frame's."""
     for axis, side in enumerate(frame):
         start, end = crop[axis], crop[axis + 2]
-        near = 2 + _EDGE * (end - start)
+        near = 2 + _EDGE_MARGIN * (end - start)
         if (start > 0 and box[axis] < start + near) or (end < side and box[axis + 2] > end - near):
             return True
     return False
 
 
-def flaw_of(box: Box, crop: Rectangle, frame: Size, network: Size) -> str | None:
-    if is_cut(box, crop, frame):
+def crop_problem(box: Box, crop: Rectangle, scene: Scene) -> str | None:
+    if is_cut(box, crop, scene.size):
         return "it is cut by the edge of the crop at {},{} to {},{}".format(*crop)
     span = max((box[2] - box[0]) / (crop[2] - crop[0]), (box[3] - box[1]) / (crop[3] - crop[1]))
-    if span > 0.75 and is_large(box, frame, network):
+    if span > 0.75 and is_large(box, scene):
         return f"it spans {span:.0%} of a crop, and an object of that size is judged in the whole frame"
     return None
 
 
-def merge(scene: Scene, network: Size, views: Sequence[Sequence[Sighting]]) -> list[Sighting]:
-    """Adds the views' sightings to the scene, rejects the doubles, and returns the additions that remain.
+def merge(scene: Scene, results: Sequence[Sequence[Sighting]]) -> list[Sighting]:
+    """Adds the crops' sightings to the scene, rejects the duplicates, and returns the additions that remain.
 
-    Boxes from one view are never compared: the detector has already told them apart.
+    Boxes from one inference are never compared: the detector has already told them apart.
     """
-    entries = [(view, it) for view, found in enumerate([scene.sightings, *views]) for it in found]
-    large = {it for it in scene.sightings if is_large(it.box, scene.size, network)}
-    # Strong before weak; then the look that suits the object's size; then the score.
+    entries = [(source, sighting) for source, found in enumerate([scene.sightings, *results]) for sighting in found]
+    large = {sighting for sighting in scene.sightings if is_large(sighting.box, scene)}
+    # Strong boxes beat weak ones. Then the whole frame wins for large objects, and a crop for small ones.
     entries.sort(key=lambda entry: (entry[1].weak, entry[1] not in large, entry[0] == 0, -entry[1].score))
-    sightings = [it for _, it in entries]
-    overlap, inside = overlaps_among(table((it.box for it in sightings), 4))
-    sources, classes = np.array([view for view, _ in entries]), np.array([it.class_id for it in sightings])
-    # Besides doubles and parts: the whole frame's loose box around what a crop shows sharply.
-    loose = np.array([view == 0 and it not in large for view, it in entries])[:, None] & (
-        (overlap > NEAR) | (inside.T > _PART) & (overlap > 0.1)
-    )
-    # Something far smaller is no part of a large object, but stands far behind it.
-    part = (inside > _PART) & (overlap > 0.03)
-    alike = (classes == classes[:, None]) & ((overlap > _SAME) | part | loose)
-    rivals = (sources != sources[:, None]) & (alike | (overlap > _SAME_BY_ANOTHER_NAME))
+    sightings = [sighting for _, sighting in entries]
+    overlap, inside = overlaps_among(table((sighting.box for sighting in sightings), 4))
+    sources, classes = np.array([(source, sighting.class_id) for source, sighting in entries]).reshape(-1, 2).T
+    # The whole frame may give a loose box around something small that a crop shows sharply.
+    small = np.array([source == 0 and sighting not in large for source, sighting in entries])
+    loose = small[:, None] & ((overlap > NEAR_IOU) | (inside.T > _PART_SHARE) & (overlap > 0.1))
+    # Something far smaller is not a part of a large object, but stands far behind it.
+    part = (inside > _PART_SHARE) & (overlap > 0.03)
+    alike = (classes == classes[:, None]) & ((overlap > _SAME_IOU) | part | loose)
+    rivals = (sources != sources[:, None]) & (alike | (overlap > _SAME_IOU_IF_OTHER_LABEL))
 
     scene.sightings, kept = list(sightings), np.zeros(len(sightings), np.bool_)
     room = limits.MAX_DETECTIONS
@@ -76,4 +73,4 @@ def merge(scene: Scene, network: Size, views: Sequence[Sequence[Sighting]]) -> l
             scene.reject(sighting, RULE, f"the frame already has {limits.MAX_DETECTIONS} better boxes")
         else:
             kept[index], room = True, room - 1
-    return [it for (view, it), stays in zip(entries, kept, strict=True) if view and stays]
+    return [sighting for (source, sighting), stays in zip(entries, kept, strict=True) if source and stays]

@@ -1,17 +1,17 @@
-"""A frame's sightings, sorted into objects and second boxes on them."""
+"""Sorts a frame's sightings into objects and duplicate boxes on them, such as a `truck` on a `car`."""
 
 import numpy as np
 
 from sightd.core.overlap import overlaps_among, table
 from sightd.plugins.pipeline.scene import Sighting
-from sightd.plugins.stages.track.appearance import Pixels, describe
-from sightd.plugins.stages.track.kalman import cuts
+from sightd.plugins.stages.track.appearance import describe
+from sightd.plugins.stages.track.kalman import cut_by_border
+from sightd.plugins.stages.track.pixels import Pixels
 
 MAX_BOXES = 200
 _SAME_BOX_IOU = 0.7
-_RIDER_IOU = 0.85
-"""People sit on things and carry them, so only a closer fit makes another label's box theirs."""
-_WEAK_ECHO_IOU = 0.5
+_RIDER_IOU = 0.85  # People ride and carry things, so another label's box must fit closer to be a duplicate.
+_WEAK_DUPLICATE_IOU = 0.5
 _NESTED_SHARE, _NESTED_IOU = 0.75, 0.25
 
 
@@ -19,37 +19,34 @@ class FrameDetections:
     """`sightings` are the candidates for tracks, strong ones first. The arrays have a row for each."""
 
     def __init__(self, sightings: list[Sighting], pixels: Pixels) -> None:
-        ranked = sorted(sightings, key=lambda it: (it.weak, -it.score))[:MAX_BOXES]
-        boxes = table([it.box for it in ranked], 4)
-        weak = np.array([it.weak for it in ranked], bool)
-        classes = np.array([it.class_id for it in ranked])
+        ranked = sorted(sightings, key=lambda sighting: (sighting.weak, -sighting.score))[:MAX_BOXES]
+        boxes = table([sighting.box for sighting in ranked], 4)
+        weak = np.array([sighting.weak for sighting in ranked], bool)
+        classes = np.array([sighting.class_id for sighting in ranked])
         ious, inside = overlaps_among(boxes)
         alike = classes[:, None] == classes
         self._nested = alike & (np.maximum(inside, inside.T) >= _NESTED_SHARE) & (ious >= _NESTED_IOU)
-        echoes = weak[:, None] & (self._nested | (alike & (ious >= _WEAK_ECHO_IOU)))
+        weak_duplicates = weak[:, None] & (self._nested | (alike & (ious >= _WEAK_DUPLICATE_IOU)))
 
-        self.seconds: dict[Sighting, list[Sighting]] = {}
-        """The other boxes on a candidate's object."""
+        self.duplicates: dict[Sighting, list[Sighting]] = {}
         dropped: set[int] = set()
-        for pair in np.flatnonzero((ious >= _SAME_BOX_IOU) | echoes).tolist():
+        for pair in np.flatnonzero((ious >= _SAME_BOX_IOU) | weak_duplicates).tolist():
             worse, better = divmod(pair, len(ranked))
             if better > worse or worse in dropped or better in dropped:
                 continue
-            if (ranked[worse].label == "person") == (ranked[better].label == "person") or (
-                ious[worse, better] >= _RIDER_IOU
-            ):
+            may_be_rider = (ranked[worse].label == "person") != (ranked[better].label == "person")
+            if not may_be_rider or ious[worse, better] >= _RIDER_IOU:
                 dropped.add(worse)
-                self.seconds.setdefault(ranked[better], []).append(ranked[worse])
+                self.duplicates.setdefault(ranked[better], []).append(ranked[worse])
 
-        self._kept = kept = np.array([it for it in range(len(ranked)) if it not in dropped], np.intp)
-        self.sightings: list[Sighting] = [ranked[it] for it in kept.tolist()]
+        self._kept = kept = np.array([index for index in range(len(ranked)) if index not in dropped], np.intp)
+        self.sightings: list[Sighting] = [ranked[index] for index in kept.tolist()]
         self.boxes, self.weak, self.classes = boxes[kept], weak[kept], classes[kept]
-        self.cut_across, self.cut_down = table([cuts(it.box, pixels.size) for it in self.sightings], 2).T
-        self.looks = describe(pixels, self.boxes)
-        self.clear_shares = 1 - inside[:, kept[~self.weak]].max(axis=1, initial=0)[kept]
-        """How much of each box the one that overlaps it most leaves free."""
+        self.cut_across, self.cut_down = table([cut_by_border(seen.box, pixels.size) for seen in self.sightings], 2).T
+        self.appearances = describe(pixels, self.boxes)
+        self.visible_shares = 1 - inside[:, kept[~self.weak]].max(axis=1, initial=0)[kept]
 
     def nested_with(self, index: int) -> list[int]:
-        """Boxes of its label that lie within it, or it within them."""
+        """Returns the boxes of the same label that lie within this one, or around it."""
         found: list[int] = np.flatnonzero(self._nested[self._kept[index], self._kept]).tolist()
         return found

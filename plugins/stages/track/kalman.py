@@ -1,20 +1,16 @@
-"""Where an object will be: a Kalman filter on real time, with lengths in units of the object's own size."""
+"""A Kalman filter that runs on the real time between frames, and measures lengths in the object's own size."""
 
 import math
 from typing import NamedTuple
 
 from sightd.core.records import Box, Size
 
-# Standard deviations. A walker covers about 1.5 sizes a second, and a car in town about 4.
+# Standard deviations. A pedestrian covers about 1.5 sizes a second, and a car in town about 4.
 CENTRE_NOISE = 0.1
 _FIRST_SPEED = 1.5
-_SPEED_DRIFT = 0.25
-_SPEED_DRIFT_PER_SPEED = 0.15
-# Of the logarithms of width and height.
-SIZE_NOISE = 0.08
-_SIZE_DRIFT = 0.1
-# Seconds over which a speed stops saying where an unseen object is.
-_SPEED_MEMORY = 4.0
+_SPEED_DRIFT, _SPEED_DRIFT_PER_SPEED = 0.25, 0.15
+SIZE_NOISE, _SIZE_DRIFT = 0.08, 0.1  # These apply to the logarithms of width and height.
+_SPEED_MEMORY = 4.0  # After this many seconds, its last speed says little about where an unseen object is.
 _BORDER = 0.02
 
 
@@ -37,15 +33,15 @@ class Prediction(NamedTuple):
         return self.x - half_width, self.y - half_height, self.x + half_width, self.y + half_height
 
 
-def cuts(box: Box, frame: Size) -> tuple[bool, bool]:
-    """Whether the frame's border sets the box's width, and its height."""
+def cut_by_border(box: Box, frame: Size) -> tuple[bool, bool]:
+    """Returns whether the frame's border cuts the box's width, and whether it cuts its height."""
     (x0, y0, x1, y1), (width, height) = box, frame
     across, down = _BORDER * width, _BORDER * height
     return x0 < across or x1 > width - across, y0 < down or y1 > height - down
 
 
 class KalmanFilter:
-    """Both axes have the same noise, so they share one covariance of place and speed."""
+    """Both axes have the same noise, so they share one covariance of position and speed."""
 
     def __init__(self, box: Box, time: float, frame: Size) -> None:
         self._frame = frame
@@ -53,9 +49,9 @@ class KalmanFilter:
         self._size_variance = SIZE_NOISE**2
         self._x, self._y, self._log_width, self._log_height = _measure(box)
         self._vx = self._vy = 0.0
-        self._cuts, self.time = cuts(box, frame), time
+        self._cuts, self.time = cut_by_border(box, frame), time
 
-    def forecast(self, time: float) -> Prediction:
+    def predict(self, time: float) -> Prediction:
         span = _SPEED_MEMORY * math.tanh((time - self.time) / _SPEED_MEMORY)
         size = math.exp((self._log_width + self._log_height) / 2)
         speed = math.hypot(self._vx, self._vy) / size
@@ -73,35 +69,32 @@ class KalmanFilter:
             *self._cuts,
         )
 
-    def correct(self, forecast: Prediction, box: Box, time: float) -> None:
+    def correct(self, prior: Prediction, box: Box, time: float) -> None:
         x, y, log_width, log_height = _measure(box)
-        self._cuts, self.time = cuts(box, self._frame), time
-        wider, taller = log_width - forecast.log_width, log_height - forecast.log_height
-        cut_across, cut_down = self._cuts[0] or forecast.cut_across, self._cuts[1] or forecast.cut_down
-        size_gain = forecast.size_variance / (forecast.size_variance + SIZE_NOISE**2)
+        self._cuts, self.time = cut_by_border(box, self._frame), time
+        wider, taller = log_width - prior.log_width, log_height - prior.log_height
+        cut_across, cut_down = self._cuts[0] or prior.cut_across, self._cuts[1] or prior.cut_down
+        size_gain = prior.size_variance / (prior.size_variance + SIZE_NOISE**2)
         self._log_width += wider if cut_across else size_gain * wider
         self._log_height += taller if cut_down else size_gain * taller
-        self._size_variance = (1 - size_gain) * forecast.size_variance
+        self._size_variance = (1 - size_gain) * prior.size_variance
 
         # A box of another size shows a part of the object, or more than it, so its centre is less sure.
         resizing = (0 if cut_across else wider * wider) + (0 if cut_down else taller * taller)
-        total = forecast.variance + CENTRE_NOISE**2 + resizing / 4
-        gain, speed_gain = forecast.variance / total, forecast.covariance / total
-        across, down = x - forecast.x, y - forecast.y
-        self._x, self._y = forecast.x + gain * across, forecast.y + gain * down
+        total = prior.variance + CENTRE_NOISE**2 + resizing / 4
+        gain, speed_gain = prior.variance / total, prior.covariance / total
+        across, down = x - prior.x, y - prior.y
+        self._x, self._y = prior.x + gain * across, prior.y + gain * down
         self._vx, self._vy = self._vx + speed_gain * across, self._vy + speed_gain * down
-        self._variance, self._covariance = (1 - gain) * forecast.variance, (1 - gain) * forecast.covariance
-        self._speed_variance = forecast.speed_variance - speed_gain * forecast.covariance
+        self._variance, self._covariance = (1 - gain) * prior.variance, (1 - gain) * prior.covariance
+        self._speed_variance = prior.speed_variance - speed_gain * prior.covariance
 
-    def rest(self, time: float) -> None:
-        """It has not moved until now, so the wait adds no doubt."""
-        self._vx = self._vy = 0.0
-        self.time = time
-
-    def rest_in(self, box: Box, time: float) -> None:
-        self._x, self._y, self._log_width, self._log_height = _measure(box)
-        self._cuts = cuts(box, self._frame)
-        self.rest(time)
+    def stop(self, time: float, box: Box | None = None) -> None:
+        """The object has stood still until now, in `box` if that is given, so the wait adds no uncertainty."""
+        self._vx, self._vy, self.time = 0.0, 0.0, time
+        if box:
+            self._x, self._y, self._log_width, self._log_height = _measure(box)
+            self._cuts = cut_by_border(box, self._frame)
 
 
 def _measure(box: Box) -> tuple[float, float, float, float]:

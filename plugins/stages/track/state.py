@@ -1,4 +1,4 @@
-"""All that is known of one tracked object."""
+"""Everything that the tracker knows about one object."""
 
 import numpy as np
 
@@ -7,115 +7,107 @@ from sightd.core.records import Box, Floats, Size, Track
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Sighting
 from sightd.plugins.stages.filter import BoxLimits
-from sightd.plugins.stages.track.appearance import Pixels
 from sightd.plugins.stages.track.kalman import KalmanFilter, Prediction
+from sightd.plugins.stages.track.pixels import Pixels
 from sightd.plugins.stages.track.stationary import StationaryState
-from sightd.plugins.stages.track.vote import Vote
 
-# How long it may go with no box over the threshold, while there are lesser signs of it.
+# Weak boxes or unchanged pixels can keep a track for this many seconds without a box over the threshold.
 _TRUST_AT_REST, _TRUST_IN_MOTION = 2.0, 60.0
-_TRUST_PER_SECOND_STOOD, _MAX_TRUST = 20.0, 86_400.0
-_CLEAR_MARGIN = 0.3
-"""Of the way from the threshold to a score of 1."""
-TRAVELLED_IOU = 0.4
-_LOOK_SECONDS, _FASTEST_LEARNING = 5.0, 0.3
+_TRUST_PER_STATIONARY_SECOND, _MAX_TRUST = 20.0, 86_400.0
+_GOOD_SCORE_MARGIN = 0.3
+MOVED_IOU = 0.4
+_APPEARANCE_SECONDS, _MAX_LEARNING_RATE = 5.0, 0.3
+# Votes fade, so that a first view from afar does not decide the label for ever.
+_VOTE_DECAY, _LEAD_TO_RELABEL = 0.98, 1.5
 
 
 class TrackState:
-    def __init__(self, number: int, first: Sighting, look: Floats, time: float, frame: Size, *, came: bool) -> None:
-        self.id, self.box, self.score = number, first.box, first.score
+    def __init__(self, track_id: int, first: Sighting, appearance: Floats, time: float, frame: Size) -> None:
+        self.id, self.box, self.score, self.appearance = track_id, first.box, first.score, appearance
+        self.label, self.class_id, self._votes = first.label, first.class_id, {first.label: 0.0}
         self.first_seen = self.last_seen = self.last_strong = time
-        self.last_sign = time
-        """When it was last detected or excused. Patience runs from here."""
+        self.last_evidence = time  # When it was last detected or presumed present. Patience runs from here.
         self.hits = self.strong_hits = 1
-        self.misses = 0
-        """Looks in a row that did not detect it."""
-        self.confirmed = False
-        self.came = came
-        """Its place was known, and looked otherwise before its first box."""
-        self.is_fixture = False
-        """It would be confirmed, but the same thing has arrived in this place before."""
-        self.has_travelled = self._has_scored_well = False
-        self.excused = False
-        """It is missed, but its place is unchanged, or is covered by another object or by the dark."""
-        self.leaving = False
-        """It is missed, and should by now be across the frame's border."""
-        self.excluded_since: float | None = None
-        """The time of a reload whose rules it has not met since."""
-        self.look = look
-        self.motion, self.stand, self.vote = (
-            KalmanFilter(first.box, time, frame),
-            StationaryState(first.box, time),
-            Vote(first),
-        )
+        self.misses = 0  # In a row, not counting skipped frames.
+        self.confirmed = self.has_moved = self._has_scored_well = False
+        self.was_seen_entering = False  # The background showed something else here before its first box.
+        self.is_false_positive = False  # It is not confirmed, because the same thing was announced here before.
+        self.is_presumed_present = False  # It is missed, but its spot is unchanged, covered or dark.
+        self.is_leaving = False  # It is missed, and predicted to be across the frame's border.
+        self.excluded_since: float | None = None  # The time of a reload whose rules it has not met since.
+        self.kalman, self.spot = KalmanFilter(first.box, time, frame), StationaryState(first.box, time)
         self._first_box, self._was_strong = first.box, True
 
-    def track(self) -> Track:
-        vote = self.vote
-        return Track(
-            self.id, vote.label, vote.class_id, self.score, self.box, self.first_seen, self.last_seen, self.confirmed
-        )
+    def record(self) -> Track:
+        times = self.first_seen, self.last_seen
+        return Track(self.id, self.label, self.class_id, self.score, self.box, *times, self.confirmed)
 
     def held_sighting(self, box: Box) -> Sighting:
-        return Sighting(self.vote.label, self.vote.class_id, self.score, box, held=True)
+        return Sighting(self.label, self.class_id, self.score, box, held=True)
 
     @property
     def is_credible(self) -> bool:
-        """A shrub that passes for a person neither moves nor scores well."""
-        return self._has_scored_well or self.has_travelled
+        """A shrub that passes for a person neither moves nor scores well, so such a track gets no held boxes."""
+        return self._has_scored_well or self.has_moved
 
     def meets(self, camera: CameraRules, size: Size) -> bool:
         """Whether its label, score and last box pass the camera's rules."""
-        label = self.vote.label
-        if (camera.labels and label not in camera.labels) or self.score < camera.threshold_for(label) - 1e-7:
+        if (camera.labels and self.label not in camera.labels) or self.score < camera.threshold_for(self.label) - 1e-7:
             return False
-        return BoxLimits(camera.rule_for(label)).violation(self.box, size) is None
+        return BoxLimits(camera.rule_for(self.label)).violation(self.box, size) is None
 
-    def would_travel_to(self, box: Box, pixels: Pixels) -> bool:
-        return iou(self._first_box, box) < TRAVELLED_IOU and not self.stand.is_visible_part(box, pixels)
+    def is_movement(self, box: Box, pixels: Pixels) -> bool:
+        return iou(self._first_box, box) < MOVED_IOU and not self.spot.is_visible_part(box, pixels)
 
     def is_trusted(self, time: float) -> bool:
-        """Whether less than a box over the threshold can still show that it is there."""
+        """Whether weak boxes or unchanged pixels can still keep it. The longer it has stood, the longer they can."""
         if time - self.last_strong <= _TRUST_AT_REST:
             return True
-        earned = min(_TRUST_PER_SECOND_STOOD * self.stand.seconds, _MAX_TRUST)
-        stopped = min(max(self.stand.since, self.last_strong), self.last_strong + _TRUST_IN_MOTION)
+        earned = min(_TRUST_PER_STATIONARY_SECOND * self.spot.seconds, _MAX_TRUST)
+        stopped = min(max(self.spot.since, self.last_strong), self.last_strong + _TRUST_IN_MOTION)
         return time - stopped <= _TRUST_AT_REST + earned
 
-    def see(self, sighting: Sighting, forecast: Prediction, time: float, pixels: Pixels) -> None:
-        self.box, self.last_sign, self.misses = sighting.box, time, 0
-        self.excused = self.leaving = False
+    def update(self, sighting: Sighting, prediction: Prediction, time: float, pixels: Pixels) -> None:
+        self.box, self.last_evidence, self.misses = sighting.box, time, 0
+        self.is_presumed_present = self.is_leaving = False
         self.hits += 1
         self.strong_hits += not sighting.weak
-        self.has_travelled = self.has_travelled or self.would_travel_to(sighting.box, pixels)
-        self.motion.correct(forecast, sighting.box, time)
-        self.stand.see(sighting.box, time, pixels, self._detected_seconds(time, strong=not sighting.weak))
+        self.has_moved = self.has_moved or self.is_movement(sighting.box, pixels)
+        self.kalman.correct(prediction, sighting.box, time)
+        self.spot.update(sighting.box, time, pixels, self._detected_seconds(time, strong=not sighting.weak))
 
-    def stay(self, time: float) -> None:
-        """On a skipped frame, which shows that nothing has moved but not that the detector was right."""
-        self.last_sign = time
-        self.motion.rest(time)
-        self.stand.stay(time, self._detected_seconds(time, strong=self._was_strong))
+    def skip_frame(self, time: float) -> None:
+        """A skipped frame shows that nothing has moved, but not that the detector was right, so it is not a hit."""
+        self.last_evidence = time
+        self.kalman.stop(time)
+        self.spot.stay(time, self._detected_seconds(time, strong=self._was_strong))
 
     def skip_gap(self, seconds: float) -> None:
         """Leaves time without frames out of every wait. The Kalman filter keeps it, since the object moved on."""
         self.last_strong += seconds
-        self.last_sign += seconds
+        self.last_evidence += seconds
+        self.spot.since += seconds
+        self.spot.last_occupied += seconds
         if self.excluded_since is not None:
             self.excluded_since += seconds
-        self.stand.skip_gap(seconds)
 
     def miss(self) -> None:
         self.misses += 1
-        self.excused = self.leaving = self._was_strong = False
+        self.is_presumed_present = self.is_leaving = self._was_strong = False
 
-    def count(self, sightings: list[Sighting], camera: CameraRules) -> None:
-        """Takes the labels and scores of its boxes, best first. A weak box has no vote."""
+    def vote(self, sightings: list[Sighting], camera: CameraRules) -> None:
+        """Updates the label and score from its boxes, best first. A confirmed label changes only for a clear lead."""
         if sightings[0].weak:
             return
-        self.vote.count([it for it in sightings if not it.weak], announced=self.confirmed)
-        best, threshold = sightings[0], camera.threshold_for(self.vote.label)
-        if best.label == self.vote.label or best.score >= threshold:
+        strong = [sighting for sighting in sightings if not sighting.weak]
+        votes = self._votes = {label: weight * _VOTE_DECAY for label, weight in self._votes.items()}
+        for sighting in strong:
+            votes[sighting.label] = votes.get(sighting.label, 0.0) + sighting.score
+        for sighting in strong:
+            if votes[sighting.label] > votes[self.label] * (_LEAD_TO_RELABEL if self.confirmed else 1):
+                self.label, self.class_id = sighting.label, sighting.class_id
+        best, threshold = strong[0], camera.threshold_for(self.label)
+        if best.label == self.label or best.score >= threshold:
             self.score = best.score
         self._has_scored_well |= scores_well(self.score, threshold)
 
@@ -126,14 +118,14 @@ class TrackState:
 
 
 def scores_well(score: float, threshold: float) -> bool:
-    return score >= threshold + _CLEAR_MARGIN * (1 - threshold)
+    return score >= threshold + _GOOD_SCORE_MARGIN * (1 - threshold)
 
 
-def learn_looks(targets: list[TrackState], looks: Floats, clear_shares: Numbers, time: float) -> None:
-    """Hardly at all from a box that another lies over, as its colours may be the other's."""
-    elapsed, hits = table([(time - it.last_seen, it.hits) for it in targets], 2).T
-    rates = np.maximum(np.minimum(elapsed / _LOOK_SECONDS, _FASTEST_LEARNING), 1 / hits) * clear_shares**3
-    known = np.array([it.look for it in targets])
-    known += rates.astype(np.float32)[:, None] * (looks - known)
-    for target, look in zip(targets, known, strict=True):
-        target.look = look
+def update_appearances(tracks: list[TrackState], appearances: Floats, visible_shares: Numbers, time: float) -> None:
+    """A box that another overlaps counts for little, since its colours may be the other's."""
+    elapsed, hits = table([(time - track.last_seen, track.hits) for track in tracks], 2).T
+    rates = np.maximum(np.minimum(elapsed / _APPEARANCE_SECONDS, _MAX_LEARNING_RATE), 1 / hits) * visible_shares**3
+    averages = np.array([track.appearance for track in tracks])
+    averages += rates.astype(np.float32)[:, None] * (appearances - averages)
+    for track, average in zip(tracks, averages, strict=True):
+        track.appearance = average
