@@ -41,7 +41,7 @@ def size_and_rate(video: Path) -> tuple[Size, float]:
 
 
 def sign_changes(truth: Truth, size: Size) -> Counts:
-    """Each time that a bottom centre is on the other side, however briefly. It shares no code with the stage."""
+    """Counts each time that a bottom centre changes sides, however briefly. It shares no code with the stage."""
     counts = Counts()
     for name, line in LINES.items():
         axis, sides = 0 if name.startswith("x") else 1, {}
@@ -54,11 +54,13 @@ def sign_changes(truth: Truth, size: Size) -> Counts:
 
 
 def scenes_of(truth: Truth, size: Size, rate: float) -> Iterator[Scene]:
-    """As a faultless tracker would leave them."""
+    """Yields the scenes that a faultless tracker would make."""
     frame = frame_from_rgb(np.zeros((size[1], size[0], 3), np.uint8))
     for number in range(max(truth) + 1):
         scene = Scene(frame, now := number / rate, EventRecorder(), itertools.count().__next__)
-        scene.tracks = [Track(it, "person", 0, 1, box, 0, now, True) for it, box in truth.get(number, {}).items()]
+        scene.tracks = [
+            Track(person, "person", 0, 1, box, 0, now, True) for person, box in truth.get(number, {}).items()
+        ]
         scene.sightings = [Sighting("person", 0, 1, track.box, track=track) for track in scene.tracks]
         yield scene
 
@@ -68,7 +70,7 @@ def events_of(scene: Scene, table: EventTable) -> list[Message]:
 
 
 def crossings_in(events: Iterable[Message]) -> Counts:
-    return Counter((it["line"], it["direction"]) for it in events if it["kind"] == "line")
+    return Counter((event["line"], event["direction"]) for event in events if event["kind"] == "line")
 
 
 def truth_through_stage(truth: Truth, size: Size, rate: float) -> Counts:
@@ -80,29 +82,29 @@ def truth_through_stage(truth: Truth, size: Size, rate: float) -> Counts:
 
 
 def measure(video: Path, model: str, strides: Sequence[int], threads: int | None = None) -> dict[int, Counts]:
-    """The default pipeline's counts when it analyses one frame in each stride."""
+    """Returns the default pipeline's counts when it analyses one frame in each stride."""
     detector = FrameDetector(resolve_card(model), None, "auto", compile_options(threads))
     rules, rate = CameraRules(labels=("person",), lines=LINES), size_and_rate(video)[1]
     pipelines = {stride: DefaultPipeline(DEFAULT_STAGES, rules) for stride in strides}
     with av.open(video) as container:
         for number, decoded in enumerate(container.decode(video=0)):
-            shot, detect = (number, number / rate, frame_from_av(decoded)), cached_detect(detector)
+            numbered, detect = (number, number / rate, frame_from_av(decoded)), cached_detect(detector)
             for stride, pipeline in pipelines.items():
                 if number % stride == 0:
-                    pipeline.analyse(shot, detect, detector.size)
+                    pipeline.analyse(numbered, detect, detector.size)
     return {stride: crossings_in(pipeline.messages) for stride, pipeline in pipelines.items()}
 
 
 def rule_milliseconds(rules: CameraRules, objects: int = 30, frames: int = 300, rounds: int = 5) -> list[float]:
-    """For each frame, the least of its rounds. The objects walk in circles over the whole picture."""
+    """Returns each frame's fastest round. The objects walk in circles over the whole picture."""
 
     def box(person: int, number: int) -> Box:
         angle = person + number / 20
         x, y = 250 + person * 137 % 780 + 200 * math.cos(angle), 300 + person * 71 % 260 + 150 * math.sin(angle)
         return x - 25, y - 130, x + 25, y
 
-    truth = {number: {it: box(it, number) for it in range(objects)} for number in range(frames)}
-    least = [math.inf] * frames
+    truth = {number: {person: box(person, number) for person in range(objects)} for number in range(frames)}
+    fastest = [math.inf] * frames
     for _ in range(rounds):
         stages, table = [default_stage(name, rules) for name in RULE_STAGES], EventTable("truth", "")
         for number, scene in enumerate(scenes_of(truth, (1280, 720), 5)):
@@ -110,8 +112,8 @@ def rule_milliseconds(rules: CameraRules, objects: int = 30, frames: int = 300, 
             for stage in stages:
                 stage.process(scene)
             events_of(scene, table)
-            least[number] = min(least[number], 1000 * (time.thread_time() - started))
-    return least
+            fastest[number] = min(fastest[number], 1000 * (time.thread_time() - started))
+    return fastest
 
 
 def print_times() -> None:
@@ -129,17 +131,21 @@ def print_times() -> None:
         "three zones, two lines": CameraRules(**places),
         "and size, ignore and must_move": CameraRules(**places, other_labels=limits),
     }.items():
-        print_row([name, *(f"{it:.3f}" for it in np.percentile(rule_milliseconds(rules), [50, 99]))])
+        print_row(
+            [name, *(f"{milliseconds:.3f}" for milliseconds in np.percentile(rule_milliseconds(rules), [50, 99]))]
+        )
 
 
 def print_crossings(video: Path, model: str, rates: Sequence[float], threads: int | None) -> None:
     truth, (size, rate) = read_truth(video), size_and_rate(video)
-    strides = sorted({max(1, round(rate / it)) for it in rates})
+    strides = sorted({max(1, round(rate / wanted)) for wanted in rates})
     columns = {
         "truth, sign changes": sign_changes(truth, size),
         "truth, by the stage": truth_through_stage(truth, size, rate),
     }
-    columns |= {f"{rate / stride:.1f} fps": it for stride, it in measure(video, model, strides, threads).items()}
+    columns |= {
+        f"{rate / stride:.1f} fps": counts for stride, counts in measure(video, model, strides, threads).items()
+    }
     print(f"\n{video.stem}, {model}: left / right, or up / down")
     print_heading("line", *columns)
     for name, line in LINES.items():
@@ -156,7 +162,7 @@ def main() -> None:
     if not all(0 < rate < math.inf for rate in arguments.rates):
         parser.error("--rates must be over 0")
     for video in arguments.videos:
-        if missing := [str(it) for it in (video, video.with_suffix(".gt.txt")) if not it.is_file()]:
+        if missing := [str(path) for path in (video, video.with_suffix(".gt.txt")) if not path.is_file()]:
             parser.error(f"there is no {missing[0]}")
     for video, model in itertools.product(arguments.videos, arguments.models):
         print_crossings(video, model, arguments.rates, arguments.threads)

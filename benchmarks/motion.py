@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from benchmarks.harness.footage import DefaultPipeline, cached_detect, detect_among, load_detector, shots_of
+from benchmarks.harness.footage import DefaultPipeline, cached_detect, detect_among, load_detector, read_frames
 from benchmarks.harness.report import describe_machine, print_heading, print_row
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.records import PIXEL_FORMATS, Bytes, Frame
@@ -25,7 +25,7 @@ Visit = tuple[float, float]
 
 
 def gate_milliseconds(frames: list[Frame]) -> float:
-    """The median for a pipeline of the gate alone. The frames take turns, so that they come from memory."""
+    """Returns the median for a pipeline of the gate alone. The frames take turns, so that they come from memory."""
     pipeline, seconds = DefaultPipeline(["motion"], CameraRules()), []
     for number in range(100):
         started = time.thread_time()
@@ -46,7 +46,9 @@ def print_times(picture: Frame) -> None:
                 for place in range(20):
                     top, left = place // 5 * height // 4, place % 5 * width // 5 + step * width // 40
                     rgb[top : top + height // 10, left : left + width // 50] ^= 128
-            times = [gate_milliseconds([converted(rgb, pixels) for rgb in it]) for it in ([still] * 6, busy)]
+            times = [
+                gate_milliseconds([converted(rgb, pixels) for rgb in pictures]) for pictures in ([still] * 6, busy)
+            ]
             cells.append("{:.2f} / {:.2f}".format(*times))
         print_row([pixels, *cells])
 
@@ -63,7 +65,7 @@ def noisy(rgb: Bytes, deviation: float, count: int) -> Iterator[Frame]:
 
 
 def through_h264(frames: Iterator[Frame], rate: int, quality: int) -> Iterator[Frame]:
-    """With a key frame every two seconds, at which all the noise changes at once."""
+    """Encodes and decodes with a key frame every two seconds, at which all the noise changes at once."""
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
     for number, frame in enumerate(frames):
         width, height = frame.format.upright_size
@@ -72,13 +74,13 @@ def through_h264(frames: Iterator[Frame], rate: int, quality: int) -> Iterator[F
             encoder.options = {"crf": str(quality), "g": str(2 * rate), "preset": "veryfast", "tune": "zerolatency"}
         picture = av.VideoFrame.from_ndarray(frame.planes[0].reshape(height, width, 3), "rgb24")
         picture.pts = number
-        yield from (frame_from_av(it) for packet in encoder.encode(picture) for it in decoder.decode(packet))
+        yield from (frame_from_av(decoded) for packet in encoder.encode(picture) for decoded in decoder.decode(packet))
 
 
 def skipped_share(frames: Iterator[Frame], rate: float) -> float:
     pipeline = DefaultPipeline(["motion"], CameraRules())
-    shots = ((number, number / rate, frame) for number, frame in enumerate(frames))
-    return statistics.mean(pipeline.analyse(shot, detect_among([])).scene.skipped for shot in shots)
+    numbered_frames = ((number, number / rate, frame) for number, frame in enumerate(frames))
+    return statistics.mean(pipeline.analyse(numbered, detect_among([])).scene.skipped for numbered in numbered_frames)
 
 
 def print_skips(picture: Frame) -> None:
@@ -88,26 +90,31 @@ def print_skips(picture: Frame) -> None:
     for deviation in (2, 8, 20):
         for quality in (None, 23, 32):
             streams = ((noisy(rgb, deviation, max(200, 30 * rate)), rate) for rate in rates)
-            shares = (skipped_share(through_h264(it, rate, quality) if quality else it, rate) for it, rate in streams)
-            print_row([deviation, f"H.264, crf {quality}" if quality else "none", *(f"{it:.1%}" for it in shares)])
+            shares = (
+                skipped_share(through_h264(frames, rate, quality) if quality else frames, rate)
+                for frames, rate in streams
+            )
+            print_row(
+                [deviation, f"H.264, crf {quality}" if quality else "none", *(f"{share:.1%}" for share in shares)]
+            )
 
 
 def visits_with_and_without(detector: FrameDetector, video: Path, every: int) -> tuple[list[Visit], list[Visit], float]:
-    """Also the share of the frames that the gate skipped."""
+    """Also returns the share of the frames that the gate skipped."""
     rules = CameraRules(labels=("person",))
     gated, ungated = (DefaultPipeline(stages, rules) for stages in (DEFAULT_STAGES, DEFAULT_STAGES[2:]))
     skipped = []
-    for shot in shots_of(video, every):
+    for numbered in read_frames(video, every):
         detect = cached_detect(detector)
-        skipped.append(gated.analyse(shot, detect, detector.size).scene.skipped)
-        ungated.analyse(shot, detect, detector.size)
+        skipped.append(gated.analyse(numbered, detect, detector.size).scene.skipped)
+        ungated.analyse(numbered, detect, detector.size)
     return _visits(gated), _visits(ungated), statistics.mean(skipped)
 
 
 def _visits(pipeline: DefaultPipeline) -> list[Visit]:
     events = pipeline.messages + pipeline.events.end_all("ended", 0)
-    ends = (it for it in events if (it["kind"], it["phase"]) == ("visit", "end"))
-    return sorted((it["since"], it["since"] + it["duration"]) for it in ends)
+    ends = (event for event in events if (event["kind"], event["phase"]) == ("visit", "end"))
+    return sorted((event["since"], event["since"] + event["duration"]) for event in ends)
 
 
 def print_visits(video: Path, models: list[str]) -> None:
@@ -133,7 +140,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.video.is_file():
         parser.error(f"{arguments.video} is not a file")
-    picture = next(shots_of(arguments.video))[2]
+    picture = next(read_frames(arguments.video))[2]
     if "times" in arguments.parts:
         print_times(picture)
     if "skips" in arguments.parts:

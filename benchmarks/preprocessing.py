@@ -94,7 +94,10 @@ def main() -> None:
             placement = place(CAMERA, size, resize)
             makers: dict[str, Maker] = {"sightd": TensorMaker(Preprocessing(resize=resize), placement).make}
             makers |= {name: opencv_maker(frames[0].format, placement, kind) for name, kind in peers.items()}
-            cells = (f"{statistics.median(it):.2f} ({min(it):.2f})" for it in measure(makers, frames, rounds).values())
+            cells = (
+                f"{statistics.median(times):.2f} ({min(times):.2f})"
+                for times in measure(makers, frames, rounds).values()
+            )
             print("|", " | ".join([pixels, f"{size[0]}x{size[1]} {resize}", *cells]), "|", flush=True)
 
 

@@ -9,7 +9,14 @@ import lap
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness.footage import DefaultPipeline, Shot, cached_detect, load_detector, set_into, shots_of
+from benchmarks.harness.footage import (
+    DefaultPipeline,
+    NumberedFrame,
+    cached_detect,
+    load_detector,
+    read_frames,
+    set_into,
+)
 from benchmarks.harness.models import positive
 from benchmarks.harness.mot import Truth, read_truth
 from benchmarks.harness.report import print_heading, print_row
@@ -22,7 +29,7 @@ from sightd.models.frame_detector import FrameDetector
 LARGE = (2560, 1440)
 RULES = CameraRules(threshold=0.4, labels=("person",))
 ALONE = ("motion", "second_look")
-Method = Callable[[Shot], tuple[list[Box], int]]
+Method = Callable[[NumberedFrame], tuple[list[Box], int]]
 """The people in a frame, and the inferences that it took."""
 
 
@@ -31,15 +38,15 @@ class Score:
     recall: float
     precision: float
     mean_inferences: float
-    most_inferences: int
+    max_inferences: int
 
 
-def score(method: Method, shots: Iterator[Shot], truth: Truth, corner: tuple[int, int]) -> Score:
+def score(method: Method, frames: Iterator[NumberedFrame], truth: Truth, corner: tuple[int, int]) -> Score:
     hits = reported = present = 0
     inferences = []
-    for shot in shots:
-        boxes, count = method(shot)
-        people = [tuple(np.add(box, corner * 2)) for box in truth.get(shot[0], {}).values()]
+    for numbered in frames:
+        boxes, count = method(numbered)
+        people = [tuple(np.add(box, corner * 2)) for box in truth.get(numbered[0], {}).values()]
         if boxes and people:
             matching = ious(boxes, people) >= 0.5
             hits -= round(lap.lapjv(-matching.astype(float), extend_cost=True)[0])
@@ -51,9 +58,9 @@ def score(method: Method, shots: Iterator[Shot], truth: Truth, corner: tuple[int
 def staged(detector: FrameDetector, stages: Sequence[str]) -> Method:
     pipeline = DefaultPipeline(stages, RULES)
 
-    def method(shot: Shot) -> tuple[list[Box], int]:
-        result = pipeline.analyse(shot, cached_detect(detector), detector.size)
-        return [it.box for it in result.scene.sightings], len(result.crops) + (not result.scene.skipped)
+    def method(numbered: NumberedFrame) -> tuple[list[Box], int]:
+        result = pipeline.analyse(numbered, cached_detect(detector), detector.size)
+        return [sighting.box for sighting in result.scene.sightings], len(result.crops) + (not result.scene.skipped)
 
     return method
 
@@ -61,18 +68,20 @@ def staged(detector: FrameDetector, stages: Sequence[str]) -> Method:
 def tiled(detector: FrameDetector) -> Method:
     """The whole frame and overlapping tiles of twice the network's size, joined by the usual suppression."""
 
-    def method(shot: Shot) -> tuple[list[Box], int]:
-        frame, (width, height) = shot[2], (2 * side for side in detector.size)
+    def method(numbered: NumberedFrame) -> tuple[list[Box], int]:
+        frame, (width, height) = numbered[2], (2 * side for side in detector.size)
         lefts, tops = (
             np.linspace(0, whole - side, int(np.ceil((whole - side) / (0.8 * side))) + 1).astype(int).tolist()
             for whole, side in zip(frame.format.upright_size, (width, height), strict=True)
         )
         crops = [None, *((left, top, left + width, top + height) for left in lefts for top in tops)]
-        found = [it for crop in crops for it in detector.detect(frame, 0.4, RULES.labels, crop=crop).detections]
+        found = [
+            detection for crop in crops for detection in detector.detect(frame, 0.4, RULES.labels, crop=crop).detections
+        ]
         kept: list[Box] = []
-        for it in sorted(found, key=lambda it: -it.score):
-            if not (ious([it.box], kept) > 0.45).any():
-                kept.append(it.box)
+        for detection in sorted(found, key=lambda detection: -detection.score):
+            if not (ious([detection.box], kept) > 0.45).any():
+                kept.append(detection.box)
         return kept, len(crops)
 
     return method
@@ -103,18 +112,26 @@ def main() -> None:
     for path in (arguments.video, arguments.video.with_suffix(".gt.txt")):
         if not path.is_file():
             parser.error(f"{path} is not a file")
-    size = next(shots_of(arguments.video))[2].format.upright_size
+    size = next(read_frames(arguments.video))[2].format.upright_size
     if not all(0 <= start <= whole - side for start, whole, side in zip(arguments.corner, LARGE, size, strict=True)):
         parser.error("at that corner the {}x{} video does not fit into {}x{}".format(*size, *LARGE))
     detector, truth = load_detector(arguments.model), read_truth(arguments.video)
     print_heading("method", "recall", "precision", "inferences a frame", "at most")
     for name in arguments.methods:
-        shots, corner = shots_of(arguments.video, arguments.every), (0, 0)
+        frames, corner = read_frames(arguments.video, arguments.every), (0, 0)
         if name != "own-size":
             corner = tuple(arguments.corner)
-            shots = set_into(shots, surround_of(arguments.surround), corner)
-        it = score(methods[name](detector), shots, truth, corner)
-        print_row([name, f"{it.recall:.3f}", f"{it.precision:.3f}", f"{it.mean_inferences:.2f}", it.most_inferences])
+            frames = set_into(frames, surround_of(arguments.surround), corner)
+        result = score(methods[name](detector), frames, truth, corner)
+        print_row(
+            [
+                name,
+                f"{result.recall:.3f}",
+                f"{result.precision:.3f}",
+                f"{result.mean_inferences:.2f}",
+                result.max_inferences,
+            ]
+        )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ STEPS = {"TUD-Stadtmitte": (5, 12), "PETS09-S2L1": (1, 3)}
 
 def score(tracker: Callable[[Sequence[Shot]], Iterable[Identified]], samplings: list[list[Shot]]) -> str:
     try:
-        scores = [idf1([it.truth for it in shots], list(tracker(shots))) for shots in samplings]
+        scores = [idf1([shot.truth for shot in shots], list(tracker(shots))) for shots in samplings]
     except ModuleNotFoundError as missing:
         return f"needs {missing.name}"
     spread = f" (mean {statistics.mean(scores):.3f}, least {min(scores):.3f})" if len(scores) > 1 else ""
@@ -32,15 +32,17 @@ def print_identities(folder: Path, model: str, *, every_start: bool) -> None:
         shots = read_shots(folder / f"{name}.mp4", model, (1,) if every_start else steps)
         for step in steps:
             starts = range(step if every_start else 1)
-            samplings = [[it for number, it in shots.items() if number % step == start] for start in starts]
-            print_row([f"{name}, {rate_of(samplings[0]):.1f} fps", *(score(it, samplings) for it in TRACKERS.values())])
+            samplings = [[shot for number, shot in shots.items() if number % step == start] for start in starts]
+            scores = (score(tracker, samplings) for tracker in TRACKERS.values())
+            print_row([f"{name}, {rate_of(samplings[0]):.1f} fps", *scores])
 
 
 def print_times(rounds: int) -> None:
     print_heading("stages", "objects", "median ms", "99th percentile")
     for stages, objects in (("track",), 30), (crowd.STAGES, 3), (crowd.STAGES, 30), (crowd.STAGES, 90):
         times = np.percentile(crowd.milliseconds(stages, objects, rounds), (50, 99))
-        print_row([", ".join(stages), f"{objects} and {crowd.WEAK_BOXES} weak boxes", *(f"{it:.2f}" for it in times)])
+        cells = (f"{milliseconds:.2f}" for milliseconds in times)
+        print_row([", ".join(stages), f"{objects} and {crowd.WEAK_BOXES} weak boxes", *cells])
 
 
 def main() -> None:

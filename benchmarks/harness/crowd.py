@@ -32,15 +32,17 @@ def crowd(objects: int) -> list[list[Detection]]:
     for number in range(_FRAMES):
         angles = phases + 0.6 * number / _RATE
         places = centres + (radii * [np.cos(angles), np.sin(angles)]).T + random.normal(0, 1, (objects, 2))
-        scored = [(0.8, it) for it in places if random.random() > 0.05]
-        scored += [(0.3, it) for it in random.uniform(_HALF_BOX, _SIZE - _HALF_BOX, (WEAK_BOXES, 2))]
-        corners = [(score, np.concatenate([it - _HALF_BOX, it + _HALF_BOX]).tolist()) for score, it in scored]
+        scored = [(0.8, centre) for centre in places if random.random() > 0.05]
+        scored += [(0.3, centre) for centre in random.uniform(_HALF_BOX, _SIZE - _HALF_BOX, (WEAK_BOXES, 2))]
+        corners = [
+            (score, np.concatenate([centre - _HALF_BOX, centre + _HALF_BOX]).tolist()) for score, centre in scored
+        ]
         frames.append([Detection("person", 0, score, tuple(box)) for score, box in corners])
     return frames
 
 
 def milliseconds(stages: tuple[str, ...], objects: int, rounds: int) -> np.ndarray:
-    """For each frame, the least of its rounds."""
+    """Returns each frame's fastest round."""
     layout, random = FrameFormat("yuv420p", *_SIZE), np.random.default_rng(0)
     frame = Frame(layout, tuple(random.integers(0, 256, shape, np.uint8) for shape in layout.plane_shapes))
     frames, times = crowd(objects), np.empty((rounds, _FRAMES))

@@ -19,7 +19,7 @@ from sightd.plugins.pipeline.runner import Detect, FrameResult, Pipeline, StageS
 from sightd.plugins.protocols import Stage
 from sightd.plugins.registry import STAGES
 
-Shot = tuple[int, float, Frame]
+NumberedFrame = tuple[int, float, Frame]
 """A frame with its number and time."""
 
 
@@ -27,15 +27,19 @@ def load_detector(model: str) -> FrameDetector:
     return FrameDetector(resolve_card(model), None, "auto", compile_options(1))
 
 
-def shots_of(video: Path, every: int = 1) -> Iterator[Shot]:
-    return ((number, it.offset, it.frame) for number, it in enumerate(read_video(video)) if number % every == 0)
+def read_frames(video: Path, every: int = 1) -> Iterator[NumberedFrame]:
+    return (
+        (number, decoded.offset, decoded.frame)
+        for number, decoded in enumerate(read_video(video))
+        if number % every == 0
+    )
 
 
-def set_into(shots: Iterator[Shot], surround: Bytes, corner: tuple[int, int]) -> Iterator[Shot]:
-    """Unscaled, at `corner` of the RGB picture `surround`. Each frame is valid until the next."""
+def set_into(frames: Iterator[NumberedFrame], surround: Bytes, corner: tuple[int, int]) -> Iterator[NumberedFrame]:
+    """Pastes each frame, unscaled, at `corner` of the RGB picture `surround`. Each frame is valid until the next."""
     canvas, scaler, (left, top) = np.array(surround), Scaler(), corner
     large = Frame(FrameFormat("rgb24", canvas.shape[1], canvas.shape[0]), (canvas.reshape(len(canvas), -1),))
-    for number, time, frame in shots:
+    for number, time, frame in frames:
         width, height = frame.format.upright_size
         canvas[top : top + height, left : left + width] = scaler.scale(frame, (width, height))
         yield number, time, large
@@ -52,15 +56,15 @@ class DefaultPipeline(Pipeline):
         super().__init__(rules, [StageSpec(name, STAGES.load(name), STAGES.load(name).Options()) for name in stages])
         self.events, self.messages = EventTable(rules.name, run=""), list[Message]()
 
-    def analyse(self, shot: Shot, detect: Detect, network_size: Size | None = None) -> FrameResult:
-        number, time, frame = shot
+    def analyse(self, numbered: NumberedFrame, detect: Detect, network_size: Size | None = None) -> FrameResult:
+        number, time, frame = numbered
         result = self.process(TimedFrame(frame, number, time, time), detect, network_size)
         self.messages += self.events.apply(result.changes)
         return result
 
 
 def cached_detect(detector: FrameDetector) -> Detect:
-    """For one frame, so that several pipelines share its inferences."""
+    """Caches its inferences, so that several pipelines can share them. Make a new one for each frame."""
     infer = functools.cache(lambda frame, crop: detector.infer(frame, crop=crop))
     return lambda frame, request: infer(frame, request.crop)(request.threshold, request.labels)
 

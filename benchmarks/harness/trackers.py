@@ -18,7 +18,11 @@ def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False) -> Iterator[I
     pipeline = DefaultPipeline(["track"], CameraRules())
     for shot in shots:
         sightings = pipeline.analyse((0, shot.time, shot.frame), detect_among(shot.detections)).scene.sightings
-        yield [(it.track.id, it.box) for it in sightings if it.track and (it.track.confirmed or not confirmed_only)]
+        yield [
+            (sighting.track.id, sighting.box)
+            for sighting in sightings
+            if sighting.track and (sighting.track.confirmed or not confirmed_only)
+        ]
 
 
 def bytetrack(shots: Sequence[Shot]) -> Iterator[Identified]:
@@ -31,8 +35,8 @@ def bytetrack(shots: Sequence[Shot]) -> Iterator[Identified]:
         frame_rate=round(rate_of(shots)),
     )
     for shot in shots:
-        rows = np.array([(*it.box, it.score) for it in shot.detections]).reshape(-1, 5)
-        yield [(it.external_track_id, tuple(it.tlbr)) for it in tracker.update_with_tensors(rows)]
+        rows = np.array([(*detection.box, detection.score) for detection in shot.detections]).reshape(-1, 5)
+        yield [(track.external_track_id, tuple(track.tlbr)) for track in tracker.update_with_tensors(rows)]
 
 
 def norfair(shots: Sequence[Shot]) -> Iterator[Identified]:
@@ -41,10 +45,14 @@ def norfair(shots: Sequence[Shot]) -> Iterator[Identified]:
     frames = round(_NORFAIR_PATIENCE * rate_of(shots))
     tracker = norfair.Tracker("iou", distance_threshold=0.8, hit_counter_max=frames, initialization_delay=1)
     for shot in shots:
-        boxes = [norfair.Detection(np.reshape(it.box, (2, 2))) for it in shot.detections if it.score >= THRESHOLD]
+        boxes = [
+            norfair.Detection(np.reshape(detection.box, (2, 2)))
+            for detection in shot.detections
+            if detection.score >= THRESHOLD
+        ]
         # It also returns the objects that it only predicts, which would count against it.
-        seen = [it for it in tracker.update(boxes) if any(it.last_detection is box for box in boxes)]
-        yield [(it.id, tuple(it.last_detection.points.ravel())) for it in seen]
+        seen = [track for track in tracker.update(boxes) if any(track.last_detection is box for box in boxes)]
+        yield [(track.id, tuple(track.last_detection.points.ravel())) for track in seen]
 
 
 def rate_of(shots: Sequence[Shot]) -> float:

@@ -127,8 +127,8 @@ def test_every_start_has_one_end_and_the_counts_add_up(seed):
         told[group] = event["count"]
         assert Counter(told) == Counter(running.values())
     assert not running
-    assert set(script.told("kind")) == {"visit", "zone", "loiter", "line"}
-    assert set(script.told("reason")) >= {"left", "gone", "offline"}
+    assert set(script.event_fields("kind")) == {"visit", "zone", "loiter", "line"}
+    assert set(script.event_fields("reason")) >= {"left", "gone", "offline"}
 
 
 def test_nothing_is_kept_of_tracks_that_have_gone():

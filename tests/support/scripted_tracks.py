@@ -21,7 +21,7 @@ class Seen:
 
 def at(x, y=0.7, width=0.06, height=0.24, **rest):
     """A box by its bottom centre, in fractions, clipped as a detector's is."""
-    left, top, right, bottom = (min(max(it, 0), 1) for it in (x - width / 2, y - height, x + width / 2, y))
+    left, top, right, bottom = (min(max(edge, 0), 1) for edge in (x - width / 2, y - height, x + width / 2, y))
     return Seen((left * WIDTH, top * HEIGHT, right * WIDTH, bottom * HEIGHT), **rest)
 
 
@@ -45,7 +45,7 @@ class Script:
         scene.tracks = list(self._tracks.values())
 
     def frame(self, objects, detections=()):
-        """Takes them by track id, or track 1 alone."""
+        """Takes the objects by track id, or a single one as track 1."""
         self._objects = objects if isinstance(objects, dict) else {1: objects}
         outcome = show(self.pipeline, self.time, detections)
         self.time += 1 / self.fps
@@ -61,16 +61,16 @@ class Script:
             self.frame(objects() if callable(objects) else objects)
 
     def walk(self, *points, speed=0.15, **rest):
-        """From each point to the next, with a frame at every point."""
+        """Walks from each point to the next, with a frame at every point."""
         self.frame(at(*points[0], **rest))
         for (x0, y0), (x1, y1) in pairwise(points):
             steps = max(1, round(abs(complex(x1 - x0, y1 - y0)) / speed * self.fps))
             for step in range(1, steps + 1):
                 self.frame(at(x0 + (x1 - x0) * step / steps, y0 + (y1 - y0) * step / steps, **rest))
 
-    def told(self, *fields):
-        return [tuple(map(it.get, fields)) if len(fields) > 1 else it.get(fields[0]) for it in self.events]
+    def event_fields(self, *fields):
+        return [tuple(map(event.get, fields)) if len(fields) > 1 else event.get(fields[0]) for event in self.events]
 
     @property
     def remarks(self):
-        return [it.reason for it in self.scene.remarks]
+        return [note.reason for note in self.scene.remarks]

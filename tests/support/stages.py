@@ -17,14 +17,14 @@ CLASS_IDS = {"person": 0, "bicycle": 1, "car": 2, "truck": 7, "cat": 15, "dog": 
 
 
 @dataclass
-class Outcome:
+class AnalysedFrame:
     scene: Scene
     events: list
     crops: list
 
 
 class LocalPipeline(Pipeline):
-    """With an event table of its own, as in a replay."""
+    """A pipeline with an event table of its own, as in a replay."""
 
     def __init__(self, rules, specs):
         super().__init__(rules, specs)
@@ -34,7 +34,7 @@ class LocalPipeline(Pipeline):
         """`detect` takes the request alone."""
         timed = TimedFrame(frame, round(time * 1000), time, time)
         result = self.process(timed, lambda _, request: detect(request), network_size)
-        return result and Outcome(result.scene, self.events.apply(result.changes), result.crops)
+        return result and AnalysedFrame(result.scene, self.events.apply(result.changes), result.crops)
 
     def reload(self, rules, specs=None):
         """Returns the ends that the supervisor would publish: those of removed stages and zones."""
@@ -71,7 +71,7 @@ def found(box, label="person", score=0.8):
 
 
 def show(pipeline, time, detections=(), frame=BLACK):
-    """One frame, in which the detector finds these if it is asked. It has no time for crops."""
+    """Analyses one frame, in which the detector finds these boxes. It has no time for crops."""
 
     def detect(request):
         wanted = (box for box in detections if not request.labels or box.label in request.labels)
@@ -81,7 +81,7 @@ def show(pipeline, time, detections=(), frame=BLACK):
 
 
 def show_to(detector, pipeline, time, frame):
-    """One frame, with a real `FrameDetector`."""
+    """Analyses one frame with a real `FrameDetector`."""
 
     def detect(request):
         return detector.detect(frame, request.threshold, request.labels, crop=request.crop)

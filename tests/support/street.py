@@ -23,10 +23,10 @@ CAR, OTHER_CAR, VAN = (
     blocks(4, 84, 48, 12, (240,) * 3),
 )
 LIGHTS = {
-    "same": lambda it: it,
-    "dusk": lambda it: it // 4 + 5,
-    "infrared": lambda it: it[..., :1].repeat(3, 2),
-    "inverted": lambda it: 250 - it[..., :1].repeat(3, 2),
+    "same": lambda picture: picture,
+    "dusk": lambda picture: picture // 4 + 5,
+    "infrared": lambda picture: picture[..., :1].repeat(3, 2),
+    "inverted": lambda picture: 250 - picture[..., :1].repeat(3, 2),
 }
 DARK = "dark"
 
@@ -46,7 +46,7 @@ class Street:
         boxes = []
         for number, (paint, _) in enumerate(things):
             columns = np.flatnonzero(owners == number)
-            if len(columns) > 0.4 * paint.shape[1] and not any(paint is it for it in blind_to):
+            if len(columns) > 0.4 * paint.shape[1] and not any(paint is missed for missed in blind_to):
                 boxes.append(found((columns[0], 70 - len(paint), columns[-1] + 1, 70), label, score))
         lit = picture // 100 + 4 if light == DARK else LIGHTS[light](picture)
         frame = frame_from_rgb((lit + NOISE[self.count % 7]).astype(np.uint8))
@@ -81,11 +81,11 @@ class Street:
         self.wait(3, [], **how)
 
     def phases(self, track=1):
-        return [it["phase"] for it in self.events if it["track"] == track and it["phase"] != "update"]
+        return [event["phase"] for event in self.events if event["track"] == track and event["phase"] != "update"]
 
     def assert_leaves_once(self, visits=1, **how):
         assert self.phases() == ["start"]
-        assert [it.track.id for it in self.wait(1, [(CAR, PARKED_X)], **how).sightings] == [1]
+        assert [sighting.track.id for sighting in self.wait(1, [(CAR, PARKED_X)], **how).sightings] == [1]
         self.drive_off(**how)
         assert self.phases() == ["start", "end"]
-        assert sum(it["phase"] == "start" for it in self.events) == visits
+        assert sum(event["phase"] == "start" for event in self.events) == visits

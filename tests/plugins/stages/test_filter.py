@@ -26,8 +26,8 @@ def scene_of(*detections, **rules):
 )
 def test_a_rule_rejects_its_label_alone_and_gives_the_numbers(rule, value, reason):
     scene = scene_of(found(BOX), found(BOX, "dog"), label_rules={"person": LabelRule(**{rule: value})})
-    assert [(it.sighting.label, it.rule, it.reason) for it in scene.rejected] == [("person", rule, reason)]
-    assert [it.label for it in scene.sightings] == ["dog"]
+    assert [(note.sighting.label, note.rule, note.reason) for note in scene.rejected] == [("person", rule, reason)]
+    assert [sighting.label for sighting in scene.sightings] == ["dog"]
 
 
 def test_a_box_exactly_at_its_limits_passes():
@@ -38,15 +38,15 @@ def test_a_box_exactly_at_its_limits_passes():
 def test_a_label_with_its_own_rule_is_free_of_the_others():
     rules = {"label_rules": {"cat": LabelRule()}, "other_labels": LabelRule(min_height=0.5)}
     scene = scene_of(found(BOX), found(BOX, "dog"), found(BOX, "cat"), **rules)
-    assert [it.label for it in scene.sightings] == ["cat"]
+    assert [sighting.label for sighting in scene.sightings] == ["cat"]
 
 
 def test_only_the_foot_counts_and_also_on_the_frames_edge():
     clipped, above = found((600, 100, 640, 480)), found((0, 0, 50, 230))
     scene = scene_of(clipped, above, other_labels=LabelRule(ignore=(BOTTOM_HALF, CORNER)))
-    assert [it.box for it in scene.sightings] == [above.box]
+    assert [sighting.box for sighting in scene.sightings] == [above.box]
 
 
 def test_a_weak_box_in_an_ignored_area_never_reaches_the_tracker():
     pipeline = pipeline_of("filter", "track", other_labels=LabelRule(ignore=(BOTTOM_HALF,)))
-    assert [it.rule for it in show(pipeline, 0, [found(BOX, score=0.35)]).scene.rejected] == ["ignore"]
+    assert [note.rule for note in show(pipeline, 0, [found(BOX, score=0.35)]).scene.rejected] == ["ignore"]

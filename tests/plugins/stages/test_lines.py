@@ -27,15 +27,15 @@ def script_of(points=UPRIGHT, fps=5, stage="lines", **line):
 def test_the_direction_is_the_way_on_the_screen(points, path, ways, order):
     script = script_of(points[::order])
     script.walk(*path, path[0])
-    assert script.told("direction") == ways
+    assert script.event_fields("direction") == ways
 
 
 def test_each_label_and_direction_has_its_count_under_the_users_word():
     script = script_of(directions={"right": "in"})
     script.walk((0.4, 0.7), (0.6, 0.7), (0.4, 0.7), (0.6, 0.7))
     script.walk((0.6, 0.7), (0.4, 0.7), label="dog")
-    assert script.told("direction", "count") == [("in", 1), ("left", 1), ("in", 2), ("left", 1)]
-    assert set(script.told("kind", "phase", "line")) == {("line", "instant", "gate")}
+    assert script.event_fields("direction", "count") == [("in", 1), ("left", 1), ("in", 2), ("left", 1)]
+    assert set(script.event_fields("kind", "phase", "line")) == {("line", "instant", "gate")}
 
 
 @pytest.mark.parametrize("fps", RATES)
@@ -45,7 +45,7 @@ def test_lingering_on_the_line_is_one_crossing(fps, scale):
     script.walk((0.3, 0.7), (0.5, 0.7), **size)
     script.hold(lambda: at(0.5 + rng.uniform(-0.011, 0.011) * scale, **size), 20)
     script.walk((0.5, 0.7), (0.7, 0.7), **size)
-    assert script.told("direction") == ["right"]
+    assert script.event_fields("direction") == ["right"]
 
 
 @pytest.mark.parametrize("last", [0.493, 0.507])
@@ -61,7 +61,7 @@ def test_a_thing_that_only_jitters_on_the_line_never_crosses(last):
 def test_over_and_back(fps, turn, ways):
     script = script_of(fps=fps)
     script.walk((0.3, 0.7), (turn, 0.7), (0.3, 0.7))
-    assert script.told("direction") == ways
+    assert script.event_fields("direction") == ways
 
 
 def test_going_round_the_end_is_no_crossing():
@@ -69,21 +69,21 @@ def test_going_round_the_end_is_no_crossing():
     script.walk((0.4, 0.6), (0.4, 0.8), (0.6, 0.8), speed=1)
     assert script.remarks == ["track 1 passed 0.100 beyond the end of line gate"]
     script.walk((0.6, 0.8), (0.6, 0.6), (0.4, 0.6))
-    assert script.told("direction") == ["left"]
+    assert script.event_fields("direction") == ["left"]
 
 
 @pytest.mark.parametrize("end", [1, 0.998])
 def test_a_line_that_ends_on_the_edge_catches_clipped_boxes(end):
     script = script_of(((0.4, 0.5), (0.5, end)))
     script.walk((0.3, 1.1), (0.7, 1.1))
-    assert script.told("direction") == ["right"]
+    assert script.event_fields("direction") == ["right"]
 
 
 @pytest.mark.parametrize("y", [0.97, 0.99, 1])
 def test_a_line_near_the_bottom_counts_both_ways(y):
     script = script_of(((0.2, y), (0.8, y)))
     script.walk((0.5, 0.8), (0.5, 1.1), (0.5, 0.8))
-    assert script.told("direction") == ["down", "up"]
+    assert script.event_fields("direction") == ["down", "up"]
 
 
 @pytest.mark.parametrize("afterwards", [{}, HIDDEN])
@@ -92,7 +92,7 @@ def test_a_track_that_is_lost_just_past_the_line_counts_once(afterwards):
     script.walk((0.3, 0.7), (0.504, 0.7))
     assert script.remarks == ["track 1 is 0.004 past line gate, and counts from 0.010"]
     script.hold(afterwards, 2)
-    assert script.told("direction") == ["right"]
+    assert script.event_fields("direction") == ["right"]
     script.frame({})
     assert len(script.events) == 1
 
@@ -101,7 +101,7 @@ def test_a_crossing_while_hidden_counts():
     script = script_of()
     for seen in [at(0.4), *[HIDDEN] * 10, at(0.6)]:
         script.frame(seen)
-    assert script.told("direction") == ["right"]
+    assert script.event_fields("direction") == ["right"]
 
 
 @pytest.mark.parametrize(("then", "ways"), [(at(0.4), ["right", "left"]), ({}, [])])
@@ -110,7 +110,7 @@ def test_crossings_before_confirmation_wait_for_it(then, ways):
     script.walk((0.4, 0.7), (0.6, 0.7), (0.4, 0.7), confirmed=False)
     assert not script.events
     script.frame(then)
-    assert script.told("direction") == ways
+    assert script.event_fields("direction") == ways
 
 
 @pytest.mark.parametrize("fps", RATES)
@@ -127,14 +127,14 @@ def test_walking_away_is_not_taken_for_hidden_legs(fps):
     for step in range(2 * fps):
         scale = 1 / (1 + step / fps)
         script.frame(at(0.5, 0.3 + 0.6 * scale, 0.2 * scale, 0.6 * scale))
-    assert script.told("direction") == ["up"]
+    assert script.event_fields("direction") == ["up"]
 
 
 def test_labels_and_anchor():
     script = script_of(FLAT, labels=("car",), anchor="centre")
     for y in (0.5, 0.8):
         script.frame({1: at(0.2, y), 2: at(0.5, y, label="car"), 3: at(0.8, y - 0.1, label="car")})
-    assert script.told("track") == [2]
+    assert script.event_fields("track") == [2]
     assert script.remarks == ["track 1 crossed line gate, whose labels do not include person"]
 
 
@@ -161,6 +161,6 @@ def test_a_track_that_breaks_at_the_line_counts_if_the_new_one_carries_on(pause,
     script.hold(HIDDEN, pause)
     for step in range(4):
         script.frame({1: HIDDEN, 2: at(0.55 + pace * step, confirmed=step > 1, **other)})
-    assert script.told("direction") == ways
+    assert script.event_fields("direction") == ways
     script.frame({1: at(0.65)})
-    assert script.told("direction") == ["right"]
+    assert script.event_fields("direction") == ["right"]

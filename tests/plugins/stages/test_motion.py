@@ -46,19 +46,19 @@ def covers(scene, x, y):
 @pytest.mark.parametrize(("noise", "rate"), [(0, 2), (3, 30), (10, 2), (20, 10)])
 def test_a_still_noisy_scene_is_skipped(noise, rate):
     scenes = watch([yard()] * 60, rate, noise)
-    assert sum(it.skipped for it in scenes) >= 54
-    assert not any(it.motion for it in scenes)
+    assert sum(scene.skipped for scene in scenes) >= 54
+    assert not any(scene.motion for scene in scenes)
 
 
 def test_noise_in_one_part_of_the_picture_is_learnt():
     noise = with_box(np.zeros((108, 192, 1), np.float32), (0, 0, 70, 108), 5)
-    assert sum(it.skipped for it in watch([yard()] * 80, noise=noise)[20:]) >= 54
+    assert sum(scene.skipped for scene in watch([yard()] * 80, noise=noise)[20:]) >= 54
 
 
 @pytest.mark.parametrize("rate", [2, 10])
-def test_it_looks_now_and_then_and_says_why(rate):
+def test_the_detector_runs_periodically_and_the_gate_says_why(rate):
     scenes = watch([yard()] * (4 * rate + 1), rate, look_every=2)
-    assert [it.time for it in scenes if not it.skipped] == [0, 2, 4]
+    assert [scene.time for scene in scenes if not scene.skipped] == [0, 2, 4]
     assert "look_every is 2 s" in scenes[-1].remarks[0].reason
     assert "changed by 4.5 levels" in scenes[-2].remarks[0].reason
 
@@ -75,7 +75,7 @@ def test_a_distant_person_in_a_large_frame_is_motion():
 def test_a_block_that_an_encoder_redraws_is_looked_at_but_not_lingered_on():
     still = np.full((360, 640, 3), 110, np.uint8)
     scenes = watch([still] * 20 + [with_box(still, (300, 200, 310, 210), 124)] * 6 + [still] * 20, 30)
-    assert [number for number, it in enumerate(scenes) if not it.skipped] == [0, 20, 26]
+    assert [number for number, scene in enumerate(scenes) if not scene.skipped] == [0, 20, 26]
     assert covers(scenes[20], 305, 205)
 
 
@@ -87,22 +87,22 @@ def watch_a_slow_speck(grey):
 
 
 def test_a_slow_speck_is_soon_watched_without_a_break():
-    assert all(it.motion for it in watch_a_slow_speck(150)[15:])
+    assert all(scene.motion for scene in watch_a_slow_speck(150)[15:])
 
 
-def test_one_that_is_barely_visible_is_looked_at_as_it_gets_on():
-    assert [number // 30 for number, it in enumerate(watch_a_slow_speck(124)) if it.motion] == [0, 1, 2]
+def test_a_barely_visible_speck_is_noticed_as_it_moves_on():
+    assert [number // 30 for number, scene in enumerate(watch_a_slow_speck(124)) if scene.motion] == [0, 1, 2]
 
 
 def test_someone_who_creeps_is_motion_at_a_high_frame_rate():
     still = np.full((108, 192, 3), 110, np.float32)
     scenes = watch([still] * 20 + [with_box(still, (50, 40, 60, 70), 110 + n / 2) for n in range(60)], 30, noise=2)
-    assert all(covers(it, 55, 55) for it in scenes[-20:])
+    assert all(covers(scene, 55, 55) for scene in scenes[-20:])
 
 
 def test_a_large_object_is_motion_and_not_light():
     scenes = watch([yard()] * 5 + [with_box(yard(), (left, 0, left + 60, 108)) for left in (0, 20, 40)], noise=3)
-    assert all(covers(it, 50, 50) and not covers(it, 150, 50) for it in scenes[5:])
+    assert all(covers(scene, 50, 50) and not covers(scene, 150, 50) for scene in scenes[5:])
 
 
 def test_a_change_of_colour_alone_is_motion():
@@ -139,38 +139,42 @@ COURSES = {
 @pytest.mark.parametrize("light", LIGHTS)
 def test_a_change_of_light_is_not_motion(light, course):
     pictures = [LIGHTS[light](yard().astype(np.float32), amount) for amount in [0, 0, *COURSES[course]]]
-    assert not any(it.motion for it in watch(pictures, rate=2, noise=2))
+    assert not any(scene.motion for scene in watch(pictures, rate=2, noise=2))
 
 
 def test_a_switch_to_infrared_earns_one_look_and_motion_is_seen_after_it():
     night = infrared(yard(), 1)
     scenes = watch([yard()] * 4 + [night] * 3 + [with_box(night, (90, 40, 100, 70)), yard(), yard()])
-    assert [it.skipped for it in scenes[3:8]] == [True, False, True, True, False]
-    assert [number for number, it in enumerate(scenes) if it.motion] == [7]
+    assert [scene.skipped for scene in scenes[3:8]] == [True, False, True, True, False]
+    assert [number for number, scene in enumerate(scenes) if scene.motion] == [7]
 
 
 def test_someone_is_seen_in_flickering_light():
     walk = [with_box(yard(), (left, 40, left + 10, 70)) * (1 + left % 20 / 200) for left in range(20, 100, 10)]
-    assert all(covers(it, 25 + 10 * number, 55) for number, it in enumerate(watch([yard()] * 4 + walk)[4:]))
+    assert all(covers(scene, 25 + 10 * number, 55) for number, scene in enumerate(watch([yard()] * 4 + walk)[4:]))
 
 
 def test_the_first_frames_are_looked_at_but_are_not_motion():
     scenes = watch([with_box(yard(), (0, 0, 192, bottom), (0, 130, 0)) for bottom in (50, 30, 0, 0, 0)])
-    assert [it.skipped for it in scenes] == [False, False, False, True, True]
-    assert not any(it.motion for it in scenes)
+    assert [scene.skipped for scene in scenes] == [False, False, False, True, True]
+    assert not any(scene.motion for scene in scenes)
 
 
 @pytest.mark.parametrize("rate", [2, 10])
 def test_whoever_stays_joins_the_background_by_the_clock(rate):
     scenes = watch([yard()] * rate + [with_box(yard(), (90, 40, 100, 70))] * 5 * rate, rate, linger=1.5)
-    assert max(it.time for it in scenes if it.motion) == pytest.approx(3, abs=0.2)
-    assert max(it.time for it in scenes if not it.skipped) == pytest.approx(4.25, abs=0.3)
+    assert max(scene.time for scene in scenes if scene.motion) == pytest.approx(3, abs=0.2)
+    assert max(scene.time for scene in scenes if not scene.skipped) == pytest.approx(4.25, abs=0.3)
 
 
 def test_a_slight_change_joins_the_background_while_frames_are_skipped():
     still = np.full((360, 640, 3), 110, np.uint8)
     scenes = watch([still] * 10 + [with_box(still, (300, 200, 315, 240))] * 55)
-    assert [(it.time, bool(it.motion)) for it in scenes if not it.skipped] == [(0, False), (2, True), (12, False)]
+    assert [(scene.time, bool(scene.motion)) for scene in scenes if not scene.skipped] == [
+        (0, False),
+        (2, True),
+        (12, False),
+    ]
 
 
 def test_at_a_low_rate_the_frame_after_motion_is_looked_at_and_says_so():
@@ -183,7 +187,7 @@ def test_a_skipped_frame_repeats_who_was_there():
     show(pipeline, 0, [found((10, 10, 50, 90))])
     scene = show(pipeline, 5).scene
     assert scene.skipped
-    assert [it.box for it in scene.sightings] == [(10, 10, 50, 90)]
+    assert [sighting.box for sighting in scene.sightings] == [(10, 10, 50, 90)]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +199,7 @@ def test_a_skipped_frame_repeats_who_was_there():
     ],
 )
 def test_every_visible_change_is_looked_at(pictures):
-    assert not any(it.skipped for it in watch(itertools.islice(itertools.cycle(pictures), 40), 30, linger=0))
+    assert not any(scene.skipped for scene in watch(itertools.islice(itertools.cycle(pictures), 40), 30, linger=0))
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_what_has_moved_or_was_let_through_stays_so():
         script.hold({1: at(x), 2: at(0.5, label=label), 3: at(0.8)}, 1)
     script.reload(threshold=0.5)
     script.hold({1: at(0.2), 2: at(0.5), 3: at(0.8)}, 1)
-    assert script.told("track", "phase") == [(2, "start"), (1, "start"), (2, "update")]
+    assert script.event_fields("track", "phase") == [(2, "start"), (1, "start"), (2, "update")]
 
 
 def zone_script(**zone):
@@ -149,7 +149,7 @@ def test_a_changed_zone_ends_only_the_events_that_do_not_hold(zone, ends, seen):
     script = zone_script(loiter=2)
     script.reload(zones={"porch": zone, "lawn": Zone(strip(0, 0.1))})
     script.hold(seen, 3)
-    assert script.told("kind", "reason") == ends
+    assert script.event_fields("kind", "reason") == ends
 
 
 def test_a_zone_that_is_added_moved_or_put_back_around_someone_is_entered():
@@ -157,7 +157,7 @@ def test_a_zone_that_is_added_moved_or_put_back_around_someone_is_entered():
     for zones in ({}, {"porch": (0.4, 0.6)}, {"porch": (0, 0.2)}, {"porch": (0.3, 0.7), "lawn": (0, 1)}):
         script.reload(zones={name: Zone(strip(*sides)) for name, sides in zones.items()})
         script.hold(at(0.5), 1)
-    assert script.told("zone", "phase", "reason") == [
+    assert script.event_fields("zone", "phase", "reason") == [
         ("porch", "end", "reloaded"),
         ("porch", "start", None),
         ("porch", "end", "left"),
@@ -170,7 +170,7 @@ def test_a_new_loiter_counts_from_the_entry():
     script = zone_script()
     script.reload(zones={"porch": Zone(strip(0.4, 0.6), loiter=2)})
     script.frame(at(0.5))
-    assert script.told("kind", "since") == [("loiter", 0)]
+    assert script.event_fields("kind", "since") == [("loiter", 0)]
 
 
 @pytest.mark.parametrize("seen", [at(0.5), HIDDEN])
@@ -182,7 +182,7 @@ def test_moving_a_line_across_someone_is_no_crossing(seen):
     script.hold(at(0.5), 1)
     assert not script.events
     script.walk((0.5, 0.7), (0.2, 0.7))
-    assert script.told("direction") == ["left"]
+    assert script.event_fields("direction") == ["left"]
 
 
 def test_a_line_that_stays_counts_a_step_across_the_reload_under_its_new_words():
@@ -190,7 +190,7 @@ def test_a_line_that_stays_counts_a_step_across_the_reload_under_its_new_words()
     script.hold(at(0.4), 1)
     script.reload(lines={"gate": line_at(0.5, directions={"right": "in"}), "kerb": line_at(0.9)})
     script.frame(at(0.6))
-    assert script.told("line", "direction") == [("gate", "in")]
+    assert script.event_fields("line", "direction") == [("gate", "in")]
 
 
 def test_a_pending_crossing_of_a_removed_line_is_dropped():
@@ -198,7 +198,7 @@ def test_a_pending_crossing_of_a_removed_line_is_dropped():
     script.walk((0.3, 0.7), (0.7, 0.7), confirmed=False)
     script.reload(lines={"gate": line_at(0.5)})
     script.frame(at(0.7))
-    assert script.told("line") == ["gate"]
+    assert script.event_fields("line") == ["gate"]
 
 
 def random_configuration(rng):
@@ -249,7 +249,7 @@ def test_random_reloads_end_each_event_once_and_restart_no_visible_person(seed):
     phases = {event["id"]: [] for event in events if event["phase"] != "instant"}
     for event in events:
         phases.get(event["id"], []).append(event["phase"])
-    assert all(story == ["start", "end"] for story in phases.values())
+    assert all(seen == ["start", "end"] for seen in phases.values())
     starts = Counter((event["kind"], event["label"]) for event in events if event["phase"] == "start")
     assert starts["visit", "person"] == 2
     assert starts["zone", "person"] > 0

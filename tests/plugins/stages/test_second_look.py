@@ -13,7 +13,7 @@ def person(x, y, height=70):
 
 
 class Camera:
-    """It is the pipeline's first stage too, in place of the gate."""
+    """A scripted camera, which also stands in for the motion stage."""
 
     least_score = 0.2
 
@@ -32,19 +32,21 @@ class Camera:
         """`whole` and `close` replace what the whole frame and the crops show."""
         self.motion, self.skipped, self.asked = people if motion is None else motion, skipped, 0
 
-        def detect(look):
-            self.asked += bool(look.crop)
-            if look.crop and busy:
+        def detect(request):
+            self.asked += bool(request.crop)
+            if request.crop and busy:
                 return None
-            if (scripted := close if look.crop else whole) is not None:
+            if (scripted := close if request.crop else whole) is not None:
                 return DetectionResult(scripted)
-            left, top, right, bottom = look.crop or (0, 0, *self.frame.format.upright_size)
+            left, top, right, bottom = request.crop or (0, 0, *self.frame.format.upright_size)
             parts = [(max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in people]
-            return DetectionResult([found(it) for it in parts if it[2] > it[0] and it[3] - it[1] > (bottom - top) / 16])
+            return DetectionResult(
+                [found(part) for part in parts if part[2] > part[0] and part[3] - part[1] > (bottom - top) / 16]
+            )
 
         self.outcome = self.pipeline.analyse(self.frame, time, detect, self.network)
-        self.reasons = [it.reason for it in self.outcome.scene.rejected if it.rule == "second_look"]
-        return sorted(it.box for it in self.outcome.scene.sightings)
+        self.reasons = [note.reason for note in self.outcome.scene.rejected if note.rule == "second_look"]
+        return sorted(sighting.box for sighting in self.outcome.scene.sightings)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -84,8 +86,8 @@ def test_a_near_person_and_the_place_that_they_left_cost_no_crop():
 
 @pytest.mark.parametrize("label", ["truck", "person"])
 def test_a_parked_truck_or_a_poster_does_not_explain_who_walks_before_it(label):
-    still, walker = found((500, 300, 1500, 900), label), person(900, 700)
-    assert Camera().show(0, [walker], whole=[still]) == [still.box, walker]
+    still, pedestrian = found((500, 300, 1500, 900), label), person(900, 700)
+    assert Camera().show(0, [pedestrian], whole=[still]) == [still.box, pedestrian]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_someone_who_stands_still_stays_until_they_are_gone():
     assert (camera.asked, camera.outcome.scene.look_again) == (0, False)
 
 
-def test_a_glimpse_is_soon_given_up():
+def test_the_search_for_a_briefly_seen_object_soon_ends():
     camera = Camera()
     camera.show(0, [person(900, 700)])
     camera.show(0.5)
@@ -155,7 +157,7 @@ def test_a_refusal_ends_the_asking_and_boxes_are_repeated_briefly():
     assert (shown[1], shown[4]) == (people[1:], [])
 
 
-WALKER, NEAR = person(1000, 700), person(1150, 400, 600)
+PEDESTRIAN, NEAR = person(1000, 700), person(1150, 400, 600)
 
 
 @pytest.mark.parametrize(
@@ -165,9 +167,14 @@ WALKER, NEAR = person(1000, 700), person(1150, 400, 600)
         ([], [found((760, 480, 1270, 990))], [], "spans 91% of a crop"),
         ([], [found(person(800, 500))], [], "0% of it moves"),
         ([], [found((950, 600, 1250, 850))], [], "3% of it moves, which is under 60%"),
-        ([found((990, 690, 1040, 780), score=0.9)], [found(WALKER)], [WALKER], "a crop shows better"),
-        ([found((1001, 700, 1029, 771), "dog")], [found(WALKER)], [WALKER], "a person that a crop shows better"),
-        ([found(WALKER)], [found(person(1002, 702), score=0.3)], [WALKER], "the whole frame shows better"),
+        ([found((990, 690, 1040, 780), score=0.9)], [found(PEDESTRIAN)], [PEDESTRIAN], "a crop shows better"),
+        (
+            [found((1001, 700, 1029, 771), "dog")],
+            [found(PEDESTRIAN)],
+            [PEDESTRIAN],
+            "a person that a crop shows better",
+        ),
+        ([found(PEDESTRIAN)], [found(person(1002, 702), score=0.3)], [PEDESTRIAN], "the whole frame shows better"),
         ([found(NEAR)], [found((1160, 480, 1280, 800), score=0.99)], [NEAR], "100% of it lies in a person"),
         ([found(person(800, 500))], [], [], "no box of a crop"),
         ([found(person(800, 500))], [found(person(802, 500))], [person(802, 500)], "a crop shows better"),
@@ -175,7 +182,7 @@ WALKER, NEAR = person(1000, 700), person(1150, 400, 600)
 )
 def test_merging(whole, close, kept, reason):
     camera = Camera()
-    assert camera.show(0, motion=[WALKER], whole=whole, close=close) == kept
+    assert camera.show(0, motion=[PEDESTRIAN], whole=whole, close=close) == kept
     assert len(camera.reasons) == 1
     assert reason in camera.reasons[0]
     assert camera.show(1, skipped=True) == kept
@@ -184,9 +191,11 @@ def test_merging(whole, close, kept, reason):
 def test_the_best_hundred_are_kept():
     crowd = [found(person(800 + n % 15 * 30, 500 + n // 15 * 50, 40), score=0.25 + n / 200) for n in range(120)]
     kept = Camera().show(0, motion=[(790, 490, 1260, 900)], close=crowd[::-1])
-    assert kept == sorted(it.box for it in crowd[30:])
-    strong = [found(it.box, score=0.4 + it.score / 2) for it in crowd]
-    assert Camera().show(0, motion=[(790, 490, 1260, 900)], close=strong) == sorted(it.box for it in crowd[20:])
+    assert kept == sorted(detection.box for detection in crowd[30:])
+    strong = [found(detection.box, score=0.4 + detection.score / 2) for detection in crowd]
+    assert Camera().show(0, motion=[(790, 490, 1260, 900)], close=strong) == sorted(
+        detection.box for detection in crowd[20:]
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class Gate:
 @pytest.mark.parametrize(("rate", "first_confirmed"), [(2, 2), (5, 2), (30, 9)])
 def test_confirmation_takes_frames_and_time(rate, first_confirmed):
     scenes = play([[person(100 + 60 * step / rate)] for step in range(12)], rate)
-    assert [it.sightings[0].track.confirmed for it in scenes] == [step >= first_confirmed for step in range(12)]
+    assert [scene.sightings[0].track.confirmed for scene in scenes] == [step >= first_confirmed for step in range(12)]
     assert ids(scenes) == {1}
     assert "2 of 3 frames" in scenes[1].remarks[0].reason
     assert [scenes[0].look_again, scenes[-1].look_again] == [True, False]
@@ -60,7 +60,7 @@ def test_confirmation_takes_frames_and_time(rate, first_confirmed):
 
 @pytest.mark.parametrize("rate", [2, 30])
 @pytest.mark.parametrize("afterwards", [[], [person(100, 0.3)]])
-def test_a_ghost_of_one_frame_is_never_confirmed(rate, afterwards):
+def test_a_box_in_a_single_frame_is_never_confirmed(rate, afterwards):
     scenes = play([[person(100)]] + [afterwards] * 4 * rate, rate)
     assert not any(track.confirmed for scene in scenes for track in scene.tracks)
     assert not scenes[-1].tracks
@@ -70,11 +70,15 @@ def test_weak_boxes_continue_a_track_but_start_none():
     scores = [0.3, 0.8, 0.7, 0.6, 0.3, 0.25, 0.9]
     scenes = play([[person(100 + 10 * step, score)] for step, score in enumerate(scores)])
     assert (scenes[0].tracks, scenes[0].rejected[0].rule) == ([], "threshold")
-    shown = [(it.score, it.held, it.box[0], it.track.id) for scene in scenes[3:] for it in scene.sightings]
+    shown = [
+        (sighting.score, sighting.held, sighting.box[0], sighting.track.id)
+        for scene in scenes[3:]
+        for sighting in scene.sightings
+    ]
     assert shown == [(0.6, False, 130, 1), (0.6, True, 140, 1), (0.6, True, 150, 1), (0.9, False, 160, 1)]
 
 
-def test_weak_boxes_carry_a_walker_but_not_the_post_that_its_track_sticks_to():
+def test_weak_boxes_continue_a_pedestrian_but_not_the_post_that_its_track_sticks_to():
     walk = [[person(10 + 10 * step, 0.8 if step < 5 else 0.3)] for step in range(50)]
     scenes = play(walk + [walk[-1]] * 40)
     assert all(scene.sightings[0].track.id == 1 for scene in scenes[:50])
@@ -83,19 +87,19 @@ def test_weak_boxes_carry_a_walker_but_not_the_post_that_its_track_sticks_to():
 
 def test_a_still_box_that_barely_passed_is_not_shown_when_it_is_weak():
     scenes = play([[person(100, 0.42)]] * 20 + [[person(100, 0.35)]] * 3 + [[person(100, 0.42)]])
-    assert [len(it.sightings) for it in scenes[19:]] == [1, 0, 0, 0, 1]
+    assert [len(scene.sightings) for scene in scenes[19:]] == [1, 0, 0, 0, 1]
     assert ids(scenes) == {1}
 
 
 def test_weak_is_relative_to_each_labels_threshold():
     pipeline = pipeline_of("track", threshold=0.3, label_rules={"person": LabelRule(threshold=0.8)})
     scenes = play([[person(100, score)] for score in (0.95, 0.95, 0.95, 0.45, 0.35)], pipeline=pipeline)
-    assert [len(it.sightings) for it in scenes[3:]] == [1, 0]
+    assert [len(scene.sightings) for scene in scenes[3:]] == [1, 0]
 
 
-def test_a_missed_walker_is_forecast_briefly_and_found_again():
+def test_a_missed_pedestrian_is_predicted_briefly_and_found_again():
     scenes = play([[] if 10 <= step < 20 else [person(100 + 12 * step)] for step in range(22)])
-    assert [len(it.sightings) for it in scenes[9:21]] == [1, 1, 1] + [0] * 8 + [1]
+    assert [len(scene.sightings) for scene in scenes[9:21]] == [1, 1, 1] + [0] * 8 + [1]
     assert scenes[11].sightings[0].held
     assert scenes[11].sightings[0].box == pytest.approx(person(232).box, abs=3)
     assert scenes[15].tracks[0].box == person(208).box
@@ -105,25 +109,25 @@ def test_a_missed_walker_is_forecast_briefly_and_found_again():
 @pytest.mark.parametrize(("last_x", "seconds"), [(300, 3), (600, 1)])
 def test_a_lost_track_ends_sooner_at_the_border(last_x, seconds):
     scenes = play([[person(last_x - 20 * step)] for step in range(9, -1, -1)] + [[]] * 20)
-    assert sum(bool(it.tracks) for it in scenes[10:]) / 5 == pytest.approx(seconds, abs=0.21)
+    assert sum(bool(scene.tracks) for scene in scenes[10:]) / 5 == pytest.approx(seconds, abs=0.21)
 
 
-def test_the_forecast_uses_the_real_time_between_frames():
+def test_the_prediction_uses_the_real_time_between_frames():
     pipeline = pipeline_of("track")
     for time in (0, 0.1, 0.2, 0.2, 0.5, 0.6, 1.6, 1.7, 2.9):
         # In a second, each comes to where the one ahead was.
         scene = show(pipeline, time, [person(80 * (place + time)) for place in range(4)]).scene
-        assert [it.track.id for it in scene.sightings] == [1, 2, 3, 4]
+        assert [sighting.track.id for sighting in scene.sightings] == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("colours", [(RED, BLUE), ((30,) * 3, (220,) * 3)])
 @pytest.mark.parametrize("turn_back", [False, True])
-def test_looks_tell_who_is_who_after_a_meeting(colours, turn_back):
+def test_appearance_tells_who_is_who_after_a_meeting(colours, turn_back):
     pipeline = pipeline_of("track")
     for step, apart in enumerate([100, 75, 50, 25, None, None, 25 if turn_back else -25]):
         people = [] if apart is None else [person(300 - apart), person(300 + apart)]
         scene = show(pipeline, step / 2, people, painted(*zip(people, colours, strict=False))).scene
-    assert [it.track.id for it in scene.sightings] == [1, 2]
+    assert [sighting.track.id for sighting in scene.sightings] == [1, 2]
 
 
 def test_a_fast_car_is_one_track_from_border_to_border():
@@ -132,22 +136,22 @@ def test_a_fast_car_is_one_track_from_border_to_border():
 
 
 @pytest.mark.parametrize("second", [found((102, 101, 300, 200), "truck", 0.6), found((100, 100, 200, 200), "car", 0.6)])
-def test_a_second_box_stays_but_gets_no_track(second):
+def test_a_duplicate_box_stays_but_gets_no_track(second):
     scene = play([[found((100, 100, 300, 200), "car"), second]] * 4)[-1]
-    assert [it.track and it.track.id for it in scene.sightings] == [1, None]
-    assert [it.sighting for it in scene.remarks if "second box on track 1" in it.reason] == scene.sightings[1:]
+    assert [sighting.track and sighting.track.id for sighting in scene.sightings] == [1, None]
+    assert [note.sighting for note in scene.remarks if "second box on track 1" in note.reason] == scene.sightings[1:]
 
 
 @pytest.mark.parametrize("other", [found((95, 130, 165, 250), "bicycle"), found((110, 140, 150, 180), "dog")])
 def test_a_person_and_what_they_ride_or_hold_are_two_tracks(other):
     scene = play([[found((100, 110, 160, 245)), other]] * 4)[-1]
-    assert [(it.label, it.confirmed) for it in scene.tracks] == [("person", True), (other.label, True)]
+    assert [(track.label, track.confirmed) for track in scene.tracks] == [("person", True), (other.label, True)]
 
 
 def test_the_label_is_a_vote_that_changes_once():
     labels = ["cat"] * 3 + ["dog", "cat"] * 10 + ["dog"] * 20
     shown = [scene.sightings[0] for scene in play([[person(100, label=label)] for label in labels])]
-    votes = [(it.label, it.class_id) for it in shown]
+    votes = [(sighting.label, sighting.class_id) for sighting in shown]
     assert votes == sorted(votes)
     assert (votes[23], votes[-1], shown[-1].track.id) == (("cat", 15), ("dog", 16), 1)
 
@@ -158,35 +162,37 @@ def test_a_voted_label_never_shows_a_score_under_its_threshold():
     assert (last.label, last.score, last.held) == ("dog", 0.9, True)
 
 
-def test_another_label_with_other_looks_is_another_object():
+def test_another_label_with_another_appearance_is_another_object():
     pipeline = pipeline_of("track")
     for step, thing in enumerate([(person(100, label="cat"), RED)] * 5 + [(person(100, label="dog"), BLUE)]):
         scene = show(pipeline, step / 5, [thing[0]], painted(thing)).scene
-    assert [(it.label, it.track.id) for it in scene.sightings] == [("dog", 2)]
+    assert [(sighting.label, sighting.track.id) for sighting in scene.sightings] == [("dog", 2)]
 
 
-def test_skipped_frames_repeat_what_stood_and_let_the_lost_end():
+def test_skipped_frames_repeat_what_stood_and_let_lost_tracks_end():
     script = [[person(100), person(300 + 10 * step)] for step in range(5)] + [[person(100, 0.3)]] * 60
     last = play(script, pipeline=pipeline_of(lambda _: Gate(6), "track"))[-1]
     assert last.skipped
-    assert [(it.score, it.held, it.track.last_seen) for it in last.sightings] == [(0.8, True, last.time)]
+    assert [(sighting.score, sighting.held, sighting.track.last_seen) for sighting in last.sightings] == [
+        (0.8, True, last.time)
+    ]
     assert ids([last]) == {1}
 
 
 def test_skipped_frames_confirm_nothing():
-    def deaf_to_requests(_):
+    def ignoring_requests(_):
         gate = Gate(1)
         gate.process = lambda scene: setattr(scene, "look_again", False)
         return gate
 
-    last = play([[person(100)]] * 20, pipeline=pipeline_of("track", deaf_to_requests))[-1]
-    assert [(it.confirmed, it.last_seen) for it in last.tracks] == [(False, last.time)]
+    last = play([[person(100)]] * 20, pipeline=pipeline_of("track", ignoring_requests))[-1]
+    assert [(track.confirmed, track.last_seen) for track in last.tracks] == [(False, last.time)]
 
 
 @pytest.mark.parametrize(("options", "step"), [({"confirm_frames": 40}, 39), ({"confirm_after": 10}, 50)])
 def test_the_gate_does_not_put_off_a_long_confirmation(options, step):
     scenes = play([[person(100)]] * 60, pipeline=pipeline_of(lambda _: Gate(1), ("track", options)))
-    assert [it.tracks[0].confirmed for it in scenes].index(True) == step
+    assert [scene.tracks[0].confirmed for scene in scenes].index(True) == step
     assert scenes[-1].skipped
 
 
@@ -199,27 +205,27 @@ def view(seed):
 @pytest.mark.parametrize(("second_view", "jump", "crossings"), [(0, 50, 1), (1, 50, 0), (0, 250, 0)])
 def test_a_cut_to_another_view_or_to_a_distant_double_is_no_crossing(second_view, jump, crossings):
     pipeline = pipeline_of("track", "lines", lines={"gate": Line(((0.5, 0), (0.5, 1)))})
-    shots = [(200 + 5 * step, view(0)) for step in range(15)]
-    shots += [(270 + jump + 5 * step, view(second_view)) for step in range(20)]
-    outcomes = [show(pipeline, step / 5, [person(x)], frame) for step, (x, frame) in enumerate(shots)]
-    assert sum(len(it.events) for it in outcomes) == crossings
+    frames = [(200 + 5 * step, view(0)) for step in range(15)]
+    frames += [(270 + jump + 5 * step, view(second_view)) for step in range(20)]
+    outcomes = [show(pipeline, step / 5, [person(x)], frame) for step, (x, frame) in enumerate(frames)]
+    assert sum(len(outcome.events) for outcome in outcomes) == crossings
 
 
 def test_a_flickering_box_does_not_defeat_the_gate():
     random = np.random.default_rng(0)
     script = [[person(60 * random.integers(10))] for _ in range(600)]
     scenes = play(script, pipeline=pipeline_of(lambda _: Gate(1, every=50), "track"))
-    assert np.mean([it.skipped for it in scenes]) > 0.9
+    assert np.mean([scene.skipped for scene in scenes]) > 0.9
 
 
 def test_tracks_and_sightings_are_capped():
     def grid(left, top):
-        corners = [(left + 20 * (it % 10), top + 45 * (it // 10)) for it in range(100)]
+        corners = [(left + 20 * (index % 10), top + 45 * (index // 10)) for index in range(100)]
         return [found((x, y, x + 4, y + 4), "car") for x, y in corners]
 
     scenes = play([grid(left, top) for left in (0, 220, 440) for top in range(6)], rate=10)
-    assert max(len(it.tracks) for it in scenes) == MAX_TRACKS
-    assert all(len(scene.sightings) == 100 and all(it.track for it in scene.sightings) for scene in scenes)
+    assert max(len(scene.tracks) for scene in scenes) == MAX_TRACKS
+    assert all(len(scene.sightings) == 100 and all(sighting.track for sighting in scene.sightings) for scene in scenes)
 
 
 FRACTIONS = st.sampled_from([0, 0.1, 0.12, 0.5, 0.55, 0.99])
@@ -252,17 +258,17 @@ def test_the_contract_holds_for_any_frames(layout, boxes, seed):
     pipeline, time, before, ended = pipeline_of(lambda _: Gate(16, every=3), "track"), 0.0, set(), set()
     for _ in range(25):
         time += random.choice([0, 0.03, 0.5, 0.5, 2, 1000])
-        offered = [it for it in pool if random.random() < 0.8]
+        offered = [detection for detection in pool if random.random() < 0.8]
         scene = show(pipeline, time, offered, frame).scene
         if not scene.skipped:
-            strong = sorted(it.box for it in offered if it.score >= 0.4)
-        assert sorted(it.box for it in scene.sightings if not it.held) == strong
-        for it in scene.sightings:
-            assert it.score >= 0.4
-            assert 0 <= it.box[0] < it.box[2] <= width
-            assert 0 <= it.box[1] < it.box[3] <= height
-        seen = sorted(it.track.id for it in scene.sightings if it.track)
-        assert seen == [it.id for it in scene.tracks if it.last_seen == time]
+            strong = sorted(detection.box for detection in offered if detection.score >= 0.4)
+        assert sorted(sighting.box for sighting in scene.sightings if not sighting.held) == strong
+        for sighting in scene.sightings:
+            assert sighting.score >= 0.4
+            assert 0 <= sighting.box[0] < sighting.box[2] <= width
+            assert 0 <= sighting.box[1] < sighting.box[3] <= height
+        seen = sorted(sighting.track.id for sighting in scene.sightings if sighting.track)
+        assert seen == [track.id for track in scene.tracks if track.last_seen == time]
         ended |= before - ids([scene])
         before = ids([scene])
         assert not before & ended

@@ -10,7 +10,7 @@ def test_a_visit_runs_from_the_first_sighting_to_the_last():
     script.hold(at(0.5), 2)
     script.hold(HIDDEN, 2)
     script.frame({})
-    assert script.told("kind", "phase", "time", "since", "duration", "reason", "count") == [
+    assert script.event_fields("kind", "phase", "time", "since", "duration", "reason", "count") == [
         ("visit", "start", 2, 1, None, None, 1),
         ("visit", "end", 6, 1, 2.8, "gone", 0),
     ]
@@ -23,12 +23,12 @@ def test_a_track_that_a_later_stage_drops_makes_no_stream_of_visits():
 
     script = Script("visits", lambda _: Dropper())
     script.hold(at(0.5), 2)
-    assert script.told("phase") == ["start", "end"]
+    assert script.event_fields("phase") == ["start", "end"]
 
 
-def test_with_the_real_tracker_a_walker_visits_and_a_stray_box_does_not():
+def test_with_the_real_tracker_a_pedestrian_visits_and_a_stray_box_does_not():
     pipeline, events = pipeline_of("track", "visits"), []
     for step in range(60):
         boxes = [found((50 + 10 * step, 200, 100 + 10 * step, 350))] * (step < 20)
         events += show(pipeline, step / 5, boxes + [found((500, 0, 550, 80))] * (step == 5)).events
-    assert [(it["phase"], it["since"]) for it in events] == [("start", 0), ("end", 0)]
+    assert [(event["phase"], event["since"]) for event in events] == [("start", 0), ("end", 0)]
