@@ -9,6 +9,7 @@ import socket
 import ssl
 import time
 from importlib.metadata import version
+from typing import Any
 from urllib.parse import quote, urljoin
 
 import httpx
@@ -41,10 +42,17 @@ class WebhookClient:
         client = httpx.AsyncClient(headers=self._headers, verify=self._tls, timeout=None, trust_env=False)
         client.event_hooks["response"] = [self._check_status]
         headers = {"Idempotency-Key": _idempotency_key(event), "Connection": "close"}
-        request = client.stream("POST", self._url, content=to_json(event), headers=headers)
+        cleanup = contextlib.AsyncExitStack()
+
+        async def trace(step: str, details: dict[str, Any]) -> None:
+            # httpx leaves the socket open if the deadline comes during the TLS handshake.
+            if step == "connection.connect_tcp.complete":
+                cleanup.push_async_callback(details["return_value"].aclose)
+
+        request = client.stream("POST", self._url, content=to_json(event), headers=headers, extensions={"trace": trace})
         try:
             # httpx's own timeouts start anew with each byte, so a trickle would never meet them.
-            async with client, asyncio.timeout(self._timeout) as deadline, request as response:
+            async with cleanup, client, asyncio.timeout(self._timeout) as deadline, request as response:
                 deadline.reschedule(None)
                 # The status has decided. The body is read only so that the server sees no reset.
                 with contextlib.suppress(TimeoutError, httpx.HTTPError):

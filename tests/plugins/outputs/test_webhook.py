@@ -2,6 +2,7 @@
 
 import base64
 import email.utils
+import gc
 import itertools
 import json
 import socket
@@ -196,7 +197,10 @@ def test_a_trickle_meets_the_deadline(server, caplog, opening, piece):
     assert "no answer in 0.1 s" in caplog.text
 
 
-def test_a_tls_handshake_that_meets_the_deadline_leaves_no_connection_open():
+def test_a_tls_handshake_that_meets_the_deadline_leaves_no_connection_open(request):
+    # A daemon that is at rest may not collect garbage for a long time.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(DEADLINE)
         url = Secret(f"https://127.0.0.1:{listener.getsockname()[1]}")
