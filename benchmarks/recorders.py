@@ -110,7 +110,7 @@ def time_in_turn(calls: dict[str, Call], rounds: int, pause: float) -> dict[str,
 
 
 def excess(times: list[float], baseline: list[float]) -> str:
-    low, median, high = statistics.quantiles([it - base for it, base in zip(times, baseline, strict=True)], n=4)
+    low, median, high = statistics.quantiles([taken - base for taken, base in zip(times, baseline, strict=True)], n=4)
     return f"{median:+.2f} ({low:+.2f} to {high:+.2f})"
 
 
@@ -128,7 +128,9 @@ def main() -> None:
         calls["ZMQ, {}x{} tensor".format(*size)] = over_zmq(requester, size)
         for posted in (size, *CAMERA_SIZES):
             calls["HTTP, {}x{} JPEG".format(*posted)] = over_http(connection, posted)
-        decoding = {"decoding a {}x{} JPEG alone".format(*it): partial(decode, jpeg_at(it)) for it in CAMERA_SIZES}
+        decoding = {
+            "decoding a {}x{} JPEG alone".format(*posted): partial(decode, jpeg_at(posted)) for posted in CAMERA_SIZES
+        }
         calls |= decoding
         times = time_in_turn(calls, arguments.rounds, arguments.pause)
     print(f"{describe_machine()}; {arguments.model}, {arguments.threads} thread(s), {arguments.rounds} rounds")

@@ -45,7 +45,7 @@ def serving(model: str, threads: int, video: Path) -> Iterator[tuple[Path, str]]
     """Yields the socket and the page's stream. With no motion gate, every result is an inference."""
     cameras, port = {"video": looping(video, pipeline=["track", "visits"])}, free_port()
     with running(model, threads, cameras, quiet=True, web={"port": port}) as daemon:
-        next(it for it in sightd.subscribe(daemon.socket) if it["type"] == "detections")
+        next(message for message in sightd.subscribe(daemon.socket) if message["type"] == "detections")
         yield daemon.socket, f"http://127.0.0.1:{port}/page/live"
 
 
@@ -78,17 +78,19 @@ def measure(path: Path, url: str, viewers: int, seconds: float) -> tuple[float, 
             rate = detection_rate(path, seconds)
         finally:
             done.set()
-    return rate, min((it.result() for it in viewing), default=0.0)
+    return rate, min((viewer.result() for viewer in viewing), default=0.0)
 
 
 def compare(path: Path, url: str, rounds: int, seconds: float) -> tuple[list[float], list[float], list[float]]:
-    alone, watched, pictures = [], [], []
+    alone, viewed, pictures = [], [], []
     for number in range(rounds):
-        results = {it: measure(path, url, it, seconds) for it in ((0, VIEWERS) if number % 2 else (VIEWERS, 0))}
+        results = {
+            count: measure(path, url, count, seconds) for count in ((0, VIEWERS) if number % 2 else (VIEWERS, 0))
+        }
         alone.append(results[0][0])
-        watched.append(results[VIEWERS][0])
+        viewed.append(results[VIEWERS][0])
         pictures.append(results[VIEWERS][1])
-    return alone, watched, pictures
+    return alone, viewed, pictures
 
 
 def main() -> None:
@@ -107,9 +109,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             video = rescale(arguments.video, size, Path(folder, "video.mp4"))
             with serving(arguments.model, arguments.threads, video) as (path, url):
-                alone, watched, pictures = compare(path, url, arguments.rounds, arguments.seconds)
-        ratio = Ratio.by_round(watched, alone)
-        medians = [f"{statistics.median(it):.1f}" for it in (alone, watched, pictures)]
+                alone, viewed, pictures = compare(path, url, arguments.rounds, arguments.seconds)
+        ratio = Ratio.by_round(viewed, alone)
+        medians = [f"{statistics.median(values):.1f}" for values in (alone, viewed, pictures)]
         print_row((name, *medians[:2], ratio, medians[2]))
         if statistics.median(alone) > 0.9 * SOURCE_FPS:
             faults.append(f"{name}: the source is the limit, not the engine; choose a slower model")

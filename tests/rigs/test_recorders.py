@@ -96,8 +96,8 @@ def test_a_camera_goes_on_through_a_flood_and_neither_gets_the_others_results(tm
                 flood.send_multipart(PARTS)
             assert seen(daemon.expect("detections")) == [("green", cell_box(3, 0))]
             replies = [flood.recv_multipart() for _ in range(40)]
-            assert all("busy" in refusal_in(it) for it in replies if len(it) == 2)
-            assert {rows_in(it)[0, 0] for it in replies if len(it) == 1} == {DOG}
+            assert all("busy" in refusal_in(reply) for reply in replies if len(reply) == 2)
+            assert {rows_in(reply)[0, 0] for reply in replies if len(reply) == 1} == {DOG}
         assert class_ids(caller) == [DOG]
 
 
@@ -108,7 +108,7 @@ def test_a_reload_changes_the_label_map_and_the_model(tmp_path, toy_model):
     def through_both(parts, image):
         with zmq_caller(named["frigate"]["endpoint"]) as caller:
             _, content = call(named["deepstack"]["port"], *form(image=image))
-            return class_ids(caller, parts), [it["label"] for it in content["predictions"]]
+            return class_ids(caller, parts), [found["label"] for found in content["predictions"]]
 
     with serving(tmp_path, toy_model, {}, named) as (daemon, _):
         assert through_both(PARTS, encoded(scene())) == ([3], ["red"])

@@ -69,8 +69,8 @@ def visiting(browser, **settings):
     """Fails if a script does, or if the page asks for what its policy forbids."""
     faults = []
     with browser.new_context(**settings) as context:
-        context.on("weberror", lambda it: faults.append(it.error))
-        context.on("console", lambda it: "Content Security Policy" in it.text and faults.append(it.text))
+        context.on("weberror", lambda event: faults.append(event.error))
+        context.on("console", lambda entry: "Content Security Policy" in entry.text and faults.append(entry.text))
         yield context
     assert not faults
 
@@ -197,7 +197,7 @@ def test_the_page_refuses_the_same_zones_as_the_configuration(house, browser):
         page.goto(f"http://127.0.0.1:{house[1]}/")
         check = "async (zones) => { const { faultOf } = await import('./page/shapes.js'); "
         faults = page.evaluate(check + "return zones.map((it) => faultOf('zone', 'a', it)); }", zones)
-    assert [bool(it) for it in faults] == [bool(polygon_problem(it)) for it in zones]
+    assert [bool(fault) for fault in faults] == [bool(polygon_problem(zone)) for zone in zones]
 
 
 def test_promtool_accepts_the_metrics(house):
@@ -216,9 +216,9 @@ def test_two_hundred_viewers_that_vanish_leave_nothing_behind(house):
         for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 links.append(os.readlink(path))
-        return sum(it.startswith("socket:") for it in links), len(os.listdir(f"/proc/{daemon.process.pid}/task"))
+        return sum(link.startswith("socket:") for link in links), len(os.listdir(f"/proc/{daemon.process.pid}/task"))
 
-    wait_for(lambda: all(it["state"] == "online" for it in daemon.hello()["cameras"].values()))
+    wait_for(lambda: all(camera["state"] == "online" for camera in daemon.hello()["cameras"].values()))
     before, log = held(), daemon.log
     for _ in range(200):
         with socket.create_connection(("127.0.0.1", port)) as client:
@@ -249,8 +249,8 @@ def test_health_and_the_page_follow_what_is_frozen(tmp_path, browser, expect):
         page.evaluate("""() => new MutationObserver(() => window.wasStill ||= !!document.querySelector(".still"))
             .observe(document.body, { subtree: true, attributeFilter: ["class"] })""")
         for worker, is_blamed in (
-            ("camera", lambda it: it["cameras"]["door"]),
-            ("inference", lambda it: it["engine"]),
+            ("camera", lambda reasons: reasons["cameras"]["door"]),
+            ("inference", lambda reasons: reasons["engine"]),
         ):
             page.evaluate("window.wasStill = false")
             with frozen(daemon.workers(worker)[0]):

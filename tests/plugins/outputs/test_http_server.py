@@ -107,7 +107,7 @@ async def answer_on(reader):
         (b"POST /" + HEAD + b"Transfer-Encoding: chunked\r\n\r\n6\r\n123456\r\n6\r\n123456\r\n", 413, "10 bytes"),
         (b"GET /fail" + HEAD + b"\r\n", 500, "internal"),
     ],
-    ids=lambda it: it if isinstance(it, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 @in_loop
 async def test_refusals_have_the_outputs_own_form(request_, status, words, caplog):
@@ -139,6 +139,7 @@ async def test_a_slow_body_is_cut_short(monkeypatch):
     async with listening() as (send, _):
         reader, _ = await send(b"POST /" + HEAD + b"Content-Length: 9\r\n\r\n1")
         assert (await answer_on(reader))[0] == 408
+        assert await reader.read() == b""
 
 
 @pytest.mark.parametrize(("sent", "answers"), [(b"", 0), (b"GET / HT", 0), (GET, 1), (GET + b"GET / HT", 1)])

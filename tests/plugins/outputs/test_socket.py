@@ -37,8 +37,10 @@ def test_a_reader_that_lags_is_told_what_it_missed_and_delays_nobody(path):
             for seq in range(3000):
                 output.publish(message("detections", seq=seq, filler="x" * 500))
                 assert next(quick)["seq"] == seq
-            received = await asyncio.to_thread(lambda: list(itertools.takewhile(lambda it: it["type"] != "gap", slow)))
-            assert [it["seq"] for it in received] == list(range(len(received)))
+            received = await asyncio.to_thread(
+                lambda: list(itertools.takewhile(lambda heard: heard["type"] != "gap", slow))
+            )
+            assert [heard["seq"] for heard in received] == list(range(len(received)))
             assert output.context.lost == 3000 - len(received) > 0
             output.publish(message("detections", seq=3000))
             assert next(slow)["seq"] == 3000
@@ -134,7 +136,7 @@ def test_a_reader_that_never_reads_costs_bounded_memory_and_gets_a_hello_for_the
             (subscriber,) = output._clients
             assert subscriber.transport.get_write_buffer_size() < MAX_UNREAD_BYTES + 2000
             assert next(deaf) == HELLO
-            *received, gap = await asyncio.to_thread(list, itertools.takewhile(lambda it: it != HELLO, deaf))
+            *received, gap = await asyncio.to_thread(list, itertools.takewhile(lambda heard: heard != HELLO, deaf))
             assert gap == message("gap", missed=5000 + counted - len(received))
 
     asyncio.run(scenario())

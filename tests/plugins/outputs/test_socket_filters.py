@@ -48,7 +48,7 @@ def heard(path, *requests):
             for (_, writer), request in zip(clients, requests, strict=True):
                 writer.write(request)
                 writer.write_eof()
-            while sum(it._request is None for it in output._clients) < len(clients):
+            while sum(client._request is None for client in output._clients) < len(clients):
                 await asyncio.sleep(0.01)
             # A socket that is closed with bytes unread resets its peer.
             while any(is_still_sending(writer) for _, writer in clients):
@@ -108,7 +108,7 @@ def test_subscribe_filters_and_raises_what_the_daemon_refuses(path):
         async with serving(path) as output:
             good = sightd.subscribe(path, cameras="door", labels=("dog",), min_score=np.float32(0.5))
             bad = sightd.subscribe(path, cameras=["dor"])
-            assert [await asyncio.to_thread(next, it) for it in (good, bad)] == [HELLO, HELLO]
+            assert [await asyncio.to_thread(next, client) for client in (good, bad)] == [HELLO, HELLO]
             with pytest.raises(sightd.SightdError, match='did you mean "door"'):
                 await asyncio.to_thread(next, bad)
             for content in SCRIPT:
@@ -128,7 +128,7 @@ def test_subscribe_reconnects_with_its_filter(path):
             await asyncio.sleep(0.1)
             async with serving(path) as output:
                 assert await greeting == HELLO
-                while not all(it.filter.types for it in output._clients):
+                while not all(peer.filter.types for peer in output._clients):
                     await asyncio.sleep(0.01)
                 for content in SCRIPT:
                     output.publish(content)
@@ -149,7 +149,7 @@ def test_watch_takes_the_filters(path, capsys, flags, lines):
     async def daemon(listening):
         async with serving(path) as output:
             listening.set()
-            while not any(it.filter.types for it in output._clients):
+            while not any(client.filter.types for client in output._clients):
                 await asyncio.sleep(0.01)
             for content in SCRIPT:
                 output.publish(content)

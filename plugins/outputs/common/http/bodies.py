@@ -32,7 +32,8 @@ class BodyLimits:
                     if chunk and self._held_bytes > MAX_HELD_BYTES:
                         raise HTTPException(503, f"more than {MAX_HELD_BYTES:,} bytes of requests are waiting")
         except TimeoutError:
-            raise HTTPException(408, f"the request took more than {BODY_SECONDS:g} s to arrive") from None
+            reason = f"the request took more than {BODY_SECONDS:g} s to arrive"
+            raise HTTPException(408, reason, {"connection": "close"}) from None
         else:
             await self._answer(scope, chunks, receive, send)
         finally:

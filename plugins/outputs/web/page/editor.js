@@ -1,5 +1,5 @@
 import { drawing, element, fromTemplate, placeAt, setText, shape } from "./dom.js";
-import { FEWEST_POINTS, MOST_POINTS, faultOf, yamlOf } from "./shapes.js";
+import { MIN_POINTS, MAX_POINTS, faultOf, yamlOf } from "./shapes.js";
 
 const SNAP_PIXELS = 10;
 const KEY_STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -66,7 +66,7 @@ export class Editor {
 
   #press(event) {
     const held = this.#handles.indexOf(event.target);
-    if (event.button || !event.isPrimary || (held < 0 && this.#points.length >= MOST_POINTS[this.#kind])) return;
+    if (event.button || !event.isPrimary || (held < 0 && this.#points.length >= MAX_POINTS[this.#kind])) return;
     this.#remember();
     this.#dragged = held < 0 ? this.#points.push(this.#pointOf(event)) - 1 : held;
     this.#sketch.setPointerCapture(event.pointerId);
@@ -108,7 +108,7 @@ export class Editor {
       placeAt(this.#handles[index], point);
     });
     const fault = faultOf(kind, name, points);
-    const isReady = !fault && points.length >= FEWEST_POINTS[kind];
+    const isReady = !fault && points.length >= MIN_POINTS[kind];
     this.#sketch.classList.toggle("wrong", Boolean(fault));
     setText(this.#find(".warning"), fault);
     this.#find("textarea").value = isReady ? yamlOf(kind, name, points, this.#isFirst) : "";

@@ -1,6 +1,6 @@
 import { fromTemplate } from "./dom.js";
 
-const MOST_EVENTS = 30;
+const MAX_EVENTS = 30;
 const list = document.getElementById("events");
 const rows = new Map();
 let heardWhileLoading = null;
@@ -27,7 +27,7 @@ export function noteEvent(event) {
     rows.set(event.id, row);
   }
   fill(rows.get(event.id), event);
-  if (rows.size > MOST_EVENTS) remove(list.lastElementChild.dataset.id);
+  if (rows.size > MAX_EVENTS) remove(list.lastElementChild.dataset.id);
 }
 
 function remove(id) {

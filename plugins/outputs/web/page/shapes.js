@@ -1,7 +1,7 @@
 // A drawn zone or line as configuration: what would be wrong with it, and its YAML.
 
-export const MOST_POINTS = { zone: 64, line: 2 };
-export const FEWEST_POINTS = { zone: 3, line: 2 };
+export const MAX_POINTS = { zone: 64, line: 2 };
+export const MIN_POINTS = { zone: 3, line: 2 };
 
 export function faultOf(kind, name, fractions) {
   // Whole thousandths make the tests exact.
@@ -9,7 +9,7 @@ export function faultOf(kind, name, fractions) {
   if (!name.trim()) return "It needs a name.";
   if (/[\p{C}\p{Z}]/u.test(name.replaceAll(" ", ""))) return "The name has an invisible character.";
   if (new Set(points.map(String)).size < points.length) return "Two points lie on the same spot.";
-  if (kind === "line" || points.length < FEWEST_POINTS.zone) return "";
+  if (kind === "line" || points.length < MIN_POINTS.zone) return "";
   if (points.every((point) => side(points[0], points[1], point) === 0)) return "The zone has no area.";
   const edges = points.map((point, index) => [point, points[(index + 1) % points.length]]);
   const crosses = edges.some((edge, index) =>

@@ -50,8 +50,8 @@ def port(daemon):
 def predicted(answer):
     status, content = answer
     assert (status, content["success"], content["count"]) == (200, True, len(content["predictions"])), content
-    assert all(type(it[edge]) is int for it in content["predictions"] for edge in EDGES)
-    return [(it["label"], [it[edge] for edge in EDGES]) for it in content["predictions"]]
+    assert all(type(found[edge]) is int for found in content["predictions"] for edge in EDGES)
+    return [(found["label"], [found[edge] for edge in EDGES]) for found in content["predictions"]]
 
 
 def refused(answer):
@@ -138,15 +138,16 @@ def test_the_routes_that_recorders_call(port):
 
 
 def test_the_best_twenty_above_the_callers_threshold_come_in_order(daemon, port):
-    everything = [Detection("green", 1, it / 100, (it, 0, it + 1, 8)) for it in range(1, 51)]
-    daemon.find = lambda _, threshold: [it for it in everything if it.score >= threshold]
+    everything = [Detection("green", 1, n / 100, (n, 0, n + 1, 8)) for n in range(1, 51)]
+    daemon.find = lambda _, threshold: [found for found in everything if found.score >= threshold]
     for fields, lowest in (({}, 40), ({"min_confidence": "0,48"}, 48), ({"min_confidence": "0.1"}, 31)):
         _, content = call(port, *form(image=PNG, **fields))
-        assert [it["confidence"] for it in content["predictions"]] == [it / 100 for it in range(50, lowest - 1, -1)]
+        scores = [found["confidence"] for found in content["predictions"]]
+        assert scores == [n / 100 for n in range(50, lowest - 1, -1)]
 
 
 def test_min_confidence_is_read_only_where_it_has_one_meaning():
-    assert [read_confidence(it) for it in (b"", b" 0.25 ", b"0,25", b"25%", b"1", b"0")] == [
+    assert [read_confidence(text) for text in (b"", b" 0.25 ", b"0,25", b"25%", b"1", b"0")] == [
         0.4,
         0.25,
         0.25,
@@ -254,7 +255,7 @@ def test_overload_is_refused_before_decoding(daemon, port):
         refusal = call(port, *form(image=b"junk, which is never looked at"))
         daemon.is_stalled = False
     assert refused(refusal) == "503 the detector is busy: 16 pictures are waiting already"
-    assert [predicted(it.result()) for it in waiting] == [[("dog", cell_box())]] * 16
+    assert [predicted(answer.result()) for answer in waiting] == [[("dog", cell_box())]] * 16
 
 
 def test_a_caller_that_times_out_gives_up_its_place(daemon, port):

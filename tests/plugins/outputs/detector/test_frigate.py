@@ -75,8 +75,8 @@ def test_other_pixel_formats(daemon, pixels):
 
 
 def test_the_best_twenty_are_sent_in_order(daemon, caller):
-    daemon.find = lambda *_: [Detection("green", 1, 0.5 + it / 100, (it, 0, it + 1, 8)) for it in range(30)]
-    assert rows_in(exchange(caller, PARTS))[:, 1] == pytest.approx([0.79 - it / 100 for it in range(20)])
+    daemon.find = lambda *_: [Detection("green", 1, 0.5 + n / 100, (n, 0, n + 1, 8)) for n in range(30)]
+    assert rows_in(exchange(caller, PARTS))[:, 1] == pytest.approx([0.79 - n / 100 for n in range(20)])
 
 
 def test_the_handshake_succeeds_while_the_model_loads_and_uploads_do_not(daemon, caller):

@@ -18,12 +18,12 @@ BOX = (0, 0, 10, 10)
 def said(options, labels):
     mapper = options.label_mapper(labels)
     found = {label: mapper.translate([Detection(label, 0, 0.9, BOX)], 20) for label in labels}
-    return {label: (it[0].class_id, it[0].label) for label, it in found.items() if it}
+    return {label: (sent[0].class_id, sent[0].label) for label, sent in found.items() if sent}
 
 
 def test_coco_labels_get_the_original_ids_less_one():
     unused = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
-    ids = dict(zip(COCO_LABELS, (it - 1 for it in range(1, 91) if it not in unused), strict=True))
+    ids = dict(zip(COCO_LABELS, (number - 1 for number in range(1, 91) if number not in unused), strict=True))
     expected = {label: (class_id, label) for label, class_id in ids.items()} | {"truck": (2, "car")}
     assert said(FrigateOptions(), COCO_LABELS) == expected
     assert (expected["cat"][0], expected["dog"][0], len(FRIGATE_LABELS)) == (16, 17, 91)
@@ -115,8 +115,13 @@ def test_each_object_is_sent_once_and_the_best_come_first(sightings, random):
         for (label, place), score in zip(sightings, scores, strict=True)
     ]
     best = {}
-    for it in sorted(found, key=lambda it: -it.score):
-        if it.label != "animal":
-            best.setdefault(({"truck": "car", "bike": "bicycle"}.get(it.label, it.label), it.box), it.score)
+    for detection in sorted(found, key=lambda detection: -detection.score):
+        if detection.label != "animal":
+            best.setdefault(
+                ({"truck": "car", "bike": "bicycle"}.get(detection.label, detection.label), detection.box),
+                detection.score,
+            )
     sent = FrigateOptions().label_mapper(STARTER).translate(found, 20)
-    assert [((it.label, it.box), it.score) for it in sent] == list(itertools.islice(best.items(), 20))
+    assert [((detection.label, detection.box), detection.score) for detection in sent] == list(
+        itertools.islice(best.items(), 20)
+    )

@@ -12,7 +12,9 @@ from tests.support.web import ODD_NAME, camera_stats, in_loop, serving
 @in_loop
 async def test_health_follows_the_cameras_and_the_engine():
     async def statuses():
-        return [(await site.get(f"/healthz{it}")).status for it in ("", "?camera=door", f"?camera={quote(ODD_NAME)}")]
+        return [
+            (await site.get(f"/healthz{query}")).status for query in ("", "?camera=door", f"?camera={quote(ODD_NAME)}")
+        ]
 
     async with serving() as site:
         assert await statuses() == [200, 200, 200]
@@ -30,7 +32,7 @@ async def test_health_follows_the_cameras_and_the_engine():
 async def test_it_answers_while_the_model_loads():
     async with serving(is_loaded=False) as site:
         assert (await site.get("/healthz")).json()["engine"] == "the model is loading"
-        statuses = [(await site.get(it)).status for it in ("/healthz", "/messages", "/", "/metrics")]
+        statuses = [(await site.get(path)).status for path in ("/healthz", "/messages", "/", "/metrics")]
         assert statuses == [503, 503, 200, 200]
 
 
@@ -46,7 +48,7 @@ async def test_metrics_read_back_with_their_names_and_values():
     samples = [sample for family in families for sample in family.samples]
 
     def values(name, **labels):
-        return [it.value for it in samples if it.name == f"sightd_{name}" and labels.items() <= it.labels.items()]
+        return [row.value for row in samples if row.name == f"sightd_{name}" and labels.items() <= row.labels.items()]
 
     assert values("frames_dropped_total", camera=ODD_NAME, reason="too_old") == [4]
     assert values("camera_state", camera=ODD_NAME) == [0, 0, 1, 0]

@@ -94,7 +94,7 @@ async def test_the_latest_picture_is_small_enough_and_never_that_of_a_dead_camer
         for fault in ({"problem": "no result for 9 s"}, {"detecting": False}, {"state": "ended"}):
             site.daemon.cameras[ODD_NAME] = camera_stats(**fault)
             assert (await site.get(address)).status == 503
-        assert [(await site.get(f"/picture.jpg{it}")).status for it in ("", "?camera=x")] == [400, 404]
+        assert [(await site.get(f"/picture.jpg{query}")).status for query in ("", "?camera=x")] == [400, 404]
 
 
 @in_loop
@@ -147,7 +147,7 @@ async def test_kept_events_come_with_their_files_but_no_link_is_followed(planted
     async with serving() as site:
         site.daemon.options["history"] = HistoryOptions(tmp_path / "history.db")
         site.daemon.options["snapshots"] = SnapshotsOptions(tmp_path / "snapshots")
-        assert [it["camera"] for it in (await site.get("/page/events")).json()["events"]] == [ODD_NAME]
+        assert [listed["camera"] for listed in (await site.get("/page/events")).json()["events"]] == [ODD_NAME]
         answer = await site.get(f"/page/events/{event['id']}.jpg")
         assert (answer.status, answer.body == b"kept") == ((404, False) if planted else (200, True))
         for name in ("..", "..%2Fhistory.db%00", "%ff"):

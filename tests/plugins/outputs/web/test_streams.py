@@ -74,8 +74,8 @@ async def test_streams_are_limited_and_leave_nothing_behind(monkeypatch):
     monkeypatch.setattr(routes, "MAX_STREAMS", 2)
     async with serving() as site:
         tasks = len(asyncio.all_tasks())
-        clients = [await site.listen(it) for it in ("/messages", "/page/live")]
-        assert [(await site.get(it)).status for it in ("/messages", "/healthz")] == [503, 200]
+        clients = [await site.listen(path) for path in ("/messages", "/page/live")]
+        assert [(await site.get(path)).status for path in ("/messages", "/healthz")] == [503, 200]
         for client in clients:
             client.writer.transport.abort()
         await until(lambda: len(asyncio.all_tasks()) == tasks)
