@@ -33,14 +33,20 @@ def megabytes(pid: int, field: str) -> float:
 
 @contextlib.contextmanager
 def running(
-    model: str, threads: int, cameras: Mapping[str, object], *, quiet: bool = False, **outputs: object
+    model: str,
+    threads: int,
+    cameras: Mapping[str, object],
+    *,
+    quiet: bool = False,
+    python: str = sys.executable,
+    **outputs: object,
 ) -> Iterator[Daemon]:
     """From its `hello` on. It has a socket beside the other outputs."""
     with tempfile.TemporaryDirectory() as folder:
         config, path = Path(folder, "sightd.yaml"), Path(folder, "sightd.sock")
         settings = {"model": model, "backend": "native", "threads": threads, "cameras": cameras}
         config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(path)}, **outputs}}))
-        command = sys.executable, "-P", "-m", "sightd", "run", config
+        command = python, "-P", "-m", "sightd", "run", config
         with subprocess.Popen(command, stderr=subprocess.DEVNULL if quiet else None) as process:
             try:
                 next(iter(sightd.subscribe(path, wait=60)))
