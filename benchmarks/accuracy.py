@@ -23,7 +23,7 @@ class Accuracy(NamedTuple):
 def accuracy_of(model: str, folder: Path) -> Accuracy:
     """On a folder that holds `instances.json` and `images/`. Labels that COCO lacks are left out."""
     report = evaluate(model, folder / "images", folder / "instances.json")
-    (person,) = (it["ap50"] for it in report["classes"] if it["category"] == "person")
+    (person,) = (scores["ap50"] for scores in report["classes"] if scores["category"] == "person")
     return Accuracy(person, report["map50"], report["map"])
 
 

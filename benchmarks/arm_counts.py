@@ -58,8 +58,11 @@ def count_model(python: ArmPython, path: Path, cpus: list[str], engines: list[st
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         job = prepare(path, Path(folder), 1, "auto").job
         expected = reference_outputs(job, [COUNTED_SEED])
-        counts = {cpu: {it: pool.submit(count_frame, python, cpu, it, job, expected) for it in engines} for cpu in cpus}
-        return {cpu: {engine: it.result() for engine, it in futures.items()} for cpu, futures in counts.items()}
+        counts = {
+            cpu: {engine: pool.submit(count_frame, python, cpu, engine, job, expected) for engine in engines}
+            for cpu in cpus
+        }
+        return {cpu: {engine: future.result() for engine, future in futures.items()} for cpu, futures in counts.items()}
 
 
 def main() -> None:
@@ -79,18 +82,24 @@ def main() -> None:
         python = counting(arm_python(cross_build(Path(work)), Path(work, "site")), Path(work))
         if not arguments.json:
             print("Millions of instructions in a frame, counted under qemu on one thread. These are not timings.\n")
-            print_heading("model", "emulated CPU", *engines, "count ratio", *(f"{it}'s difference" for it in engines))
+            print_heading(
+                "model", "emulated CPU", *engines, "count ratio", *(f"{engine}'s difference" for engine in engines)
+            )
         for name, path in paths.items():
             for cpu, counts in count_model(python, path, arguments.cpus, engines).items():
                 ratio = counts["sightd"].instructions / counts["ncnn"].instructions if "ncnn" in counts else None
                 if arguments.json:
-                    by_engine = {engine: asdict(it) for engine, it in counts.items()}
+                    by_engine = {engine: asdict(count) for engine, count in counts.items()}
                     print(json.dumps({"model": name, "cpu": cpu, **by_engine, "count_ratio": ratio}), flush=True)
                 else:
-                    millions = [f"{it.instructions / 1e6:,.1f}" for it in counts.values()]
-                    differences = [f"{it.difference:.0e}" for it in counts.values()]
+                    millions = [f"{count.instructions / 1e6:,.1f}" for count in counts.values()]
+                    differences = [f"{count.difference:.0e}" for count in counts.values()]
                     print_row([name, cpu, *millions, f"{ratio:.2f}" if ratio else "", *differences])
-                broken += [f"{it} on {name} as {cpu}" for it in engines if counts[it].difference > BROKEN_DIFFERENCE]
+                broken += [
+                    f"{engine} on {name} as {cpu}"
+                    for engine in engines
+                    if counts[engine].difference > BROKEN_DIFFERENCE
+                ]
     if broken:
         sys.exit(f"wrong outputs, so these counts mean nothing: {', '.join(broken)}")
 

@@ -59,7 +59,11 @@ def measure(name: str, path: Path, arguments: argparse.Namespace) -> Comparison:
 
 def small_models_speedup(comparisons: Sequence[Comparison]) -> float | None:
     """The geometric mean against ncnn, if all the small models were compared with it."""
-    speedups = {it.model: it.engines["ncnn"].sightd_speedup.median for it in comparisons if "ncnn" in it.engines}
+    speedups = {
+        comparison.model: comparison.engines["ncnn"].sightd_speedup.median
+        for comparison in comparisons
+        if "ncnn" in comparison.engines
+    }
     if not speedups.keys() >= set(SMALL_MODELS):
         return None
     return statistics.geometric_mean(speedups[name] for name in SMALL_MODELS)
@@ -68,18 +72,18 @@ def small_models_speedup(comparisons: Sequence[Comparison]) -> float | None:
 def disagreements(comparisons: Sequence[Comparison], precision: str) -> list[str]:
     """In fp16 and int8, engines round differently and the errors spread, so only a broken output counts."""
     return [
-        f"{it.model}: {engine} differs from the reference by {figures.difference:.1e}"
-        for it in comparisons
-        for engine, figures in it.engines.items()
-        if figures.difference >= (math.inf if it.int8 or precision == "fp16" else TOLERANCE)
+        f"{comparison.model}: {engine} differs from the reference by {figures.difference:.1e}"
+        for comparison in comparisons
+        for engine, figures in comparison.engines.items()
+        if figures.difference >= (math.inf if comparison.int8 or precision == "fp16" else TOLERANCE)
     ]
 
 
 def print_comparison(comparison: Comparison) -> None:
-    for engine, it in comparison.engines.items():
-        title, speedup = (comparison.title, "") if engine == "sightd" else ("", it.sightd_speedup)
-        costs = f"{it.peak_mb:.0f}", f"{it.first_result_ms:.0f}"
-        print_row([title, engine, f"{it.median_ms:.1f}", speedup, *costs, f"{it.difference:.0e}"])
+    for engine, result in comparison.engines.items():
+        title, speedup = (comparison.title, "") if engine == "sightd" else ("", result.sightd_speedup)
+        costs = f"{result.peak_mb:.0f}", f"{result.first_result_ms:.0f}"
+        print_row([title, engine, f"{result.median_ms:.1f}", speedup, *costs, f"{result.difference:.0e}"])
 
 
 def print_summary(summary: dict[str, Any], comparisons: Sequence[Comparison], conditions: str) -> None:
@@ -110,12 +114,14 @@ def main() -> None:
         "machine": describe_machine(),
         "other_load": other_load.share(),
         **{name: getattr(arguments, name) for name in ("threads", "precision", "rounds", "starts")},
-        "versions": {engine: version(ENGINES[engine].package) for it in comparisons for engine in it.engines},
+        "versions": {
+            engine: version(ENGINES[engine].package) for comparison in comparisons for engine in comparison.engines
+        },
         "small_models_speedup_over_ncnn": small_models_speedup(comparisons),
     }
     conditions = "{machine}; {threads} threads, {precision}, median of {rounds} rounds".format_map(summary)
     if arguments.json:
-        print(json.dumps(summary | {"models": [asdict(it) for it in comparisons]}))
+        print(json.dumps(summary | {"models": [asdict(comparison) for comparison in comparisons]}))
     else:
         print_summary(summary, comparisons, conditions)
     if arguments.chart:

@@ -48,7 +48,10 @@ def main() -> None:
                 sys.exit(f"{model} fell back to fp32, so this would compare nothing")
             return float(json.loads(report)["map50"])
 
-        scores = {model: [pool.submit(score, model, it) for it in ("fp32", "fp16")] for model in arguments.models}
+        scores = {
+            model: [pool.submit(score, model, precision) for precision in ("fp32", "fp16")]
+            for model in arguments.models
+        }
         print_heading("model", "pictures", "mAP@0.5 in fp32", "in fp16", "change")
         for model, futures in scores.items():
             single, half = (future.result() for future in futures)

@@ -144,7 +144,7 @@ def median_ms(frame: Callable[[], object], frames: int) -> float:
 
 def take_turns(entrants: Sequence[Entrant], job: Job, rounds: int, frames: int) -> None:
     """After one round that only warms up."""
-    by_name = {f"{it.engine} {it.layout}": it for it in entrants}
+    by_name = {f"{entrant.engine} {entrant.layout}": entrant for entrant in entrants}
     for number, name in interleaved(list(by_name), 1 + rounds):
         entrant, image = by_name[name], job.image(number)
         entrant.program.upload(image)
@@ -157,8 +157,11 @@ def take_turns(entrants: Sequence[Entrant], job: Job, rounds: int, frames: int) 
 
 def fastest_layouts(entrants: Sequence[Entrant]) -> dict[str, Entrant]:
     return {
-        engine: min((it for it in entrants if it.engine == engine), key=lambda it: statistics.median(it.on_device_ms))
-        for engine in dict.fromkeys(it.engine for it in entrants)
+        engine: min(
+            (entrant for entrant in entrants if entrant.engine == engine),
+            key=lambda entrant: statistics.median(entrant.on_device_ms),
+        )
+        for engine in dict.fromkeys(entrant.engine for entrant in entrants)
     }
 
 
@@ -166,13 +169,13 @@ def judge(entrants: Mapping[str, Entrant], job: Job) -> dict[str, Figures]:
     baseline, expected = entrants[BASELINE], reference_outputs(job, CHECKED_SEEDS)
     return {
         engine: Figures(
-            on_device=Timing.of(it.on_device_ms, baseline.on_device_ms),
-            with_transfers=Timing.of(it.with_transfers_ms, baseline.with_transfers_ms),
-            difference=difference([it.program.run(job.image(seed)) for seed in CHECKED_SEEDS], expected),
-            layout=it.layout,
-            costs=it.costs,
+            on_device=Timing.of(entrant.on_device_ms, baseline.on_device_ms),
+            with_transfers=Timing.of(entrant.with_transfers_ms, baseline.with_transfers_ms),
+            difference=difference([entrant.program.run(job.image(seed)) for seed in CHECKED_SEEDS], expected),
+            layout=entrant.layout,
+            costs=entrant.costs,
         )
-        for engine, it in entrants.items()
+        for engine, entrant in entrants.items()
     }
 
 
@@ -184,7 +187,9 @@ def compare(name: str, model: Model, arguments: argparse.Namespace) -> Compariso
     take_turns([*ours, *peers], model.job, arguments.rounds, arguments.frames)
     fastest = fastest_layouts([*ours, *peers])
     slower = {
-        f"{it.engine}, {it.layout}": statistics.median(it.on_device_ms) for it in peers if it is not fastest[it.engine]
+        f"{peer.engine}, {peer.layout}": statistics.median(peer.on_device_ms)
+        for peer in peers
+        if peer is not fastest[peer.engine]
     }
     devices = f"sightd on {ours[0].program.device_name}; {peers_device}"
     return Comparison(name, model.job.size, model.seeded, devices, judge(fastest, model.job), slower, left_out)
@@ -193,9 +198,9 @@ def compare(name: str, model: Model, arguments: argparse.Namespace) -> Compariso
 def disagreements(comparisons: Sequence[Comparison]) -> list[str]:
     """A baseline that is not true fp32 spoils the comparison too."""
     return [
-        f"{it.model}: {engine} differs from the reference by {figures.difference:.1e}"
-        for it in comparisons
-        for engine, figures in it.engines.items()
+        f"{comparison.model}: {engine} differs from the reference by {figures.difference:.1e}"
+        for comparison in comparisons
+        for engine, figures in comparison.engines.items()
         if (figures.costs or engine == BASELINE) and figures.difference > TOLERANCE
     ]
 
@@ -214,10 +219,12 @@ def print_comparison(comparison: Comparison) -> None:
         *("engine", "on the device, ms", "speed-up (range)", "with transfers, ms", "speed-up (range)", "difference"),
         *("MB, counted", "MB, by the driver", "compiling, s", "from the cache, s"),
     )
-    for engine, it in comparison.engines.items():
-        times = [cell for way in (it.on_device, it.with_transfers) for cell in (f"{way.median_ms:.2f}", way.speedup)]
-        title = f"{engine}, {it.layout}" if it.layout else engine
-        print_row([title, *times, f"{it.difference:.0e}", *cost_cells(it.costs)])
+    for engine, result in comparison.engines.items():
+        times = [
+            cell for way in (result.on_device, result.with_transfers) for cell in (f"{way.median_ms:.2f}", way.speedup)
+        ]
+        title = f"{engine}, {result.layout}" if result.layout else engine
+        print_row([title, *times, f"{result.difference:.0e}", *cost_cells(result.costs)])
     print(f"\n{comparison.devices}.")
     slower = "; ".join(f"{engine}: {ms:.2f} ms" for engine, ms in comparison.slower_layouts_ms.items())
     print(f"The slower layouts, on the device: {slower}.")
@@ -245,7 +252,7 @@ def main() -> None:
 
     summary = {"machine": describe_machine(), "rounds": arguments.rounds, "frames": arguments.frames}
     if arguments.json:
-        print(json.dumps(summary | {"models": [asdict(it) for it in comparisons]}))
+        print(json.dumps(summary | {"models": [asdict(comparison) for comparison in comparisons]}))
     else:
         print("{machine}; medians of {rounds} rounds of {frames} frames.".format_map(summary))
         print(f"Speed-ups are over {BASELINE}, with TF32 off.")

@@ -59,7 +59,7 @@ def main() -> None:
     for model in arguments.models:
         head, times = measure(model, pictures, arguments.rounds)
         figures = statistics.median(times[THRESHOLD]), max(times[THRESHOLD]), statistics.median(times[EVERY_CELL])
-        print("|", " | ".join([Path(model).name, head, *(f"{it:.2f}" for it in figures)]), "|", flush=True)
+        print("|", " | ".join([Path(model).name, head, *(f"{figure:.2f}" for figure in figures)]), "|", flush=True)
 
 
 if __name__ == "__main__":

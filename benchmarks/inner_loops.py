@@ -66,10 +66,10 @@ def straight_loops(function: Sequence[Instruction]) -> Iterator[list[str]]:
     """Those that jump nowhere but out or back to their start, since llvm-mca follows no branch."""
     for last in function:
         if (start := _target(last)) is not None and function[0].address <= start <= last.address:
-            *body, _ = loop = [it for it in function if start <= it.address <= last.address]
-            leaves = any(it.text.split()[0] in ("b", "br", "bl", "blr", "ret") for it in body)
-            if not leaves and not any(start <= (_target(it) or -1) <= last.address for it in body):
-                yield [it.text for it in loop]
+            *body, _ = loop = [instruction for instruction in function if start <= instruction.address <= last.address]
+            leaves = any(instruction.text.split()[0] in ("b", "br", "bl", "blr", "ret") for instruction in body)
+            if not leaves and not any(start <= (_target(instruction) or -1) <= last.address for instruction in body):
+                yield [instruction.text for instruction in loop]
 
 
 def _target(instruction: Instruction) -> int | None:
@@ -119,7 +119,7 @@ def model_loops(binary: Path) -> Iterator[LoopModel]:
         if not name.startswith("gemm") or "portable" in name:
             continue
         # Of several copies of the full tile, the longest is the worst.
-        loop = max(straight_loops(function), key=lambda it: (len(multiplies_in(it)), len(it)), default=[])
+        loop = max(straight_loops(function), key=lambda lines: (len(multiplies_in(lines)), len(lines)), default=[])
         if not (multiplies := multiplies_in(loop)):
             raise SystemExit(f"{name} has no branch-free loop of vector multiplies")
         kinds = ", ".join(sorted({re.sub(r" v\d+(\.\w+),.*", r" \1", text) for text in multiplies}))
@@ -147,13 +147,13 @@ def main() -> None:
     if not loops:
         raise SystemExit("no function's name starts with gemm")
     if arguments.json:
-        print(*(json.dumps(asdict(it) | {"share_of_peak": it.share_of_peak}) for it in loops), sep="\n")
+        print(*(json.dumps(asdict(loop) | {"share_of_peak": loop.share_of_peak}) for loop in loops), sep="\n")
         return
     print(f"Main loops as {LLVM_MCA} models them, with no caches or memory. These are not timings.\n")
     print_heading("function", "model", "multiplies", "instructions", "cycles", "at peak", "share of peak", "spills")
-    for it in loops:
-        figures = f"{it.cycles:.1f}", f"{it.peak_cycles:.1f}", f"{it.share_of_peak:.1%}", it.spills
-        print_row([it.function, it.cpu, f"{it.multiplies} {it.multiply}", it.instructions, *figures])
+    for loop in loops:
+        figures = f"{loop.cycles:.1f}", f"{loop.peak_cycles:.1f}", f"{loop.share_of_peak:.1%}", loop.spills
+        print_row([loop.function, loop.cpu, f"{loop.multiplies} {loop.multiply}", loop.instructions, *figures])
 
 
 if __name__ == "__main__":

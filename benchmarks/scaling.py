@@ -48,14 +48,16 @@ def thread_scaling(job: Job, rounds: int) -> list[tuple[Job, float, Ratio]]:
     """Each setting's median time, and its speed-up over one thread."""
     jobs = replace(job, threads=1), job
     times = round_times(jobs, rounds)
-    return [(it, statistics.median(ms), Ratio.by_round(times[0], ms)) for it, ms in zip(jobs, times, strict=True)]
+    return [
+        (variant, statistics.median(ms), Ratio.by_round(times[0], ms)) for variant, ms in zip(jobs, times, strict=True)
+    ]
 
 
 def pixel_scaling(model: Model, rounds: int) -> list[tuple[Job, float, Ratio]]:
     """Each size's median time, and its time per pixel over that of the usual size."""
     jobs = [model.job, *(enlarged(model, factor) for factor in PIXEL_FACTORS)]
     times = round_times(jobs, rounds)
-    per_pixel = [[it / math.prod(job.size) for it in ms] for job, ms in zip(jobs, times, strict=True)]
+    per_pixel = [[taken / math.prod(job.size) for taken in ms] for job, ms in zip(jobs, times, strict=True)]
     return [
         (job, statistics.median(ms), Ratio.by_round(scaled, per_pixel[0]))
         for job, ms, scaled in zip(jobs, times, per_pixel, strict=True)
@@ -95,8 +97,10 @@ def main() -> None:
             "model": arguments.model,
             "seeded": model.seeded,
             "precision": arguments.precision,
-            "threads": [{"threads": job.threads, "median_ms": ms, "speedup": asdict(it)} for job, ms, it in threads],
-            "sizes": [{"size": job.size, "median_ms": ms, "time_per_pixel": asdict(it)} for job, ms, it in sizes],
+            "threads": [
+                {"threads": job.threads, "median_ms": ms, "speedup": asdict(ratio)} for job, ms, ratio in threads
+            ],
+            "sizes": [{"size": job.size, "median_ms": ms, "time_per_pixel": asdict(ratio)} for job, ms, ratio in sizes],
             "idle": [{"seconds": seconds, "cpu_ms": ms} for seconds, ms in idle.items()],
         }
         print(json.dumps(report))

@@ -28,7 +28,7 @@ READERS, NON_READERS = 180, 20
 WARM_UP_FRAMES = 10
 PIPELINES = {
     "the default pipeline": DEFAULT_STAGES,
-    "without `second_look`": [it for it in DEFAULT_STAGES if it != "second_look"],
+    "without `second_look`": [stage for stage in DEFAULT_STAGES if stage != "second_look"],
     "no stages": [],
 }
 
@@ -57,9 +57,10 @@ def network_ms(model: str, threads: int, frames: int) -> list[float]:
 
 
 def ages_ms(daemon: Daemon, frames: int) -> list[float]:
-    results = (it for it in sightd.subscribe(daemon.socket) if it["type"] == "detections")
+    results = (message for message in sightd.subscribe(daemon.socket) if message["type"] == "detections")
     return [
-        1000 * (time.time() - it["time"]) for it in itertools.islice(results, WARM_UP_FRAMES, WARM_UP_FRAMES + frames)
+        1000 * (time.time() - message["time"])
+        for message in itertools.islice(results, WARM_UP_FRAMES, WARM_UP_FRAMES + frames)
     ]
 
 
@@ -75,7 +76,7 @@ def report_latency(arguments: argparse.Namespace) -> None:
 
 
 def percentiles(milliseconds: list[float]) -> list[str]:
-    return [f"{it:.1f}" for it in np.percentile(milliseconds, (50, 95))]
+    return [f"{value:.1f}" for value in np.percentile(milliseconds, (50, 95))]
 
 
 def results_of_each_reader(daemon: Daemon, seconds: float) -> list[Counter[str]]:
@@ -93,9 +94,9 @@ def results_of_each_reader(daemon: Daemon, seconds: float) -> list[Counter[str]]
                 key.data.extend(key.fileobj.recv(1 << 16))
     return [
         Counter(
-            it["camera"]
-            for it in map(json.loads, lines.split(b"\n")[:-1])
-            if it["type"] == "detections" and start <= it["time"] < start + seconds
+            message["camera"]
+            for message in map(json.loads, lines.split(b"\n")[:-1])
+            if message["type"] == "detections" and start <= message["time"] < start + seconds
         )
         for lines in received
     ]
@@ -110,7 +111,7 @@ def report_crowd(arguments: argparse.Namespace) -> None:
             if not waiting:
                 break
         counts, megabytes = results_of_each_reader(daemon, arguments.seconds), daemon.shared_megabytes()
-    least = min(it[camera] for it in counts for camera in cameras) / (CAMERA_FPS * arguments.seconds)
+    least = min(count[camera] for count in counts for camera in cameras) / (CAMERA_FPS * arguments.seconds)
     print(f"{CAMERAS} cameras at {CAMERA_FPS} fps, {READERS} subscribers that read and {NON_READERS} that do not:")
     print(f"  the worst camera at the worst reader gets {least:.1%} of its rate; all processes hold {megabytes:.0f} MB")
 

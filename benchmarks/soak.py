@@ -1,6 +1,6 @@
 """Whether the daemon's memory and descriptors grow while cameras and subscribers come and go, and it is reloaded.
 
-A capture worker is replaced at each reconnection, so what is watched is the processes that last the whole run.
+It reports on the processes that last the whole run.
 """
 
 import argparse
@@ -51,7 +51,7 @@ def soak(daemon: Daemon, seconds: float) -> tuple[dict[int, list[Sample]], Count
             for pid, found in sample(daemon).items():
                 samples[pid].append(found)
             if (taken := taken + 1) == SAMPLES:
-                return {pid: it for pid, it in samples.items() if len(it) == SAMPLES}, counts
+                return {pid: series for pid, series in samples.items() if len(series) == SAMPLES}, counts
             if taken % SAMPLES_PER_RELOAD == 0:
                 os.kill(daemon.pid, signal.SIGHUP)
                 counts["reloads"] += 1
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     arguments = parser.parse_args()
     with av.open(arguments.video) as video:
-        pictures = [jpeg(it.to_ndarray(format="rgb24")) for it in itertools.islice(video.decode(video=0), 20)]
+        pictures = [jpeg(frame.to_ndarray(format="rgb24")) for frame in itertools.islice(video.decode(video=0), 20)]
 
     with http_server(lambda request: stream_mjpeg(request, pictures, 0.1)) as url:
         cameras = {f"flaky{number}": {"source": url, "fps": FPS} for number in range(FLAKY_CAMERAS)}
@@ -77,7 +77,7 @@ def main() -> None:
     # Medians of the third tenth of the run, which follows the warm-up, and of the last.
     tenths = slice(SAMPLES * 2 // 10, SAMPLES * 3 // 10), slice(SAMPLES * 9 // 10, None)
     for pid, taken in samples.items():
-        early, late = (Sample(*map(statistics.median_low, zip(*taken[it], strict=True))) for it in tenths)
+        early, late = (Sample(*map(statistics.median_low, zip(*taken[tenth], strict=True))) for tenth in tenths)
         memory = f"{early.megabytes:.2f} to {late.megabytes:.2f} MB ({late.megabytes / early.megabytes - 1:+.2%})"
         name = "supervisor" if pid == daemon.pid else "worker"
         print(f"{name}: {memory}, {early.descriptors} to {late.descriptors} descriptors")

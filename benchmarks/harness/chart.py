@@ -18,7 +18,7 @@ def chart_svg(comparisons: Sequence[Comparison], caption: str) -> str:
         row = comparisons[first : first + COLUMNS]
         for column, comparison in enumerate(row):
             parts += _panel(comparison, column * PANEL_WIDTH, top)
-        top += (2 + max(len(it.engines) for it in row)) * LINE
+        top += (2 + max(len(comparison.engines) for comparison in row)) * LINE
     parts.append(_text(0, top, caption, 'font-size="11"'))
     width, height = COLUMNS * PANEL_WIDTH, top + LINE // 2
     frame = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
@@ -28,7 +28,7 @@ def chart_svg(comparisons: Sequence[Comparison], caption: str) -> str:
 
 def _panel(comparison: Comparison, left: int, top: int) -> Iterator[str]:
     yield _text(left, top, comparison.title, 'font-weight="600"')
-    slowest = max(it.median_ms for it in comparison.engines.values())
+    slowest = max(result.median_ms for result in comparison.engines.values())
     for line, (engine, figures) in enumerate(comparison.engines.items(), 1):
         x, y, length = left + LABEL_WIDTH, top + line * LINE, round(MAX_BAR * figures.median_ms / slowest)
         colour = OURS if engine == "sightd" else THEIRS

@@ -50,8 +50,10 @@ def find_model(name: str, folder: Path | None) -> Path:
     """`name` may also be the path of a .param or .cfg."""
     if Path(name).is_file():
         return Path(name).absolute()
-    folders = [Path(it).expanduser() for it in (folder, *os.environ.get("SIGHTD_MODEL_PATH", "").split(":")) if it]
-    for path in (it / name / f"{name}{suffix}" for it in folders for suffix in (".param", ".cfg")):
+    folders = [
+        Path(entry).expanduser() for entry in (folder, *os.environ.get("SIGHTD_MODEL_PATH", "").split(":")) if entry
+    ]
+    for path in (place / name / f"{name}{suffix}" for place in folders for suffix in (".param", ".cfg")):
         if path.is_file():
             return path.absolute()
     raise SystemExit(f"found no {name}/{name}.param or .cfg; name the folder of models, or set SIGHTD_MODEL_PATH")

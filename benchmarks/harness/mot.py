@@ -59,7 +59,7 @@ def idf1(truths: Iterable[dict[int, Box]], tracked: Iterable[Identified]) -> flo
         # Its own iou_matrix calls a function that NumPy 2 has removed.
         ious = motmetrics.distances.boxiou(_corner_and_size([*truth.items()])[:, None], _corner_and_size(found)[None])
         distances = np.where(ious >= MIN_IOU, 1 - ious, np.nan)
-        accumulator.update(list(truth), [it for it, _ in found], distances)
+        accumulator.update(list(truth), [track for track, _ in found], distances)
     return float(motmetrics.metrics.create().compute(accumulator, metrics=["idf1"])["idf1"].iloc[0])
 
 

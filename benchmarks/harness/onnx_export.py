@@ -58,7 +58,7 @@ class _Export:
             if needed.intersection(node.output):
                 needed.update(node.input)
                 used.append(node)
-        return used[::-1], [it for it in self._constants if it.name in needed]
+        return used[::-1], [constant for constant in self._constants if constant.name in needed]
 
     def _add(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"/{kind}_{len(self._nodes)}"
@@ -75,7 +75,7 @@ class _Export:
     def _convert(self, node: Node[ops.Op], inputs: list[str]) -> str:
         match op := node.op:
             case ops.Conv():
-                arrays = (self._constant(it.read()) for it in (op.weights, op.bias) if it)
+                arrays = (self._constant(stored.read()) for stored in (op.weights, op.bias) if stored)
                 y = self._add("Conv", *inputs, *arrays, group=op.groups, **_window(op.window))
                 return self._activate(op.activation, y) if op.activation else y
             case ops.MaxPool(window):
@@ -119,13 +119,15 @@ class _Export:
     def _slice(self, node: Node[ops.Op], op: ops.Slice, x: str) -> str:
         """Slices that share out a tensor become one Split."""
         parts = sorted(
-            (it.op.start, it.op.stop, it.output)
-            for it in self._graph.nodes
-            if isinstance(it.op, ops.Slice) and (it.inputs, it.op.axis) == (node.inputs, op.axis)
+            (other.op.start, other.op.stop, other.output)
+            for other in self._graph.nodes
+            if isinstance(other.op, ops.Slice) and (other.inputs, other.op.axis) == (node.inputs, op.axis)
         )
         starts, stops, tensors = zip(*parts, strict=True)
         if (*starts, self._graph.shapes[node.inputs[0]][op.axis]) != (0, *stops):
-            return self._add("Slice", x, *(self._constant([it], np.int64) for it in (op.start, op.stop, op.axis + 1)))
+            return self._add(
+                "Slice", x, *(self._constant([bound], np.int64) for bound in (op.start, op.stop, op.axis + 1))
+            )
         split = self._add("Split", x, self._constant(np.subtract(stops, starts), np.int64), axis=op.axis + 1)
         self._nodes[-1].output[:] = names = [f"{split}_{index}" for index in range(len(parts))]
         self._names.update(zip(tensors, names, strict=True))
@@ -135,7 +137,7 @@ class _Export:
         """A channel shuffle becomes Reshape, Transpose, Reshape."""
         channels, *grid = shape = self._graph.shapes[node.inputs[0]]
         if op.axis == 0 and len(grid) == 2:
-            for groups in (it for it in range(2, channels) if channels % it == 0):
+            for groups in (divisor for divisor in range(2, channels) if channels % divisor == 0):
                 if np.array_equal(op.indices, np.arange(channels).reshape(groups, -1).T.ravel()):
                     grouped = self._reshape(x, (groups, channels // groups, *grid))
                     return self._reshape(self._add("Transpose", grouped, perm=[0, 2, 1, 3, 4]), shape)

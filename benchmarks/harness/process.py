@@ -56,4 +56,4 @@ def interleaved(contenders: Sequence[T], rounds: int) -> Iterator[tuple[int, T]]
     for number in range(rounds):
         first = number // 2 % len(contenders)
         order = [*contenders[first:], *contenders[:first]]
-        yield from ((number, it) for it in (reversed(order) if number % 2 else order))
+        yield from ((number, index) for index in (reversed(order) if number % 2 else order))

@@ -73,8 +73,8 @@ def load_mnn(job: Job) -> Run:
     # The default argument keeps the runtime alive.
     def run(image: Floats, _runtime: object = runtime) -> Outputs:
         results = module.forward([MNN.expr.const(image, [1, *job.shape], MNN.expr.NCHW)])
-        planar = (MNN.expr.convert(it, MNN.expr.NCHW) for it in results)
-        return {name: it.read()[0].copy() for name, it in zip(job.outputs, planar, strict=True)}
+        planar = (MNN.expr.convert(result, MNN.expr.NCHW) for result in results)
+        return {name: result.read()[0].copy() for name, result in zip(job.outputs, planar, strict=True)}
 
     return run
 

@@ -44,7 +44,9 @@ class TorchProgram:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "TF32"
         self._network = _Network(graph, device, torch.float16 if precision == "fp16" else torch.float32, layout)
         self._input = torch.zeros(1, *graph.shapes[graph.input], device=device)
-        self._pinned = {it: torch.empty(1, *graph.shapes[it], pin_memory=cuda) for it in (graph.input, *graph.outputs)}
+        self._pinned = {
+            tensor: torch.empty(1, *graph.shapes[tensor], pin_memory=cuda) for tensor in (graph.input, *graph.outputs)
+        }
         self._pinned_input = self._pinned[graph.input]
         self._outputs: dict[str, Tensor] = {}
         self._launch = self._captured().replay if cuda else self._forward

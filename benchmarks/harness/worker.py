@@ -40,7 +40,9 @@ class Worker:
 
     def turn(self, number: int) -> float:
         """A frame's median seconds, after one frame that wakes the threads and refills the caches."""
-        images = itertools.cycle([self._job.image(number * IMAGES_IN_A_TURN + it) for it in range(IMAGES_IN_A_TURN)])
+        images = itertools.cycle(
+            [self._job.image(number * IMAGES_IN_A_TURN + index) for index in range(IMAGES_IN_A_TURN)]
+        )
         self._run(next(images))
         seconds: list[float] = []
         while len(seconds) < MIN_FRAMES or sum(seconds) < TURN_SECONDS:

@@ -20,7 +20,7 @@ def circle(count):
 
 
 def suggested(problem):
-    return [tuple(it) for it in yaml.load(problem.partition("such as ")[2], yaml.SafeLoader)]
+    return [tuple(point) for point in yaml.load(problem.partition("such as ")[2], yaml.SafeLoader)]
 
 
 @pytest.mark.parametrize(

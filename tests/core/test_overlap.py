@@ -18,7 +18,7 @@ def pixels_of(box):
 @pytest.mark.parametrize("seed", range(5))
 def test_overlaps_equal_counted_pixels(seed):
     boxes = random_boxes(np.random.default_rng(seed), 9)
-    pixels = [pixels_of(it) for it in boxes]
+    pixels = [pixels_of(box) for box in boxes]
     by_union = np.array([[len(row & column) / len(row | column) for column in pixels] for row in pixels])
     by_row = np.array([[len(row & column) / len(row) for column in pixels] for row in pixels])
 

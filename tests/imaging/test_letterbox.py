@@ -42,10 +42,10 @@ def test_the_contents_corners_map_to_the_frames(size, resize):
 @settings(derandomize=True, database=None, deadline=None)
 @given(SIZES, SIZES)
 def test_a_letterbox_stays_on_its_canvas_and_fills_one_side(picture, canvas):
-    it = place(picture, canvas, "letterbox")
-    assert 0 <= it.left < it.left + it.width <= canvas[0]
-    assert 0 <= it.top < it.top + it.height <= canvas[1]
-    assert it.width == canvas[0] or it.height == canvas[1]
+    placed = place(picture, canvas, "letterbox")
+    assert 0 <= placed.left < placed.left + placed.width <= canvas[0]
+    assert 0 <= placed.top < placed.top + placed.height <= canvas[1]
+    assert placed.width == canvas[0] or placed.height == canvas[1]
 
 
 @pytest.mark.parametrize(

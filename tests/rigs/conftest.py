@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(items):
     def rank(item):
         patterns = FIRST_FILES if item.get_closest_marker("rig") else ()
         file = item.nodeid.split("::")[0]
-        return next((place for place, it in enumerate(patterns) if fnmatch(file, it)), len(FIRST_FILES))
+        return next((place for place, pattern in enumerate(patterns) if fnmatch(file, pattern)), len(FIRST_FILES))
 
     items.sort(key=rank)
 

@@ -71,7 +71,11 @@ def _add_kernel(folder: Path, root: Path) -> None:
     (modules,) = (unpacked / "usr/lib/modules").iterdir()
     release = modules.name
     (unpacked / f"boot/vmlinuz-{release}").rename(folder / "vmlinuz")
-    for unused in ("sound", "net/netfilter", *(f"drivers/{it}" for it in ("gpu", "net", "scsi", "infiniband", "iio"))):
+    for unused in (
+        "sound",
+        "net/netfilter",
+        *(f"drivers/{driver}" for driver in ("gpu", "net", "scsi", "infiniband", "iio")),
+    ):
         shutil.rmtree(modules / "kernel" / unused)
     (root / "usr/lib/modules").mkdir(exist_ok=True)
     modules.rename(root / "usr/lib/modules" / release)

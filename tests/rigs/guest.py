@@ -26,13 +26,13 @@ PYTHON = f"'{VENV}/bin/python'"
 # None is of use here, and under emulation each takes seconds.
 _MASKED = (
     *("ldconfig", "modprobe@drm", "modprobe@fuse", "modprobe@configfs", "modprobe@efi_pstore"),
-    *(f"systemd-{it}" for it in ("hwdb-update", "journal-catalog-update", "udev-trigger", "firstboot", "sysusers")),
-    *(f"systemd-{it}" for it in ("update-done", "binfmt", "random-seed", "journal-flush", "machine-id-commit")),
+    *(f"systemd-{name}" for name in ("hwdb-update", "journal-catalog-update", "udev-trigger", "firstboot", "sysusers")),
+    *(f"systemd-{name}" for name in ("update-done", "binfmt", "random-seed", "journal-flush", "machine-id-commit")),
 )
 _BOOT_OPTIONS = (
     "systemd.unit=agent.service",
     "systemd.show_status=0",
-    *(f"systemd.mask={it}.service" for it in _MASKED),
+    *(f"systemd.mask={name}.service" for name in _MASKED),
 )
 _INIT = """
 printf '[Unit]\\nWants=basic.target dbus.socket\\nAfter=basic.target\\n[Service]\\nExecStart=python3 /mnt/agent.py\\n' \

@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
     seed = config.getoption("--sample-seed")
     by_test = defaultdict(list)
     # Ranked by a hash, so that new cases leave most of the sample as it was.
-    for item in sorted(items, key=lambda it: hashlib.sha256(f"{seed} {it.nodeid}".encode()).digest()):
+    for item in sorted(items, key=lambda test: hashlib.sha256(f"{seed} {test.nodeid}".encode()).digest()):
         by_test[item.path, item.originalname].append(item)
     dropped = set()
     for (_, test), cases in by_test.items():

@@ -80,7 +80,7 @@ def test_the_gpu_benchmark_runs_on_pocl_with_no_weights(tmp_path):
     (model,) = json.loads(report)["models"]
     ours = ["sightd untuned", "sightd tuned", "sightd tuned, 64 MB"]
     assert list(model["engines"]) == [*ours, "PyTorch fp32", "PyTorch fp16"]
-    assert all(len(it["with_transfers"]["round_ms"]) == 2 for it in model["engines"].values())
+    assert all(len(engine["with_transfers"]["round_ms"]) == 2 for engine in model["engines"].values())
     assert all(0 < model["engines"][engine]["costs"]["counted_mb"] <= 64 for engine in ours)
     assert model["seeded"]
     assert "no CUDA graph" in model["devices"]

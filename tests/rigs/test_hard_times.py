@@ -64,7 +64,7 @@ def first_status(daemon, condition):
         client.settimeout(DEADLINE)
         client.connect(str(daemon.path))
         client.sendall(b'{"types": ["status"]}\n')
-        statuses = (it for it in map(json.loads, client.makefile()) if it["type"] == "status")
+        statuses = (message for message in map(json.loads, client.makefile()) if message["type"] == "status")
         return next(filter(condition, itertools.islice(statuses, DEADLINE)))
 
 
@@ -73,23 +73,23 @@ def test_an_overloaded_board_says_so_and_results_do_not_lag(folder, toy_model, t
     cameras = {"door": CLIP | {"fps": 30, "priority": 3}, "yard": CLIP | {"fps": 30}}
     with running_daemon(folder, toy_model, cameras) as daemon:
         results = [daemon.expect("detections") for _ in range(40)]
-        status = first_status(daemon, lambda it: it["overloaded"])
+        status = first_status(daemon, lambda message: message["overloaded"])
         systemd.expect(r"STATUS=the board cannot keep up; .*door [\d.]+ of 30 fps, yard [\d.]+ of 30 fps$")
         assert daemon.hello()["overloaded"]
     door, yard = status["cameras"].values()
     assert 5.5 > door["fps"] + yard["fps"] > door["fps"] > 2 * yard["fps"] > 0
-    assert all(it["dropped"] > it["analysed"] > 0 and it["wanted_fps"] == 30 for it in (door, yard))
+    assert all(counts["dropped"] > counts["analysed"] > 0 and counts["wanted_fps"] == 30 for counts in (door, yard))
     assert daemon.log.count("cannot keep up") == 1
     # A queue would be seconds long by now.
-    assert sorted(it["age_ms"] for it in results[-10:])[5] < 400
-    assert len({(it["camera"], it["frame"]) for it in results}) == len(results)
+    assert sorted(message["age_ms"] for message in results[-10:])[5] < 400
+    assert len({(message["camera"], message["frame"]) for message in results}) == len(results)
 
 
 def test_stills_that_come_late_are_an_overload_too(folder, toy_model, tampering):
     tampering.set("frame_seconds", 0.2)
     with running_daemon(folder, toy_model, {"door": STILL}) as daemon:
         daemon.expect("hello")
-        door = first_status(daemon, lambda it: it["overloaded"])["cameras"]["door"]
+        door = first_status(daemon, lambda message: message["overloaded"])["cameras"]["door"]
     assert (0 < door["fps"] < 6, door["dropped"]) == (True, 0)
 
 
@@ -104,7 +104,7 @@ def test_dead_cameras_do_not_stop_the_pings_but_a_stuck_engine_does(folder, toy_
             (engine,) = daemon.workers("inference")
             os.kill(engine, signal.SIGSTOP)
             since = time.time()
-            first_status(daemon, lambda it: it["time"] > since + 0.5)
+            first_status(daemon, lambda message: message["time"] > since + 0.5)
             pings = systemd.count("WATCHDOG=1")
             time.sleep(1)
             assert systemd.count("WATCHDOG=1") == pings
@@ -123,9 +123,9 @@ def test_a_wall_clock_that_jumps_disturbs_nothing(folder, toy_model, tampering):
             messages += itertools.islice(daemon.messages(), 5)
         assert 0 < daemon.hello()["cameras"]["door"]["fps"] < 15
         assert daemon.workers() == workers
-    messages = [it for it in messages if it["type"] != "event"]
-    assert {it["type"] for it in messages} == {"detections"}
-    assert all(0 <= it["age_ms"] < 5000 for it in messages)
+    messages = [message for message in messages if message["type"] != "event"]
+    assert {message["type"] for message in messages} == {"detections"}
+    assert all(0 <= message["age_ms"] < 5000 for message in messages)
     assert all(b["seq"] == a["seq"] + 1 and b["frame"] > a["frame"] for a, b in itertools.pairwise(messages))
 
 
@@ -249,7 +249,7 @@ def test_the_most_cameras_stop_in_time_even_when_their_workers_are_stopped(folde
     cameras = {f"c{number}": STILL | {"fps": 1} for number in range(MAX_CAMERAS)}
     with running_daemon(folder, toy_model, cameras) as daemon:
         daemon.expect("hello")
-        first_status(daemon, lambda it: all(camera["analysed"] for camera in it["cameras"].values()))
+        first_status(daemon, lambda message: all(camera["analysed"] for camera in message["cameras"].values()))
         for worker in daemon.workers()[::2]:
             os.kill(worker, signal.SIGSTOP)
         assert_stops_in_time(daemon)

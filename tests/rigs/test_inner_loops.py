@@ -26,15 +26,17 @@ def modelled(folder, name, loop):
 
 
 def test_the_float_loops_are_near_the_peak_with_no_spills(wheels, tmp_path):
-    loops = [it for it in model_loops(kernels_in(wheels["aarch64"], tmp_path)) if "fml" in it.multiply]
-    assert {it.cpu for it in loops} == {"cortex-a72", "neoverse-n1"}
-    assert [it for it in loops if it.share_of_peak < MIN_SHARE_OF_PEAK or it.spills] == []
+    loops = [model for model in model_loops(kernels_in(wheels["aarch64"], tmp_path)) if "fml" in model.multiply]
+    assert {model.cpu for model in loops} == {"cortex-a72", "neoverse-n1"}
+    assert [model for model in loops if model.share_of_peak < MIN_SHARE_OF_PEAK or model.spills] == []
 
 
 def test_the_peak_is_one_multiply_a_cycle_on_the_a72_and_two_on_the_n1(tmp_path):
     loops = modelled(tmp_path, "gemm_sound", SOUND_LOOP)
-    assert {it.cpu: it.peak_cycles for it in loops} == pytest.approx({"cortex-a72": 24, "neoverse-n1": 12}, rel=0.01)
-    assert all(it.share_of_peak > MIN_SHARE_OF_PEAK and not it.spills for it in loops)
+    assert {model.cpu: model.peak_cycles for model in loops} == pytest.approx(
+        {"cortex-a72": 24, "neoverse-n1": 12}, rel=0.01
+    )
+    assert all(model.share_of_peak > MIN_SHARE_OF_PEAK and not model.spills for model in loops)
 
 
 @pytest.mark.parametrize(
@@ -43,13 +45,13 @@ def test_the_peak_is_one_multiply_a_cycle_on_the_a72_and_two_on_the_n1(tmp_path)
     ids=["waits-on-one-sum", "shuffles"],
 )
 def test_a_slow_loop_falls_short(loop, tmp_path):
-    assert max(it.share_of_peak for it in modelled(tmp_path, "gemm_slow", loop)) < MIN_SHARE_OF_PEAK
+    assert max(model.share_of_peak for model in modelled(tmp_path, "gemm_slow", loop)) < MIN_SHARE_OF_PEAK
 
 
 def test_spills_are_counted(tmp_path):
     spills = ["str q2, [sp, 16]", "ldp q2, q3, [sp, 32]", "add x3, sp, 2048", "ld1 {v2.4s}, [x3]"]
     others = ["ldr q0, [x1]", "ldr x2, [sp, 8]"]
-    assert {it.spills for it in modelled(tmp_path, "gemm_spilling", SOUND_LOOP + spills + others)} == {3}
+    assert {model.spills for model in modelled(tmp_path, "gemm_spilling", SOUND_LOOP + spills + others)} == {3}
 
 
 @pytest.mark.parametrize("multiply", ["fmla v{}.8h, v0.8h, v1.h[0]", "sdot v{}.4s, v0.16b, v1.4b[0]"])

@@ -33,7 +33,7 @@ def test_every_case_with_groups_of_256_and_16_kib(request, tmp_path):
 
 def test_every_matrix_tile(request, tmp_path):
     names = run_cleanly(request, tmp_path, 256, 48 << 10, keep="not fp16 and matrix_tile", at_most={})
-    assert len(names) == 3 * sum(it.kernel.startswith("gemm") for it in DEFAULT_TILES + OTHER_TILES)
+    assert len(names) == 3 * sum(tile.kernel.startswith("gemm") for tile in DEFAULT_TILES + OTHER_TILES)
 
 
 def test_groups_of_64(request, tmp_path):

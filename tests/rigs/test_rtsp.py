@@ -111,10 +111,14 @@ def test_streams_outlive_a_server_that_is_frozen_killed_and_restarted(tmp_path, 
             until_each(daemon, VIEWERS, sees("red"))
             wait_for(lambda: f"locked is offline: 127.0.0.1:{port} refused the user name or password" in daemon.log)
             wait_for(lambda: f"astray is offline: 127.0.0.1:{port} has no stream at that path" in daemon.log)
-            assert all(f"with {it}, 1 track" in (tmp_path / "mediamtx.log").read_text() for it in ("TCP", "UDP"))
+            assert all(
+                f"with {transport}, 1 track" in (tmp_path / "mediamtx.log").read_text() for transport in ("TCP", "UDP")
+            )
 
             server.send_signal(signal.SIGSTOP)
-            assert all("no frame for" in it["reason"] for it in until_each(daemon, VIEWERS, is_offline).values())
+            assert all(
+                "no frame for" in message["reason"] for message in until_each(daemon, VIEWERS, is_offline).values()
+            )
             server.send_signal(signal.SIGCONT)
             until_each(daemon, VIEWERS, sees("red"))
         until_each(daemon, VIEWERS, lambda message: "refused the connection" in message.get("reason", ""))

@@ -35,11 +35,15 @@ def test_identities_hold_and_crossings_are_counted(name, fps, min_idf1, shared_m
     write_config(tmp_path, "nanodet-plus-m-416", {"street": camera}, threads=1)
     messages = list(map(json.loads, run(*SIGHTD, "replay", tmp_path / "sightd.yaml", "--json")[0].splitlines()))
 
-    frames, truth = [it for it in messages if it["type"] == "detections"], read_truth(video)
-    tracked = [[(it["track"], it["box"]) for it in frame["detections"] if "track" in it] for frame in frames]
+    frames, truth = [message for message in messages if message["type"] == "detections"], read_truth(video)
+    tracked = [
+        [(found["track"], found["box"]) for found in frame["detections"] if "track" in found] for frame in frames
+    ]
     assert idf1([truth.get(frame["frame"], {}) for frame in frames], tracked) >= min_idf1
     if fps == 7:
-        assert_crossings_near_truth(crossings.crossings_in(it for it in messages if it["type"] == "event"), video)
+        assert_crossings_near_truth(
+            crossings.crossings_in(message for message in messages if message["type"] == "event"), video
+        )
 
 
 def test_the_lines_stage_counts_the_true_tracks():

@@ -42,14 +42,14 @@ class Witness:
     def about(self, camera, kind, since=0):
         """By `time`, so that what was already on its way does not count."""
         return [
-            (came, it)
-            for came, it in self.heard[:]
-            if (it.get("camera"), it["type"]) == (camera, kind) and it["time"] > since
+            (came, message)
+            for came, message in self.heard[:]
+            if (message.get("camera"), message["type"]) == (camera, kind) and message["time"] > since
         ]
 
     def delay_of(self, camera, kind, since, **fields):
         def arrivals():
-            return [came for came, it in self.about(camera, kind, since) if fields.items() <= it.items()]
+            return [came for came, message in self.about(camera, kind, since) if fields.items() <= message.items()]
 
         return wait_for(arrivals)[0] - since
 
@@ -118,18 +118,18 @@ def test_detection_outlives_every_worker(tmp_path_factory, toy_model, seed):
             for other in set(COLUMNS) - set(hit):
                 seconds_beside_a_fault += back
                 results_beside_a_fault += sum(
-                    it < struck + back for it, _ in witness.about(other, "detections", struck)
+                    came < struck + back for came, _ in witness.about(other, "detections", struck)
                 )
         assert results_beside_a_fault >= 0.8 * FPS * seconds_beside_a_fault
         assert (daemon.process.poll(), len(daemon.workers())) == (None, 3)
 
     for camera, column in COLUMNS.items():
-        results = [it for _, it in witness.about(camera, "detections")]
+        results = [message for _, message in witness.about(camera, "detections")]
         assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in itertools.pairwise(results))
-        assert all([box for _, box in seen(it)] == [cell_box(column)] for it in results)
-        offline = [it for _, it in witness.about(camera, "camera") if it["state"] == "offline"]
-        assert all("camera worker" in it["reason"] or "no frame" in it["reason"] for it in offline)
-    numbers = [it["seq"] for _, it in witness.heard if it["type"] != "event"]
+        assert all([box for _, box in seen(message)] == [cell_box(column)] for message in results)
+        offline = [message for _, message in witness.about(camera, "camera") if message["state"] == "offline"]
+        assert all("camera worker" in message["reason"] or "no frame" in message["reason"] for message in offline)
+    numbers = [message["seq"] for _, message in witness.heard if message["type"] != "event"]
     assert numbers == list(range(len(numbers)))
     assert "Traceback" not in daemon.log
 

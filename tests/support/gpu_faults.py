@@ -38,7 +38,7 @@ class Faults:
 
         def only_pocl():
             self._disturb("listing")
-            return [it for it in platforms() if "Portable" in it.name]
+            return [platform for platform in platforms() if "Portable" in platform.name]
 
         def faulty_launch(*arguments, **options):
             self._disturb("launch")
@@ -62,7 +62,9 @@ class Faults:
 
             return slowly
 
-        patch(discovery, "_describe", lambda *it: replace(describe(*it), is_gpu=not self.strikes("honest")))
+        patch(
+            discovery, "_describe", lambda *arguments: replace(describe(*arguments), is_gpu=not self.strikes("honest"))
+        )
         patch(cl, "get_platforms", only_pocl)
         patch(cl, "enqueue_nd_range_kernel", faulty_launch)
         patch(cl, "enqueue_copy", faulty_copy)

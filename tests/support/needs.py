@@ -58,4 +58,4 @@ def all_backends():
 
 def with_rigs(cases, slow):
     """Parameters, of which the slow ones are left to `make test-rigs`."""
-    return [pytest.param(it, marks=[pytest.mark.rig] * (it in slow)) for it in cases]
+    return [pytest.param(case, marks=[pytest.mark.rig] * (case in slow)) for case in cases]

@@ -46,7 +46,7 @@ def force(monkeypatch, tile, **method):
     """Every job takes this tile and method, and fails the test if the tuner would never offer them."""
 
     def only(job, device, default):
-        offered = {it._replace(lanes=1) for it in variants_for(job, replace(device, local_bytes=1 << 20))}
+        offered = {variant._replace(lanes=1) for variant in variants_for(job, replace(device, local_bytes=1 << 20))}
         variant = tile._replace(**method)
         assert variant._replace(lanes=1, specialised=False) in offered
         return [variant]

@@ -46,7 +46,9 @@ def _fragments(unit):
         return [unit]
     pieces = [unit[start : start + _PAYLOAD] for start in range(1, len(unit), _PAYLOAD)]
     flags = [0x80, *[0] * (len(pieces) - 2), 0x40]
-    return [bytes([unit[0] & 0xE0 | 28, flag | unit[0] & 31]) + it for flag, it in zip(flags, pieces, strict=True)]
+    return [
+        bytes([unit[0] & 0xE0 | 28, flag | unit[0] & 31]) + piece for flag, piece in zip(flags, pieces, strict=True)
+    ]
 
 
 @dataclass
