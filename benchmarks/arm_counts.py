@@ -21,7 +21,7 @@ from benchmarks.harness.job import Job, Outputs
 from benchmarks.harness.marked_frame import COUNTED_SEED
 from benchmarks.harness.models import add_folder_argument, difference, find_model, prepare, reference_outputs
 from benchmarks.harness.report import print_heading, print_row
-from tests.rigs.arm64 import CPUS, ArmPython, arm_python, cross_build, programs_needed
+from tests.rigs.support.arm64 import CPUS, ArmPython, arm_python, cross_build, programs_needed
 from tests.support.building import require_programs, run
 
 MODELS = ("yolo-fastest-1.1-xl", "yolov3-tiny", "yolov3")

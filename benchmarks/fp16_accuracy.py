@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness.report import print_heading, print_row
-from tests.rigs.arm64 import arm_python, cross_build, install_for_arm, programs_needed
+from tests.rigs.support.arm64 import arm_python, cross_build, install_for_arm, programs_needed
 from tests.support.building import require_programs
 
 MAX_CHANGE = 0.005

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness.report import print_heading, print_row
-from tests.rigs.arm64 import COMPILER, cross_build
+from tests.rigs.support.arm64 import COMPILER, cross_build
 from tests.support.building import require_programs, run
 
 OBJDUMP = "aarch64-linux-gnu-objdump"

@@ -2,7 +2,7 @@ from fnmatch import fnmatch
 
 import pytest
 
-from tests.rigs.cache import made_once
+from tests.rigs.support.cache import made_once
 from tests.support.building import copy_project, run
 from tests.support.needs import program
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.inner_loops import LLVM_MCA, OBJDUMP, kernels_in, model_loops
-from tests.rigs.arm64 import COMPILER
+from tests.rigs.support.arm64 import COMPILER
 from tests.support.building import run
 from tests.support.needs import program
 

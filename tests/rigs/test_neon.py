@@ -8,8 +8,8 @@ import pytest
 
 from sightd.plugins.sources.demo import SAMPLES
 from tests.backends.cases import CASES
-from tests.rigs.arm64 import CPUS, arm_python, programs_needed
-from tests.rigs.kernel_suite import EVERY_CASE, FILES, passed, pytest_arguments
+from tests.rigs.support.arm64 import CPUS, arm_python, programs_needed
+from tests.rigs.support.kernel_suite import EVERY_CASE, FILES, passed, pytest_arguments
 from tests.support.building import run
 from tests.support.needs import program, shared
 

@@ -6,7 +6,7 @@ import pytest
 
 from sightd.backends.opencl.tuning.variants import DEFAULT_TILES, OTHER_TILES
 from tests.backends.opencl_suite import FLOAT_CASES
-from tests.rigs.opencl import count, run_suite
+from tests.rigs.support.opencl import count, run_suite
 from tests.support.building import run
 from tests.support.needs import ROOT, program
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.opencl import MODELS, count, run_suite
+from tests.rigs.support.opencl import MODELS, count, run_suite
 from tests.support.needs import shared
 
 pytestmark = pytest.mark.rig

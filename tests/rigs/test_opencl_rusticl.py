@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.rigs.mesa13 import python_on_mesa13
-from tests.rigs.opencl import MODELS, count, run_suite
+from tests.rigs.support.mesa13 import python_on_mesa13
+from tests.rigs.support.opencl import MODELS, count, run_suite
 from tests.support.needs import shared
 
 pytestmark = pytest.mark.rig

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.backends.cases import CASES
-from tests.rigs.arm64 import COMPILER, arm_python, cross_build, programs_needed
-from tests.rigs.kernel_suite import EVERY_CASE, FILES, passed, pytest_arguments
+from tests.rigs.support.arm64 import COMPILER, arm_python, cross_build, programs_needed
+from tests.rigs.support.kernel_suite import EVERY_CASE, FILES, passed, pytest_arguments
 from tests.support.building import build_wheel, pip, run
 from tests.support.needs import ROOT, program
 
@@ -38,7 +38,10 @@ def run_here(folder):
     def python(*arguments, **options):
         return run(sys.executable, "-P", *arguments, cwd=ROOT, **options, **environment)
 
-    return {"overrun": python("-m", "tests.rigs.overrun", status=1)[1], "suite": python(*pytest_arguments(*FILES))[0]}
+    return {
+        "overrun": python("-m", "tests.rigs.support.overrun", status=1)[1],
+        "suite": python(*pytest_arguments(*FILES))[0],
+    }
 
 
 def run_on_neon(folder):
@@ -55,7 +58,7 @@ def run_on_neon(folder):
         "--at-most=test_each_small_=12",
     )
     return {
-        "overrun": python("cortex-a76", "-m", "tests.rigs.overrun", status=1)[1],
+        "overrun": python("cortex-a76", "-m", "tests.rigs.support.overrun", status=1)[1],
         "suite": python("cortex-a76", *pytest_arguments(*sample, *FILES, without=("portable",)))[0],
     }
 
@@ -92,6 +95,6 @@ def test_a_kernels_overrun_is_caught(runs, where):
 def test_the_thread_pool_under_thread_sanitizer(tmp_path):
     sources, stress = ROOT / "backends/native/csrc", tmp_path / "stress"
     flags = "-O1", "-g", "-fsanitize=thread", "-Wall", "-Wextra", "-Werror", f"-I{sources}"
-    run(program("gcc"), *flags, ROOT / "tests/rigs/pool_stress.c", sources / "pool.c", "-o", stress)
+    run(program("gcc"), *flags, ROOT / "tests/rigs/support/pool_stress.c", sources / "pool.c", "-o", stress)
     # GCC 12's sanitizer cannot place its shadow memory among the random addresses of newer kernels.
     assert run(program("setarch"), platform.machine(), "-R", stress) == ("every sum is right\n", "")

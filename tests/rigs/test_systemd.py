@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.rigs.guest import HOME, PYTHON, container
+from tests.rigs.support.guest import HOME, PYTHON, container
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.rig

@@ -6,7 +6,7 @@ import time
 import pytest
 from PIL import Image, ImageOps
 
-from tests.rigs.guest import DEADLINE_SECONDS, PYTHON, virtual_machine
+from tests.rigs.support.guest import DEADLINE_SECONDS, PYTHON, virtual_machine
 from tests.support.needs import shared
 
 pytestmark = pytest.mark.rig

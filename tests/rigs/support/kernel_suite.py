@@ -11,7 +11,7 @@ _LEFT_OUT = "test_the_reference_agrees_with_ncnn", "test_each_layer_of_a_whole_m
 
 def pytest_arguments(*more: str, without: tuple[str, ...] = ()) -> tuple[str, ...]:
     return (
-        *("-m", "pytest", "-v", "-p", "no:cacheprovider", "-p", "tests.rigs.sampling"),
+        *("-m", "pytest", "-v", "-p", "no:cacheprovider", "-p", "tests.rigs.support.sampling"),
         # The folders that the other conftests make for each test are slow under emulation.
         *("--noconftest", "-p", "tests.backends.conftest", "-m", "not rig"),
         # A sanitizer ends the process, and a report that pytest had captured would be lost.

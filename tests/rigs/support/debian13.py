@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.cache import RIGS, made_once
-from tests.rigs.debian import KEYRING, mirror
+from tests.rigs.support.cache import RIGS, made_once
+from tests.rigs.support.debian import KEYRING, mirror
 from tests.support.building import pip, run
 from tests.support.needs import ROOT, program
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.rigs.cache import RIGS, made_once
-from tests.rigs.debian import unpack_debian
+from tests.rigs.support.cache import RIGS, made_once
+from tests.rigs.support.debian import unpack_debian
 from tests.support.building import build_wheel, pip, run
 from tests.support.needs import ROOT
 
@@ -57,7 +57,7 @@ def system_with_libraries() -> Path:
 
 def _make_system(root: Path) -> None:
     unpack_debian(root, "bookworm", "arm64", "python3.11", "libstdc++6", "libgomp1")
-    shutil.copy(ROOT / "tests/rigs/arm64-python", root / "python")
+    shutil.copy(ROOT / "tests/rigs/support/arm64-python", root / "python")
     run(sys.executable, "-m", "compileall", "-q", "-x", "/tests?/", root / "usr/lib/python3.11")
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.cache import RIGS, made_once
-from tests.rigs.debian import unpack_debian
+from tests.rigs.support.cache import RIGS, made_once
+from tests.rigs.support.debian import unpack_debian
 from tests.support.needs import program
 
 _SYSTEM = RIGS / "mesa13"

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.rigs.kernel_suite import passed
+from tests.rigs.support.kernel_suite import passed
 from tests.support.building import run
 from tests.support.needs import ROOT
 
@@ -15,7 +15,19 @@ def run_suite(request, python=(sys.executable,), *, files=(SUITE,), keep="not fp
     is_whole = request.config.getoption("--whole-suites")
     limits = () if is_whole else (f"--at-most=test_{start}={count}" for start, count in at_most.items())
     report, _ = run(
-        *(*python, "-m", "pytest", "-v", "-p", "no:cacheprovider", "-p", "tests.rigs.sampling", *files, "-k", keep),
+        *(
+            *python,
+            "-m",
+            "pytest",
+            "-v",
+            "-p",
+            "no:cacheprovider",
+            "-p",
+            "tests.rigs.support.sampling",
+            *files,
+            "-k",
+            keep,
+        ),
         *(*limits, f"--sample-seed={request.node.name}"),
         cwd=ROOT,
         **({"timeout": _WHOLE_SUITE_SECONDS} if is_whole else {}),

@@ -13,7 +13,7 @@ import time
 from importlib.metadata import distribution
 from pathlib import Path
 
-from tests.rigs.debian13 import debian13
+from tests.rigs.support.debian13 import debian13
 from tests.support.building import run
 from tests.support.needs import ROOT, native, program
 
