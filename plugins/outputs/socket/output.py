@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _FLUSH_SECONDS = 0.5
 # From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
 _KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
+_open_outputs: set["SocketOutput"] = set()
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ class SocketOutput:
 
     def open(self) -> None:
         """Listens at once, so that those who connect while the model loads wait and miss nothing."""
+        _open_outputs.add(self)
+        self._cleanup.callback(_open_outputs.remove, self)
         inherited = inherited_listeners()
         if inherited and not self._is_named:
             self.path = next(iter(inherited))
         if listener := inherited.get(Path(os.path.abspath(self.path))):
             self._listener = self._cleanup.enter_context(listener.dup())
             return
-        for unused in inherited:
-            log.warning('nobody serves systemd\'s socket %s; run "sightd service install" again', unused)
         check_length(self.path)
         if not self._is_named and self.path != SERVICE_SOCKET:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -72,6 +73,9 @@ class SocketOutput:
         self._listener.listen(MAX_CLIENTS)
 
     async def start(self, hello: Callable[[], Message]) -> None:
+        # Only by now has every output had its turn to take it.
+        for unused in inherited_listeners().keys() - {Path(os.path.abspath(output.path)) for output in _open_outputs}:
+            log.warning('nobody serves systemd\'s socket %s; run "sightd service install" again', unused)
         server = await asyncio.get_running_loop().create_unix_server(
             lambda: Client(self._clients, hello), sock=self._listener, backlog=MAX_CLIENTS, **_KEEP_FILE
         )

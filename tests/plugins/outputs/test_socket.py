@@ -14,8 +14,10 @@ import sightd
 from sightd.core.messages import message
 from sightd.plugins.outputs.common.subscribers import MAX_UNREAD_BYTES
 from sightd.plugins.outputs.socket import client as socket_client
+from sightd.plugins.outputs.socket import output as socket_output
 from sightd.plugins.outputs.socket import paths
 from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
+from tests.support.outputs import plugin, running_outputs
 from tests.support.sockets import HELLO, serving
 
 
@@ -211,6 +213,17 @@ subprocess.run("env; ls -l /proc/$$/fd/3", shell=True, close_fds=False)
 def activate(listener, path):
     command = [sys.executable, "-c", ACTIVATED, str(listener.fileno()), path]
     return subprocess.run(command, pass_fds=[listener.fileno()], capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize(("names", "warns"), [(["other", "s.sock"], False), (["other"], True)])
+def test_a_socket_from_systemd_is_reported_only_if_no_output_serves_it(path, monkeypatch, caplog, names, warns):
+    async def scenario():
+        async with running_outputs(*(plugin("socket", path=path.with_name(name)) for name in names)):
+            assert ("nobody serves" in caplog.text) == warns
+
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        monkeypatch.setattr(socket_output, "inherited_listeners", lambda: {path: listener})
+        asyncio.run(scenario())
 
 
 def test_a_socket_from_systemd_is_served_left_in_place_and_kept_from_children(path):
