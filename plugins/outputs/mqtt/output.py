@@ -20,6 +20,7 @@ from sightd.plugins.outputs.mqtt.session import PICTURE_SIDE, REPEAT_SECONDS, Se
 from sightd.plugins.outputs.mqtt.tls import load_tls_context
 
 POLICY = QueuePolicy(capacity=10_000, drop_oldest=True, batch=MAX_UNCONFIRMED, max_pause=30.0, idle=REPEAT_SECONDS)
+_open_nodes: dict["MqttOutput", str] = {}
 
 
 class MqttOutput:
@@ -37,6 +38,7 @@ class MqttOutput:
         return f"mqtt{'s' if self._options.uses_tls else ''}://{self._options.broker}/{ROOT}/{self._options.node_name}"
 
     def open(self) -> None:
+        _open_nodes[self] = self._options.node_name
         if self._options.ca_file or self._options.cert_file:
             load_tls_context(self._options)
 
@@ -70,6 +72,7 @@ class MqttOutput:
             self.context.queue.wake()
 
     async def close(self) -> None:
+        _open_nodes.pop(self, None)
         try:
             if self._session:
                 with contextlib.suppress(BrokerError):
@@ -89,7 +92,7 @@ class MqttOutput:
         try:
             if not self._session:
                 tls = await self.context.run_blocking(load_tls_context, self._options)
-                self._session = Session(self._options, self.context, self._state)
+                self._session = Session(self._options, self.context, self._state, _open_nodes.values())
                 await self._session.open(tls)
             await self._session.send(events)
         except SightdError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import time
+from collections.abc import Container
 
 from paho.mqtt.client import MQTTMessage
 
@@ -27,13 +28,13 @@ _COMMANDS = {b"ON": True, b"OFF": False}
 class Session:
     """States are not queued: each call of `send` publishes those that differ from what the broker has."""
 
-    def __init__(self, options: MqttOptions, context: OutputContext, state: NodeState) -> None:
+    def __init__(self, options: MqttOptions, context: OutputContext, state: NodeState, in_use: Container[str]) -> None:
         self._options, self._context, self._state, self._board = options, context, state, board_id()
         self._base, self._birth = f"{ROOT}/{options.node_name}", f"{options.discovery_prefix}/status"
         self._status = f"{self._base}/status"
         client_id = f"{ROOT}-{options.node_name}-{state.run_id[-8:]}"
         self.connection = Connection(options, client_id, self._receive, on_end=context.queue.wake)
-        self._sweep = Sweep(self.connection, options, state)
+        self._sweep = Sweep(self.connection, options, state, in_use)
         self._retained: dict[str, bytes | None] = {}
         """What the broker has. A payload of None must be sent again, or cleared."""
         self._must_sweep = True
@@ -74,8 +75,8 @@ class Session:
 
     def _about(self) -> Message:
         """A later run finds this one's topics by it, whatever its own options are."""
-        cameras, prefix = list(self._state.cameras), self._options.discovery_prefix
-        return {"board": self._board, "cameras": cameras, "discovery_prefix": prefix, "output": self._context.name}
+        prefix = self._options.discovery_prefix
+        return {"board": self._board, "cameras": list(self._state.cameras), "discovery_prefix": prefix}
 
     async def _send_states(self) -> None:
         if self._options.discovery and time.monotonic() >= self._counts_due:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+from collections.abc import Container
 
 from paho.mqtt.client import MQTTMessage
 
@@ -26,9 +27,10 @@ class Sweep:
     The echo of a claim also marks the end of the retained messages, for which MQTT has no sign.
     """
 
-    def __init__(self, connection: Connection, options: MqttOptions, state: NodeState) -> None:
+    def __init__(self, connection: Connection, options: MqttOptions, state: NodeState, in_use: Container[str]) -> None:
+        """`in_use` has the nodes of all this daemon's outputs, which are nobody's former names even while offline."""
         self.is_name_taken = False
-        self._connection, self._options, self._state = connection, options, state
+        self._connection, self._options, self._state, self._in_use = connection, options, state, in_use
         self._base = f"{ROOT}/{options.node_name}"
         self._claim = f"{self._base}/claim"
         self._received: dict[str, bytes] | None = None
@@ -87,15 +89,14 @@ class Sweep:
         self._state.lacks_discovery_rights = lacks_rights
 
     def _former_nodes(self, found: dict[str, bytes], about: Message) -> list[str]:
-        """Returns the offline nodes under which this output of this board reported one of its cameras."""
+        """Returns the offline nodes under which this board reported one of its cameras."""
         nodes = []
         for topic, payload in found.items():
             node = topic.removeprefix(f"{ROOT}/").removesuffix("/about")
-            if node == self._options.node_name or not NODE_NAME.fullmatch(node) or not (other := read_about(payload)):
+            if node in self._in_use or not NODE_NAME.fullmatch(node) or not (other := read_about(payload)):
                 continue
-            is_same_output = (other["board"], other.get("output", "mqtt")) == (about["board"], about["output"])
             shares_camera = any(camera in other["cameras"] for camera in about["cameras"])
-            if is_same_output and shares_camera and found.get(f"{ROOT}/{node}/status") != b"online":
+            if other["board"] == about["board"] and shares_camera and found.get(f"{ROOT}/{node}/status") != b"online":
                 log.info('the MQTT node "%s" takes the place of "%s"', self._options.node_name, node)
                 nodes.append(node)
         return nodes

@@ -104,12 +104,13 @@ def test_a_daemon_that_returns_takes_its_name_back_from_a_later_one(broker, boar
     subscriber.expect(STATUS, b"online")
 
 
-def test_a_second_output_does_not_take_the_first_ones_node_for_its_former_name(broker, boards):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_second_output_does_not_take_the_first_ones_node_for_its_former_name(broker, boards, order):
     subscriber, board = broker.start("allow_anonymous false").subscribe(), boards().connect(broker.port)
     subscriber.expect(STATUS, b"online")
     board.stop()
     before = broker.retained()
-    boards().load(mqtt(broker.guarded_port), mqtt(broker.port, node="attic"))
+    boards().load(*[mqtt(broker.guarded_port), mqtt(broker.port, node="attic")][::order])
     subscriber.expect("sightd/attic/status", b"online")
     assert before.items() < broker.retained().items()
 
