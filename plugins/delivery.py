@@ -67,8 +67,8 @@ class DeliveryQueue:
         self._sending: list[_Entry] = []
         self._held_until = 0.0
         self._task: asyncio.Task[None] | None = None
-        self._has_items, self._interrupt = asyncio.Event(), asyncio.Event()
-        self._is_stopping = self._drains = self._has_logged_problem = False
+        self._has_items, self._stopping = asyncio.Event(), asyncio.Event()
+        self._drains = self._has_logged_problem = False
         self._throttle = Throttle()
 
     def __len__(self) -> int:
@@ -76,7 +76,8 @@ class DeliveryQueue:
 
     def start(self, send: Send, policy: QueuePolicy | None = None) -> None:
         """Begins to await `send` with lists of items. If that raises, the same items are tried again after a pause."""
-        self._policy, self._is_stopping, self._drains = policy or QueuePolicy(), False, False
+        self._policy, self._drains = policy or QueuePolicy(), False
+        self._stopping.clear()
         self._throttle.reset()
         self._task = asyncio.create_task(self._run(send))
 
@@ -89,10 +90,10 @@ class DeliveryQueue:
         key = object() if key is None else key
         growth = size - (self._entries[key].size if key in self._entries else 0)
         while self._size + growth > share * self._policy.capacity and growth > 0 and self._entries and not force:
-            others = (entry for entry in self._entries.values() if entry.key != key and entry not in self._sending)
             if not self._policy.drop_oldest:
                 self._count_loss(1, "its queue is full")
                 return False
+            others = (entry for entry in self._entries.values() if entry.key != key and entry not in self._sending)
             if (oldest := next(others, None)) is None:
                 break
             self._drop([oldest], "its queue is full")
@@ -100,10 +101,6 @@ class DeliveryQueue:
         self._size += growth
         self._has_items.set()
         return True
-
-    def retry_now(self) -> None:
-        """Ends the pause after a failure, for an output that has learnt that its server is back."""
-        self._interrupt.set()
 
     def wake(self) -> None:
         """With `idle` in the policy, has `send` called soon even if no item waits. It does not end a pause."""
@@ -120,9 +117,9 @@ class DeliveryQueue:
 
     async def stop(self, seconds: float, *, hand_over: bool) -> None:
         """With `hand_over`, the items stay for the next `start`. Otherwise they get a last try, for up to `seconds`."""
-        self._is_stopping, self._drains = True, not hand_over
+        self._drains = not hand_over
         self._has_items.set()
-        self._interrupt.set()
+        self._stopping.set()
         if task := self._task:
             self._task = None
             with contextlib.suppress(TimeoutError):
@@ -135,10 +132,9 @@ class DeliveryQueue:
 
     async def _run(self, send: Send) -> None:
         policy, backoff = self._policy, Backoff(FIRST_PAUSE_SECONDS, self._policy.max_pause)
-        while not self._is_stopping or (self._drains and self._entries):
+        while not self._stopping.is_set() or (self._drains and self._entries):
             self._expire(time.monotonic())
-            is_last_try = self._is_stopping
-            self._interrupt.clear()
+            is_last_try = self._stopping.is_set()
             self._has_items.clear()
             is_held = self.is_held
             batch = [] if is_held else list(itertools.islice(self._entries.values(), policy.batch))
@@ -148,11 +144,13 @@ class DeliveryQueue:
                 await self._pause(backoff.next_pause(), failure.retry_after)
                 continue
             backoff.reset()
-            if not self._is_stopping and len(self._entries) < policy.batch:
-                await _wait(self._interrupt, policy.rest)
-            if not self._is_stopping and is_held:
+            if len(self._entries) < policy.batch:
+                await _wait(self._stopping, policy.rest)
+            if self._stopping.is_set():
+                continue
+            if is_held:
                 await _wait(self._has_items, min(self._held_until - time.monotonic(), policy.idle or math.inf))
-            elif not self._is_stopping and not self._entries:
+            elif not self._entries:
                 await _wait(self._has_items, policy.idle)
 
     async def _attempt(self, send: Send, batch: list[_Entry]) -> DeliveryError | None:
@@ -185,7 +183,7 @@ class DeliveryQueue:
         if oldest and time.monotonic() + seconds >= oldest.queued_at + self._policy.max_age:
             self._drop([oldest], self.problem or "")
             seconds = 0.0
-        await _wait(self._interrupt, max(seconds, retry_after))
+        await _wait(self._stopping, max(seconds, retry_after))
 
     def _expire(self, now: float) -> None:
         max_age = self._policy.max_age

@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, get_args
 
 from sightd.core.registry import Registry
 from sightd.plugins.protocols import Head, Output, Pace, Source, Stage
 
 
-def _protocol_problems(plugin: Any, protocol: type) -> Iterator[str]:
+def _problems(protocol: type, plugin: Any) -> Iterator[str]:
     if not dataclasses.is_dataclass(getattr(plugin, "Options", None)):
         yield '"Options" must be a dataclass'
     if protocol is Source and getattr(plugin, "pace", None) not in get_args(Pace):
@@ -21,14 +22,12 @@ def _protocol_problems(plugin: Any, protocol: type) -> Iterator[str]:
                 yield f'it needs {"an async" if is_async else "a plain"} method "{name}"'
 
 
-SOURCES: Registry[type[Source]] = Registry(
-    "sightd.sources", "source", lambda plugin: _protocol_problems(plugin, Source)
-)
-HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", lambda plugin: _protocol_problems(plugin, Head))
-STAGES: Registry[type[Stage]] = Registry("sightd.stages", "stage", lambda plugin: _protocol_problems(plugin, Stage))
+SOURCES: Registry[type[Source]] = Registry("sightd.sources", "source", partial(_problems, Source))
+HEADS: Registry[type[Head]] = Registry("sightd.heads", "head", partial(_problems, Head))
+STAGES: Registry[type[Stage]] = Registry("sightd.stages", "stage", partial(_problems, Stage))
 OUTPUTS: Registry[type[Output]] = Registry(
     "sightd.outputs",
     "output",
-    lambda plugin: _protocol_problems(plugin, Output),
+    partial(_problems, Output),
     extras={"deepstack": "web", "frigate": "frigate", "mqtt": "mqtt", "web": "web"},
 )

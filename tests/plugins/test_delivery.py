@@ -76,14 +76,14 @@ async def test_a_permanent_failure_loses_only_its_own_items():
 
 
 @in_loop
-async def test_retry_after_holds_the_queue_until_retry_now():
+async def test_retry_after_holds_the_queue_until_its_last_try():
     queue = started(receiver := Receiver(DeliveryError("busy", retry_after=1000)), "a")
     await until(lambda: queue.problem == "busy")
     queue.put("b")
     await asyncio.sleep(0.02)
     assert receiver.attempts == [["a"]]
-    queue.retry_now()
-    await until(lambda: receiver.delivered == ["a", "b"])
+    await queue.stop(60, hand_over=False)
+    assert receiver.delivered == ["a", "b"]
 
 
 @pytest.mark.parametrize(("drop_oldest", "expected"), [(False, "abcz"), (True, "adez")])
