@@ -1,8 +1,11 @@
 """What a subscriber asks for, in the one line that it may send."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Annotated, Self
+
+from annotated_types import MaxLen, MinLen
 
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message
@@ -12,14 +15,17 @@ TYPES = ("hello", "detections", "event", "camera", "status", "gap", "error")
 _ALWAYS_SENT = ("hello", "gap", "error")
 _EXAMPLE = '{"cameras": ["door"], "labels": ["person"], "min_score": 0.5}'
 
+Names = Annotated[tuple[str, ...], MinLen(1), MaxLen(256)]
+"""The type of an option that narrows what an output takes."""
+
 
 @dataclass(frozen=True)
 class Filter:
     """None stands for all, but `status` comes only when it is named."""
 
-    types: frozenset[str] | None = None
-    cameras: frozenset[str] | None = None
-    labels: frozenset[str] | None = None
+    types: Collection[str] | None = None
+    cameras: Collection[str] | None = None
+    labels: Collection[str] | None = None
     min_score: float | None = None
 
     @classmethod
@@ -32,7 +38,7 @@ class Filter:
             written = None
         if not isinstance(written, dict):
             raise SightdError(f"a filter is a JSON object on one line, such as {_EXAMPLE}")
-        _check_known("key", frozenset(written), [field.name for field in fields(cls)])
+        _check_known("key", written, [field.name for field in fields(cls)])
         types, cameras, labels = (_names(key, written.get(key)) for key in ("types", "cameras", "labels"))
         _check_known("type", types, list(TYPES))
         score = written.get("min_score")
@@ -61,7 +67,7 @@ class Filter:
                 return content | {"cameras": cameras}
             if "camera" in content and content["camera"] not in self.cameras:
                 return None
-        if kind == "event" and self.labels and self.labels.isdisjoint((content["label"], *content.get("was", ()))):
+        if kind == "event" and self.labels and {content["label"], *content.get("was", ())}.isdisjoint(self.labels):
             return None
         if kind == "detections" and (self.labels is not None or self.min_score):
             return content | {"detections": list(filter(self._keeps, content["detections"]))}
@@ -79,7 +85,7 @@ def _names(key: str, written: object) -> frozenset[str] | None:
     return frozenset(written)
 
 
-def _check_known(noun: str, names: frozenset[str] | None, known: list[str]) -> None:
-    if unknown := (names or frozenset()).difference(known):
+def _check_known(noun: str, names: Collection[str] | None, known: list[str]) -> None:
+    if unknown := set(names or ()).difference(known):
         name = min(unknown)
         raise SightdError(f"the filter has the unknown {noun} {excerpt(name)}; {suggest(name[:100], known)}")

@@ -47,7 +47,6 @@ def _delete(connection: sqlite3.Connection, condition: str, order: str, count: i
     sums = f"SELECT {start}, {COUNTED_BY}, count(*) FROM events WHERE {chosen} GROUP BY 1, {COUNTED_BY}"
     values = {"count": count, "cutoff": cutoff}
     with connection:
-        connection.execute("BEGIN IMMEDIATE")
         connection.execute(_ADD.format(sums), values)
         return connection.execute(f"DELETE FROM events WHERE {chosen}", values).rowcount > 0
 

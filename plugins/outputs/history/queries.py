@@ -95,10 +95,9 @@ def _rows(path: Path, query: str, values: list[object]) -> list[Message]:
     def fetch(connection: sqlite3.Connection) -> list[Message]:
         if not has_schema(connection, path):
             return []
-        cursor = connection.execute(query, values)
-        names = [column[0] for column in cursor.description]
-        rows = (zip(names, row, strict=True) for row in cursor)
-        return [{key: value for key, value in row if value or key not in _MAY_BE_EMPTY} for row in rows]
+        connection.row_factory = sqlite3.Row
+        rows = map(dict, connection.execute(query, values))
+        return [{key: value for key, value in row.items() if value or key not in _MAY_BE_EMPTY} for row in rows]
 
     try:
         if not stat.S_ISREG(path.stat().st_mode):

@@ -56,16 +56,13 @@ class Store:
 
     def write(self, rows: Collection[Row]) -> None:
         with self._connected() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
             connection.executemany(_WRITE, rows)
 
     def end_interrupted(self, still_open: Collection[str]) -> None:
         """Ends the events that a crash left open, at the time when they were last known to go on."""
+        ending = "UPDATE events SET phase = 'end', reason = 'interrupted' WHERE phase = 'start' AND id NOT IN ({})"
         with self._connected() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            left = connection.execute("SELECT id FROM events WHERE phase = 'start'").fetchall()
-            ending = "UPDATE events SET phase = 'end', reason = 'interrupted' WHERE id = ?"
-            connection.executemany(ending, [row for row in left if row[0] not in still_open])
+            connection.execute(ending.format(", ".join("?" * len(still_open))), list(still_open))
 
     def prune(self) -> bool:
         """Takes one step, and says whether there may be more to do."""
@@ -101,7 +98,7 @@ class Store:
     def _connect(self) -> sqlite3.Connection:
         make_folder(self._path.parent)
         with contextlib.ExitStack() as on_failure:
-            connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level="IMMEDIATE")
             on_failure.callback(connection.close)
             if not has_schema(connection, self._path):
                 connection.execute(f"PRAGMA page_size = {_PAGE}")

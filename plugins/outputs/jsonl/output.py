@@ -14,8 +14,7 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message, to_json
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
-from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.name_lists import Names, as_set
+from sightd.plugins.outputs.common.filter import Filter, Names
 from sightd.plugins.outputs.common.paths import NO_ROOM, claim_folder, daemon_state
 from sightd.plugins.outputs.common.retention import MEGABYTE, Megabytes
 from sightd.plugins.outputs.jsonl.files import RotatingFile, Stream, is_stream
@@ -67,7 +66,7 @@ class JsonlOutput:
     def __init__(self, options: JsonlOptions) -> None:
         self._path = options.writes_to
         self._file = RotatingFile(self._path, options.max_megabytes * MEGABYTE, options.old_files)
-        self._filter = Filter(as_set(options.types), as_set(options.cameras), as_set(options.labels), options.min_score)
+        self._filter = Filter(options.types, options.cameras, options.labels, options.min_score)
         self._state = _State()
 
     def __str__(self) -> str:

@@ -15,7 +15,6 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
-from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS, daemon_state
 from sightd.plugins.outputs.history.queries import Selection, find_events
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 
@@ -85,14 +84,14 @@ class RecentEvents:
         return entry.thumbnail
 
     async def _from_snapshots(self, event_id: str) -> bytes | None:
-        if (folder := self._path_of("snapshots", SNAPSHOTS)) is None:
+        if (folder := self._path_of("snapshots")) is None:
             return None
         entry = self._entries.get(event_id)
         events = [entry.event] if entry else await self._from_history(Selection(ids=[event_id]))
         return await self._in_thread(_read_picture, folder, events[0]) if events else None
 
     async def _from_history(self, selection: Selection) -> list[Message]:
-        if path := self._path_of("history", HISTORY):
+        if path := self._path_of("history"):
             # The file may not exist yet, and its own output reports what is wrong with it.
             with contextlib.suppress(SightdError):
                 return await self._in_thread(find_events, path, selection, MAX_EVENTS)
@@ -104,9 +103,9 @@ class RecentEvents:
         except TimeoutError:
             raise HTTPException(503, "the daemon is too busy, or its disk does not answer") from None
 
-    def _path_of(self, output: str, default: str) -> Path | None:
+    def _path_of(self, output: str) -> Path | None:
         options = self._context.daemon.options_of(output)
-        return None if options is None else options.path or daemon_state() / default
+        return None if options is None else options.writes_to
 
 
 def _read_picture(folder: Path, event: Message) -> bytes | None:

@@ -1,6 +1,7 @@
 """What each address answers. Those under /page/ serve the page alone, and are no public interface."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Callable
 from importlib.resources import files
@@ -118,8 +119,7 @@ def _filter_from(query: QueryParams) -> Filter:
     """A key is repeated for several names, since a name may hold a comma."""
     written: dict[str, object] = {key: query.getlist(key) for key in query if key != "token"}
     if "min_score" in query:
-        try:
+        # What is no number stays a list, which the filter refuses.
+        with contextlib.suppress(ValueError):
             written["min_score"] = float(query["min_score"])
-        except ValueError:
-            written["min_score"] = query["min_score"]
     return Filter.parse(json.dumps(written).encode())

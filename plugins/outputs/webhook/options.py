@@ -12,7 +12,7 @@ from annotated_types import Ge, Le, MinLen
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.files import read_text
 from sightd.core.secret import Secret
-from sightd.plugins.outputs.common.name_lists import Names
+from sightd.plugins.outputs.common.filter import Names
 from sightd.plugins.registry import STAGES
 
 MAX_HEADERS = 32

@@ -7,7 +7,6 @@ from sightd.core.messages import Message
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
 from sightd.plugins.outputs.common.filter import Filter
-from sightd.plugins.outputs.common.name_lists import as_set
 from sightd.plugins.outputs.webhook.client import WebhookClient
 from sightd.plugins.outputs.webhook.options import WebhookOptions
 
@@ -21,7 +20,7 @@ class WebhookOutput:
 
     def __init__(self, options: WebhookOptions) -> None:
         self._options, self._client = options, WebhookClient(options)
-        self._filter = Filter(cameras=as_set(options.cameras), labels=as_set(options.labels))
+        self._filter = Filter(cameras=options.cameras, labels=options.labels)
 
     def __str__(self) -> str:
         return self._client.origin
@@ -58,5 +57,5 @@ class WebhookOutput:
         if phases is None or event["phase"] in phases:
             return True
         # Whoever waits for a person's start must also hear of one who was first taken for a dog.
-        is_first_match = event["phase"] == "update" and labels is not None and labels.isdisjoint(event["was"])
+        is_first_match = event["phase"] == "update" and labels is not None and set(labels).isdisjoint(event["was"])
         return is_first_match and "start" in phases
