@@ -1,7 +1,7 @@
 """The decoding that YOLOv3, v4 and v5 share: a box is an offset within its cell, and a multiple of an anchor."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,15 +22,19 @@ YOLOV3_ANCHORS = ((116, 90, 156, 198, 373, 326), (30, 61, 62, 45, 59, 119), (10,
 YOLOV3_TINY_ANCHORS = ((81, 82, 135, 169, 344, 319), (23, 27, 37, 58, 81, 82))
 
 
-def check_pairs(anchors: Anchors) -> None:
-    if any(not sides or len(sides) % 2 for sides in anchors):
-        raise ValueError("anchors: each output needs pairs of width and height")
+@dataclass(frozen=True)
+class AnchorOptions:
+    anchors: Anchors = ()
+    """For YOLOv3, those of the coarsest grid come first. YOLOv5 takes any order, and gives that grid the largest."""
 
+    def __post_init__(self) -> None:
+        if any(not sides or len(sides) % 2 for sides in self.anchors):
+            raise ValueError("anchors: each output needs pairs of width and height")
 
-def check_one_for_each_output(anchors: Anchors, blobs: Sequence[Blob]) -> None:
-    if len(anchors) != len(blobs):
-        problem = f"the graph has {len(blobs)} outputs ({listed(blobs)}), but anchors are given for {len(anchors)}"
-        raise ModelError(problem, "anchors")
+    def check_one_for_each_output(self, blobs: Sequence[Blob]) -> None:
+        if (given := len(self.anchors)) != len(blobs):
+            problem = f"the graph has {len(blobs)} outputs ({listed(blobs)}), but anchors are given for {given}"
+            raise ModelError(problem, "anchors")
 
 
 def anchor_grid(family: str, blob: Blob, size: Size, anchors: int, labels: int) -> Table:

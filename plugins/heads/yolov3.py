@@ -12,14 +12,7 @@ from annotated_types import Gt, Le, MinLen
 
 from sightd.core.errors import ModelError
 from sightd.core.records import Floats, Size
-from sightd.plugins.heads.anchors import (
-    Anchors,
-    anchor_grid,
-    anchored_boxes,
-    check_one_for_each_output,
-    check_pairs,
-    with_anchors,
-)
+from sightd.plugins.heads.anchors import AnchorOptions, anchor_grid, anchored_boxes, with_anchors
 from sightd.plugins.heads.checks import wrong_outputs
 from sightd.plugins.heads.table_head import BOX_FIELDS, OBJECTNESS, TableHead
 from sightd.plugins.heads.tables import coarsest_first
@@ -27,16 +20,11 @@ from sightd.plugins.protocols import Blob
 
 
 @dataclass(frozen=True)
-class Yolov3Options:
-    anchors: Anchors = ()
-    """The anchors of the coarsest grid come first."""
+class Yolov3Options(AnchorOptions):
     scale_x_y: Annotated[tuple[Annotated[float, Gt(0), Le(16)], ...], MinLen(1)] = (1.0,)
     """There is one value, or one for each output."""
     new_coords: bool = False
     """Whether the graph has applied the sigmoids, and a side is (2t)^2 anchors."""
-
-    def __post_init__(self) -> None:
-        check_pairs(self.anchors)
 
 
 class Yolov3Head(TableHead):
@@ -46,7 +34,7 @@ class Yolov3Head(TableHead):
         if any(len(blob.shape) != 3 for blob in blobs):
             raise wrong_outputs("YOLOv3", "grids of (anchors x (5 + classes), height, width)", blobs)
         blobs = coarsest_first(blobs)
-        check_one_for_each_output(options.anchors, blobs)
+        options.check_one_for_each_output(blobs)
         scales_x_y = options.scale_x_y * len(blobs) if len(options.scale_x_y) == 1 else options.scale_x_y
         if len(scales_x_y) != len(blobs):
             problem = f"scale_x_y has {len(scales_x_y)} values; give one, or one for each of {len(blobs)} outputs"

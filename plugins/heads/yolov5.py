@@ -9,14 +9,7 @@ import numpy as np
 
 from sightd.core.errors import ModelError
 from sightd.core.records import Floats, Size
-from sightd.plugins.heads.anchors import (
-    Anchors,
-    anchor_grid,
-    anchored_boxes,
-    check_one_for_each_output,
-    check_pairs,
-    with_anchors,
-)
+from sightd.plugins.heads.anchors import AnchorOptions, anchor_grid, anchored_boxes, with_anchors
 from sightd.plugins.heads.arithmetic import corners
 from sightd.plugins.heads.checks import check_classes, wrong_outputs
 from sightd.plugins.heads.table_head import BOX_FIELDS, OBJECTNESS, TableHead
@@ -31,14 +24,9 @@ _SCALE_X_Y = 2
 
 
 @dataclass(frozen=True)
-class Yolov5Options:
-    anchors: Anchors = ()
-    """The anchors may be in any order: the largest go to the coarsest grid."""
+class Yolov5Options(AnchorOptions):
     logits: bool = True
     """False where the graph has applied the sigmoids."""
-
-    def __post_init__(self) -> None:
-        check_pairs(self.anchors)
 
 
 def is_decoded(blobs: Sequence[Blob]) -> bool:
@@ -59,7 +47,7 @@ class Yolov5Head(TableHead):
             check_classes(blobs[0], blobs[0].shape[1], BOX_FIELDS, classes)
             tables = [list_table(blobs[0], size, ())]
         elif all(len(blob.shape) > 2 for blob in blobs):
-            check_one_for_each_output(options.anchors, blobs)
+            options.check_one_for_each_output(blobs)
             anchors = sorted(options.anchors, key=lambda sides: sum(sides) / len(sides))
             finest_first = sorted(blobs, key=lambda blob: -math.prod(blob.shape))
             tables = [

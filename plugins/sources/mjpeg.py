@@ -2,20 +2,14 @@
 
 import contextlib
 from collections.abc import Generator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from sightd.plugins.protocols import Offer
 from sightd.plugins.sources.network.source import NetworkOptions, NetworkSource
 
 
-@dataclass(frozen=True)
-class MjpegOptions(NetworkOptions):
-    pass
-
-
 class MjpegSource(NetworkSource):
-    Options: ClassVar[type] = MjpegOptions
+    Options: ClassVar[type] = NetworkOptions
     _max_login = 1023
 
     def frames(self) -> Generator[Offer, None, None]:

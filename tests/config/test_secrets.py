@@ -14,7 +14,8 @@ from sightd.core.errors import ConfigError
 from sightd.core.log import log_to_stderr
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
-from sightd.plugins.sources.mjpeg import MjpegOptions, MjpegSource
+from sightd.plugins.sources.mjpeg import MjpegSource
+from sightd.plugins.sources.network.source import NetworkOptions
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.rtsp import rtsp_camera
 from tests.support.servers import http_server, reply
@@ -188,7 +189,7 @@ def test_no_password_shows_when_a_camera_refuses(capfd, caplog):
     chance = random.Random(0)
     caplog.set_level(logging.NOTSET + 1, "libav")
     with rtsp_camera(login="admin:other") as camera, http_server(refuse) as url:
-        for kind, options, address in [(RtspSource, RtspOptions, camera.url), (MjpegSource, MjpegOptions, url)] * 15:
+        for kind, options, address in [(RtspSource, RtspOptions, camera.url), (MjpegSource, NetworkOptions, url)] * 15:
             text, words = random_password(chance)
             for given in [
                 (address, options(username=Secret("admin"), password=Secret(text))),
@@ -205,7 +206,7 @@ def test_no_password_shows_when_a_camera_refuses(capfd, caplog):
 
 def test_a_url_cut_inside_its_password_does_not_pass_a_piece_off_as_the_host():
     with http_server(lambda handler: reply(handler, b"", 404)) as url:
-        source = MjpegSource(url.replace("//", "//admin:a@") + "?b=c@127.0.0.1/video", MjpegOptions())
+        source = MjpegSource(url.replace("//", "//admin:a@") + "?b=c@127.0.0.1/video", NetworkOptions())
         with pytest.raises(SightdError, match=r"^the camera has no stream"):
             next(source.frames())
 

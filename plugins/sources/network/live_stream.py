@@ -1,10 +1,10 @@
 """Turns a live stream's packets into offers, and holds back the frames that lost data has damaged."""
 
-import functools
 import logging
 import resource
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import av
@@ -74,11 +74,8 @@ class LiveStream:
                     damaged_frames = _MAX_DAMAGED_FRAMES
                 elif picture.key_frame and loss_is_past:
                     damaged_frames = 0
-                yield (
-                    _DAMAGED
-                    if damaged_frames and self._skip_damaged
-                    else Offer(functools.partial(frame_from_av, picture))
-                )
+                is_left_out = damaged_frames and self._skip_damaged
+                yield _DAMAGED if is_left_out else Offer(partial(frame_from_av, picture))
                 damaged_frames = max(damaged_frames - 1, 0)
 
     def _jpegs(self) -> Iterator[Offer]:
@@ -93,9 +90,9 @@ class LiveStream:
             if marks_ends and not is_whole and self._skip_damaged:
                 yield _DAMAGED
             elif self._has_played:
-                yield Offer(functools.partial(self._decode_jpeg, packet))
+                yield Offer(partial(self._decode_jpeg, packet))
             elif pictures := _decode(packet):
-                yield Offer(functools.partial(frame_from_av, pictures[0]))
+                yield Offer(partial(frame_from_av, pictures[0]))
 
     def _decode_jpeg(self, packet: "av.Packet[av.VideoStream]") -> Frame | None:
         if pictures := _decode(packet):

@@ -5,7 +5,7 @@ late, because the supervisor loads this module too.
 """
 
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, NoReturn
 
 from sightd.core.errors import SourceError
@@ -17,11 +17,11 @@ from sightd.plugins.sources.network.url import CameraUrl
 _QUICK_START = {"analyzeduration": "1", "fpsprobesize": "0"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NetworkOptions:
-    username: Secret | None = field(default=None, kw_only=True)
-    password: Secret | None = field(default=None, kw_only=True)
-    skip_damaged: bool = field(default=True, kw_only=True)
+    username: Secret | None = None
+    password: Secret | None = None
+    skip_damaged: bool = True
 
 
 class NetworkSource:

@@ -16,8 +16,9 @@ from sightd import SightdError
 from sightd.core.secret import Secret
 from sightd.imaging import video
 from sightd.imaging.scaler import Scaler
-from sightd.plugins.sources.mjpeg import MjpegOptions, MjpegSource
+from sightd.plugins.sources.mjpeg import MjpegSource
 from sightd.plugins.sources.network import live_stream
+from sightd.plugins.sources.network.source import NetworkOptions
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.daemon import wait_for
 from tests.support.rtsp import h264, rtp, rtsp_camera
@@ -28,7 +29,7 @@ PASSWORD = "a@b:c/d#e?f%g+ h"
 
 
 def offers(url, **options):
-    return MjpegSource(url, MjpegOptions(**options)).frames()
+    return MjpegSource(url, NetworkOptions(**options)).frames()
 
 
 def frames(url, **options):
@@ -78,7 +79,7 @@ def test_a_refusal_says_why_and_keeps_the_secrets(status, reason):
 @pytest.mark.parametrize("password", ["se/cret", "12/secret", "se#cret", "12#secret", "12?secret", "se cret"])
 def test_an_ambiguous_url_is_refused_without_being_repeated(password):
     with pytest.raises(SightdError, match="%2F") as caught:
-        MjpegSource(f"http://admin:{password}@127.0.0.1/stream", MjpegOptions())
+        MjpegSource(f"http://admin:{password}@127.0.0.1/stream", NetworkOptions())
     assert "cret" not in str(caught.value)
 
 
@@ -158,7 +159,7 @@ def test_reconnecting_leaves_nothing_to_the_collector():
         rtsp_camera(rtp(h264([picture] * 3))) as camera,
         http_server(lambda handler: stream_mjpeg(handler, [*jpegs, jpegs[0][:999]], 0)) as url,
     ):
-        sources = [RtspSource(camera.url, RtspOptions()), MjpegSource(url, MjpegOptions())]
+        sources = [RtspSource(camera.url, RtspOptions()), MjpegSource(url, NetworkOptions())]
         gc.disable()
         try:
             reconnect(40)
