@@ -87,18 +87,18 @@ def play_randomly(script, rng, frames):
             objects = {}
         if rng.random() < 0.25:
             objects[next_id], next_id = {"x": rng.random(), "y": rng.random(), "confirmed": False}, next_id + 1
-        objects = {number: it for number, it in objects.items() if rng.random() > 0.04}
-        for it in objects.values():
-            it |= {
-                "x": it["x"] + rng.gauss(0, 0.08),
-                "y": it["y"] + rng.gauss(0, 0.08),
+        objects = {number: state for number, state in objects.items() if rng.random() > 0.04}
+        for state in objects.values():
+            state |= {
+                "x": state["x"] + rng.gauss(0, 0.08),
+                "y": state["y"] + rng.gauss(0, 0.08),
                 "height": rng.uniform(0.1, 0.3),
             }
-            it["confirmed"] |= rng.random() < 0.3
+            state["confirmed"] |= rng.random() < 0.3
             if rng.random() < 0.15:
-                it["label"] = rng.choice(["person", "dog", "car"])
+                state["label"] = rng.choice(["person", "dog", "car"])
         script.fps = rng.choice([0.5, 2, 5, 30, float("inf")])
-        script.frame({number: HIDDEN if rng.random() < 0.2 else at(**it) for number, it in objects.items()})
+        script.frame({number: HIDDEN if rng.random() < 0.2 else at(**state) for number, state in objects.items()})
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -133,7 +133,7 @@ def test_every_start_has_one_end_and_the_counts_add_up(seed):
 
 def test_nothing_is_kept_of_tracks_that_have_gone():
     def kept():
-        return sum(type(it) in (Track, AnchorEstimator) for it in gc.get_objects())
+        return sum(type(alive) in (Track, AnchorEstimator) for alive in gc.get_objects())
 
     gc.collect()
     script, before = script_of(), kept()

@@ -100,7 +100,8 @@ def test_the_pages_package_runs_from_the_pages_yaml(sightd):
     status, log, messages = sightd(FILES["sightd.yaml"])
     assert status == 0, log
     assert (messages[0]["type"], messages[0]["backend"]) == ("hello", "timed")
-    assert [(it["frame"], it["width"]) for it in messages if it["type"] == "detections"] == [(n, 320) for n in range(3)]
+    frames = [(line["frame"], line["width"]) for line in messages if line["type"] == "detections"]
+    assert frames == [(n, 320) for n in range(3)]
     assert messages[-1]["state"] == "ended"
     assert log.count("the network took") == 3
     assert "runs on timed; publishing on journal" in log
@@ -180,7 +181,7 @@ def test_the_pages_stage_makes_events_though_another_raises(sightd, tmp_path, to
     config = FILES["sightd.yaml"].replace("{lying: on}", "{odd: on, lying: {label: red}}") + f"model: {toy_model}\n"
     status, log, messages = sightd(config.replace("count: 3", "count: 12, fps: 12"))
     assert (status, len(detections(messages))) == (0, 12), log
-    lying = [(it["phase"], it.get("reason")) for it in messages if it.get("kind") == "lying"]
+    lying = [(line["phase"], line.get("reason")) for line in messages if line.get("kind") == "lying"]
     assert lying == [("start", None)] * 16 + [("end", "ended")] * 16
     assert log.count("the stage raised ZeroDivisionError: division by zero, at odd.py:3") == 1
 

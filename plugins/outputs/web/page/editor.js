@@ -33,7 +33,7 @@ export class Editor {
     while (Object.hasOwn(existing, kind + number)) number++;
     name.value = kind + number;
     name.oninput = () => this.#render();
-    choice.append(...Object.keys(existing).map((it) => new Option(it, it)));
+    choice.append(...Object.keys(existing).map((key) => new Option(key, key)));
     this.#find(".existing").hidden = this.#isFirst;
     choice.onchange = () => {
       name.value = choice.value || kind + number;
@@ -84,7 +84,7 @@ export class Editor {
     if (!step || held < 0) return;
     event.preventDefault();
     this.#remember();
-    this.#points[held] = this.#points[held].map((it, axis) => tidy(it + 0.005 * step[axis]));
+    this.#points[held] = this.#points[held].map((fraction, axis) => tidy(fraction + 0.005 * step[axis]));
     this.#render();
   }
 

@@ -5,7 +5,7 @@ export const MIN_POINTS = { zone: 3, line: 2 };
 
 export function faultOf(kind, name, fractions) {
   // Whole thousandths make the tests exact.
-  const points = fractions.map((point) => point.map((it) => Math.round(1000 * it)));
+  const points = fractions.map((point) => point.map((fraction) => Math.round(1000 * fraction)));
   if (!name.trim()) return "It needs a name.";
   if (/[\p{C}\p{Z}]/u.test(name.replaceAll(" ", ""))) return "The name has an invisible character.";
   if (new Set(points.map(String)).size < points.length) return "Two points lie on the same spot.";
