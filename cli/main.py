@@ -50,10 +50,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+
+    def end(number: int, _: object) -> None:
+        sys.exit(0 if arguments.handler is run.run else 128 + number)
+
     # An exception, so that half-written files are removed. Under nohup, a hang-up stays ignored.
     endings = [number for number in _ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
-    is_daemon = arguments.handler is run.run
-    previous = {it: signal.signal(it, lambda number, _: sys.exit(0 if is_daemon else 128 + number)) for it in endings}
+    previous = {number: signal.signal(number, end) for number in endings}
     try:
         return int(arguments.handler(arguments))
     except ConfigError as error:

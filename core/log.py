@@ -21,8 +21,3 @@ def log_to_stderr() -> None:
     logger = logging.getLogger("sightd")
     logger.handlers = [handler]
     logger.setLevel(logging.INFO)
-
-
-def is_worth_logging(count: int) -> bool:
-    """The 1st, 10th, 100th and so on, so that a fault at every frame does not flood the log."""
-    return str(count).rstrip("0") == "1"

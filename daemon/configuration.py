@@ -29,7 +29,7 @@ class ResolvedConfig:
     def cards(self) -> tuple[ModelCard, ...]:
         """Each model that is used, once. The top-level one comes first."""
         cards = [self.card] if self.config.serves_detector else []
-        for card in sorted(map(self.card_of, self.config.cameras), key=lambda it: it != self.card):
+        for card in sorted(map(self.card_of, self.config.cameras), key=lambda card: card != self.card):
             if card not in cards:
                 cards.append(card)
         return tuple(cards)
@@ -44,7 +44,7 @@ class ResolvedConfig:
         places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
         named_at = places["model"]
         if card != self.card:
-            named_at = next(it.model_place for it in self.config.cameras if self.card_of(it) == card)
+            named_at = next(camera.model_place for camera in self.config.cameras if self.card_of(camera) == card)
         return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
 
 

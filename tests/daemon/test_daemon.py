@@ -34,7 +34,7 @@ def write_pictures(folder, pictures):
 
 
 def detections(messages, camera):
-    return [it for it in messages if it["type"] == "detections" and it["camera"] == camera]
+    return [message for message in messages if message["type"] == "detections" and message["camera"] == camera]
 
 
 def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
@@ -43,7 +43,7 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
     (folder / "shots/5b.png").write_text("not a picture")
     cameras = {"door": {"source": "clip.mp4", "labels": ["red", "blue"]}, "shots": {"source": "shots"}}
     with running_daemon(folder, toy_model, cameras) as daemon:
-        hello, *messages = (it for it in daemon.messages() if it["type"] != "event")
+        hello, *messages = (message for message in daemon.messages() if message["type"] != "event")
         assert daemon.process.wait(DEADLINE) == 0
 
     idle = {
@@ -54,16 +54,30 @@ def test_sources_play_to_their_end_and_the_daemon_exits(folder, toy_model):
     }
     assert (hello["cameras"], hello["overloaded"]) == ({"door": idle, "shots": idle}, False)
     assert (hello["v"], hello["type"], hello["model"], hello["labels"]) == (1, "hello", "toy", list(LABELS))
-    assert [it["seq"] for it in messages] == list(range(1, len(messages) + 1))
+    assert [message["seq"] for message in messages] == list(range(1, len(messages) + 1))
     for camera in cameras:
-        states = [it.get("state") for it in messages if it["camera"] == camera]
+        states = [message.get("state") for message in messages if message["camera"] == camera]
         assert (states[0], set(states[1:-1]), states[-1]) == ("online", {None}, "ended")
 
     assert detections(messages, "door")[-1]["frame"] == 5
-    for it in detections(messages, "door"):
-        assert set(it) == {"v", "type", "camera", "seq", "frame", "time", "age_ms", "width", "height", "detections"}
-        assert seen(it) == ([] if it["frame"] % 3 == 1 else [(LABELS[it["frame"] % 3], cell_box())])
-    shots = [(it["frame"], (it["width"], it["height"]), seen(it)) for it in detections(messages, "shots")]
+    for message in detections(messages, "door"):
+        assert set(message) == {
+            "v",
+            "type",
+            "camera",
+            "seq",
+            "frame",
+            "time",
+            "age_ms",
+            "width",
+            "height",
+            "detections",
+        }
+        assert seen(message) == ([] if message["frame"] % 3 == 1 else [(LABELS[message["frame"] % 3], cell_box())])
+    shots = [
+        (message["frame"], (message["width"], message["height"]), seen(message))
+        for message in detections(messages, "shots")
+    ]
     assert shots == [(frame, size, [("green", cell_box(size=size))]) for frame, size in enumerate(sizes)]
     assert "5b.png is not a picture" in daemon.log
     assert not daemon.path.exists()
@@ -92,13 +106,13 @@ def test_the_newest_frame_wins_and_none_is_analysed_twice(folder, toy_model):
         while len(detections(messages, "slow")) < 6:
             messages.append(daemon.expect("detections"))
 
-    fast, slow = ([it["frame"] for it in detections(messages, camera)] for camera in ("fast", "slow"))
+    fast, slow = ([message["frame"] for message in detections(messages, camera)] for camera in ("fast", "slow"))
     steps = [later - earlier for earlier, later in itertools.pairwise(fast)]
     assert min(steps) >= 1
     assert max(steps) > 3
-    times = [it["time"] for it in detections(messages, "slow")]
+    times = [message["time"] for message in detections(messages, "slow")]
     assert times[-1] - times[0] >= (len(slow) - 1.6) / 4
-    assert all(seen(it) == [(LABELS[it["frame"] % 3], cell_box())] for it in messages)
+    assert all(seen(message) == [(LABELS[message["frame"] % 3], cell_box())] for message in messages)
 
 
 @pytest.mark.parametrize(("source_fps", "asked", "expected"), [(25, 10, 600), (30, 0.5, 30), (5, 5, 300), (7, 30, 420)])
@@ -155,7 +169,7 @@ def test_a_looped_picture_that_is_half_written_comes_back(folder, toy_model):
 def test_a_file_that_is_no_video_fails_the_run_but_not_the_other_camera(folder, toy_model):
     (folder / "bad.mp4").write_text("<html>")
     with running_daemon(folder, toy_model, {"bad": {"source": "bad.mp4"}, "good": {"source": "clip.mp4"}}) as daemon:
-        last = {it["camera"]: it for it in daemon.messages() if it["type"] == "camera"}
+        last = {message["camera"]: message for message in daemon.messages() if message["type"] == "camera"}
         assert daemon.process.wait(DEADLINE) == 1
     assert (last["bad"]["state"], last["good"]["state"]) == ("offline", "ended")
     assert "bad.mp4 is not a video" in last["bad"]["reason"]
@@ -185,7 +199,11 @@ def test_systemd_hears_ready_rates_and_stopping_and_pings_only_while_the_engine_
         assert systemd.count("WATCHDOG=1") == pings > 0
         os.kill(engine, signal.SIGCONT)
         wait_for(lambda: systemd.count("WATCHDOG=1") > pings)
-        after = next(it for it in daemon.messages() if it["type"] == "detections" and it["seq"] > stalled["seq"])
+        after = next(
+            message
+            for message in daemon.messages()
+            if message["type"] == "detections" and message["seq"] > stalled["seq"]
+        )
         assert after["time"] > stalled["time"], "the frame that the engine stalled on is not sent as new"
         daemon.process.terminate()
         systemd.expect("STOPPING=1")

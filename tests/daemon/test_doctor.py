@@ -57,8 +57,8 @@ def test_a_hot_throttled_or_starved_board_is_warned_of(changes, warnings, tmp_pa
         (tmp_path / name).write_text(f"{content}\n")
     monkeypatch.setattr(health, "SYS", tmp_path)
     section = health.board_health()
-    assert [it.partition(";")[0] for it in section["warnings"]] == warnings
-    assert [it["name"] for it in section["zones"]] == ["cpu-thermal"]
+    assert [warning.partition(";")[0] for warning in section["warnings"]] == warnings
+    assert [zone["name"] for zone in section["zones"]] == ["cpu-thermal"]
 
 
 def test_the_report_lists_the_cameras_and_the_board(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ def folder(tmp_path_factory):
 
 
 def events(messages, phase):
-    return [it for it in messages if it["type"] == "event" and it["phase"] == phase]
+    return [message for message in messages if message["type"] == "event" and message["phase"] == phase]
 
 
 def until(daemon, **fields):

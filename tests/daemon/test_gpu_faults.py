@@ -52,10 +52,10 @@ def write_config(folder, model, *lines):
 
 
 def assert_all_right(messages):
-    for it in messages:
-        assert it.get("state") != "offline"
-        if it["type"] == "detections":
-            assert seen(it) == [(LABELS[it["frame"] % 3], cell_box())]
+    for message in messages:
+        assert message.get("state") != "offline"
+        if message["type"] == "detections":
+            assert seen(message) == [(LABELS[message["frame"] % 3], cell_box())]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,9 @@ def test_auto_moves_to_the_cpu_and_says_so(faulty_gpu, folder, toy_model, system
         hello = daemon.hello()
         assert hello["backend"] != "opencl"
         systemd(f"STATUS=toy on {hello['backend']}")
-        assert_all_right(itertools.takewhile(lambda it: it.get("seq", 0) < hello["seq"] + 4, daemon.messages()))
+        assert_all_right(
+            itertools.takewhile(lambda message: message.get("seq", 0) < hello["seq"] + 4, daemon.messages())
+        )
     assert (daemon.log.count(words), daemon.log.count("starting another")) == (1, workers_lost)
 
 
@@ -138,11 +140,11 @@ def test_bench_names_the_device(faulty_gpu, toy_model, capsys):
 
 def doctor(capfd, status):
     assert main(["doctor", "--json"]) == status
-    return {it["section"]: it for it in map(json.loads, capfd.readouterr().out.splitlines())}
+    return {section["section"]: section for section in map(json.loads, capfd.readouterr().out.splitlines())}
 
 
 def results(report):
-    return {it["backend"]: it["result"] for it in report["backends"]["checks"]}
+    return {check["backend"]: check["result"] for check in report["backends"]["checks"]}
 
 
 def test_the_doctor_passes_a_sound_device_and_fails_a_wrong_one(faulty_gpu, capfd):
@@ -159,7 +161,7 @@ def test_the_doctor_passes_a_sound_device_and_fails_a_wrong_one(faulty_gpu, capf
 def test_the_doctor_outlives_a_driver_that_crashes(faulty_gpu, capfd, fault, section):
     faulty_gpu.set(fault)
     report = doctor(capfd, 1)
-    assert [name for name, it in report.items() if not it["ok"]] == [section]
+    assert [name for name, found in report.items() if not found["ok"]] == [section]
     assert "it crashed (Killed)" in json.dumps(report[section])
     assert results(report)["native"] != "failed"
 

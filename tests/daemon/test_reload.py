@@ -60,8 +60,11 @@ class Session:
         return [message for message in self.heard if message["type"] == "hello"]
 
     def assert_numbers_rise(self):
-        numbered, frames = [it for it in self.heard if it["type"] in ("detections", "camera")], defaultdict(list)
-        assert [it["seq"] for it in numbered] == list(range(numbered[0]["seq"], numbered[-1]["seq"] + 1))
+        numbered, frames = (
+            [message for message in self.heard if message["type"] in ("detections", "camera")],
+            defaultdict(list),
+        )
+        assert [message["seq"] for message in numbered] == list(range(numbered[0]["seq"], numbered[-1]["seq"] + 1))
         for message in numbered:
             if message["type"] == "detections":
                 frames[message["camera"]].append(message["frame"])
@@ -197,7 +200,7 @@ def test_check_tries_every_cameras_model_and_names_its_line(folder, capsys):
         path.write_text(text)
         return main(["check", str(path), *flags]), "".join(capsys.readouterr())
 
-    assert [it["model"] for it in json.loads(check(text, "--json")[1])["other_models"]] == ["jouet"]
+    assert [model["model"] for model in json.loads(check(text, "--json")[1])["other_models"]] == ["jouet"]
     assert f"{path}:7: cameras.b.labels: the model has no label" in check(text + "    labels: [red]")[1]
     assert f"{path}:7: cameras.b.priority: expected a number greater" in check(text + "    priority: 0")[1]
     assert f"{path}:6: cameras.b.model: there is no model" in check(text.replace("fr/jouet.yaml", "absent"))[1]
