@@ -24,9 +24,9 @@ def register(commands: Commands) -> None:
 
 
 def replay(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.tools.replay import Replay, ReplayOptions
+    from sightd.daemon.tools.replay import Replay
 
-    run = Replay(arguments.config, ReplayOptions(arguments.camera, arguments.source, arguments.explain, arguments.draw))
+    run = Replay(arguments.config, arguments.camera, arguments.source, arguments.explain, arguments.draw)
     events: Counter[tuple[str, str]] = Counter()
     with contextlib.closing(run.messages()) as messages:
         for message in messages:

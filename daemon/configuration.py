@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -37,15 +37,21 @@ class ResolvedConfig:
     def card_of(self, camera: Camera) -> ModelCard:
         return self.card if camera.settings.model is None else self.named_cards[camera.settings.model]
 
-    def blame_model(self, error: SightdError, card: ModelCard) -> SightdError:
+    @contextlib.contextmanager
+    def blame_model(self, card: ModelCard) -> Iterator[None]:
         """A model that cannot load is bad configuration, unless trying again might fetch it or find the GPU well."""
-        if isinstance(error, DownloadError | DeviceError) or not self.config.places:
-            return error
-        places, setting = self.config.places, error.setting if isinstance(error, LoadError) else ""
-        named_at = places["model"]
-        if card != self.card:
-            named_at = next(camera.model_place for camera in self.config.cameras if self.card_of(camera) == card)
-        return ConfigError(f"{named_at if setting == 'model' else places.get(setting, named_at)}: {error}")
+        try:
+            yield
+        except SightdError as error:
+            if isinstance(error, DownloadError | DeviceError) or not self.config.places:
+                raise
+            places = dict(self.config.places)
+            if card != self.card:
+                places["model"] = next(
+                    camera for camera in self.config.cameras if self.card_of(camera) == card
+                ).model_place
+            setting = error.setting if isinstance(error, LoadError) else "model"
+            raise ConfigError(f"{places.get(setting, places['model'])}: {error}") from None
 
 
 def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> ResolvedConfig:

@@ -6,21 +6,16 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from sightd.config.schema import Config
 from sightd.core.errors import SightdError
 from sightd.core.registry import describe_fault
 from sightd.core.secret import without_logins
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.inference.client import InferenceClient
-from sightd.daemon.ipc.messages import Failed
-from sightd.daemon.ipc.process import WorkerLostError, spawn
 from sightd.daemon.metrics.status import Status
 from sightd.daemon.systemd import notify
-from sightd.plugins.registry import SOURCES
+from sightd.daemon.tasks import first_of
 
 log = logging.getLogger(__name__)
-
-_OPENING_SECONDS = 60.0
 
 
 class Reloader:
@@ -36,7 +31,6 @@ class Reloader:
         self._path = Path()
         self._asked = asyncio.Event()
         self._callers: list[asyncio.Future[str | None]] = []
-        self._loading: asyncio.Timeout | None = None
 
     def ask(self, path: Path) -> asyncio.Future[str | None]:
         """The result is why the reload failed, or None.
@@ -46,8 +40,6 @@ class Reloader:
         """
         self._path = path
         self._asked.set()
-        if self._loading and not self._loading.expired():
-            self._loading.reschedule(0)
         self._callers.append(outcome := asyncio.get_running_loop().create_future())
         return outcome
 
@@ -67,21 +59,13 @@ class Reloader:
         try:
             # In a thread, so that results go out meanwhile.
             resolved = await asyncio.to_thread(_read, self._path)
-            if not self._asked.is_set() and (engine := await self._prepare_unless_asked_again(resolved)):
+            engine = await first_of(self._prepare(resolved), self._asked.wait())
+            if isinstance(engine, InferenceClient):
                 await self._change_to(resolved, engine)
                 self._status.reload_problem = None
         except SightdError as error:
             log.error("the reload failed, so the old configuration runs:\n%s", error)
             self._status.reload_problem = without_logins(str(error))
-
-    async def _prepare_unless_asked_again(self, resolved: ResolvedConfig) -> InferenceClient | None:
-        try:
-            async with asyncio.timeout(None) as self._loading:
-                return await self._prepare(resolved)
-        except TimeoutError:
-            return None
-        finally:
-            self._loading = None
 
 
 def _read(path: Path) -> ResolvedConfig:
@@ -92,20 +76,3 @@ def _read(path: Path) -> ResolvedConfig:
         raise
     except Exception as cause:
         raise SightdError(f"reading {path} raised {describe_fault(cause)}") from None
-
-
-async def check_new_videos(old: Config, new: Config) -> None:
-    """Raises `SightdError` for one that does not play. Unlike a camera, a file will not come online later."""
-    known = [(camera.source, camera.address) for camera in old.cameras]
-    added = (camera for camera in new.cameras if (camera.source, camera.address) not in known)
-    cameras = [camera for camera in added if SOURCES.load(camera.source.name).pace == "recording"]
-    if not cameras:
-        return
-    try:
-        async with spawn("sightd.daemon.video_check", [], blas_threads=1) as worker:
-            worker.send(cameras)
-            report = await worker.receive(_OPENING_SECONDS)
-    except (TimeoutError, WorkerLostError) as cause:
-        raise SightdError(f"the new video files could not be tried ({str(cause) or 'it took too long'})") from None
-    if isinstance(report, Failed):
-        raise report.error

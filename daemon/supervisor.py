@@ -21,10 +21,11 @@ from sightd.daemon.metrics.status import Status
 from sightd.daemon.outputs.api import SupervisorApi
 from sightd.daemon.outputs.manager import CLOSE_SECONDS, HURRIED_CLOSE_SECONDS, OutputManager
 from sightd.daemon.outputs.runner import MakeOutput, make_output
-from sightd.daemon.reload import Reloader, check_new_videos
+from sightd.daemon.reload import Reloader
 from sightd.daemon.signals import SighupHandler, start_countdown, stop_on_signals_in_time
 from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
+from sightd.daemon.video_check import check_new_videos
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ class Supervisor:
     async def _prepare(self, resolved: ResolvedConfig) -> InferenceClient:
         """Returns the running engine if it will do, or else a new one, which loads while the other goes on."""
         await check_new_videos(self._engine.resolved.config, resolved.config)
-        if self._engine.can_run(resolved):
+        if await asyncio.to_thread(self._engine.can_run, resolved):
             return self._engine
         engine = self._make_engine(resolved)
         engine.start(self._tasks)

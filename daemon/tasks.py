@@ -7,8 +7,8 @@ from typing import Any
 Task = asyncio.Task[None]
 
 
-async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Runs the jobs until one returns or raises, and cancels the others."""
+async def first_of(*jobs: Coroutine[Any, Any, object]) -> object:
+    """Runs the jobs until one returns or raises, cancels the others, and gives its outcome."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -16,7 +16,7 @@ async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-    next(task for task in tasks if task in done).result()
+    return next(task for task in tasks if task in done).result()
 
 
 class Tasks:

@@ -1,11 +1,12 @@
-"""Tries whether video files play. The supervisor runs this as a worker, and so stays free of FFmpeg."""
+"""Tries whether video files play. Unlike a camera, a file that does not will not come online later."""
 
 import contextlib
 from collections.abc import Iterable
+from functools import partial
 
-from sightd.config.schema import Camera
-from sightd.core.errors import ConfigError, SightdError
-from sightd.daemon.ipc.channel import Channel, serve
+from sightd.config.schema import Camera, Config
+from sightd.core.errors import ConfigError, DeviceError, SightdError
+from sightd.daemon.ipc.function_worker import FunctionWorker
 from sightd.plugins.registry import SOURCES
 from sightd.plugins.sources.address import blame_source
 
@@ -24,12 +25,13 @@ def check_recordings(cameras: Iterable[Camera]) -> None:
         raise ConfigError("\n".join(problems))
 
 
-def _check(channel: Channel) -> None:
-    cameras = channel.receive()
-    assert isinstance(cameras, list)
-    check_recordings(cameras)
-    channel.send(None)
-
-
-if __name__ == "__main__":
-    serve(_check)
+async def check_new_videos(old: Config, new: Config) -> None:
+    """In a worker, so that the supervisor stays free of FFmpeg."""
+    known = [(camera.source, camera.address) for camera in old.cameras]
+    added = (camera for camera in new.cameras if (camera.source, camera.address) not in known)
+    if cameras := [camera for camera in added if SOURCES.load(camera.source.name).pace == "recording"]:
+        try:
+            async with contextlib.aclosing(FunctionWorker()) as worker:
+                await worker.call(partial(check_recordings, cameras))
+        except DeviceError as error:
+            raise SightdError(f"the new video files could not be tried: {error}") from None

@@ -84,7 +84,7 @@ def faulty_gpu(monkeypatch, tmp_path):
     (folder := tmp_path / "faults").mkdir()
     (folder / "sitecustomize.py").write_text(
         "import sys\n"
-        "if {'sightd.daemon.inference.worker', 'sightd.daemon.tools.doctor.worker'} & set(sys.orig_argv):\n"
+        "if {'sightd.daemon.inference.worker', 'sightd.daemon.ipc.function_worker'} & set(sys.orig_argv):\n"
         # First, since deepstack-python installs a package named "tests".
         f"    sys.path.insert(0, {str(ROOT)!r})\n"
         "    from tests.support.gpu_faults import Faults\n"

@@ -91,9 +91,7 @@ class Analysis:
             # Stills wait while detection is off, since each of them is to be analysed.
             if not self._channel.has_message() and (self._settings.input or not holds_a_still):
                 return
-            settings_message = self._channel.receive()
-            assert isinstance(settings_message, Settings)
-            self._new_settings.append(settings_message)
+            self._new_settings.append(self._channel.receive())
 
     def _detect(self, captured_at: float, frame: Frame, request: InferenceRequest) -> DetectionResult | None:
         spec, is_crop = self._settings.input, request.crop is not None

@@ -44,10 +44,9 @@ class CameraManager:
         before, self.running = self.running, []
         for config in resolved.config.cameras:
             card = resolved.card_of(config)
-            camera = self._known[config.name] = self._known.get(config.name) or CameraRuntime(
-                config, card, self._services
-            )
-            self.running.append(camera)
+            if config.name not in self._known:
+                self._known[config.name] = CameraRuntime(config, card, self._services)
+            self.running.append(camera := self._known[config.name])
             if camera in self._camera_tasks:
                 camera.reconfigure(config, card)
                 continue
@@ -62,11 +61,8 @@ class CameraManager:
         return self._camera_tasks[camera].done() and camera.state != "ended"
 
     def _end_if_all_stopped(self) -> None:
-        if (
-            self._must_stay_up
-            or self._tasks.ending.is_set()
-            or not all(task.done() for task in self._camera_tasks.values())
-        ):
+        have_stopped = all(task.done() for task in self._camera_tasks.values())
+        if not have_stopped or self._must_stay_up or self._tasks.ending.is_set():
             return
         if failed := ", ".join(camera.name for camera in self.running if self._has_failed(camera)):
             self._tasks.fail(SourceError(f"every source has stopped, and {failed} did so with an error"))

@@ -11,8 +11,8 @@ from sightd.core.errors import SightdError, SourceError
 from sightd.daemon.cameras.camera import CameraRuntime
 from sightd.daemon.cameras.detection import detect
 from sightd.daemon.cameras.messages import Analysed, CameraJob, Detect, Ended, Online, Pictures, Progress
-from sightd.daemon.ipc.messages import Failed
-from sightd.daemon.ipc.process import Worker, WorkerLostError, spawn
+from sightd.daemon.ipc.messages import WorkerLostError
+from sightd.daemon.ipc.process import Worker, spawn
 from sightd.daemon.ipc.shared_memory import Slot
 from sightd.daemon.tasks import first_of
 from sightd.plugins.registry import SOURCES
@@ -95,8 +95,6 @@ async def supervise(
 
     async def receive() -> None:
         while not isinstance(message := await worker.receive(None), Ended):
-            if isinstance(message, Failed):
-                raise message.error
             await handle(message)
 
     progress.source_timeout, progress.source_deadline = _START_SECONDS, time.monotonic() + _START_SECONDS

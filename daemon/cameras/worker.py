@@ -12,8 +12,7 @@ from sightd.daemon.ipc.shared_memory import SharedMemory
 
 
 def run_camera(channel: Channel) -> None:
-    job = channel.receive()
-    assert isinstance(job, CameraJob)
+    job: CameraJob = channel.receive()
     memory = SharedMemory(job.memory)
     progress = Progress.in_slot(memory, job.progress_slot)
     buffer = FrameBuffer(progress)

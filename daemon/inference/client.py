@@ -5,20 +5,20 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from sightd.backends.registry import GPU_BACKEND
 from sightd.core.errors import BackendError, DeviceError, SightdError
-from sightd.core.records import DetectionResult
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.gpu_policy import GpuPolicy
 from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
 from sightd.daemon.inference.scheduler import Job, Scheduler
 from sightd.daemon.inference.timeouts import AdaptiveTimeout, Workload
-from sightd.daemon.ipc.messages import Failed
-from sightd.daemon.ipc.process import Worker, WorkerCrashedError, WorkerLostError, spawn
+from sightd.daemon.ipc.messages import WorkerCrashedError, WorkerLostError
+from sightd.daemon.ipc.process import Worker, spawn
 from sightd.daemon.ipc.shared_memory import SharedMemory, Slot
 from sightd.daemon.systemd import Watchdog, ask_for_time
-from sightd.daemon.tasks import Tasks
+from sightd.daemon.tasks import Tasks, first_of
 from sightd.imaging.network_input import InputSpec
 from sightd.models.cards.card import ModelCard
 
@@ -65,11 +65,7 @@ class InferenceClient:
 
     async def wait_until_loaded(self) -> None:
         """Raises `SightdError` if the models cannot be loaded."""
-        loading = asyncio.create_task(self.loaded.wait())
-        try:
-            await asyncio.wait((loading, self._task), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            loading.cancel()
+        await first_of(self.loaded.wait(), asyncio.wait([self._task]))
         if self._task.done():
             self._task.result()
 
@@ -134,24 +130,25 @@ class InferenceClient:
         worker.send(InferenceJob(self.cards, self._gpu.settings, self._memory.descriptor))
         deadline = self._timeouts.for_loading()
         for model, card in enumerate(self.cards):
-            report = await _answer(worker, deadline)
-            if isinstance(report, Fetched):
-                self._stamps[model] = report.stamps
-                report = await self._await_compiling(worker, deadline)
-            match report:
-                case Loaded():
-                    self._note_loaded(model, report)
-                # It loaded before, so the configuration is not at fault. A GPU can vanish while it resets.
-                case Failed(BackendError() as error) if self._backends.get(model) == GPU_BACKEND:
-                    raise WorkerCrashedError(str(error))
-                case Failed(error):
-                    raise self.resolved.blame_model(error, card)
+            with self.resolved.blame_model(card):
+                await self._load_model(worker, model, deadline)
         self._timeouts.slowest_load = max(self._timeouts.slowest_load, time.monotonic() - started)
         self._last_answer = time.monotonic()
         self.loaded.set()
         self._report_change()
 
-    async def _await_compiling(self, worker: Worker, deadline: float | None) -> object:
+    async def _load_model(self, worker: Worker, model: int, deadline: float | None) -> None:
+        try:
+            fetched: Fetched = await _answer(worker, deadline)
+            self._stamps[model] = fetched.stamps
+            self._note_loaded(model, await self._await_compiling(worker, deadline))
+        except BackendError as error:
+            # It loaded before, so the configuration is not at fault. A GPU can vanish while it resets.
+            if self._backends.get(model) == GPU_BACKEND:
+                raise WorkerCrashedError(str(error)) from None
+            raise
+
+    async def _await_compiling(self, worker: Worker, deadline: float | None) -> Any:
         self._gpu.note_compiling()
         if not (seconds := self._gpu.compiling_seconds):
             return await _answer(worker, deadline)
@@ -188,19 +185,21 @@ class InferenceClient:
         started, self._has_unanswered_job = time.monotonic(), True
         slot = job.picture if isinstance(job.picture, Slot) else self._memory.write(self._slot, job.picture)
         worker.send(Infer(model, slot, job.format, job.region, job.threshold, job.labels))
-        while isinstance(report := await _answer(worker, deadline), Loaded):
-            self._note_loaded(model, report)
-            self._report_change()
+        try:
+            while isinstance(outcome := await _answer(worker, deadline), Loaded):
+                self._note_loaded(model, outcome)
+                self._report_change()
+        except SightdError as error:
+            outcome = error
         self._note_backends()
         # Not the camera's fault, and a context can stay dead for as long as its process lives.
-        if isinstance(report, Failed) and isinstance(report.error, DeviceError):
-            raise WorkerCrashedError(str(report.error))
+        if isinstance(outcome, DeviceError):
+            raise WorkerCrashedError(str(outcome))
         compiled.add(workload)
         self._timeouts.note_frame(workload, seconds := time.monotonic() - started)
         self._has_unanswered_job = False
         self._note_answer()
-        assert isinstance(report, DetectionResult | Failed)
-        job.finish(report.error if isinstance(report, Failed) else report, seconds)
+        job.finish(outcome, seconds)
 
     def _note_answer(self) -> None:
         self._last_answer = time.monotonic()
@@ -234,7 +233,7 @@ class InferenceClient:
             self._on_change()
 
 
-async def _answer(worker: Worker, deadline: float | None) -> object:
+async def _answer(worker: Worker, deadline: float | None) -> Any:
     try:
         return await worker.receive(deadline)
     except TimeoutError:

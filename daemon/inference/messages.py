@@ -56,7 +56,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Infer:
-    """Answered by `DetectionResult` or `Failed`."""
+    """Answered by `DetectionResult` or `SightdError`."""
 
     model: int
     slot: Slot

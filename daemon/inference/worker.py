@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from sightd.config.schema import EngineSettings
-from sightd.core.errors import SightdError
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
 from sightd.daemon.ipc.channel import Channel, serve
@@ -14,27 +13,22 @@ from sightd.models.frame_detector import FrameDetector
 
 
 def infer(channel: Channel) -> None:
-    job = channel.receive()
-    assert isinstance(job, InferenceJob)
+    job: InferenceJob = channel.receive()
     detectors = [_load(channel, card, job.engine) for card in job.cards]
     memory = SharedMemory(job.memory)
     while True:
-        request = channel.receive()
-        if isinstance(request, Ping):
-            channel.send(request)
-            continue
-        assert isinstance(request, Infer)
-        detector = detectors[request.model]
-        backend = detector.backend
-        try:
+        with channel.reporting_errors():
+            request: Infer | Ping = channel.receive()
+            if isinstance(request, Ping):
+                channel.send(request)
+                continue
+            detector = detectors[request.model]
+            backend = detector.backend
             decode = detector.run(memory.read(request.slot, request.format), request.region)
             result = decode(request.threshold, request.labels)
-        except SightdError as error:
-            channel.send_error(error)
-            continue
-        if detector.backend != backend:
-            channel.send(Loaded(detector.backend, detector.input))
-        channel.send(result)
+            if detector.backend != backend:
+                channel.send(Loaded(detector.backend, detector.input))
+            channel.send(result)
 
 
 def _load(channel: Channel, card: ModelCard, engine: EngineSettings) -> FrameDetector:

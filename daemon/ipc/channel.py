@@ -9,12 +9,12 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from sightd.core.errors import SightdError
 from sightd.core.log import log_to_stderr
 from sightd.core.registry import describe_fault
-from sightd.daemon.ipc.messages import LENGTH, Crashed, Failed, pack
+from sightd.daemon.ipc.messages import LENGTH, WorkerCrashedError, pack
 
 log = logging.getLogger(__name__)
 
@@ -35,26 +35,24 @@ class Channel:
         except ConnectionError:
             _exit()
 
-    def send_error(self, error: SightdError) -> None:
-        # A plugin's own subclass may not survive pickling.
-        self.send(Failed(error if type(error).__module__.startswith("sightd.") else SightdError(str(error))))
-
     @contextlib.contextmanager
     def reporting_errors(self) -> Iterator[None]:
+        """Sends the block's exception to the supervisor, which raises it."""
         try:
             yield
         except SightdError as error:
-            self.send_error(error)
+            # A plugin's own subclass may not survive pickling.
+            self.send(error if type(error).__module__.startswith("sightd.") else SightdError(str(error)))
         except MemoryError:
             raise
         except Exception as cause:
             log.exception("a worker raised an exception")
-            self.send(Crashed(describe_fault(cause)))
+            self.send(WorkerCrashedError(describe_fault(cause)))
 
     def has_message(self) -> bool:
         return bool(self._poll.poll(0))
 
-    def receive(self) -> object:
+    def receive(self) -> Any:
         (length,) = LENGTH.unpack(self._read(LENGTH.size))
         return pickle.loads(self._read(length))
 

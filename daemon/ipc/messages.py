@@ -1,10 +1,7 @@
-"""How messages between the supervisor and a worker are framed, and those that any worker may send."""
+"""How messages between the supervisor and a worker are framed, and how a worker may be lost."""
 
 import pickle
 import struct
-from dataclasses import dataclass
-
-from sightd.core.errors import SightdError
 
 LENGTH = struct.Struct("=I")
 
@@ -14,13 +11,9 @@ def pack(content: object) -> bytes:
     return LENGTH.pack(len(body)) + body
 
 
-@dataclass(frozen=True)
-class Failed:
-    error: SightdError
+class WorkerLostError(Exception):
+    pass
 
 
-@dataclass(frozen=True)
-class Crashed:
-    """An unexpected exception, most likely a plugin's. The worker has logged the traceback."""
-
-    fault: str
+class WorkerCrashedError(WorkerLostError):
+    """The worker reported an exception or a GPU error, as opposed to being killed or hanging."""

@@ -10,20 +10,13 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator, Iterable
+from typing import Any
 
-from sightd.daemon.ipc.messages import LENGTH, Crashed, pack
+from sightd.daemon.ipc.messages import LENGTH, WorkerLostError, pack
 
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.01
 _SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES")
-
-
-class WorkerLostError(Exception):
-    pass
-
-
-class WorkerCrashedError(WorkerLostError):
-    """The worker reported an exception or a GPU error, as opposed to being killed or hanging."""
 
 
 class Worker:
@@ -44,19 +37,19 @@ class Worker:
         if not self._writer.is_closing():
             self._writer.write(pack(content))
 
-    async def receive(self, timeout: float | None) -> object:
-        """Raises `TimeoutError` or `WorkerLostError`, after which the worker is of no more use."""
+    async def receive(self, timeout: float | None) -> Any:
+        """Raises an error that the worker sends. After `TimeoutError` or `WorkerLostError` it is of no more use."""
         try:
             async with asyncio.timeout(timeout):
                 (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
                 report = pickle.loads(await self._reader.readexactly(length))
-            if isinstance(report, Crashed):
-                raise WorkerCrashedError(report.fault)
-            return report
         except (asyncio.IncompleteReadError, ConnectionError):
             await _exited(self._process)
-        status = self._process.returncode or 0
-        raise WorkerLostError(signal.strsignal(-status) if status < 0 else f"exit status {status}")
+            status = self._process.returncode or 0
+            raise WorkerLostError(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
+        if isinstance(report, Exception):
+            raise report
+        return report
 
 
 @contextlib.asynccontextmanager

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sightd.core.errors import SightdError
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.video_check import check_recordings
@@ -31,11 +30,9 @@ def check_config(path: Path) -> dict[str, Any]:
 
 def _check_model(resolved: ResolvedConfig, card: ModelCard) -> str | None:
     engine = resolved.config.engine
-    try:
+    with resolved.blame_model(card):
         if card.files or cache.local_files(CATALOGUE[card.name]):
             return load_detector(card, replace(engine, gpu_tuning=0)).backend
         if isinstance(engine.size, tuple) and (graph := cache.local_graph(CATALOGUE[card.name])):
             with_size(load_graph(graph, None), engine.size)
-    except SightdError as error:
-        raise resolved.blame_model(error, card) from None
     return None

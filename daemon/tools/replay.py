@@ -19,10 +19,9 @@ from sightd.daemon.tools.replay_sources import drawing_paths, replayable_cameras
 from sightd.imaging.drawing import video_writer
 from sightd.imaging.overlay import Overlay
 from sightd.imaging.scaler import Scaler
-from sightd.models.cards.card import ModelCard
 from sightd.models.frame_detector import FrameDetector
 from sightd.plugins.pipeline.events import EventTable
-from sightd.plugins.pipeline.runner import FrameResult, InferenceRequest, Pipeline
+from sightd.plugins.pipeline.runner import InferenceRequest, Pipeline
 from sightd.plugins.pipeline.scene import DebugNote, Sighting
 from sightd.plugins.pipeline.serialize import explanation_fields, result_message
 from sightd.plugins.registry import STAGES
@@ -31,14 +30,6 @@ log = logging.getLogger(__name__)
 
 # Detectors give dozens of boxes below this, on nothing at all.
 _FAINTEST_EXPLAINED = 0.2
-
-
-@dataclass(frozen=True)
-class ReplayOptions:
-    cameras: Sequence[str] = ()
-    source: str | None = None
-    explain: bool = False
-    draw: Path | None = None
 
 
 @dataclass
@@ -54,39 +45,38 @@ class Replay:
     """No output is opened, so the history and the subscribers of a running daemon hear nothing of it."""
 
     path: Path
-    options: ReplayOptions
+    cameras: Sequence[str] = ()
+    source: str | None = None
+    explain: bool = False
+    draw: Path | None = None
     counts: dict[str, ReplayCounts] = field(default_factory=dict)
 
     def messages(self) -> Generator[Message, None, None]:
         """Those of all cameras, in the order of their times."""
-        stand_in = None if self.options.source is None else camera_for(self.options.source)
+        stand_in = None if self.source is None else camera_for(self.source)
         # A file that is replaced or left out need not be there.
-        resolved = resolve_config(self.path, needs_files=not (stand_in or self.options.cameras), stand_in=stand_in)
-        cameras = replayable_cameras(resolved.config.cameras, self.options.cameras, stand_in)
+        resolved = resolve_config(self.path, needs_files=not (stand_in or self.cameras), stand_in=stand_in)
+        cameras = replayable_cameras(resolved.config.cameras, self.cameras, stand_in)
         inputs = [Path(camera.address) for camera in (*resolved.config.cameras, *cameras)]
-        drawings = drawing_paths(self.options.draw, cameras, inputs) if self.options.draw else {}
+        drawings = drawing_paths(self.draw, cameras, inputs) if self.draw else {}
         detectors, seq = _load_models(resolved, cameras), itertools.count(1)
         with contextlib.ExitStack() as stack:
             plays = []
             for camera in cameras:
                 counts = self.counts[camera.name] = ReplayCounts()
-                player = _Player(camera, detectors[camera.name], counts, explain=self.options.explain)
+                player = _Player(camera, detectors[camera.name], counts, explain=self.explain)
                 plays.append(stack.enter_context(contextlib.closing(player.play(drawings.get(camera.name)))))
             for content in heapq.merge(*plays, key=lambda content: content["time"]):
                 yield content | {"seq": next(seq)} if "seq" in content else content
 
 
 def _load_models(resolved: ResolvedConfig, cameras: Sequence[Camera]) -> Mapping[str, FrameDetector]:
-    cards: list[ModelCard] = []
-    loaded: list[FrameDetector] = []
-    for card in map(resolved.card_of, cameras):
-        if card not in cards:
-            try:
-                loaded.append(load_detector(card, replace(resolved.config.engine, gpu_tuning=0)))
-            except SightdError as error:
-                raise resolved.blame_model(error, card) from None
-            cards.append(card)
-    return {camera.name: loaded[cards.index(resolved.card_of(camera))] for camera in cameras}
+    detectors: dict[str, FrameDetector] = {}
+    for card in resolved.cards:
+        if names := [camera.name for camera in cameras if resolved.card_of(camera) == card]:
+            with resolved.blame_model(card):
+                detectors |= dict.fromkeys(names, load_detector(card, replace(resolved.config.engine, gpu_tuning=0)))
+    return detectors
 
 
 class _Player:
@@ -126,7 +116,9 @@ class _Player:
             timed, self._detect, None if is_classifier else self._detector.input.nominal_size(size)
         )
         assert result is not None
-        self._count(result)
+        self._counts.frames += 1
+        self._counts.skipped += result.scene.skipped
+        self._counts.crops += len(result.crops)
         content = result_message(result, self._camera.rules)
         if self._explain:
             result.scene.rejected += self._left_out
@@ -147,11 +139,6 @@ class _Player:
                     sighting = Sighting(found.label, found.class_id, found.score, found.box)
                     self._left_out.append(self._pipeline.why_left_out(sighting))
         return result
-
-    def _count(self, result: FrameResult) -> None:
-        self._counts.frames += 1
-        self._counts.skipped += result.scene.skipped
-        self._counts.crops += len(result.crops)
 
     def _state(self, state: str, time: float) -> Message:
         return message("camera", camera=self._camera.name, seq=0, time=round(time, 3), state=state)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sightd.core.errors import SightdError
 from sightd.core.records import Size
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.loading import load_detector
@@ -26,22 +25,20 @@ class Timing:
     """In seconds, while every camera has a frame for the engine."""
 
 
-def time_requests(setup: ResolvedConfig) -> Timing:
-    measured = [_measure(setup, card) for card in setup.cards]
+def time_requests(resolved: ResolvedConfig) -> Timing:
+    measured = [_measure(resolved, card) for card in resolved.cards]
     size, inference = measured[0]
     wait = 0.0
-    for camera in setup.config.cameras:
-        _, frame = measured[setup.cards.index(setup.card_of(camera))]
+    for camera in resolved.config.cameras:
+        _, frame = measured[resolved.cards.index(resolved.card_of(camera))]
         # Between two pictures a camera is owed its priority times a picture's time, which it takes in whole frames.
         wait += frame * math.ceil(camera.settings.priority * (inference / frame))
     return Timing(size, inference, wait)
 
 
-def _measure(setup: ResolvedConfig, card: ModelCard) -> tuple[Size, float]:
-    try:
-        detector = load_detector(card, setup.config.engine)
-    except SightdError as error:
-        raise setup.blame_model(error, card) from None
+def _measure(resolved: ResolvedConfig, card: ModelCard) -> tuple[Size, float]:
+    with resolved.blame_model(card):
+        detector = load_detector(card, resolved.config.engine)
     width, height = detector.size
     frame = frame_from_rgb(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
     detector.detect(frame, _THRESHOLD)

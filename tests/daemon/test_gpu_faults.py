@@ -16,10 +16,10 @@ from sightd.daemon.configuration import resolve_config
 from sightd.daemon.inference import gpu_policy
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.ipc import function_worker
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.daemon.tasks import Tasks
-from sightd.daemon.tools.doctor import probe_process
-from sightd.daemon.tools.doctor.worker import report_devices
+from sightd.daemon.tools.doctor.drivers import report_devices
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon, wait_for
 from tests.support.toy import LABELS, cell_box, scene, seen, write_video
 
@@ -167,10 +167,10 @@ def test_the_doctor_outlives_a_driver_that_crashes(faulty_gpu, capfd, fault, sec
 
 
 def test_the_doctor_outlives_a_driver_that_hangs(faulty_gpu, monkeypatch, capfd):
-    monkeypatch.setattr(probe_process, "_ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr(function_worker, "_ANSWER_SECONDS", 0.5)
     faulty_gpu.set("listing_hangs")
     with pytest.raises(DeviceError, match="no answer"):
-        asyncio.run(probe_process.ProbeProcess().call(report_devices))
+        asyncio.run(function_worker.FunctionWorker().call(report_devices))
 
 
 def test_no_gpu_and_no_cache_are_not_failures(monkeypatch, tmp_path):

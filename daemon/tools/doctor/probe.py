@@ -15,7 +15,8 @@ from sightd.core.records import FrameFormat
 from sightd.daemon.cameras.messages import CameraJob, Online, Progress, Settings
 from sightd.daemon.cameras.process import WORKER_MODULE, describe_loss, supervise
 from sightd.daemon.configuration import camera_for, resolve_config
-from sightd.daemon.ipc.process import WorkerLostError, spawn
+from sightd.daemon.ipc.messages import WorkerLostError
+from sightd.daemon.ipc.process import spawn
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.daemon.tasks import first_of
 from sightd.plugins.registry import SOURCES

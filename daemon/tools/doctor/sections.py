@@ -16,10 +16,10 @@ from sightd.backends.registry import GPU_BACKEND, backend_names
 from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
+from sightd.daemon.ipc.function_worker import FunctionWorker
+from sightd.daemon.tools.doctor.drivers import check_backend, report_devices
 from sightd.daemon.tools.doctor.health import board_health
 from sightd.daemon.tools.doctor.probe import cameras_to_probe, probe
-from sightd.daemon.tools.doctor.probe_process import ProbeProcess
-from sightd.daemon.tools.doctor.worker import check_backend, report_devices
 from sightd.plugins.sources.discovery import scan_cameras
 
 Section = dict[str, Any]
@@ -29,12 +29,12 @@ def examine(show: Callable[[Section], None]) -> None:
     """Shows each section as soon as it is known."""
 
     async def run() -> None:
-        async with contextlib.aclosing(ProbeProcess()) as process:
-            devices, section = await _opencl(process)
+        async with contextlib.aclosing(FunctionWorker()) as worker:
+            devices, section = await _opencl(worker)
             show(section)
             show(_cache())
-            show(await _backends(process, devices))
-            show(await _cameras(process))
+            show(await _backends(worker, devices))
+            show(await _cameras(worker))
             show(board_health())
 
     asyncio.run(run())
@@ -45,19 +45,19 @@ def examine_sources(targets: Sequence[str], show: Callable[[Section], None]) -> 
         show(asyncio.run(probe(camera)))
 
 
-async def _cameras(process: ProbeProcess) -> Section:
+async def _cameras(worker: FunctionWorker) -> Section:
     try:
-        (found, problems), failure = await process.call(scan_cameras), None
+        (found, problems), failure = await worker.call(scan_cameras), None
     except SightdError as error:
         found, problems, failure = [], [], f"listing the cameras failed: {error}"
     cameras = [{"source": camera.address, "description": camera.description} for camera in found]
     return {"section": "cameras", "ok": failure is None, "failure": failure, "cameras": cameras, "warnings": problems}
 
 
-async def _opencl(process: ProbeProcess) -> tuple[list[Device], Section]:
+async def _opencl(worker: FunctionWorker) -> tuple[list[Device], Section]:
     found, failure, advice = DeviceList(), None, []
     try:
-        found = await process.call(report_devices)
+        found = await worker.call(report_devices)
     except DeviceError as error:
         failure = f"listing the devices failed: {error}"
         advice = ["to find the driver at fault, set OCL_ICD_VENDORS to each file in /etc/OpenCL/vendors in turn"]
@@ -108,26 +108,26 @@ def _cache() -> Section:
     return {"section": "cache", "ok": True, "path": str(folder.parent), "writable": not problem, "reason": problem}
 
 
-async def _backends(process: ProbeProcess, devices: list[Device]) -> Section:
+async def _backends(worker: FunctionWorker, devices: list[Device]) -> Section:
     targets: list[tuple[str, int | None]]
     targets = [(name, None) for name in backend_names() if name not in ("auto", "numpy", GPU_BACKEND)]
     targets += [(GPU_BACKEND, device.index) for device in devices]
     checks = []
     for name, device in targets:
-        checks.append(await _check(process, name, device, "fp32"))
+        checks.append(await _check(worker, name, device, "fp32"))
         # A CPU may lack an instruction set, but a device that is listed should work.
         if device is not None and checks[-1]["result"] == "unavailable":
             checks[-1]["result"] = "failed"
         # Most backends have no fp16, which is not worth a line each.
         if checks[-1]["result"] == "passed":
-            in_fp16 = await _check(process, name, device, "fp16")
+            in_fp16 = await _check(worker, name, device, "fp16")
             checks += [in_fp16] if in_fp16["result"] != "unavailable" else []
     return {"section": "backends", "ok": all(check["result"] != "failed" for check in checks), "checks": checks}
 
 
-async def _check(process: ProbeProcess, name: str, device: int | None, precision: Precision) -> dict[str, Any]:
+async def _check(worker: FunctionWorker, name: str, device: int | None, precision: Precision) -> dict[str, Any]:
     try:
-        outcome = await process.call(partial(check_backend, name, compile_options(precision=precision, gpu=device)))
+        outcome = await worker.call(partial(check_backend, name, compile_options(precision=precision, gpu=device)))
     except SightdError as error:
         outcome = {"result": "failed", "reason": str(error)}
     return {"backend": name, "device": device, "precision": precision, **outcome}

@@ -1,4 +1,4 @@
-"""The process that calls drivers for the doctor, and the functions that it is asked to run."""
+"""The doctor's checks that call a driver, and so run in a worker."""
 
 import math
 from dataclasses import replace
@@ -8,8 +8,6 @@ from sightd.backends.opencl.discovery import DeviceList, find_devices
 from sightd.backends.protocols import CompileOptions
 from sightd.backends.registry import compile_graph, prepared, refusals_of
 from sightd.backends.selection.verify import MAX_ERROR, error_of, precision_of, sample_input, small_detector
-from sightd.core.errors import SightdError
-from sightd.daemon.ipc.channel import Channel, serve
 
 
 def report_devices() -> DeviceList:
@@ -27,17 +25,3 @@ def check_backend(name: str, options: CompileOptions) -> dict[str, Any]:
         return {"result": "passed", "error": error}
     problem = f"are {error:.1e} from numpy's, over {max_error:.0e}" if math.isfinite(error) else "are not finite"
     return {"result": "failed", "reason": f"its results {problem}"}
-
-
-def answer(channel: Channel) -> None:
-    while True:
-        function = channel.receive()
-        assert callable(function)
-        try:
-            channel.send(function())
-        except SightdError as error:
-            channel.send_error(error)
-
-
-if __name__ == "__main__":
-    serve(answer)
