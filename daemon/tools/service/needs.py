@@ -6,8 +6,9 @@ import re
 import site
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import sightd
 from sightd.config.schema import Config
@@ -18,7 +19,6 @@ from sightd.core.files import read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.daemon.configuration import resolve_config
 from sightd.daemon.tools.check import check_config
-from sightd.daemon.tools.service.output_files import paths_in, read_files, written_folders
 from sightd.models.cards.resolve import export_metadata, resolve_card
 from sightd.plugins.outputs.socket.output import SocketOptions
 from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET
@@ -65,14 +65,14 @@ def find_needs(config_path: Path, root: Path) -> Needs:
             *_model_files(tree, folder),
             *model_folders,
             *_source_files(config),
-            *(file for output in config.outputs for file in read_files(output.options)),
+            *(file for output in config.outputs for file in _read_files(output.options)),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),
         environment=environment,
         credentials=tuple(credentials),
         socket=sockets[0] if sockets else None,
         written=(
-            *(written for output in config.outputs for written in written_folders(output.options)),
+            *(written for output in config.outputs for written in _written_folders(output.options)),
             *(path.parent for path in sockets[1:]),
         ),
     )
@@ -171,7 +171,23 @@ def _source_files(config: Config) -> Iterator[Path]:
     for camera in config.cameras:
         if camera.source.name in ("folder", "video"):
             yield Path(camera.address)
-        yield from paths_in(camera.source.options)
+        yield from _paths_in(camera.source.options)
+
+
+def _paths_in(options: Any) -> list[Path]:
+    values = (getattr(options, field.name) for field in fields(options))
+    return [value for value in values if isinstance(value, Path)]
+
+
+def _read_files(options: Any) -> list[Path]:
+    """Every path that the output does not write: certificates, keys, label maps."""
+    paths, written = [] if isinstance(options, SocketOptions) else _paths_in(options), _written_folders(options)
+    return [path for path in paths if not any(map(Path(os.path.abspath(path)).is_relative_to, written))]
+
+
+def _written_folders(options: Any) -> list[Path]:
+    folders = options.written_folders() if hasattr(options, "written_folders") else []
+    return [Path(os.path.abspath(folder)) for folder in folders]
 
 
 def _sockets(config: Config) -> list[Path]:

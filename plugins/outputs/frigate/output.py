@@ -51,6 +51,9 @@ class FrigateOptions(ServingOptions):
         endpoint = parse_endpoint(self.endpoint)
         return None if isinstance(endpoint, TcpEndpoint) else endpoint.path
 
+    def written_folders(self) -> list[Path]:
+        return [self.writes_to.parent] if self.writes_to else []
+
     @property
     def listens_on(self) -> tuple[IPv4Address | IPv6Address, int] | None:
         endpoint = parse_endpoint(self.endpoint)

@@ -33,6 +33,10 @@ class HistoryOptions:
     def writes_to(self) -> Path:
         return self.path or daemon_state() / HISTORY
 
+    def written_folders(self) -> list[Path]:
+        """SQLite keeps its log beside the file itself, not beside a link to it."""
+        return [(self.path.resolve() if self.path.is_symlink() else self.path).parent] if self.path else []
+
 
 class HistoryOutput:
     Options: ClassVar[type] = HistoryOptions

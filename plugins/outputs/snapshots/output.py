@@ -33,6 +33,9 @@ class SnapshotsOptions:
     def writes_to(self) -> Path:
         return self.path or daemon_state() / SNAPSHOTS
 
+    def written_folders(self) -> list[Path]:
+        return [self.path] if self.path else []
+
 
 class SnapshotsOutput:
     Options: ClassVar[type] = SnapshotsOptions
