@@ -32,7 +32,7 @@ async def control_socket(config: Path, reload: Callable[[], Awaitable[str | None
         clients.add(writer)
         # asyncio logs a handler that is cancelled, as this one is when the daemon stops during a reload.
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError, asyncio.CancelledError):
-            writer.write(json.dumps({"config": os.path.realpath(config)}).encode() + b"\n")
+            writer.write(json.dumps({"config": str(config.absolute())}).encode() + b"\n")
             if await reader.readline() == b"reload\n":
                 writer.write(json.dumps({"error": await reload()}).encode() + b"\n")
         clients.discard(writer)
@@ -97,7 +97,7 @@ def _find_daemons(cleanup: contextlib.ExitStack) -> list[tuple[Path, TextIO]]:
                 if greeting := _read(lines := cleanup.enter_context(connection.makefile("rw"))):
                     # A reload may have to download a model.
                     connection.settimeout(None)
-                    daemons.append((Path(greeting["config"]), lines))
+                    daemons.append((Path(os.path.realpath(greeting["config"])), lines))
     return daemons
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 from sightd.core.errors import SightdError
 from sightd.core.registry import describe_fault
@@ -24,7 +25,7 @@ class Reloader:
     def __init__(
         self,
         status: Status,
-        prepare: Callable[[ResolvedConfig], Awaitable[InferenceClient]],
+        prepare: Callable[[ResolvedConfig], Coroutine[Any, Any, InferenceClient]],
         change_to: Callable[[ResolvedConfig, InferenceClient], Awaitable[None]],
     ) -> None:
         self._status, self._prepare, self._change_to = status, prepare, change_to

@@ -1,4 +1,4 @@
-"""Tries whether video files play. Unlike a camera, a file that does not will not come online later."""
+"""Tries whether video files play. Unlike a camera, a bad file will not come online later."""
 
 import contextlib
 from collections.abc import Iterable

@@ -80,11 +80,11 @@ class InferenceClient:
     def retire(self) -> None:
         """Stops after the job in hand, so that no caller is left without an answer."""
         self._is_retired = True
-        if not self._has_unanswered_job:
+        if not (self._has_unanswered_job and self.loaded.is_set()):
             self.stop()
 
     def can_run(self, resolved: ResolvedConfig) -> bool:
-        """Whether it has the same models, from files that have not changed, and the same settings."""
+        """Whether it has the same settings, and the same models from unchanged files. This reads the disk."""
         return (
             replace(resolved.config.engine, model="") == replace(self.resolved.config.engine, model="")
             and len(resolved.cards) == len(self.cards)

@@ -1,8 +1,8 @@
 """The outputs that are open, and how they change at a reload."""
 
 import asyncio
+import contextlib
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
@@ -29,6 +29,7 @@ class OutputManager:
         self._serving: list[OutputRunner] = []
         self._unclosed: list[OutputRunner] = []
         self._pictures = PictureChooser(lambda: self._serving)
+        self._change: asyncio.Task[None] | None = None
 
     def __str__(self) -> str:
         return ", ".join(map(str, self._serving))
@@ -62,6 +63,10 @@ class OutputManager:
         return self._pictures.request(detections)
 
     async def close(self, seconds: float) -> None:
+        if self._change and not self._change.done():
+            seconds /= 2
+            with contextlib.suppress(SightdError, TimeoutError):
+                await asyncio.wait_for(self._change, seconds)
         await asyncio.gather(*(self._stop(runner, seconds) for runner in list(self._unclosed)))
 
     async def change_to(self, plugins: Sequence[Plugin]) -> None:
@@ -69,13 +74,19 @@ class OutputManager:
 
         After a `SightdError`, the outputs are as they were before.
         """
+        self._change = asyncio.create_task(self._change_to(plugins))
+        # It goes on when the daemon stops, or what waits for a successor would be lost.
+        await asyncio.shield(self._change)
+
+    async def _change_to(self, plugins: Sequence[Plugin]) -> None:
         running = [runner.plugin for runner in self._serving]
         leaving = [runner for runner in self._serving if runner.plugin not in plugins]
         added = [OutputRunner(plugin, self.daemon, self._make) for plugin in plugins if plugin not in running]
         predecessors, changes = self._predecessors(added, leaving), dict[OutputRunner, OutputRunner | None]()
         try:
             # Whatever can be claimed is claimed first, so that its failure costs no running output its clients.
-            for new, old in zip(added, predecessors, strict=True):
+            for new in added:
+                old = predecessors.get(new)
                 changes[await self._open_beside(new, old)] = old
             for new, old in changes.items():
                 await self._replace(old, new)
@@ -83,11 +94,11 @@ class OutputManager:
             for new, old in reversed(changes.items()):
                 await self._undo(old, new)
             raise
-        await asyncio.gather(*(self._stop(runner) for runner in leaving if runner not in predecessors))
+        await asyncio.gather(*(self._stop(runner) for runner in leaving if runner not in predecessors.values()))
         self._serving.sort(key=lambda runner: plugins.index(runner.plugin))
         _number(self._serving)
 
-    def _predecessors(self, added: list[OutputRunner], leaving: list[OutputRunner]) -> list[OutputRunner | None]:
+    def _predecessors(self, added: list[OutputRunner], leaving: list[OutputRunner]) -> dict[OutputRunner, OutputRunner]:
         """An output succeeds the one of its kind in the same place, or the only one of its kind that there was."""
         found: dict[OutputRunner, OutputRunner] = {}
         pairs = [(new, old) for new in added for old in leaving if old.plugin.name == new.plugin.name]
@@ -95,23 +106,23 @@ class OutputManager:
         for new, old in sorted(pairs, key=lambda pair: _count_differences(*pair)):
             kind = new.plugin.name
             is_only = all(sum(runner.plugin.name == kind for runner in side) == 1 for side in (added, self._serving))
-            if new not in found and old not in found.values() and (is_only or _place_of(old) == _place_of(new)):
+            if new not in found and old not in found.values() and (is_only or old.place == new.place):
                 found[new] = old
-        return [found.get(new) for new in added]
+        return found
 
-    def _open(self, runner: OutputRunner, old: OutputRunner | None = None) -> None:
-        if old:
-            runner.context = old.context
+    def _open(self, runner: OutputRunner) -> None:
         self._unclosed.append(runner)
         runner.open()
 
     async def _open_beside(self, new: OutputRunner, old: OutputRunner | None) -> OutputRunner:
         """Returns an output that is not yet open if its predecessor may hold its path or its port."""
+        if old:
+            new.context = old.context
         try:
-            self._open(new, old)
+            self._open(new)
         except SightdError:
             await self._discard(new)
-            if old is None or _place_of(old) != _place_of(new):
+            if old is None or old.place != new.place:
                 raise
             return OutputRunner(new.plugin, self.daemon, self._make)
         return new
@@ -165,9 +176,3 @@ def _count_differences(new: OutputRunner, old: OutputRunner) -> int:
     options = new.plugin.options
     names = [field.name for field in fields(options)] if is_dataclass(options) else []
     return sum(getattr(options, name) != getattr(old.plugin.options, name) for name in names)
-
-
-def _place_of(runner: OutputRunner) -> str:
-    """The same however a path is spelt, and for a listener's port on any address."""
-    listens_on = getattr(runner.plugin.options, "listens_on", None)
-    return str(listens_on[1]) if listens_on else os.path.realpath(str(runner))

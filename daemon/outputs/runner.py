@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -54,6 +55,10 @@ class OutputRunner:
         default_side = _DEFAULT_PICTURE_SIDE if hasattr(self._output, "publish_picture") else 0
         self.picture_side: int = getattr(self._output, "picture_side", default_side)
         self.picture_interval: float = getattr(self._output, "picture_interval", _DEFAULT_PICTURE_INTERVAL)
+        listens_on = getattr(plugin.options, "listens_on", None)
+        # Found now, just before it opens: a later reload must not wait for a disk that has died meanwhile.
+        self.place = str(listens_on[1]) if listens_on else os.path.realpath(str(self))
+        """The same however a path is spelt, and for a listener's port on any address."""
 
     def __str__(self) -> str:
         return self.plugin.name if type(self._output).__str__ is object.__str__ else str(self._output)
@@ -75,6 +80,7 @@ class OutputRunner:
     def call(self, method: str, *arguments: object) -> Any:
         """Calls a method if the output has it. After a fault it is called again all the same: a disk may recover."""
         if self.backlog:
+            self.context.lost += len(self.backlog.calls) == _MAX_BACKLOG
             self.backlog.calls.append((method, arguments))
             return None
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import random
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -11,6 +12,7 @@ import pytest
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
+from sightd.daemon.outputs import runner
 from sightd.plugins.delivery import DeliveryError
 from sightd.plugins.outputs.socket.paths import daemon_socket
 from tests.support.daemon import DEADLINE
@@ -34,6 +36,7 @@ class World:
 
     def __init__(self):
         self.claimed, self.running, self.delivered, self.hellos, self.down = set(), [], {}, [], set()
+        self.while_closing = []
 
     def __call__(self, plugin):
         return Output(self, plugin.options)
@@ -68,6 +71,8 @@ class Output:
         self.context.queue.put(message["number"])
 
     async def close(self):
+        while self in self.world.running and self.world.while_closing:
+            self.world.while_closing.pop(0)()
         await asyncio.sleep(0.002)
         self.world.claimed.discard(self.claim)
         self.world.running = [other for other in self.world.running if other is not self]
@@ -125,7 +130,7 @@ def test_a_successor_starts_from_the_state_at_which_its_predecessor_stopped():
 
     async def run():
         async with running_outputs(hook("a"), make=world, hello=state.copy) as outputs:
-            asyncio.get_running_loop().call_soon(lambda: (state.update(seq=2), outputs.publish(numbered(2))))
+            world.while_closing = [lambda: state.update(seq=2), lambda: outputs.publish(numbered(2))]
             await outputs.change_to([hook("c")])
 
     asyncio.run(run())
@@ -183,3 +188,43 @@ def test_a_socket_takes_its_predecessors_path_however_that_is_spelt():
 
     asyncio.run(run())
     assert not path.exists()
+
+
+def test_a_stop_in_the_middle_of_a_reload_loses_nothing():
+    world = World()
+
+    async def run():
+        async with running_outputs(hook("a"), make=world) as outputs:
+            reloading = asyncio.create_task(outputs.change_to([hook("a", version=1)]))
+            world.while_closing = [lambda: outputs.publish(numbered(1)), reloading.cancel]
+            await asyncio.wait([reloading])
+            outputs.publish(numbered(2))
+
+    asyncio.run(run())
+    assert (world.delivered, world.claimed) == ({"a": [1, 2]}, set())
+
+
+def test_what_overflows_while_a_successor_starts_is_counted_as_lost(monkeypatch):
+    monkeypatch.setattr(runner, "_MAX_BACKLOG", 2)
+    world = World()
+
+    async def run():
+        async with running_outputs(hook("a"), make=world) as outputs:
+            world.while_closing = [lambda: outputs.publish(*map(numbered, range(5)))]
+            await outputs.change_to([hook("a", version=1)])
+            return outputs.stats()["hook"].lost
+
+    assert (asyncio.run(run()), world.delivered) == (3, {"a": [3, 4]})
+
+
+def test_a_reload_does_not_touch_the_disk_that_an_output_leaves(monkeypatch):
+    touched = []
+
+    async def run():
+        async with running_outputs(hook("/dead/a"), make=World()) as outputs:
+            with monkeypatch.context() as patch:
+                patch.setattr(os.path, "realpath", lambda path: touched.append(path) or path)
+                await outputs.change_to([hook("/sound/a")])
+
+    asyncio.run(run())
+    assert touched == ["/sound/a"]

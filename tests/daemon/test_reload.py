@@ -1,10 +1,13 @@
 """SIGHUP, on a real daemon whose one subscriber stays through every change."""
 
+import asyncio
+import contextlib
 import itertools
 import json
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections import defaultdict
 
@@ -13,6 +16,14 @@ from PIL import Image
 
 from sightd.cli.main import main
 from sightd.daemon.configuration import resolve_config
+from sightd.daemon.control import control_socket, request_reload
+from sightd.daemon.inference.client import InferenceClient
+from sightd.daemon.inference.messages import FileStamp
+from sightd.daemon.inference.scheduler import Job, Scheduler, Share
+from sightd.daemon.ipc.shared_memory import SharedMemory
+from sightd.daemon.supervisor import Supervisor
+from sightd.daemon.tasks import Tasks
+from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.outputs.socket.paths import daemon_socket
 from tests.support.daemon import DEADLINE, SIGHTD, hearing_systemd, is_running, running_daemon, wait_for, write_config
 from tests.support.toy import LABELS, cell_box, scene, seen, write_toy_model
@@ -207,3 +218,48 @@ def test_check_tries_every_cameras_model_and_names_its_line(folder, capsys):
     (folder / "fr/toy.bin").write_bytes(bytes(100))
     status, said = check(text)
     assert (status, said.startswith(f"{path}:6: cameras.b.model: ")) == (os.EX_CONFIG, True)
+
+
+def test_an_engine_that_is_replaced_while_it_recovers_does_not_end_the_daemon(folder):
+    write_config(folder, "toy/toy.yaml", {"door": RED})
+    resolved, frame = resolve_config(folder / "sightd.yaml"), frame_from_rgb(scene())
+
+    async def run(memory):
+        tasks, scheduler, changed = Tasks(), Scheduler(), asyncio.Event()
+        engine = InferenceClient(resolved, scheduler, memory, changed.set)
+        engine.start(tasks)
+        await engine.wait_until_loaded()
+        engine.serve()
+        (folder / "toy/toy.bin").unlink()
+        _, region = engine.input_of(resolved.card).select(frame)
+        await scheduler.run(Job(Share(), resolved.card, frame, frame.format, region, "this crashes it"), None)
+        await asyncio.wait_for(changed.wait(), DEADLINE)
+        engine.retire()
+        await asyncio.wait([engine._task], timeout=DEADLINE)
+        return engine.restarts, tasks.ending.is_set()
+
+    with contextlib.closing(SharedMemory.create()) as memory:
+        assert asyncio.run(run(memory)) == (1, False)
+
+
+def test_a_reload_looks_at_the_configuration_and_the_model_away_from_the_event_loop(folder, monkeypatch):
+    write_config(folder, "toy/toy.yaml", {"door": RED})
+    config, threads = folder / "sightd.yaml", set()
+
+    def watched(function):
+        return lambda *arguments, **options: threads.add(threading.current_thread()) or function(*arguments, **options)
+
+    async def run():
+        supervisor = Supervisor(resolve_config(config))
+        async with supervisor, control_socket(config, lambda: supervisor.reloader.ask(config)):
+            serving = asyncio.create_task(supervisor.serve())
+            with monkeypatch.context() as patch:
+                patch.setattr(os.path, "realpath", watched(os.path.realpath))
+                patch.setattr(FileStamp, "of", watched(FileStamp.of))
+                assert await asyncio.to_thread(request_reload, config) == config
+            supervisor.stop()
+            await serving
+
+    asyncio.run(run())
+    assert threads
+    assert threading.main_thread() not in threads
