@@ -90,7 +90,7 @@ def faulty_gpu(monkeypatch, tmp_path):
         "    from tests.support.gpu_faults import Faults\n"
         f"    Faults({str(folder)!r}).install()\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     monkeypatch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
     monkeypatch.delenv("SIGHTD_NO_GPU")
     monkeypatch.setattr(failover, "abandoned", set())
