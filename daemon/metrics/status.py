@@ -49,17 +49,14 @@ class Status:
         }
         return {**shared, "overloaded": self.is_overloaded, "cameras": cameras}
 
-    def models(self) -> str:
-        engine = self._engine()
-        return ", ".join(f"{card.name} on {engine.backend_of(card)}" for card in engine.cards)
-
     def notify(self, *before: str) -> None:
-        cameras = self._cameras.running
+        cameras, engine = self._cameras.running, self._engine()
+        models = (f"{card.name} on {engine.backend_of(card)}" for card in engine.cards)
         states = Counter(camera.state for camera in cameras)
         parts = (
             self.reload_problem and f"the reload failed, so the old configuration runs: {self.reload_problem[:400]}",
             self.is_overloaded and "the board cannot keep up",
-            self.models() if self._engine().loaded.is_set() else "the inference worker is being replaced",
+            ", ".join(models) if engine.loaded.is_set() else "the inference worker is being replaced",
             f"cameras: {', '.join(f'{count} {state}' for state, count in states.items()) or 'none'}",
             _rates(cameras, _CAMERAS_IN_LINE),
         )
