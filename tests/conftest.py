@@ -74,7 +74,7 @@ def faulty_gpu(monkeypatch, tmp_path):
     """`auto` sees a GPU here and in every worker. It wins the race, as the CPU starts with a handicap."""
     from sightd.backends.opencl import discovery
     from sightd.backends.selection import auto_gpu, failover
-    from tests.support.gpu_faults import Faults
+    from tests.support.engine.gpu_faults import Faults
     from tests.support.needs import ROOT
 
     if not discovery.has_pyopencl() or not any(
@@ -87,7 +87,7 @@ def faulty_gpu(monkeypatch, tmp_path):
         "if {'sightd.daemon.inference.worker', 'sightd.daemon.ipc.function_worker'} & set(sys.orig_argv):\n"
         # First, since deepstack-python installs a package named "tests".
         f"    sys.path.insert(0, {str(ROOT)!r})\n"
-        "    from tests.support.gpu_faults import Faults\n"
+        "    from tests.support.engine.gpu_faults import Faults\n"
         f"    Faults({str(folder)!r}).install()\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)

@@ -4,7 +4,7 @@ import itertools
 
 from sightd.graph import ops
 from tests.backends.layer_cases import LAYER_CASES
-from tests.support.graphs import LEAKY, Builder
+from tests.support.engine.graphs import LEAKY, Builder
 
 CASES = {}
 """The sized graphs, by name."""

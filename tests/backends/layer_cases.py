@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from tests.support.scripts import Script, conv, shape_keys
+from tests.support.engine.scripts import Script, conv, shape_keys
 
 LAYER_CASES = {}
 GRID = (11, 6, 7)

@@ -4,11 +4,11 @@ import pytest
 
 import sightd
 from sightd.graph.files import load_graph
-from tests.support.graphs import write_pair
+from tests.support.engine.graphs import write_pair
+from tests.support.engine.opencl import opencl_device
+from tests.support.engine.oracle import assert_close, random_image, run_ncnn
+from tests.support.engine.seeding import seeded_pair
 from tests.support.needs import shared
-from tests.support.opencl import opencl_device
-from tests.support.oracle import assert_close, random_image, run_ncnn
-from tests.support.seeding import seeded_pair
 
 MODELS = (
     "fastestdet nanodet-plus-m-416 squeezenet-v1.1 yolo-fastest-1.1 yolo-fastest-1.1-xl yolov3 yolov3-tiny "

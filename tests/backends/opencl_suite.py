@@ -17,9 +17,9 @@ from tests.backends.cases import CASES
 from tests.backends.random_scripts import random_script
 from tests.backends.test_fp16 import followed_by_a_convolution
 from tests.backends.test_operators import random_network
-from tests.support.graphs import LEAKY, Builder, write_param
-from tests.support.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
-from tests.support.oracle import assert_close, random_image
+from tests.support.engine.graphs import LEAKY, Builder, write_param
+from tests.support.engine.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
+from tests.support.engine.oracle import assert_close, random_image
 
 FLOAT_CASES = [name for name in CASES if not name.startswith("int8")]
 PRECISIONS = ("fp32", "fp16")

@@ -4,7 +4,7 @@ import math
 import random
 
 import sightd
-from tests.support.scripts import Script, conv, shape_keys
+from tests.support.engine.scripts import Script, conv, shape_keys
 
 _MAX_VALUES = 20_000
 # None of these can leave a tensor all zeros, which would prove nothing.

@@ -12,10 +12,10 @@ from sightd.graph.fusion import fuse
 from sightd.graph.passes import tidy
 from tests.backends.cases import CASES
 from tests.backends.random_scripts import random_script
-from tests.support.graphs import write_param
+from tests.support.engine.graphs import write_param
+from tests.support.engine.oracle import assert_close, random_image
+from tests.support.engine.scripts import Script, conv
 from tests.support.needs import has_fp16, native
-from tests.support.oracle import assert_close, random_image
-from tests.support.scripts import Script, conv
 
 SINGLE, HALF = KernelTable(4, 4, 5, 16, 5, 64, 4, 0), KernelTable(2, 8, 5, 32, 5, 64, 0, 0)
 

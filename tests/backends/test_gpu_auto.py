@@ -15,7 +15,7 @@ from sightd.backends.registry import compile_graph
 from sightd.backends.selection import benchmark, failover
 from sightd.backends.selection.verify import error_of
 from sightd.core.errors import DeviceError
-from tests.support.graphs import Builder
+from tests.support.engine.graphs import Builder
 from tests.support.toy import LABELS, cell_box, scene
 
 

@@ -10,10 +10,10 @@ import pytest
 import sightd
 from sightd.graph import ops
 from sightd.graph.files import load_graph
-from tests.support.graphs import write_param
+from tests.support.engine.graphs import write_param
+from tests.support.engine.oracle import random_image
+from tests.support.engine.seeding import seeded_pair
 from tests.support.needs import all_backends, native, shared
-from tests.support.oracle import random_image
-from tests.support.seeding import seeded_pair
 
 
 def int8_array(values):

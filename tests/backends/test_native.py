@@ -20,9 +20,9 @@ from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.support.daemon import wait_for
-from tests.support.graphs import Builder, write_pair
+from tests.support.engine.graphs import Builder, write_pair
+from tests.support.engine.oracle import random_image
 from tests.support.needs import instruction_sets, native
-from tests.support.oracle import random_image
 
 GRAPH = CASES["concat-part-feeds-winograd"]
 IMAGE = random_image(GRAPH.shapes["in"])

@@ -18,10 +18,10 @@ from sightd.backends.options import compile_options
 from sightd.core.errors import BackendError, DeviceError
 from sightd.graph.shapes import with_size
 from tests.backends.cases import CASES
-from tests.support.graphs import Builder
+from tests.support.engine.graphs import Builder
+from tests.support.engine.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
+from tests.support.engine.oracle import assert_close, random_image
 from tests.support.needs import shared
-from tests.support.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
-from tests.support.oracle import assert_close, random_image
 
 
 def detector(height=13, width=13):

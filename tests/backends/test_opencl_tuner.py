@@ -21,8 +21,8 @@ from sightd.backends.opencl.tuning.kernel_bench import KernelBench
 from sightd.backends.options import compile_options
 from sightd.backends.registry import prepared
 from sightd.core.errors import DeviceError
-from tests.support.graphs import Builder
-from tests.support.opencl import check, opencl_device
+from tests.support.engine.graphs import Builder
+from tests.support.engine.opencl import check, opencl_device
 
 USUAL, OTHER = Variant("gemm", 4, 1, 16, 4, 4), Variant("gemm", 2, 1, 16, 4, 4)
 LOCAL = Variant("gemm_local", 2, 1, 8, 4, 4, 2)

@@ -13,9 +13,9 @@ from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.backends.layer_cases import LAYER_CASES
 from tests.backends.random_scripts import random_script
-from tests.support.graphs import LEAKY, Builder, write_pair
+from tests.support.engine.graphs import LEAKY, Builder, write_pair
+from tests.support.engine.oracle import assert_close, random_image, run_ncnn
 from tests.support.needs import all_backends, native, native_backends
-from tests.support.oracle import assert_close, random_image, run_ncnn
 
 
 def run(graph, backend, threads=1, seed=0):

@@ -11,10 +11,10 @@ from sightd.graph.files import load_graph
 from sightd.graph.fusion import fuse
 from sightd.graph.passes import simplify
 from sightd.graph.shapes import with_size
-from tests.support.graphs import write_pair
+from tests.support.engine.graphs import write_pair
+from tests.support.engine.oracle import assert_close, random_image, run_ncnn
+from tests.support.engine.seeding import seeded_pair
 from tests.support.needs import all_backends, native, shared, with_rigs
-from tests.support.oracle import assert_close, random_image, run_ncnn
-from tests.support.seeding import seeded_pair
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from sightd.backends.native import convolution, winograd
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
 from sightd.graph import ops
-from tests.support.graphs import LEAKY, Builder
+from tests.support.engine.graphs import LEAKY, Builder
+from tests.support.engine.oracle import assert_close, random_image
 from tests.support.needs import has_fp16, native, native_backends
-from tests.support.oracle import assert_close, random_image
 
 CHANNELS = (7, 13, 24, 32, 64)
 LARGER_SIZES = ((10, 9), (10, 11), (53, 33), (8, 10), (14, 14), (56, 56), (112, 112), (224, 224))

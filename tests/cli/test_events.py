@@ -10,8 +10,8 @@ from sightd.daemon.tools import events as kept_events
 from sightd.plugins.outputs.history.timeparse import parse_moment
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 from tests.support.events import EventScript
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sightd.daemon.tools import request_timing
 from sightd.daemon.tools.own_address import own_address
 from sightd.plugins.sources import demo
 from tests.support.daemon import write_config
-from tests.support.recorders import TOY_RENAMES
+from tests.support.outputs.recorders import TOY_RENAMES
 
 CAMERA = {"source": demo.ADDRESS}
 

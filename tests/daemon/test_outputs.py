@@ -16,7 +16,7 @@ from sightd.daemon.outputs import runner
 from sightd.plugins.delivery import DeliveryError
 from sightd.plugins.outputs.socket.paths import daemon_socket
 from tests.support.daemon import DEADLINE
-from tests.support.outputs import plugin, running_outputs
+from tests.support.outputs.runtime import plugin, running_outputs
 
 
 @dataclass(frozen=True)

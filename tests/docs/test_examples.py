@@ -16,7 +16,7 @@ from sightd.graph.model import Graph, Node
 from tests.docs.pages import PAGES, code_blocks
 from tests.plugins.test_outside_plugins import write_wheel
 from tests.support.daemon import DEADLINE, SIGHTD
-from tests.support.graphs import window, write_pair
+from tests.support.engine.graphs import window, write_pair
 
 EXAMPLES = code_blocks("yaml")
 

@@ -16,7 +16,7 @@ import numpy as np
 import sightd
 from tests.backends.layer_cases import LAYER_CASES
 from tests.backends.random_scripts import random_script
-from tests.support.darknet import CFG, write_darknet_weights
+from tests.support.engine.darknet import CFG, write_darknet_weights
 
 MAX_BYTES = 2 << 30
 MAX_SECONDS = 30

@@ -7,9 +7,9 @@ import sightd
 from sightd.graph.files import load_graph
 from sightd.models.cards.card import ModelFiles
 from sightd.models.tools.convert import convert
-from tests.support.darknet import CFG, run_opencv, write_darknet_weights
+from tests.support.engine.darknet import CFG, run_opencv, write_darknet_weights
+from tests.support.engine.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.needs import native, shared, with_rigs
-from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 IMAGE = random_image((3, 24, 32))
 

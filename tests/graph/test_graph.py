@@ -14,8 +14,8 @@ from sightd.graph.memory import ALIGNMENT, Lifetime, plan_arena
 from sightd.graph.model import SsdDecoding
 from sightd.graph.shapes import size_step, with_size
 from tests.support.building import run
+from tests.support.engine.scripts import Script, conv
 from tests.support.needs import ROOT, shared
-from tests.support.scripts import Script, conv
 
 
 @settings(derandomize=True, database=None, deadline=None)

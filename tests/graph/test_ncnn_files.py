@@ -8,9 +8,9 @@ import sightd
 from sightd.graph.files import load_graph
 from sightd.models.cards.card import ModelFiles
 from sightd.models.tools.convert import convert
-from tests.support.graphs import write_pair, write_param
+from tests.support.engine.graphs import write_pair, write_param
+from tests.support.engine.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.needs import shared
-from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 INPUT = "Input in 0 1 in 0=7 1=6 2=3"
 CONV = "Convolution conv 1 1 in out 0=5 1=3 5=1 6=135"

@@ -3,8 +3,8 @@
 import pytest
 
 import sightd
-from tests.support.oracle import assert_close, random_image, run_ncnn
-from tests.support.scripts import Script
+from tests.support.engine.oracle import assert_close, random_image, run_ncnn
+from tests.support.engine.scripts import Script
 
 SHAPE = (9, 6, 7)
 WIDTHS = (

@@ -11,8 +11,8 @@ from sightd.imaging.scaler import Scaler
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.catalogue.ratings import RATINGS
 from sightd.models.tools.inspection import open_model
+from tests.support.engine.oracle import run_ncnn
 from tests.support.needs import shared, with_rigs
-from tests.support.oracle import run_ncnn
 
 # mAP@0.5 from ncnn in fp32, with OpenCV's resize.
 WITH_NCNN = {

@@ -16,10 +16,10 @@ from sightd.models.cards.resolve import resolve_card
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.frame_detector import make_head
 from sightd.plugins.heads.suppression import suppress
-from tests.support.graphs import write_param
+from tests.support.engine.graphs import write_param
+from tests.support.engine.oracle import load_in_fp32, random_image
+from tests.support.engine.seeding import seeded_pair
 from tests.support.needs import shared
-from tests.support.oracle import load_in_fp32, random_image
-from tests.support.seeding import seeded_pair
 from tests.support.toy import scene
 
 KNOWN = {

@@ -8,7 +8,7 @@ from sightd.core.errors import DownloadError
 from sightd.graph.files import load_graph
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE, RemoteFile, is_copy_of
-from tests.support.darknet import CFG, write_darknet_weights
+from tests.support.engine.darknet import CFG, write_darknet_weights
 from tests.support.servers import http_server, reply
 
 

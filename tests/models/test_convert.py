@@ -10,10 +10,10 @@ from sightd.graph.transplant import transplant_weights
 from sightd.imaging.pictures import read_picture
 from sightd.models.cards.card import ModelFiles
 from sightd.models.tools.convert import convert
-from tests.support.darknet import CFG, run_opencv, write_darknet_weights
-from tests.support.graphs import LEAKY, Builder, write_pair
+from tests.support.engine.darknet import CFG, run_opencv, write_darknet_weights
+from tests.support.engine.graphs import LEAKY, Builder, write_pair
+from tests.support.engine.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.needs import shared
-from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from sightd.models.cards.card import ModelFiles
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.catalogue.entries import CATALOGUE, YOLOV3_ANCHORS
 from sightd.models.tools.convert import convert
-from tests.support.graphs import Builder, write_pair
+from tests.support.engine.graphs import Builder, write_pair
 from tests.support.needs import all_backends, native, shared
 from tests.support.toy import cell_box, scene
 

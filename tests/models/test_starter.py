@@ -12,8 +12,8 @@ from sightd.models.cards.resolve import resolve_card
 from sightd.models.catalogue.ratings import RATINGS
 from sightd.models.catalogue.recommend import best_model, estimate_models
 from sightd.plugins.sources.demo import SAMPLES
+from tests.support.engine.oracle import assert_close, load_in_fp32, run_ncnn
 from tests.support.needs import all_backends, native, shared
-from tests.support.oracle import assert_close, load_in_fp32, run_ncnn
 from training.data import STARTER_LABELS, read_dataset
 from training.evaluate import MIN_SCORE, evaluate
 

@@ -11,7 +11,7 @@ from sightd.cli.main import main
 from sightd.daemon.tools.check import check_config
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.cards.resolve import resolve_card
-from tests.support.graphs import write_param
+from tests.support.engine.graphs import write_param
 
 METADATA = """\
 description: 'A model '

@@ -14,8 +14,8 @@ from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.pipeline.events import EventTable
 from sightd.plugins.pipeline.recorder import End, FrameChanges, Start
 from sightd.plugins.stages.regions.anchor import AnchorEstimator
-from tests.support.scripted_tracks import HIDDEN, Script, at
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
+from tests.support.stages.scripted_tracks import HIDDEN, Script, at
 
 PERSON = Track(1, "person", 0, 0.6, (1, 2, 3, 4), 10, 10, True)
 RULES = {

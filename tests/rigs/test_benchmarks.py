@@ -19,7 +19,7 @@ from benchmarks.harness.runners import ENGINES
 from sightd.backends.registry import prepared
 from sightd.graph import ops
 from tests.support.building import run
-from tests.support.graphs import Builder, write_pair
+from tests.support.engine.graphs import Builder, write_pair
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.rig

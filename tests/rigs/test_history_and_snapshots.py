@@ -20,11 +20,11 @@ from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
 from sightd.plugins.outputs.snapshots.filenames import find_picture
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
-from tests.support.disks import fill, small_disk
 from tests.support.events import EventScript
 from tests.support.needs import ROOT, program
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
+from tests.support.outputs.disks import fill, small_disk
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
 
 pytestmark = pytest.mark.rig
 
@@ -33,8 +33,8 @@ import dataclasses, itertools, sys, time
 from pathlib import Path
 from sightd.plugins.outputs.history import output as history
 from tests.support.events import EventScript
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
 
 history.POLICY = dataclasses.replace(history.POLICY, rest=0)
 script = EventScript(run=sys.argv[2])

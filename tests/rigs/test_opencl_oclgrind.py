@@ -53,7 +53,7 @@ def test_the_log_shows_a_planted_fault(right, wrong, finding, tmp_path):
 import pytest
 from sightd.backends.opencl import context
 from tests.backends.cases import CASES
-from tests.support.opencl import guard_tensors, on_opencl, random_image
+from tests.support.engine.opencl import guard_tensors, on_opencl, random_image
 source_of = context.source_of
 context.source_of = lambda it: source_of(it).replace({right!r}, {wrong!r})
 guard_tensors(pytest.MonkeyPatch())

@@ -11,7 +11,7 @@ import zmq
 from sightd.imaging.pictures import read_picture
 from tests.support import needs
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
-from tests.support.recorders import (
+from tests.support.outputs.recorders import (
     DOG,
     TOY_RENAMES,
     call,

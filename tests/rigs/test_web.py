@@ -17,9 +17,9 @@ from sightd.core.geometry import polygon_problem
 from sightd.daemon.configuration import resolve_config
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
 from tests.support.needs import program
+from tests.support.outputs.web import fetch
 from tests.support.servers import free_port, http_server
 from tests.support.toy import scene, write_toy_model, write_video
-from tests.support.web import fetch
 
 pytestmark = pytest.mark.rig
 

@@ -7,12 +7,12 @@ import signal
 import pytest
 
 from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
-from tests.support.disks import fill, small_disk
 from tests.support.events import EventScript
 from tests.support.needs import ROOT
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
-from tests.support.webhook_server import Receiver
+from tests.support.outputs.disks import fill, small_disk
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
+from tests.support.outputs.webhook_server import Receiver
 
 pytestmark = pytest.mark.rig
 

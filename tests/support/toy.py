@@ -5,7 +5,7 @@ import numpy as np
 
 from sightd.graph import ops
 from sightd.graph.model import Graph, Node, YoloDecoding, YoloScale
-from tests.support.graphs import window, write_pair
+from tests.support.engine.graphs import window, write_pair
 
 CELL = 32
 LABELS = ("red", "green", "blue")

@@ -9,9 +9,9 @@ import pytest
 
 import sightd
 from tests.support.building import run
-from tests.support.graphs import write_pair
+from tests.support.engine.graphs import write_pair
+from tests.support.engine.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.needs import ROOT
-from tests.support.oracle import assert_close, load_in_fp32, random_image, run_ncnn
 from tests.support.toy import LABELS
 from training.data import read_dataset
 

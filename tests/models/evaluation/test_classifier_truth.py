@@ -5,7 +5,7 @@ import pytest
 
 from sightd.graph import ops
 from sightd.graph.model import Graph, Node
-from tests.support.graphs import window, write_pair
+from tests.support.engine.graphs import window, write_pair
 
 
 @pytest.fixture

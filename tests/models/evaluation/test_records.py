@@ -7,8 +7,8 @@ import pytest
 
 from sightd import SightdError
 from sightd.models.evaluation import record as record_file
+from tests.support.engine.scripts import Script, conv
 from tests.support.needs import native, shared
-from tests.support.scripts import Script, conv
 
 
 @pytest.fixture

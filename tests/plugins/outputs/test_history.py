@@ -15,8 +15,8 @@ from sightd.plugins.outputs.history import store
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript, track
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
 
 DAY = 86_400
 

@@ -20,8 +20,8 @@ from sightd.plugins.outputs.common.http import bodies, connections, server
 from sightd.plugins.outputs.common.http.hosts import check_host_and_origin
 from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
+from tests.support.outputs.web import fetch, in_loop, until
 from tests.support.servers import free_port
-from tests.support.web import fetch, in_loop, until
 
 HEAD = b" HTTP/1.1\r\nHost: localhost\r\n"
 GET, GET_HANGING = b"GET /" + HEAD + b"\r\n", b"GET /hang" + HEAD + b"\r\n"

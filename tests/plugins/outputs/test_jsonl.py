@@ -25,8 +25,8 @@ from sightd.plugins.outputs.jsonl import output as jsonl
 from sightd.plugins.outputs.jsonl.files import RotatingFile
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.output_thread import serving
-from tests.support.outputs import hello_with, plugin
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import hello_with, plugin
 
 
 @pytest.fixture(autouse=True)

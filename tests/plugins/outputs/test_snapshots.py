@@ -22,8 +22,8 @@ from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsO
 from sightd.plugins.outputs.snapshots.store import SnapshotStore
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
 
 DAY = 86_400
 NAMES = st.lists(st.sampled_from([*"aZ0_-+. /\\:*?%\n\u202eßİ①門", "..", "con"])).map("".join)

@@ -17,8 +17,8 @@ from sightd.plugins.outputs.socket import client as socket_client
 from sightd.plugins.outputs.socket import output as socket_output
 from sightd.plugins.outputs.socket import paths
 from sightd.plugins.outputs.socket.output import SocketOptions, SocketOutput
-from tests.support.outputs import plugin, running_outputs
-from tests.support.sockets import HELLO, serving
+from tests.support.outputs.runtime import plugin, running_outputs
+from tests.support.outputs.sockets import HELLO, serving
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import sightd
 from sightd.cli.main import main
 from sightd.core.messages import message
 from sightd.plugins.outputs.common.filter import MAX_FILTER_BYTES, Filter
-from tests.support.sockets import HELLO, serving
+from tests.support.outputs.sockets import HELLO, serving
 
 
 @pytest.fixture

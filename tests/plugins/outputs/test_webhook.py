@@ -25,9 +25,9 @@ from sightd.plugins.registry import STAGES
 from tests.support.daemon import DEADLINE, wait_for
 from tests.support.events import EventScript
 from tests.support.needs import program
-from tests.support.output_thread import serving
-from tests.support.outputs import plugin
-from tests.support.webhook_server import Receiver
+from tests.support.outputs.output_thread import serving
+from tests.support.outputs.runtime import plugin
+from tests.support.outputs.webhook_server import Receiver
 
 HIDDEN = "hunter2"
 

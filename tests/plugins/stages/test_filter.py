@@ -1,7 +1,7 @@
 import pytest
 
 from sightd.core.rules import LabelRule
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
 
 BOX = (288, 240, 352, 360)
 BOTTOM_HALF = ((0, 0.5), (1, 0.5), (1, 1), (0, 1))

@@ -3,8 +3,8 @@
 import pytest
 
 from sightd.core.rules import Line, Zone
-from tests.support.stages import found, pipeline_of, show
-from tests.support.street import CAR, PARKED_X, Street
+from tests.support.stages.pipeline import found, pipeline_of, show
+from tests.support.stages.street import CAR, PARKED_X, Street
 
 GAPS = [0.5, 2, 4, 10]
 RULES = {"zones": {"yard": Zone(((0, 0), (1, 0), (1, 1), (0, 1)))}, "lines": {"gate": Line(((0.5, 0), (0.5, 1)))}}

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from sightd.core.rules import Line
-from tests.support.scripted_tracks import HIDDEN, RATES, Script, at
+from tests.support.stages.scripted_tracks import HIDDEN, RATES, Script, at
 
 UPRIGHT, FLAT = ((0.5, 0), (0.5, 1)), ((0, 0.6), (1, 0.6))
 

@@ -10,7 +10,7 @@ from PIL import Image
 from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat
 from sightd.imaging.frames import frame_from_rgb
 from tests.support import toy
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
 
 NOISE = np.random.default_rng(0).standard_normal(400_000, np.float32)
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from sightd.core.rules import LabelRule, Line
-from tests.support.scripted_tracks import HIDDEN, RATES, Script, Seen, at
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
+from tests.support.stages.scripted_tracks import HIDDEN, RATES, Script, Seen, at
 
 WHOLE = (200, 200, 400, 300)
 GATE = {"gate": Line(((0.5, 0), (0.5, 1)))}

@@ -7,9 +7,9 @@ import pytest
 
 from sightd.config.pipeline_reader import DEFAULT_STAGES
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
-from tests.support.scripted_tracks import HIDDEN, Script, at
-from tests.support.stages import found, pipeline_of, show, specs_of
-from tests.support.street import CAR, OTHER_CAR, PARKED_X, Street
+from tests.support.stages.pipeline import found, pipeline_of, show, specs_of
+from tests.support.stages.scripted_tracks import HIDDEN, Script, at
+from tests.support.stages.street import CAR, OTHER_CAR, PARKED_X, Street
 
 GATED = ("motion", "second_look", "filter", "track", "moved")
 PARKED = [(CAR, PARKED_X)]

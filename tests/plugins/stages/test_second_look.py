@@ -5,7 +5,7 @@ import pytest
 
 from sightd.core.records import DetectionResult, Frame, FrameFormat
 from sightd.core.rules import CameraRules
-from tests.support.stages import found, pipeline_of
+from tests.support.stages.pipeline import found, pipeline_of
 
 
 def person(x, y, height=70):

@@ -9,7 +9,7 @@ from sightd.core.records import PIXEL_FORMATS, Frame, FrameFormat
 from sightd.core.rules import LabelRule, Line
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.stages.track.tracker import MAX_TRACKS
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
 
 RED, BLUE = (200, 40, 40), (40, 60, 200)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.street import CAR, OTHER_CAR, PARKED_X, STREET, VAN, Street, blocks
+from tests.support.stages.street import CAR, OTHER_CAR, PARKED_X, STREET, VAN, Street, blocks
 
 
 def detect_briefly(street, things, times, **how):

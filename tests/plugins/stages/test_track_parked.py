@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sightd.core.rules import LabelRule
-from tests.support.stages import found, pipeline_of, show
-from tests.support.street import CAR, DARK, HEIGHT, LIGHTS, OTHER_CAR, PARKED_X, VAN, WIDTH, Street, blocks
+from tests.support.stages.pipeline import found, pipeline_of, show
+from tests.support.stages.street import CAR, DARK, HEIGHT, LIGHTS, OTHER_CAR, PARKED_X, VAN, WIDTH, Street, blocks
 
 
 @pytest.mark.parametrize("step", [6, 26])

@@ -1,5 +1,5 @@
-from tests.support.scripted_tracks import HIDDEN, Script, at
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
+from tests.support.stages.scripted_tracks import HIDDEN, Script, at
 
 
 def test_a_visit_runs_from_the_first_sighting_to_the_last():

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from sightd.core.rules import Zone
-from tests.support.scripted_tracks import HIDDEN, RATES, Script, at
-from tests.support.stages import found
+from tests.support.stages.pipeline import found
+from tests.support.stages.scripted_tracks import HIDDEN, RATES, Script, at
 
 PORCH = ((0.4, 0.6), (0.8, 0.6), (0.8, 1), (0.4, 1))
 IN_AND_OUT = [("zone", "start", None), ("zone", "end", "left")]

@@ -6,8 +6,8 @@ import pytest
 
 from sightd.plugins import delivery
 from sightd.plugins.outputs.mqtt import output, session
-from tests.support.mosquitto import Mosquitto
-from tests.support.mqtt_board import Board
+from tests.support.outputs.mosquitto import Mosquitto
+from tests.support.outputs.mqtt_board import Board
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from sightd.core.secret import Secret
 from sightd.plugins.outputs.mqtt import connection, sweep
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.mosquitto import make_certificates
-from tests.support.mqtt_traffic import STATUS, crossings, errors, ids_on
+from tests.support.outputs.mosquitto import make_certificates
+from tests.support.outputs.mqtt_traffic import STATUS, crossings, errors, ids_on
 from tests.support.servers import http_server
 
 pytestmark = pytest.mark.rig

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from tests.support.daemon import running_daemon, wait_for, write_config
-from tests.support.mosquitto import Mosquitto
-from tests.support.mqtt_traffic import BASE, STATUS, TOTAL, occupancy_shown
+from tests.support.outputs.mosquitto import Mosquitto
+from tests.support.outputs.mqtt_traffic import BASE, STATUS, TOTAL, occupancy_shown
 from tests.support.toy import scene, write_toy_model
 
 pytestmark = pytest.mark.rig

@@ -13,9 +13,9 @@ from PIL import Image
 from sightd.plugins.outputs.mqtt import connection, output, session, sweep
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.mosquitto import Mosquitto, Proxy
-from tests.support.mqtt_board import mqtt
-from tests.support.mqtt_traffic import BASE, CROSSINGS, STATUS, TOTAL, crossings, ids_of, ids_on
+from tests.support.outputs.mosquitto import Mosquitto, Proxy
+from tests.support.outputs.mqtt_board import mqtt
+from tests.support.outputs.mqtt_traffic import BASE, CROSSINGS, STATUS, TOTAL, crossings, ids_of, ids_on
 
 pytestmark = pytest.mark.rig
 

@@ -9,8 +9,8 @@ from sightd.core.rules import CameraRules
 from sightd.plugins.outputs.mqtt import session, sweep
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
-from tests.support.mqtt_board import DOOR, mqtt
-from tests.support.mqtt_traffic import STATUS, TOTAL, crossings, errors, ids_on
+from tests.support.outputs.mqtt_board import DOOR, mqtt
+from tests.support.outputs.mqtt_traffic import STATUS, TOTAL, crossings, errors, ids_on
 
 pytestmark = pytest.mark.rig
 

@@ -5,7 +5,7 @@ import numpy as np
 from sightd.backends.native import program
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
-from tests.support.graphs import Builder
+from tests.support.engine.graphs import Builder
 
 
 def with_half_an_arena(lifetimes):

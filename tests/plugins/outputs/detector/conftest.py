@@ -3,7 +3,7 @@ import pytest
 from sightd.backends.options import compile_options
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.frame_detector import FrameDetector
-from tests.support.recorders import FakeDaemon
+from tests.support.outputs.recorders import FakeDaemon
 from tests.support.toy import LABELS, write_toy_model
 
 

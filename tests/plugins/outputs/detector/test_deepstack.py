@@ -25,7 +25,7 @@ from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
 from sightd.plugins.outputs.deepstack.output import DeepstackOptions, DeepstackOutput
 from sightd.plugins.outputs.deepstack.posted_picture import decode_picture
 from tests.support.daemon import wait_for
-from tests.support.recorders import TOY_RENAMES, call, encoded, form, running_in_thread
+from tests.support.outputs.recorders import TOY_RENAMES, call, encoded, form, running_in_thread
 from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene
 

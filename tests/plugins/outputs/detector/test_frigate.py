@@ -17,7 +17,7 @@ from sightd.plugins.outputs.common.detector import service
 from sightd.plugins.outputs.frigate import router
 from sightd.plugins.outputs.frigate.output import FrigateOptions, FrigateOutput
 from tests.support.daemon import DEADLINE, wait_for
-from tests.support.recorders import (
+from tests.support.outputs.recorders import (
     DOG,
     TOY_RENAMES,
     exchange,

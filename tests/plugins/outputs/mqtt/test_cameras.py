@@ -16,7 +16,7 @@ from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.session import event_message, retained_states
 from sightd.plugins.outputs.mqtt.sweep import read_about
 from tests.support.events import EventScript
-from tests.support.mqtt_board import DOOR, LABELS, SQUARE, UPRIGHT
+from tests.support.outputs.mqtt_board import DOOR, LABELS, SQUARE, UPRIGHT
 
 AWKWARD = ["a", "A", "á", "a-b", "a--b", "a---b", "a/b", "+", "#", "../a", "{{ 1 }}", "a\nb", "🐕", "count", "status"]
 AWKWARD += ["x" * 39 + "-y", "x" * 39 + "-z", slug("A")]

@@ -13,8 +13,8 @@ from sightd.plugins import delivery
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.output import MqttOutput
 from tests.support.daemon import wait_for
-from tests.support.mqtt_board import Board
-from tests.support.mqtt_traffic import errors
+from tests.support.outputs.mqtt_board import Board
+from tests.support.outputs.mqtt_traffic import errors
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sightd.core.errors import ConfigError
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
 from tests.support.daemon import write_config
-from tests.support.web import in_loop, serving
+from tests.support.outputs.web import in_loop, serving
 
 TOKEN = "open +sésame"
 ADDRESSES = [

@@ -4,9 +4,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sightd.core.histogram import Histogram
 from tests.support.events import EventScript, publish
-from tests.support.outputs import plugin
+from tests.support.outputs.runtime import plugin
+from tests.support.outputs.web import ODD_NAME, camera_stats, in_loop, serving
 from tests.support.servers import free_port
-from tests.support.web import ODD_NAME, camera_stats, in_loop, serving
 
 
 @in_loop

@@ -15,8 +15,8 @@ from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.outputs.web import pictures, recent
 from tests.support.events import EventScript
+from tests.support.outputs.web import ODD_NAME, camera_stats, in_loop, serving
 from tests.support.toy import scene
-from tests.support.web import ODD_NAME, camera_stats, in_loop, serving
 
 
 async def next_picture(viewer):

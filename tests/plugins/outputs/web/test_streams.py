@@ -6,7 +6,7 @@ import pytest
 from sightd.core.messages import message
 from sightd.plugins.outputs.web import routes, streams
 from tests.support.events import EventScript, publish
-from tests.support.web import ODD_NAME, in_loop, serving, until
+from tests.support.outputs.web import ODD_NAME, in_loop, serving, until
 
 
 @in_loop

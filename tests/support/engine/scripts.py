@@ -10,7 +10,7 @@ from pathlib import Path
 from sightd.graph.ncnn.reader import read_ncnn
 from sightd.graph.seed import with_seeded_weights
 from sightd.graph.shapes import with_size
-from tests.support.seeding import seeded_pair
+from tests.support.engine.seeding import seeded_pair
 
 
 def conv(inputs, outputs, kernel=1, keys="", wires="", groups=1, kind="Convolution"):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from sightd.core.records import Track
 from sightd.plugins.pipeline.scene import Sighting
-from tests.support.stages import BLACK, CLASS_IDS, pipeline_of, show
+from tests.support.stages.pipeline import BLACK, CLASS_IDS, pipeline_of, show
 
 WIDTH, HEIGHT = BLACK.format.upright_size
 RATES = (2, 5, 10, 30)

@@ -5,7 +5,7 @@ import itertools
 
 from anyio.from_thread import start_blocking_portal
 
-from tests.support.outputs import hello_with, publish_frame, running_outputs
+from tests.support.outputs.runtime import hello_with, publish_frame, running_outputs
 
 
 class Outputs:

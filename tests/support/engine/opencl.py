@@ -11,7 +11,7 @@ from sightd.backends.opencl.tuning.variants import DEFAULT_TILES, OTHER_TILES, v
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
 from sightd.core.errors import BackendError
-from tests.support.oracle import assert_close, random_image
+from tests.support.engine.oracle import assert_close, random_image
 
 TILES = {"-".join(map(str, tile[:7])): tile for tile in DEFAULT_TILES + OTHER_TILES}
 TOLERANCES = {"fp32": 1e-5, "fp16": 1e-2}

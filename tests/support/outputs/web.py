@@ -13,7 +13,7 @@ from sightd.core.messages import message
 from sightd.daemon.outputs.manager import HURRIED_CLOSE_SECONDS, OutputManager
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins.context import CameraStats, Stats
-from tests.support.outputs import plugin, publish_frame
+from tests.support.outputs.runtime import plugin, publish_frame
 from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene
 

@@ -7,7 +7,7 @@ from sightd.core.messages import message
 from sightd.core.rules import CameraRules, Line, Zone
 from sightd.daemon.outputs.manager import OutputManager
 from sightd.imaging.frames import frame_from_rgb
-from tests.support.outputs import plugin, publish_frame
+from tests.support.outputs.runtime import plugin, publish_frame
 
 LABELS = ("person", "dog", "car", "traffic light", *(f"thing{number}" for number in range(76)))
 SQUARE, UPRIGHT = ((0, 0), (1, 0), (1, 1), (0, 1)), ((0.5, 0), (0.5, 1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sightd.imaging.frames import frame_from_rgb
-from tests.support.stages import found, pipeline_of, show
+from tests.support.stages.pipeline import found, pipeline_of, show
 
 WIDTH, HEIGHT, PARKED_X = 240, 96, 90
 NOISE = np.random.default_rng(0).integers(-3, 4, (7, HEIGHT, WIDTH, 1), np.int16)
