@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, SightdError
-from sightd.plugins.outputs.common.paths import HISTORY, SERVICE_STATE, SNAPSHOTS, user_state
+from sightd.core.state import SERVICE_STATE, user_state
+from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS
 
 log = logging.getLogger(__name__)
 

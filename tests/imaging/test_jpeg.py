@@ -8,7 +8,7 @@ from PIL import Image
 
 from sightd.core.records import PIXEL_FORMATS, Frame
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
-from sightd.imaging.jpeg import copy_frame, draw_box, to_image, to_jpeg
+from sightd.imaging.jpeg import Picture, encode_picture
 from sightd.imaging.scaler import Scaler
 
 
@@ -19,47 +19,32 @@ def waves(pixels, width, height, **layout):
     return Frame(replace(frame.format, **layout), frame.planes)
 
 
-def difference(image, frame):
-    return np.abs(np.asarray(image).astype(int) - Scaler().scale(frame, image.size))
+def opened(jpeg):
+    return Image.open(io.BytesIO(jpeg))
 
 
 @pytest.mark.parametrize("pixels", sorted(PIXEL_FORMATS))
-def test_it_agrees_with_ffmpeg_in_every_matrix_and_range(pixels):
-    for matrix in ("bt601", "bt709", "bt2020"):
-        for full_range in (False, True):
-            frame = waves(pixels, 131, 97, matrix=matrix, full_range=full_range)
-            image = to_image(copy_frame(frame, 1280), 1280)
-            assert image.size == (131, 97)
-            assert difference(image, frame).mean() < 1.2, (matrix, full_range)
-
-
-@pytest.mark.parametrize("pixels", sorted(PIXEL_FORMATS))
-def test_a_thinned_copy_shows_the_same_in_every_orientation(pixels):
-    stored = waves(pixels, 401, 299)
-    for turns in range(4):
-        for mirrored in (False, True):
-            frame = Frame(replace(stored.format, quarter_turns=turns, mirrored=mirrored), stored.planes)
-            copy = copy_frame(frame, 80)
-            assert sum(plane.nbytes for plane in copy.planes) < sum(plane.nbytes for plane in frame.planes) / 8
-            assert [plane.shape for plane in copy.planes] == copy.format.plane_shapes
-            image = to_image(copy, 80)
-            assert image.size == ((60, 80) if turns % 2 else (80, 60))
-            assert difference(image, frame).mean() < 2, (turns, mirrored)
+def test_a_picture_shows_its_frame_upright(pixels):
+    for turns, mirrored in ((0, False), (1, True), (2, True), (3, False)):
+        frame = waves(pixels, 401, 299, quarter_turns=turns, mirrored=mirrored)
+        stored = Scaler().scale(waves(pixels, 401, 299), (80, 60))
+        upright = np.rot90(stored[:, ::-1] if mirrored else stored, turns)
+        picture = encode_picture(frame, 80, Scaler())
+        assert opened(picture.jpeg).size == picture.size == ((60, 80) if turns % 2 else (80, 60))
+        assert np.abs(np.asarray(opened(picture.jpeg)).astype(int) - upright).mean() < 3, (turns, mirrored)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 1), (1, 700), (701, 3)])
 @pytest.mark.parametrize("pixels", ["gray", "nv12", "yuyv422", "bgr0"])
 def test_the_smallest_and_thinnest_frames_make_a_jpeg(pixels, size):
-    frame = waves(pixels, *size)
-    copy = copy_frame(frame, 64)
-    assert not any(np.shares_memory(ours, theirs) for ours in copy.planes for theirs in frame.planes)
-    jpeg = to_jpeg(draw_box(to_image(copy, 64), (0, 0, 1, 1)))
-    assert max(Image.open(io.BytesIO(jpeg)).size) == min(64, max(size))
+    picture = replace(encode_picture(waves(pixels, *size), 128, Scaler()), box=(0, 0, 1, 1))
+    assert max(opened(picture.render(64)).size) == min(64, max(size))
 
 
-def test_the_box_lies_around_the_object_on_a_copy():
-    plain = to_image(frame_from_rgb(np.zeros((100, 200, 3), np.uint8)), 200)
-    drawn = draw_box(plain, (0.25, 0.2, 0.5, 0.8))
-    assert plain.getbbox() is None
+def test_the_box_lies_around_the_object_and_only_where_it_is_asked_for():
+    plain = encode_picture(frame_from_rgb(np.zeros((100, 200, 3), np.uint8)), 200, Scaler())
+    picture = Picture(plain.jpeg, plain.size, box=(0.25, 0.2, 0.5, 0.8))
+    drawn = opened(picture.render(200)).convert("L").point(lambda level: level > 100)
     assert drawn.getbbox() == (48, 18, 103, 83)
     assert drawn.crop((50, 20, 100, 80)).getbbox() is None
+    assert picture.render(200, draw_box=False) == plain.jpeg

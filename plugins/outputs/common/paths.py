@@ -5,27 +5,10 @@ import os
 from pathlib import Path
 
 from sightd.core.errors import SightdError
+from sightd.core.state import SERVICE_STATE, daemon_state, make_folder
 
-SERVICE_STATE = Path("/var/lib/sightd")
 HISTORY, SNAPSHOTS = "history.db", "snapshots"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-
-
-def daemon_state() -> Path:
-    """The folder that systemd made for the service, and otherwise the user's own."""
-    given = (Path(folder) for folder in os.environ.get("STATE_DIRECTORY", "").split(":"))
-    return next((folder for folder in given if folder.name == SERVICE_STATE.name), None) or user_state()
-
-
-def user_state() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")).absolute() / "sightd"
-
-
-def make_folder(folder: Path) -> None:
-    """The user's state folder is closed to others, since it shows who came and went."""
-    if folder.is_relative_to(user_state()):
-        user_state().mkdir(0o700, parents=True, exist_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
 
 
 def claim_folder(folder: Path, output: str) -> None:

@@ -9,9 +9,10 @@ from typing import ClassVar
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, open_events
+from sightd.core.state import daemon_state
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
-from sightd.plugins.outputs.common.paths import HISTORY, claim_folder, daemon_state
+from sightd.plugins.outputs.common.paths import HISTORY, claim_folder
 from sightd.plugins.outputs.common.retention import Days, Megabytes
 from sightd.plugins.outputs.history.database import WrongFileError, error_code, has_schema, read
 from sightd.plugins.outputs.history.store import Row, Store, row_of, set_aside

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, message
-from sightd.plugins.outputs.common.paths import SERVICE_STATE
+from sightd.core.state import SERVICE_STATE
 from sightd.plugins.outputs.history.database import COUNTED_BY, error_code, has_schema, read, storable
 from sightd.plugins.outputs.snapshots.filenames import find_picture
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
-from sightd.plugins.outputs.common.paths import make_folder
+from sightd.core.state import make_folder
 from sightd.plugins.outputs.common.retention import MEGABYTE, Expiry
 from sightd.plugins.outputs.history import pruning
 from sightd.plugins.outputs.history.database import SCHEMA, error_code, has_schema, storable

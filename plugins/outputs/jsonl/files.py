@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sightd.core.errors import SightdError
-from sightd.plugins.outputs.common.paths import make_folder
+from sightd.core.state import make_folder
 
 READER_SECONDS = 0.3
 _HEAD_BYTES = 64 << 10

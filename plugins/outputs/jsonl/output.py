@@ -12,10 +12,11 @@ from annotated_types import Ge, Le, MinLen
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message, to_json
+from sightd.core.state import daemon_state
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
 from sightd.plugins.outputs.common.filter import Filter, Names
-from sightd.plugins.outputs.common.paths import NO_ROOM, claim_folder, daemon_state
+from sightd.plugins.outputs.common.paths import NO_ROOM, claim_folder
 from sightd.plugins.outputs.common.retention import MEGABYTE, Megabytes
 from sightd.plugins.outputs.jsonl.files import RotatingFile, Stream, is_stream
 from sightd.plugins.outputs.jsonl.selection import Selection

@@ -10,10 +10,11 @@ from annotated_types import Ge, Le
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
+from sightd.core.state import daemon_state
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import DeliveryError, QueuePolicy
-from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder, daemon_state
+from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder
 from sightd.plugins.outputs.common.retention import MEGABYTE, Days, Megabytes
 from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.snapshots.store import SnapshotStore

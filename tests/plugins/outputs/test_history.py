@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from sightd import SightdError
+from sightd.core.state import user_state
 from sightd.plugins import delivery
-from sightd.plugins.outputs.common.paths import user_state
 from sightd.plugins.outputs.history import output as history_module
 from sightd.plugins.outputs.history import store
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import message, to_json
+from sightd.core.state import user_state
 from sightd.daemon.outputs import runner
 from sightd.plugins import delivery
-from sightd.plugins.outputs.common.paths import user_state
 from sightd.plugins.outputs.jsonl import files
 from sightd.plugins.outputs.jsonl import output as jsonl
 from sightd.plugins.outputs.jsonl.files import RotatingFile
