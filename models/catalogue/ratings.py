@@ -17,6 +17,8 @@ class Rating:
     """None for a model whose labels are not COCO's."""
     slowness: float = 1
     """An operation's time relative to the starter's, as measured on AVX2. Thin layers wait for memory."""
+    wrong_visits: int | None = None
+    """False, repeated and missed visits in the event benchmark, by which `init` ranks. None if not measured."""
 
     @property
     def measured(self) -> bool:
