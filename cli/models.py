@@ -6,6 +6,8 @@ from sightd.cli.printing import print_line
 from sightd.core.errors import ModelError
 from sightd.core.messages import to_json
 
+_ACCURACY_TITLES = {"person_ap": "PEOPLE", "vehicle_ap": "VEHICLES", "animal_ap": "ANIMALS", "map": "ALL"}
+
 
 def register(commands: Commands) -> None:
     group = commands.add_parser("models", help="list, download, inspect and convert models")
@@ -32,17 +34,19 @@ def list_models(arguments: argparse.Namespace) -> int:
     from sightd.models.catalogue.listing import list_all
 
     if not arguments.json:
-        print(f"{'NAME':21}{'INPUT':9}{'SIZE':>8}{'GFLOP':>7}{'PERSON':>8}{'mAP':>7}  {'LICENCE':33}FILES")
+        accuracy = "".join(f"{title:>9}" for title in _ACCURACY_TITLES.values())
+        print(f"{'NAME':21}{'INPUT':9}{'SIZE':>8}{'GFLOP':>7}{accuracy}  {'LICENCE':33}FILES")
     for row in list_all():
         if arguments.json:
             print(to_json(row))
             continue
         cost = f"{'x'.join(map(str, row['size'])):9}{row['bytes'] / 1e6:5.1f} MB{row['gigaflop']:7.2f}"
-        person, mean = ("-" if row[key] is None else f"{row[key]:.2f}" for key in ("person_ap", "map"))
-        accuracy = f"{person:>8}{mean:>7}{' ' if row['measured'] else '*'}"
-        print_line(f"{row['name']:21}{cost}{accuracy} {row['licence']:33}{row['folder'] or 'not pulled'}")
+        accuracy = "".join(("-" if row[key] is None else f"{row[key]:.2f}").rjust(9) for key in _ACCURACY_TITLES)
+        if not row["measured"]:
+            accuracy = f"not measured ({row['makers_map']:.2f}*)".rjust(len(accuracy))
+        print_line(f"{row['name']:21}{cost}{accuracy}  {row['licence']:33}{row['folder'] or 'not pulled'}")
     if not arguments.json:
-        print("\nAP@0.5 for people and over all classes, measured on 128 COCO pictures. * The maker's, on all of COCO.")
+        print("\nAP@0.5, measured on 128 COCO pictures. * The maker's mAP@0.5:0.95, a stricter figure.")
     return 0
 
 

@@ -36,7 +36,6 @@ class CatalogueEntry:
     card: ModelCard
     graph: RemoteFile
     weights: RemoteFile
-    licence: str
     converted: bool = False
     """Whether the cache keeps an ncnn pair made from the two files."""
 
@@ -67,7 +66,6 @@ def _ncnn_entry(
     side: int,
     preprocessing: Preprocessing,
     head: tuple[str, object],
-    licence: str,
     *,
     origin: tuple[str, str, str],
     param: tuple[int, str],
@@ -80,12 +78,9 @@ def _ncnn_entry(
         for suffix, pin in ((".param", param), (".bin", weights))
     )
     card = replace(_card(name, side, ()), preprocessing=preprocessing, head=head[0], head_options=head[1])
-    return CatalogueEntry(card, graph_file, weights_file, licence)
+    return CatalogueEntry(card, graph_file, weights_file)
 
 
-_YOLO_LICENCE = "YOLO License v2 (public domain)"
-# The maker's licence, and that of the repository that converted it.
-_CONVERTED_LICENCE = "Apache-2.0 AND BSD-3-Clause"
 _ENTRIES = (
     CatalogueEntry(
         _card("yolov3", 416, YOLOV3_ANCHORS),
@@ -100,7 +95,6 @@ _ENTRIES = (
                 "https://pjreddie.com/media/files/yolov3.weights",
             ),
         ),
-        _YOLO_LICENCE,
         converted=True,
     ),
     CatalogueEntry(
@@ -116,7 +110,6 @@ _ENTRIES = (
                 "https://pjreddie.com/media/files/yolov3-tiny.weights",
             ),
         ),
-        _YOLO_LICENCE,
     ),
     CatalogueEntry(
         _card("yolo-fastest-1.1", 320, _FASTEST_ANCHORS),
@@ -130,7 +123,6 @@ _ENTRIES = (
             666_952,
             "ffc755fd530847c96926d3e675c5c1bf63b392e2c034773acd89921447edbc5b",
         ),
-        _YOLO_LICENCE,
     ),
     CatalogueEntry(
         _card("yolo-fastest-1.1-xl", 320, _FASTEST_ANCHORS),
@@ -144,14 +136,12 @@ _ENTRIES = (
             1_798_728,
             "4be232ae9b45a9ce5f8afa002a84c2b061a3e5e5049ecf98fb6d3bad57da6a8c",
         ),
-        _YOLO_LICENCE,
     ),
     _ncnn_entry(
         "fastestdet",
         352,
         FASTESTDET_INPUT,
         ("fastestdet", FastestdetOptions()),
-        "BSD-3-Clause",
         origin=("dog-qiuqiu/FastestDet", "50473cd155cb088aa4a99e64ff6a4b3c24fa07e1", "example/ncnn/FastestDet"),
         param=(13_815, "bfbc58d7e6c1ffef642d818fbc1b4fe17bb18f25c5942f3d12a54aa4b163bd9e"),
         weights=(489_260, "ba0d5da71d9f0179f45c785fb7c04651f651f2a9eafd4e0abe57571bfb1a7e0c"),
@@ -161,7 +151,6 @@ _ENTRIES = (
         416,
         NANODET_INPUT,
         ("nanodet", NanodetOptions()),
-        _CONVERTED_LICENCE,
         origin=(
             "Qengineering/NanoDetPlus-ncnn-Raspberry-Pi-4",
             "25654004a310a7bdc3217e071005fa45b3367627",
@@ -175,7 +164,6 @@ _ENTRIES = (
         416,
         YOLOX_INPUT,
         ("yolox", YoloxOptions()),
-        _CONVERTED_LICENCE,
         origin=("Qengineering/YoloX-ncnn-Raspberry-Pi-4", "3b1b307278d766f882ab85dfb01b78d954322eeb", "yoloxN"),
         param=(22_073, "ee80b3cb89579aedae8ade8b61eacef366b502296acee2dad082174747f25c59"),
         weights=(1_825_280, "5baf60130ef0accb6d1bf3cc4457e9d2b66d86f234e152d070931d6d9274fb30"),

@@ -12,22 +12,25 @@ from sightd.models.catalogue.ratings import RATINGS
 
 def list_all() -> Iterator[dict[str, Any]]:
     starter = resolve_card(STARTER)
-    yield _row(starter, sum(path.stat().st_size for path in starter.files or ()), "Apache-2.0", starter.files)
+    yield _row(starter, sum(path.stat().st_size for path in starter.files or ()), starter.files)
     for entry in CATALOGUE.values():
-        yield _row(entry.card, entry.graph.length + entry.weights.length, entry.licence, local_files(entry))
+        yield _row(entry.card, entry.graph.length + entry.weights.length, local_files(entry))
 
 
-def _row(card: ModelCard, length: int, licence: str, files: ModelFiles | None) -> dict[str, Any]:
+def _row(card: ModelCard, length: int, files: ModelFiles | None) -> dict[str, Any]:
     folder = files and str(files.weights.parent)
     rating = next(rating for rating in RATINGS if rating.model == card.name)
     return {
         "name": card.name,
         "size": card.size,
         "bytes": length,
-        "licence": licence,
+        "licence": rating.licence,
         "folder": folder,
         "gigaflop": rating.gigaflop,
         "person_ap": rating.person_ap,
+        "vehicle_ap": rating.vehicle_ap,
+        "animal_ap": rating.animal_ap,
         "map": rating.mean_ap,
+        "makers_map": rating.makers_map,
         "measured": rating.measured,
     }

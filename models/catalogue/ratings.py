@@ -1,4 +1,7 @@
-"""The cost and accuracy of the starter and each catalogue model. Tests check the operations and the accuracy."""
+"""The cost, accuracy and licence of the starter and each catalogue model.
+
+Tests hold these figures to the models, and the table in docs/performance.md to these figures.
+"""
 
 from dataclasses import dataclass
 
@@ -7,14 +10,18 @@ from sightd.models.cards.resolve import STARTER
 
 @dataclass(frozen=True)
 class Rating:
-    """Accuracy is AP@0.5, on the pictures and by the command of docs/performance.md."""
+    """Accuracy is AP@0.5, as `python -m benchmarks.accuracy` prints it, and None where it was not measured."""
 
     model: str
     gigaflop: float
-    person_ap: float | None
-    """None if nothing was measured. `mean_ap` is then the maker's figure, on all of COCO."""
-    mean_ap: float | None
-    """None for a model whose labels are not COCO's."""
+    licence: str
+    person_ap: float | None = None
+    vehicle_ap: float | None = None
+    animal_ap: float | None = None
+    mean_ap: float | None = None
+    """None also for a model whose labels are not COCO's."""
+    makers_map: float | None = None
+    """The maker's mAP@0.5:0.95 on all of COCO, for a model that this project has never downloaded or measured."""
     slowness: float = 1
     """An operation's time relative to the starter's, as measured on AVX2. Thin layers wait for memory."""
     wrong_visits: int | None = None
@@ -26,21 +33,26 @@ class Rating:
 
     @property
     def score(self) -> float:
-        return self.person_ap or self.mean_ap or 0
+        return self.person_ap or self.makers_map or 0
 
     @property
     def accuracy(self) -> str:
         return f"person AP {self.score:.2f}, measured" if self.measured else f"mAP {self.score:.2f}, the maker's figure"
 
 
-# The best at finding people comes first. YOLOv3's figure is its maker's mAP, in which YOLOv3-tiny has only 0.33.
+_APACHE = "Apache-2.0"
+_YOLO = "YOLO License v2 (public domain)"
+# The maker's licence, and that of the repository that converted the model.
+_CONVERTED = "Apache-2.0 AND BSD-3-Clause"
+
+# The best at finding people comes first.
 RATINGS = (
-    Rating("yolov3", 65.86, None, 0.553),
-    Rating("yolox-nano", 1.05, 0.642, 0.460, slowness=1.8),
-    Rating("nanodet-plus-m-416", 1.524, 0.639, 0.496, slowness=1.3),
-    Rating(STARTER, 0.958, 0.543, None),
-    Rating("yolo-fastest-1.1-xl", 0.72, 0.500, 0.391, slowness=1.25),
-    Rating("yolov3-tiny", 5.56, 0.478, 0.426),
-    Rating("fastestdet", 0.24, 0.421, 0.324, slowness=1.6),
-    Rating("yolo-fastest-1.1", 0.25, 0.401, 0.309, slowness=1.7),
+    Rating("yolov3", 65.86, _YOLO, makers_map=0.310),
+    Rating("yolox-nano", 1.05, _CONVERTED, 0.642, 0.501, 0.631, 0.460, slowness=1.8),
+    Rating("nanodet-plus-m-416", 1.524, _CONVERTED, 0.639, 0.541, 0.616, 0.496, slowness=1.3),
+    Rating(STARTER, 0.958, _APACHE, 0.543, 0.450, 0.410),
+    Rating("yolo-fastest-1.1-xl", 0.72, _YOLO, 0.501, 0.448, 0.539, 0.391, slowness=1.25),
+    Rating("yolov3-tiny", 5.56, _YOLO, 0.477, 0.468, 0.584, 0.426),
+    Rating("fastestdet", 0.24, "BSD-3-Clause", 0.420, 0.453, 0.416, 0.324, slowness=1.6),
+    Rating("yolo-fastest-1.1", 0.25, _YOLO, 0.400, 0.374, 0.420, 0.309, slowness=1.7),
 )

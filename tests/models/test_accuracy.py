@@ -12,7 +12,7 @@ from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.catalogue.ratings import RATINGS
 from sightd.models.tools.inspection import open_model
 from tests.support.engine.oracle import run_ncnn
-from tests.support.needs import shared, with_rigs
+from tests.support.needs import ROOT, shared, with_rigs
 
 # mAP@0.5 from ncnn in fp32, with OpenCV's resize.
 WITH_NCNN = {
@@ -75,8 +75,14 @@ def test_the_listed_operations_are_the_graphs(shared_models, model):
 @each(rating.model for rating in RATINGS if rating.measured)
 def test_the_listed_accuracy_is_the_models(shared_models, model):
     rating, accuracy = rating_of(model), accuracy_of(model, shared("coco"))
-    assert accuracy.person == pytest.approx(rating.person_ap, abs=0.005)
+    assert accuracy[:3] == pytest.approx((rating.person_ap, rating.vehicle_ap, rating.animal_ap), abs=0.005)
     assert rating.mean_ap == (pytest.approx(accuracy.mean, abs=0.005) if model in CATALOGUE else None)
+
+
+def test_the_manual_shows_the_listed_accuracy():
+    page = (ROOT / "docs/performance.md").read_text()
+    for rating in (rating for rating in RATINGS if rating.measured):
+        assert f"| {rating.model} | {rating.person_ap:.3f} | {rating.vehicle_ap:.3f} | {rating.animal_ap:.3f} |" in page
 
 
 @pytest.mark.parametrize("model", ["nanodet-plus-m-416", "yolox-nano"])
