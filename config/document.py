@@ -10,10 +10,11 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from sightd.config.hints import hint_for_key
 from sightd.config.secret_reader import read_secret
 from sightd.config.shape_reader import SHAPE_TYPES, ShapeError, read_shape
 from sightd.config.tree import Entry, read_tree
-from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt, suggest
+from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt
 from sightd.core.registry import place_fault
 from sightd.core.secret import Secret, Url
 
@@ -74,7 +75,7 @@ class Document:
         known = [*also, *(field.name for schema in schemas for field in dataclasses.fields(schema))]
         for key, value in self.mapping(entry).items():
             if key not in known:
-                self.report(value, f"unknown key; {suggest(key, known)}")
+                self.report(value, f"unknown key; {hint_for_key(key, known)}")
 
     def read(self, entry: Entry, schema: type[T]) -> T | None:
         """Fills a dataclass from a mapping, ignoring other keys. Returns None after reporting a problem."""

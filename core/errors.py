@@ -1,9 +1,13 @@
 """Errors that a user's input can cause. Their text is shown as it is, with no traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 from sightd.core.secret import may_hold_password
+
+# One wrong letter in five. In a shorter word it makes another word, as with "cat" and "car".
+_NEAR_MISS = 0.8
 
 
 class SightdError(Exception):
@@ -43,14 +47,24 @@ class SourceError(SightdError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Returns the end of a message about an unknown word: the nearest valid one, or else the choices."""
+    """Returns the end of a message about an unknown word: the one it is a slip for, or else the choices."""
     known = sorted(set(choices))
-    if nearest := difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.55):
-        return f'did you mean "{nearest[0]}"?'
+    nearest = max(known, key=lambda choice: _likeness(word, choice), default=None)
+    if nearest is not None and _likeness(word, nearest) >= _NEAR_MISS:
+        return f'did you mean "{nearest}"?'
     if not known:
         return "none is accepted here"
     more = f" and {len(known) - 12} more" if len(known) > 12 else ""
     return f"choose from {', '.join(known[:12])}{more}"
+
+
+def _likeness(word: str, choice: str) -> float:
+    """From 0 to 1. Swapped letters are a slip even in a short word, but another number names another thing."""
+    word, choice = word.casefold(), choice.casefold()
+    if re.findall(r"\d", word) != re.findall(r"\d", choice):
+        return 0
+    ratio = difflib.SequenceMatcher(None, word, choice).ratio()
+    return max(ratio, _NEAR_MISS) if sorted(word) == sorted(choice) else ratio
 
 
 def printable(text: str, stand_in: str = "?") -> str:
