@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # These nodes capture, but are only parts of a camera that libcamera or an ISP puts together.
 _PIPELINE_DRIVERS = ("bcm2835-isp", "pispbe", "rkcif", "rp1-cfe", "unicam")
+_HDMI_INPUT_DRIVERS = ("rk_hdmirx", "snps_hdmirx")
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,17 @@ def _v4l2_cameras(problems: list[str]) -> list[FoundCamera]:
     for node in sorted(DEVICES.glob("video[0-9]*"), key=lambda node: (len(node.name), node.name)):
         try:
             with Device(str(node)) as device:
-                if device.driver not in _PIPELINE_DRIVERS and PIXELS.keys() & set(device.formats()):
+                if _is_camera(device) and PIXELS.keys() & set(device.formats()):
                     found.append(FoundCamera(str(stable_names.get(node.resolve(), node)), device.card))
         except OSError as cause:
             problems.append(describe_fault(str(node), cause))
         except SourceError:
             continue
     return found
+
+
+def _is_camera(device: Device) -> bool:
+    # Rockchip's ISP has several outputs for one sensor, and a driver name for each version, such as rkisp_v6.
+    if device.driver.startswith("rkisp_v"):
+        return device.card == "rkisp_mainpath"
+    return device.driver not in (*_PIPELINE_DRIVERS, *_HDMI_INPUT_DRIVERS)

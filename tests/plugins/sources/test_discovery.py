@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from sightd.core.errors import SourceError
 from sightd.plugins.sources import discovery
 
-# A Raspberry Pi 4 with a camera module and a USB camera.
+# A Raspberry Pi 4 with a camera module and a USB camera, and from video21 on, an RK3588.
 NODES = {
     "video0": ("unicam", ["YUYV"]),
     "video1": ("uvcvideo", ["MJPG", "YUYV"]),
@@ -16,6 +16,10 @@ NODES = {
     "video3": OSError(errno.EACCES, os.strerror(errno.EACCES)),
     "video14": ("bcm2835-isp", ["NV12"]),
     "video20": ("other", ["Y12P"]),
+    "video21": ("rkisp_v6", ["NV12"], "rkisp_mainpath"),
+    "video22": ("rkisp_v6", ["NV12"], "rkisp_selfpath"),
+    "video23": ("rkisp_v6", ["NV12"], "rkisp_fbcpath"),
+    "video24": ("rk_hdmirx", ["NV12"], "rk_hdmirx"),
 }
 PICAMERA2 = """
 class Picamera2:
@@ -27,7 +31,8 @@ class Picamera2:
 def open_device(path):
     if isinstance(node := NODES[Path(path).name], Exception):
         raise node
-    return contextlib.nullcontext(SimpleNamespace(driver=node[0], card="Webcam", formats=lambda: node[1]))
+    driver, formats, card = (*node, "Webcam")[:3]
+    return contextlib.nullcontext(SimpleNamespace(driver=driver, card=card, formats=lambda: formats))
 
 
 def test_each_camera_is_found_once_by_its_stable_name(tmp_path, monkeypatch, caplog):
@@ -43,5 +48,9 @@ def test_each_camera_is_found_once_by_its_stable_name(tmp_path, monkeypatch, cap
         found = [(camera.address, camera.description) for camera in discovery.find_cameras()]
     finally:
         del sys.modules["picamera2"]
-    assert found == [("picamera2:1", "imx708"), (f"{tmp_path}/v4l/by-id/usb-Webcam", "Webcam")]
+    assert found == [
+        ("picamera2:1", "imx708"),
+        (f"{tmp_path}/v4l/by-id/usb-Webcam", "Webcam"),
+        (f"{tmp_path}/video21", "rkisp_mainpath"),
+    ]
     assert 'video3: Permission denied; add this user to the group "video"' in caplog.text
