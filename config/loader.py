@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sightd.config.document import Document
 from sightd.config.outputs_reader import OutputsReader
@@ -16,6 +16,8 @@ from sightd.core.errors import excerpt, suggest
 from sightd.core.rules import CameraRules, LabelRule
 
 _ANALYSIS_KEYS = ("zones", "lines", "rules", "pipeline")
+_SHARED_SETTINGS = ("fps", "threshold", "labels")
+_TOP_KEYS = ("version", "cameras", "pipeline", "rules", "outputs", *_SHARED_SETTINGS)
 _CAMERA_KEYS = {*_ANALYSIS_KEYS, *(field.name for field in fields(CameraSettings))}
 
 
@@ -43,10 +45,18 @@ class Installed(Protocol):
         """Returns the output's class."""
 
 
+class _DisabledCamera(NamedTuple):
+    """Its source and login need not exist, but the outputs' filters may still name it and its zones."""
+
+    name: str
+    settings: CameraSettings
+    rules: CameraRules
+
+
 def load_config(path: Path, installed: Installed) -> Config:
     document = Document(path)
     top = document.mapping(document.root)
-    document.check_keys(document.root, EngineSettings, also=("version", "cameras", "pipeline", "outputs"))
+    document.check_keys(document.root, EngineSettings, also=_TOP_KEYS)
     engine = document.read(document.root, EngineSettings)
 
     model = top.get("model", Entry(EngineSettings.model, document.root.line, "model"))
@@ -65,17 +75,26 @@ def load_config(path: Path, installed: Installed) -> Config:
     elif not listed.value and not serves_detector:
         document.report(listed, 'name at least one camera, as in "cameras: {door: {source: /dev/video0}}"')
     pipelines = PipelineReader(document, installed.stage, top.get("pipeline"))
-    cameras = [_camera(document, name, entry, labels, pipelines, installed) for name, entry in entries.items()]
+    read = [_camera(document, name, entry, labels, pipelines, installed) for name, entry in entries.items()]
 
     document.raise_problems()
     assert engine is not None
-    known = _known_names(
-        [*filter(None, cameras)], lambda model: installed.model_labels(model or engine.model, document.folder)
-    )
-    outputs_reader.check_names(known)
+    described = [*filter(None, read)]
+    cameras = tuple(camera for camera in described if isinstance(camera, Camera))
+    if not cameras and not serves_detector:
+        document.report(listed, 'every camera has "enabled: false"; enable one')
+
+    def labels_of(model: str | None) -> Sequence[str]:
+        return installed.model_labels(model or engine.model, document.folder)
+
+    if "rules" in top:
+        models = {camera.settings.model for camera in described} or {None}
+        every_label = sorted({label for model in models for label in labels_of(model)})
+        RulesReader(document, every_label).read({"rules": top["rules"]}, CameraRules())
+    outputs_reader.check_names(_known_names(described, labels_of))
     document.raise_problems()
     places = {key: document.place(entry) for key, entry in (top | {"model": model}).items()}
-    return Config(engine, places, tuple(filter(None, cameras)), outputs, serves_detector)
+    return Config(engine, places, cameras, outputs, serves_detector)
 
 
 def _camera(
@@ -85,15 +104,18 @@ def _camera(
     labels: Sequence[str] | None,
     pipelines: PipelineReader,
     installed: Installed,
-) -> Camera | None:
+) -> Camera | _DisabledCamera | None:
     if isinstance(entry.value, str):
         document.report(entry, 'a camera has a name and keys under it, as in "door: {source: /dev/video0}"')
         return None
     if not name.strip():
         document.report(entry, "a camera needs a name")
-    keys = document.mapping(entry)
+    top = document.root.as_dict()
+    keys = {key: top[key] for key in _SHARED_SETTINGS if key in top} | document.mapping(entry)
+    settings = None if isinstance(entry.value, list) else document.read(replace(entry, value=keys), CameraSettings)
+    is_disabled = settings is not None and not settings.enabled
     found = None
-    if "source" in keys and isinstance(written := keys["source"].value, str):
+    if not is_disabled and "source" in keys and isinstance(written := keys["source"].value, str):
         with document.blame(keys["source"]):
             found = installed.find_source(written, document.folder)
 
@@ -102,16 +124,15 @@ def _camera(
         document.report(keys["source"], f"{problem}; the plugin must rename its option")
         return None
 
-    settings = document.read(entry, CameraSettings)
     if model := keys.get("model"):
         labels = labels if model.value is None else _model_labels(document, model, installed)
     base_rules = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
-    rules = RulesReader(document, labels).read(keys, base_rules)
+    rules = RulesReader(document, labels).read(keys, base_rules, top.get("rules"))
     stages = pipelines.read(keys.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
-    _check_rules_are_used(document, keys, rules, pipelines.roles(stages))
+    _check_rules_are_used(document, top | keys, rules, pipelines.roles(stages))
     if found is None:
         document.check_keys(entry, CameraSettings, *installed.all_source_options(), also=_ANALYSIS_KEYS)
-        return None
+        return _DisabledCamera(name, settings, rules) if settings and is_disabled else None
 
     source_name, address, options_type = found
     document.check_keys(entry, CameraSettings, options_type, also=_ANALYSIS_KEYS)
@@ -145,7 +166,9 @@ def _check_rules_are_used(document: Document, keys: dict[str, Entry], rules: Cam
             document.report(keys[key], f'this needs the stage "{stage}", which is not in the camera\'s pipeline')
 
 
-def _known_names(cameras: Sequence[Camera], labels_of: Callable[[str | None], Sequence[str]]) -> dict[str, set[str]]:
+def _known_names(
+    cameras: Sequence[Camera | _DisabledCamera], labels_of: Callable[[str | None], Sequence[str]]
+) -> dict[str, set[str]]:
     return {
         "cameras": {camera.name for camera in cameras},
         "labels": {label for camera in cameras for label in camera.settings.labels or labels_of(camera.settings.model)},

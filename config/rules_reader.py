@@ -22,11 +22,12 @@ class RulesReader:
         self._document, self._known = document, known
         self._reported: Sequence[str] | None = None
 
-    def read(self, keys: Mapping[str, Entry], base_rules: CameraRules) -> CameraRules:
+    def read(self, keys: Mapping[str, Entry], base_rules: CameraRules, shared: Entry | None = None) -> CameraRules:
+        """`shared` are the rules of all cameras, which may name labels that this one does not report."""
         if "labels" in keys:
             self._check_labels(keys["labels"])
         self._reported = base_rules.labels
-        rules = self._label_rules(keys.get("rules"))
+        rules = self._label_rules(keys.get("rules"), shared)
         return replace(
             base_rules,
             zones=self._places(keys.get("zones"), Zone),
@@ -48,6 +49,9 @@ class RulesReader:
         for name, written in entries.items():
             self._check_name(written, name)
             entry = written if isinstance(written.value, dict) else replace(written, value={"points": written})
+            # Frigate's word, so that its zones can be pasted.
+            if "coordinates" in (given := entry.as_dict()) and "points" not in given:
+                entry = replace(entry, value={"points" if key == "coordinates" else key: given[key] for key in given})
             document.check_keys(entry, kind)
             keys = document.mapping(entry)
             if "labels" in keys:
@@ -68,15 +72,20 @@ class RulesReader:
         if not name.strip() or len(name) > limits.MAX_NAME:
             self._document.report(entry, f"a name has 1 to {limits.MAX_NAME} characters")
 
-    def _label_rules(self, listed: Entry | None) -> dict[str, LabelRule]:
+    def _label_rules(self, listed: Entry | None, shared: Entry | None) -> dict[str, LabelRule]:
         document, rules = self._document, {}
-        entries = document.mapping(listed) if listed else {}
+        own = document.mapping(listed) if listed else {}
+        entries = dict(shared.as_dict()) if shared else {}
+        for label, entry in own.items():
+            entries[label] = (
+                replace(entry, value=entries[label].as_dict() | document.mapping(entry)) if label in entries else entry
+            )
         common = document.mapping(entries[_ANY_LABEL]) if _ANY_LABEL in entries else {}
         for label, entry in entries.items():
             if hasattr(LabelRule, label) and not isinstance(entry.value, dict):
                 document.report(entry, f'put it under a label or under "any", as in "rules: {{any: {{{label}: ...}}}}"')
                 continue
-            if label != _ANY_LABEL:
+            if label != _ANY_LABEL and label in own:
                 self._check_labels(replace(entry, value=label))
             document.check_keys(entry, LabelRule)
             if rule := document.read(replace(entry, value=common | document.mapping(entry)), LabelRule):

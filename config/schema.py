@@ -31,6 +31,7 @@ class EngineSettings:
 @dataclass(frozen=True)
 class CameraSettings:
     source: str = field(repr=False)
+    enabled: bool = True
     fps: Annotated[float, Ge(0.0001)] | None = None
     threshold: Fraction = 0.4
     labels: Annotated[tuple[str, ...], MinLen(1)] | None = None
@@ -65,6 +66,7 @@ class Config:
     places: Mapping[str, str] = field(compare=False)
     """The file and line of each top-level key, for the errors that show only when the model loads."""
     cameras: tuple[Camera, ...]
+    """Those that are enabled."""
     outputs: tuple[Plugin, ...]
     serves_detector: bool = False
     """An output runs the top-level model for other programs."""

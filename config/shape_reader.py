@@ -1,6 +1,7 @@
 """Reads polygons and lines, and refuses malformed ones."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from sightd.config.tree import Entry
@@ -38,9 +39,19 @@ def _depth(entry: Entry) -> int:
 
 
 def _points(entry: Entry) -> tuple[Point, ...]:
+    if isinstance(entry.value, str) and "," in entry.value:
+        return _points_in_a_row(entry, entry.value)
     if not isinstance(entry.value, list) or _depth(entry) == 1:
         raise ShapeError(entry, f"expected {_FORM}; each point has square brackets of its own")
     return tuple(map(_point, entry.value))
+
+
+def _points_in_a_row(entry: Entry, text: str) -> tuple[Point, ...]:
+    """Frigate's form, "x,y,x,y"."""
+    numbers = [_number(replace(entry, value=part)) for part in text.split(",")]
+    if len(numbers) % 2:
+        raise ShapeError(entry, f"each point is an x and a y, but these are {len(numbers)} numbers")
+    return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 
 def _point(entry: Entry) -> Point:

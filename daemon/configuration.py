@@ -55,7 +55,10 @@ class ResolvedConfig:
 
 
 def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | None = None) -> ResolvedConfig:
-    """A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them."""
+    """Without `needs_files`, a missing video or folder is left for its camera to report, like a missing device.
+
+    A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them.
+    """
     installed = _Installed(needs_files, stand_in)
     config = load_config(path, installed)
     return ResolvedConfig(config, installed.cards[config.engine.model], installed.cards)
@@ -105,6 +108,8 @@ class _Installed:
         return types
 
     def check_source(self, source: Plugin, address: str) -> None:
+        if source.name == "folder" and not self._needs_files:
+            return
         with blame_source(source.name):
             SOURCES.load(source.name)(address, source.options)
 

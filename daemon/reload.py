@@ -72,7 +72,7 @@ class Reloader:
 def _read(path: Path) -> ResolvedConfig:
     """Reading runs plugins' code, whose faults must not end a daemon that works."""
     try:
-        return resolve_config(path)
+        return resolve_config(path, needs_files=False)
     except SightdError:
         raise
     except Exception as cause:

@@ -38,7 +38,7 @@ def run_daemon(path: Path, sighup: SighupHandler) -> None:
         async with supervisor, control_socket(path, lambda: supervisor.reloader.ask(path)):
             await supervisor.serve()
 
-    asyncio.run(run(resolve_config(path)))
+    asyncio.run(run(resolve_config(path, needs_files=False)))
     start_countdown()
 
 

@@ -34,8 +34,9 @@ def find_source(address: str, folder: Path, *, must_exist: bool = True) -> tuple
         path = folder / Path(address).expanduser()
         if path.is_char_device() or (path.parent == Path("/dev") and not path.exists()):
             return "v4l2", str(path)
-        if path.exists() or not (must_exist or is_private):
-            return ("folder" if path.is_dir() or is_picture(path) else "video"), str(path)
+        if path.exists() or not (must_exist or is_private or address.lower() in schemes):
+            is_folder = path.is_dir() if path.exists() else not path.suffix
+            return ("folder" if is_folder or is_picture(path) else "video"), str(path)
     except (OSError, RuntimeError) as cause:
         raise SourceError(f"cannot look at that path: {getattr(cause, 'strerror', cause)}") from None
     if address.lower() in schemes:

@@ -105,7 +105,7 @@ def test_a_cameras_options_go_over_the_top_levels(load, own):
         ("zones:\n  a:", "6: .*expected points in fractions"),
         ("zones:\n  a: [[0, 0], [1, 1], [1, 0], [0, 1]]", r"6: .*crosses itself.* such as \[\[0, 0\], \[1, 0\]"),
         ("zones:\n  a:\n    points: [[10, 20], [600, 20], [600, 400]]", "7: .*pixels.*divide x by the frame's width"),
-        ("zones:\n  a: 0.1,0.5,0.6,0.5,0.6,1", "6: .*each point has square brackets of its own"),
+        ("zones:\n  a: [0.1,0.5,0.6,0.5,0.6,1]", "6: .*each point has square brackets of its own"),
         ("zones:\n  a: [0.1, 0.5, 0.6, 0.5, 0.6, 1]", "6: .*each point has square brackets of its own"),
         ("zones:\n  a:\n  - [0, 0]\n  - [0,5, 1]\n  - [1, 0]", "8: .*for a decimal comma write a point"),
         ("zones: {a: [[0, 0], [nan, 1], [1, 0]]}", '5: .*from 0 to 1, found "nan"'),

@@ -36,7 +36,7 @@ def cameras_to_probe(targets: Sequence[str]) -> list[Camera]:
     cameras: list[Camera] = []
     for target in targets:
         if "://" not in target and target.lower().endswith((".yaml", ".yml")):
-            cameras += resolve_config(Path(target)).config.cameras
+            cameras += resolve_config(Path(target), needs_files=False).config.cameras
         else:
             # Some cameras take the password in the URL's path.
             cameras.append(replace(camera_for(target), name=re.sub(r"(://[^/?#]*).*", r"\1", target, flags=re.S)))
