@@ -98,7 +98,7 @@ def _probe_lines(section: dict[str, Any]) -> Iterator[str]:
         yield f"FAILED: {section['reason']}"
         return
     rate = f", {section['fps']:.3g} frames a second" if section["fps"] else ""
-    yield f"{section['width']}x{section['height']} {section['format']}{rate}"
+    yield f"{section['width']}x{section['height']} {section['format']}{rate}" if section["width"] else "no picture yet"
     if section["damaged"]:
         yield f"warning: {section['damaged']} damaged frame(s)"
 

@@ -57,6 +57,8 @@ class FrameFormat:
     """The anticlockwise quarter turns that set the picture upright."""
     mirrored: bool = False
     """Whether left and right are swapped before the turns."""
+    pixel_aspect: float = 1.0
+    """A stored pixel's width over its height. `imaging.preparation` makes pixels square before anything reads them."""
 
     @property
     def upright_size(self) -> Size:

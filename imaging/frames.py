@@ -64,7 +64,7 @@ def frame_from_buffer(layout: FrameFormat, data: Bytes, stride: int) -> Frame:
     return Frame(layout, tuple(planes))
 
 
-def frame_from_av(decoded: av.VideoFrame) -> Frame:
+def frame_from_av(decoded: av.VideoFrame, pixel_aspect: float = 1.0) -> Frame:
     """Size and format are read from each frame, since a stream may change them at any time."""
     check_picture_size(decoded.width, decoded.height)
     quarter_turns, mirrored = _orientation(decoded)
@@ -75,7 +75,9 @@ def frame_from_av(decoded: av.VideoFrame) -> Frame:
         pixels = "rgb24"
     matrix = next((matrix for matrix, tag in MATRIX_TAGS.items() if tag == decoded.colorspace), None)
     full_range = decoded.color_range == FULL_RANGE_TAG if decoded.color_range else name.startswith(("yuvj", "gray"))
-    layout = FrameFormat(pixels, decoded.width, decoded.height, matrix or "bt601", full_range, quarter_turns, mirrored)
+    layout = FrameFormat(
+        pixels, decoded.width, decoded.height, matrix or "bt601", full_range, quarter_turns, mirrored, pixel_aspect
+    )
     return Frame(layout, plane_views(decoded, layout))
 
 

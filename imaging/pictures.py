@@ -1,10 +1,11 @@
 """Reads picture files as a viewer would show them."""
 
+import contextlib
 import re
 import struct
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -12,22 +13,27 @@ from sightd.core import limits
 from sightd.core.errors import SourceError
 from sightd.core.files import open_file
 from sightd.core.records import Bytes
+from sightd.imaging.deep_pictures import decode_deep, to_eight_bits
 from sightd.imaging.frames import check_picture_size, set_upright
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
-# These are listed to be refused by name. Skipped, they would go unnoticed; as video, only one tile is read.
-_UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif")
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".bmp", ".tif", ".tiff")
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error)
+"""What Pillow's readers raise for a damaged file."""
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF")
+_HEIF = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1(?!.*avif)|msf1(?!.*avis))", re.DOTALL)
+# FFmpeg's decoders for what Pillow cannot open, such as a 12-bit JPEG or a TIFF of floating-point colours.
+_CODECS = {b"\xff\xd8\xff": "mjpeg", b"II*": "tiff", b"MM\0": "tiff"}
+_PNG_DEPTH_BYTE, _TIFF_DEPTH_TAG = 24, 0x0102
 _ORIENTATION_TAG = 0x0112
 # EXIF's orientations: whether to mirror, and then how many quarter turns anticlockwise.
 _ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in (*PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES)
+    return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def list_pictures(folder: Path) -> list[Path]:
@@ -43,37 +49,93 @@ def list_pictures(folder: Path) -> list[Path]:
 
 def read_picture(path: Path) -> Bytes:
     """Reads a picture as upright 8-bit RGB, on white where it is transparent."""
+    with open_file(path, SourceError) as file:
+        return decode_picture(file, str(path))
+
+
+def decode_picture(file: IO[bytes], name: str) -> Bytes:
     from PIL import Image, UnidentifiedImageError
 
-    with open_file(path, SourceError) as file, warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         try:
-            image: Image.Image = Image.open(file, formats=_FORMATS)
+            image = _open_any(file)
             check_picture_size(*image.size)
-            if image.format == "TIFF" and image.mode in ("F", "I"):
-                raise SourceError("its 32-bit or signed values have no fixed range; save it with 8 or 16 bits")
-            # Load first, because Pillow sets a TIFF upright as it loads, and then drops the tag.
-            image.load()
+            image = load_eight_bits(image, file)
             mirrored, turns = _orientation(image)
-            if image.mode.startswith("I"):
-                # Pillow's own conversion clips 16-bit grey at 255.
-                image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            rgb = np.asarray(image.convert("RGB"))
-            return np.ascontiguousarray(set_upright(rgb, turns, mirrored=mirrored))
+            return np.ascontiguousarray(set_upright(np.asarray(on_white(image)), turns, mirrored=mirrored))
         except UnidentifiedImageError:
-            raise SourceError(f"{path} is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
+            raise SourceError(f"{name} is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
         except Image.DecompressionBombError:
-            raise SourceError(f"{path} has more than the limit of {limits.MAX_PICTURE_PIXELS:,} pixels") from None
+            raise SourceError(f"{name} has more than the limit of {limits.MAX_PICTURE_PIXELS:,} pixels") from None
         except SourceError as error:
-            raise SourceError(f"{path}: {error}") from None
-        except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as cause:
-            raise SourceError(f"{path} is damaged or cut short: {cause}") from None
+            raise SourceError(f"{name}: {error}") from None
+        except DAMAGE as cause:
+            raise SourceError(f"{name} is damaged or cut short: {str(cause).strip()}") from None
+
+
+def open_picture(file: IO[bytes], formats: tuple[str, ...]) -> "PillowImage":
+    """Reads only the header. HEIC's library is large, so it is loaded when such a file comes."""
+    from PIL import Image
+
+    if not _HEIF.match(_start_of(file, 32)):
+        return Image.open(file, formats=[name for name in formats if name != "HEIF"])
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        raise SourceError('reading HEIC needs an extra: run "pip install pillow-heif"') from None
+    register_heif_opener()
+    return Image.open(file, formats=["HEIF"])
+
+
+def load_eight_bits(image: "PillowImage", file: IO[bytes]) -> "PillowImage":
+    """Decodes an open picture. What is left to turn stays in its EXIF: Pillow sets a TIFF upright as it loads."""
+    from PIL import Image
+
+    if image.mode.startswith(("I", "F")):
+        image.load()
+        pixels = to_eight_bits(np.asarray(image))
+    elif image.format == "PNG" and _start_of(file, _PNG_DEPTH_BYTE + 1)[-1] > 8:
+        pixels = decode_deep(_start_of(file), "png", limits.MAX_PICTURE_PIXELS)
+    elif image.format == "TIFF" and image.mode.startswith("RGB") and np.max(image.getexif()[_TIFF_DEPTH_TAG]) > 8:
+        pixels = decode_deep(_start_of(file), "tiff", limits.MAX_PICTURE_PIXELS)
+    else:
+        image.load()
+        return image
+    reduced = Image.fromarray(pixels)
+    with contextlib.suppress(*DAMAGE):
+        reduced.getexif()[_ORIENTATION_TAG] = image.getexif().get(_ORIENTATION_TAG, 1)
+    return reduced
+
+
+def on_white(image: "PillowImage") -> "PillowImage":
+    """Converts to RGB."""
+    from PIL import Image
+
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _open_any(file: IO[bytes]) -> "PillowImage":
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        return open_picture(file, _FORMATS)
+    except UnidentifiedImageError:
+        if codec := _CODECS.get(_start_of(file, 3)):
+            with contextlib.suppress(SourceError):
+                return Image.fromarray(decode_deep(_start_of(file), codec, limits.MAX_PICTURE_PIXELS))
+        raise
+
+
+def _start_of(file: IO[bytes], size: int = -1) -> bytes:
+    file.seek(0)
+    return file.read(size)
 
 
 def _orientation(image: "PillowImage") -> tuple[bool, int]:
     """Reads only the orientation tag, since cameras and editors write faulty EXIF beside sound pixels."""
     try:
         return _ORIENTATIONS.get(image.getexif().get(_ORIENTATION_TAG, 1), (False, 0))
-    except (OSError, ValueError, SyntaxError, TypeError, struct.error):
+    except DAMAGE:
         return False, 0

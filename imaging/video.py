@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from sightd.core.errors import SourceError
 from sightd.core.files import open_file
 from sightd.core.records import Frame
 from sightd.imaging.frames import check_picture_size, frame_from_av
+from sightd.imaging.truncation import is_truncated
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,27 @@ _MAX_GAP, _MAX_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 # Before 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise. From 19 the argument is gone.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# A tag beyond this is taken for a mistake.
+_MAX_PIXEL_ASPECT = 4
+
+
+class CutShortError(SourceError):
+    """Raised after the last frame that the file holds."""
+
+
+class PixelShape:
+    """Make it before decoding. A container's tag overrides the codec's, which may change in mid-stream."""
+
+    def __init__(self, stream: av.VideoStream) -> None:
+        self._decoder = stream.codec_context
+        tagged = stream.sample_aspect_ratio
+        self._override = None if tagged == self._decoder.sample_aspect_ratio else tagged
+
+    @property
+    def aspect(self) -> float:
+        """A pixel's width over its height, in the frame that was decoded last."""
+        aspect = float(self._override or self._decoder.sample_aspect_ratio or 1)
+        return aspect if 1 / _MAX_PIXEL_ASPECT <= aspect <= _MAX_PIXEL_ASPECT else 1.0
 
 
 @dataclass(frozen=True)
@@ -38,20 +59,23 @@ class TimedFrame:
     """The seconds since the video's first frame."""
     interval: float
     """The usual number of seconds between the video's frames."""
+    pixel_aspect: float = 1.0
 
     @functools.cached_property
     def frame(self) -> Frame:
         """The frame is made on demand, since a format such as 10-bit YUV has to be converted."""
         try:
-            return frame_from_av(self.decoded)
+            return frame_from_av(self.decoded, self.pixel_aspect)
         except av.FFmpegError as cause:
             raise SourceError(f"cannot convert a video's {self.decoded.format.name} ({cause.strerror})") from None
 
 
 def open_container(
-    url: str, container_format: str | None = None, options: dict[str, str] | None = None
+    source: Any, container_format: str | None = None, options: dict[str, str] | None = None, **arguments: Any
 ) -> InputContainer:
-    return cast(InputContainer, av.open(url, format=container_format, container_options=options, **_ANY_METADATA))
+    """`source` is a URL, or has `read`. The other arguments are those of `av.open`."""
+    container = av.open(source, format=container_format, container_options=options, **_ANY_METADATA, **arguments)
+    return cast(InputContainer, container)
 
 
 @contextlib.contextmanager
@@ -86,13 +110,25 @@ def decodable_stream(container: InputContainer, name: str) -> av.VideoStream:
     return stream
 
 
-def decode(container: InputContainer, name: str) -> Iterator[av.VideoFrame]:
+class _Decoder:
     """Packets that do not decode are skipped, with one warning."""
-    for packet in container.demux(decodable_stream(container, name)):
-        try:
-            yield from packet.decode()
-        except av.FFmpegError as cause:
-            _warn_once(f"{name}: skipping data that does not decode ({cause.strerror})")
+
+    def __init__(self, container: InputContainer, name: str) -> None:
+        self.stream = decodable_stream(container, name)
+        self._packets, self._name = container.demux(self.stream), name
+        self.ends_in_damage = False
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        for packet in self._packets:
+            # The last packet is empty, and only brings out the frames that the decoder has held back.
+            if packet.size:
+                self.ends_in_damage = packet.is_corrupt
+            try:
+                for decoded in packet.decode():
+                    self.ends_in_damage |= decoded.is_corrupt
+                    yield decoded
+            except av.FFmpegError as cause:
+                warn_once(f"{self._name}: skipping data that does not decode ({cause.strerror})")
 
 
 def read_video(path: Path, max_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
@@ -101,35 +137,25 @@ def read_video(path: Path, max_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
     try:
         # The prefix keeps a colon in the name from being read as a protocol.
         with open_container(f"file:{path}") as container:
-            stream = main_stream(container, str(path))
-            interval = 1 / float(stream.guessed_rate or _DEFAULT_RATE)
-            stated = _stated_end(container, stream)
+            decoder, container_format = _Decoder(container, str(path)), container.format.name
+            interval, shape = 1 / float(decoder.stream.guessed_rate or _DEFAULT_RATE), PixelShape(decoder.stream)
             if container.format.flags & cast(int, Flags.ts_discont.value):
                 max_gap = min(max_gap, _MAX_GAP_IF_DISCONTINUOUS)
-            for decoded in decode(container, str(path)):
+            for decoded in decoder:
                 gap = decoded.time - previous if decoded.time is not None and previous is not None else 0
                 offset += (gap if 0 < gap <= max_gap else interval) if count else 0
                 count, previous = count + 1, decoded.time
-                yield TimedFrame(decoded, offset, interval)
+                yield TimedFrame(decoded, offset, interval, shape.aspect)
     except av.FFmpegError as cause:
         problem = f"is damaged after frame {count}" if count else "is not a video that FFmpeg reads, or is cut short"
         raise SourceError(f"{path} {problem} ({cause.strerror})") from None
     if not count:
         raise SourceError(f"{path} holds no frame that decodes; it is damaged or cut short")
-    # This is only a warning, since a last frame that is shown for long looks the same.
-    if stated and previous is not None and previous + 3 * interval < 0.95 * stated:
-        _warn_once(f"{path} seems cut short: its frames end at {previous + interval:.1f} s of {stated:.1f} s")
-
-
-def _stated_end(container: InputContainer, stream: av.VideoStream) -> float | None:
-    """Returns when the header says that the video ends. The container's own length would count the sound too."""
-    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
-        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
-    # FFmpeg shortens a cut AVI's duration to fit, but leaves its count of ticks.
-    ticks = stream.frames if container.format.name == "avi" else stream.duration
-    return float(ticks * stream.time_base) if ticks and stream.time_base else None
+    truncated = is_truncated(path, container_format)
+    if decoder.ends_in_damage if truncated is None else truncated:
+        raise CutShortError(f"{path} is cut short after {count:,} frames")
 
 
 @functools.lru_cache(256)
-def _warn_once(text: str) -> None:
+def warn_once(text: str) -> None:
     log.warning("%s", text)

@@ -1,5 +1,6 @@
 """What a plugin offers. Each is a class with an `Options` dataclass, registered as an entry point."""
 
+import enum
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol
@@ -19,6 +20,7 @@ __all__ = [
     "Candidates",
     "Head",
     "LabelCountError",
+    "Notice",
     "Offer",
     "Output",
     "Pace",
@@ -40,16 +42,30 @@ class Offer:
 
     make: Callable[[], Frame | None] | None
     """Called at most once, before the next is asked for. None, here or from the call, is a damaged frame."""
+    on_demand: bool = False
+    """It is never dropped: `make` is called once a frame is due, and the next is asked for once this is analysed."""
+
+
+class Notice(enum.Enum):
+    """What a source may yield in place of a frame."""
+
+    LATE = enum.auto()
+    """A frame was left out to catch up with the camera."""
+    WAITING = enum.auto()
+    """The source is in order, and has no picture yet."""
 
 
 class Source(Protocol):
+    """It may also have `set_fps(fps)`, called with the camera's `fps` before `frames`, and at a reload from another
+    thread."""
+
     Options: ClassVar[type]
     pace: ClassVar[Pace]
 
     def __init__(self, address: str, options: Any) -> None:
         """Checks the address and raises `SourceError`. Opens nothing: the supervisor calls this too."""
 
-    def frames(self) -> Generator[Frame | Offer, None, None]:
+    def frames(self) -> Generator[Frame | Offer | Notice, None, None]:
         """Blocks for each frame, which is valid until the next is asked for. Raises `SourceError`."""
 
 

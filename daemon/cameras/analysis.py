@@ -50,9 +50,9 @@ class Analysis:
     def run(self, on_settings: Callable[[Camera], None]) -> None:
         is_online = False
         for timed in self._buffer.frames(_IDLE_SECONDS):
-            if timed and not is_online:
+            if not is_online and (timed or self._progress.waiting_time):
                 is_online = True
-                self._channel.send(Online(timed.frame.format))
+                self._channel.send(Online(timed.frame.format if timed else None))
             while True:
                 self._apply_new_settings(on_settings, holds_a_still=self._is_stills and timed is not None)
                 if timed is None or self._analyse(timed):

@@ -17,7 +17,7 @@ from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.freeze import FreezeDetector
 from sightd.daemon.cameras.messages import CameraJob, Progress
-from sightd.plugins.protocols import Offer
+from sightd.plugins.protocols import Notice, Offer, Source
 from sightd.plugins.registry import SOURCES
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,8 @@ class Capture:
         self._source_type = SOURCES.load(camera.source.name)
         self._pace = self._source_type.pace
         self._limit, self._freeze = RateLimit(camera.settings.fps), self._make_freeze_detector()
+        progress.waiting_time = 0
+        self._source: Source | None = None
         self._has_delivered = False
         self._drop: _Drop | None = None
         self._damaged_since: float | None = None
@@ -94,8 +96,13 @@ class Capture:
         old, self._camera = self._camera.settings, camera
         if camera.settings.fps != old.fps:
             self._limit = RateLimit(camera.settings.fps)
+            self._tell_fps()
         if camera.settings.frozen_after != old.frozen_after:
             self._freeze = self._make_freeze_detector()
+
+    def _tell_fps(self) -> None:
+        if set_fps := getattr(self._source, "set_fps", None):
+            set_fps(self._camera.settings.fps)
 
     def _make_freeze_detector(self) -> FreezeDetector:
         seconds = self._camera.settings.frozen_after if self._pace == "camera" else 0
@@ -104,7 +111,8 @@ class Capture:
     def _read(self) -> SightdError | None:
         """Returns the error, if it is one after which the source should be reopened."""
         try:
-            source = self._source_type(self._camera.address, self._camera.source.options)
+            self._source = source = self._source_type(self._camera.address, self._camera.source.options)
+            self._tell_fps()
             with contextlib.closing(source.frames()) as frames:
                 for item in frames:
                     self._take(item)
@@ -115,18 +123,23 @@ class Capture:
             return error
         return None
 
-    def _take(self, item: Frame | Offer) -> None:
+    def _take(self, item: Frame | Offer | Notice) -> None:
+        if item is Notice.WAITING:
+            self._progress.waiting_time = time.monotonic()
+            return None
+        is_on_demand = isinstance(item, Offer) and item.on_demand
+        if is_on_demand:
+            self._wait_for_turn()
         progress = self._progress
         number, progress.next_frame = progress.next_frame, progress.next_frame + 1
         progress.last_frame_time = time.monotonic()
         self._expect_frame()
+        if item is Notice.LATE:
+            return self._count_late()
         if isinstance(item, Offer) and item.make is None:
             return self._count_damaged()
         if self._pace == "stills":
-            self._buffer.wait_until_idle()
-            # In steps, since a reload may raise `fps` meanwhile.
-            while wait := self._limit.seconds_until_due(time.monotonic()):
-                time.sleep(min(wait, 1.0))
+            self._wait_for_turn()
         elif self._limit.seconds_until_due(time.monotonic()):
             return self._note_sound_frame()
         wall_time, now = time.time(), time.monotonic()
@@ -138,8 +151,31 @@ class Capture:
                 self._unmute()
             self._has_delivered, self._unmute = True, None
             self._limit.count_frame(now)
-            self._buffer.put(TimedFrame(frame, number, now, wall_time))
+            if is_on_demand:
+                self._hand_over(TimedFrame(frame, number, time.monotonic(), time.time()))
+            else:
+                self._buffer.put(TimedFrame(frame, number, now, wall_time))
         return None
+
+    def _wait_for_turn(self) -> None:
+        self._progress.source_deadline = 0
+        self._buffer.wait_until_idle()
+        # In steps, since a reload may raise `fps` meanwhile.
+        while wait := self._limit.seconds_until_due(time.monotonic()):
+            time.sleep(min(wait, 1.0))
+
+    def _hand_over(self, timed: TimedFrame) -> None:
+        """Returns once the frame is analysed. That time does not count against the source."""
+        self._progress.source_deadline = 0
+        self._buffer.put(timed)
+        self._buffer.wait_until_idle()
+        self._expect_frame()
+
+    def _count_late(self) -> None:
+        """Like any dropped frame, it counts only if it was due."""
+        if not self._limit.seconds_until_due(now := time.monotonic()):
+            self._limit.count_frame(now)
+            self._progress.late += 1
 
     def _expect_frame(self, factor: int = 1) -> None:
         timeout = factor * self._camera.settings.timeout

@@ -23,10 +23,13 @@ class Progress(ctypes.Structure):
     _fields_ = (
         ("next_frame", ctypes.c_int64),
         ("overtaken", ctypes.c_int64),
+        ("late", ctypes.c_int64),
         ("damaged", ctypes.c_int64),
         ("reconnects", ctypes.c_int64),
         # Times are on the monotonic clock. A deadline of 0 is none.
         ("last_frame_time", ctypes.c_double),
+        # When the source last said that it is in order and has no picture.
+        ("waiting_time", ctypes.c_double),
         ("source_deadline", ctypes.c_double),
         ("source_timeout", ctypes.c_double),
         ("stage_deadline", ctypes.c_double),
@@ -67,9 +70,9 @@ class CameraJob:
 
 @dataclass(frozen=True)
 class Online:
-    """The first frame has come."""
+    """The first frame has come, or the source is waiting for a picture and has no format."""
 
-    format: FrameFormat
+    format: FrameFormat | None
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class CameraCounts:
 
     @property
     def dropped(self) -> int:
-        return int(self.progress.overtaken) + self.too_old
+        return int(self.progress.overtaken + self.progress.late) + self.too_old
 
     @contextlib.contextmanager
     def shared(self, memory: SharedMemory, slot: Slot) -> Iterator[None]:
@@ -54,5 +54,5 @@ class CameraCounts:
             return
         # Stills are never dropped, but each that is late holds up the next. A camera without `fps` takes what the
         # engine can do, so only a frame that grew old is a loss.
-        lost = self._late if is_stills else self.dropped if self.meter.wanted_fps else self.too_old
+        lost = self._late if is_stills else self.dropped if self.meter.wanted_fps else self.too_old + self.progress.late
         self.meter.sample(time.monotonic(), self.analysed, lost)

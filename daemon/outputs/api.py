@@ -85,7 +85,11 @@ def _camera_stats(camera: CameraRuntime, round_seconds: float) -> CameraStats:
         analysed=counts.analysed,
         skipped=counts.skipped,
         crops=counts.crops,
-        dropped={"overtaken": progress.overtaken, "too_old": counts.too_old, "damaged": progress.damaged},
+        dropped={
+            "overtaken": progress.overtaken,
+            "too_old": counts.too_old + progress.late,
+            "damaged": progress.damaged,
+        },
         restarts=counts.restarts + progress.reconnects,
         inference=camera.share.histogram,
         latency=counts.latency,
@@ -95,7 +99,8 @@ def _camera_stats(camera: CameraRuntime, round_seconds: float) -> CameraStats:
 def _camera_problem(camera: CameraRuntime, round_seconds: float) -> str | None:
     if camera.state in ("connecting", "offline"):
         return camera.reason or "it has not given a frame yet"
-    settings, silence = camera.config.settings, time.monotonic() - camera.counts.quiet_since
+    settings, counts = camera.config.settings, camera.counts
+    silence = time.monotonic() - max(counts.quiet_since, counts.progress.waiting_time)
     turn = (1 / settings.fps if settings.fps else 0.0) + round_seconds / min(1.0, settings.priority)
     if camera.state == "online" and camera.detecting and silence > settings.timeout + _TURNS_OF_SLACK * turn:
         return f"no result for {silence:.0f} s"

@@ -11,7 +11,7 @@ from sightd.core.secret import Url, may_hold_password
 from sightd.imaging.pictures import is_picture
 from sightd.plugins.registry import SOURCES
 
-_SCHEMES = {"rtsps": "rtsp", "http": "mjpeg", "https": "mjpeg"}
+_SCHEMES = {"rtsps": "rtsp", "rtmps": "rtmp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")
 _KINDS = "a source is picamera2:0, /dev/video0, rtsp://..., http://..., a video, a picture or a folder of them"
 

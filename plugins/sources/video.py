@@ -1,13 +1,16 @@
 """A video file, played at its own rate."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
+
+if TYPE_CHECKING:
+    from sightd.imaging.video import TimedFrame
 
 _MAX_WAIT = 10.0
 """A gap of more seconds than this between two frames is skipped, as it would look like a stalled camera."""
@@ -22,12 +25,10 @@ class VideoSource:
         self._options = options
 
     def frames(self) -> Generator[Offer, None, None]:
-        from sightd.imaging.video import read_video
-
         start = None
         while True:
             length = 0.0
-            for timed in read_video(self._path, _MAX_WAIT):
+            for timed in self._read():
                 now = time.monotonic()
                 # After a stall, play on from here and do not race to catch up.
                 if start is None or now > start + timed.offset + 1:
@@ -38,3 +39,11 @@ class VideoSource:
             if not self._options.loop or start is None:
                 return
             start += length
+
+    def _read(self) -> Iterator["TimedFrame"]:
+        from sightd.imaging.video import CutShortError, read_video, warn_once
+
+        try:
+            yield from read_video(self._path, _MAX_WAIT)
+        except CutShortError as error:
+            warn_once(str(error))

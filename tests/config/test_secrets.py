@@ -15,7 +15,7 @@ from sightd.core.log import log_to_stderr
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
 from sightd.plugins.sources.mjpeg import MjpegSource
-from sightd.plugins.sources.network.source import NetworkOptions
+from sightd.plugins.sources.network.options import NetworkOptions
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.rtsp import rtsp_camera
 from tests.support.servers import http_server, reply

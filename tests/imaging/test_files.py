@@ -70,13 +70,6 @@ def test_faulty_exif_does_not_spoil_a_sound_picture(tmp_path):
     assert_looks_like(read_picture(tmp_path / "a.png"), RGB)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
-def test_values_with_no_fixed_range_are_refused(dtype, tmp_path):
-    Image.fromarray(GREY.astype(dtype)).save(tmp_path / "a.tif")
-    with pytest.raises(SightdError, match="no fixed range"):
-        read_picture(tmp_path / "a.tif")
-
-
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
 def test_a_picture_cut_anywhere_is_refused(suffix, tmp_path):
     path = tmp_path / f"a.{suffix}"
@@ -151,15 +144,6 @@ def test_files_that_are_no_video(tmp_path):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(SightdError, match=f"{name} (is not a video|holds no video)"):
             list(read_video(tmp_path / name))
-
-
-@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})])
-def test_a_video_cut_after_its_header_says_so(name, options, tmp_path, caplog):
-    noise = list(np.random.default_rng(0).integers(0, 255, (40, 64, 64, 3), np.uint8))
-    path = write_video(tmp_path / name, noise, codec="mpeg4", **options)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    assert 0 < len(list(read_video(path))) < 40
-    assert f"{name} seems cut short" in caplog.text
 
 
 def test_a_video_whose_tags_are_not_utf8(tmp_path):

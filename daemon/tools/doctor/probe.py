@@ -56,7 +56,7 @@ async def probe(camera: Camera) -> dict[str, Any]:
 
 async def _watch(camera: Camera) -> dict[str, Any]:
     """Runs a camera worker with detection switched off, and samples its count of frames."""
-    formats: list[FrameFormat] = []
+    formats: list[FrameFormat | None] = []
     samples: list[tuple[float, int]] = []
 
     async def note(message: object) -> None:
@@ -81,6 +81,8 @@ async def _watch(camera: Camera) -> dict[str, Any]:
             await first_of(supervise(worker, job, progress, note), sample(), asyncio.sleep(limit))
     if not formats:
         raise SourceError("it gave no frame")
+    if formats[0] is None:
+        return {"width": None, "height": None, "format": None, "fps": None, "damaged": 0}
     (width, height), pixels = formats[0].upright_size, formats[0].pixels
     return {"width": width, "height": height, "format": pixels, "fps": _rate(samples), "damaged": progress.damaged}
 

@@ -1,7 +1,6 @@
 """Decodes a picture that a caller posted, no larger than the network can use."""
 
 import io
-import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +10,12 @@ from sightd.core.errors import SourceError
 from sightd.core.records import Box, Frame, Rectangle, Size
 from sightd.imaging.frames import check_picture_size, frame_from_rgb
 from sightd.imaging.letterbox import fit_size, place
+from sightd.imaging.pictures import DAMAGE, load_eight_bits, on_white, open_picture
 
 MAX_JPEG_PIXELS = 36_000_000
 MAX_OTHER_PIXELS = 4096 * 4096
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP")
 # EXIF's orientations, by what sets them upright: a flip of x, a flip of y, and then a swap of the two.
 _FLIPS_X, _FLIPS_Y, _SWAPS = (2, 3, 7, 8), (3, 4, 6, 7), (5, 6, 7, 8)
 
@@ -49,16 +48,17 @@ def _span(start: float, end: float, side: int) -> tuple[int, int]:
 
 def decode_picture(data: bytes, network: Size, *, letterbox: bool = False) -> PostedPicture:
     try:
-        return _decode(Image.open(io.BytesIO(data), formats=_FORMATS), network, letterbox)
+        return _decode(io.BytesIO(data), network, letterbox)
     except UnidentifiedImageError:
         raise SourceError(f"the image is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
     except Image.DecompressionBombError:
         raise SourceError(f"the image has more than the limit of {MAX_JPEG_PIXELS:,} pixels") from None
-    except _DAMAGE as cause:
+    except DAMAGE as cause:
         raise SourceError(f"the image is damaged or cut short: {cause}") from None
 
 
-def _decode(image: Image.Image, network: Size, letterbox: bool) -> PostedPicture:
+def _decode(file: io.BytesIO, network: Size, letterbox: bool) -> PostedPicture:
+    image = open_picture(file, _FORMATS)
     width, height = image.size
     max_pixels = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_OTHER_PIXELS
     if width * height > max_pixels:
@@ -69,13 +69,8 @@ def _decode(image: Image.Image, network: Size, letterbox: bool) -> PostedPicture
     needed = fit_size(image.size, side, (1, 1)) if letterbox else (side, side)
     # A JPEG decodes at a half, a quarter or an eighth of its size in less time.
     drafted = image.draft("RGB", needed)
-    image.load()
-    orientation = _orientation(image)
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit grey at 255.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.mode != "RGB":
-        image = image.convert("RGB")
+    image = load_eight_bits(image, file)
+    orientation, image = _orientation(image), on_white(image)
     # Scaled here, as the event loop copies the frame, and the engine has other work.
     canvas = (network[1], network[0]) if orientation in _SWAPS else network
     placed = place((width, height), canvas, "letterbox" if letterbox else "stretch")
@@ -90,5 +85,5 @@ def _orientation(image: Image.Image) -> int:
     """Cameras write faulty EXIF beside pixels that are sound."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except _DAMAGE:
+    except DAMAGE:
         return 1

@@ -1,1 +1,1 @@
-"""The code that the `rtsp` and `mjpeg` sources share."""
+"""The code that the `rtsp`, `rtmp` and `mjpeg` sources share."""

@@ -12,8 +12,8 @@ from av.container import InputContainer
 
 from sightd.core.records import Frame
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.video import decodable_stream, ffmpeg_warnings
-from sightd.plugins.protocols import Offer
+from sightd.imaging.video import PixelShape, decodable_stream, ffmpeg_warnings
+from sightd.plugins.protocols import Notice, Offer
 from sightd.plugins.sources.network.lag import LagMeter
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ _MAX_DAMAGED_FRAMES = 300
 _MAX_LAG_SECONDS = 2.0
 _END_OF_JPEG, _START_OF_SCAN = b"\xff\xd9", b"\xff\xda"
 _DAMAGED = Offer(None)
+_CLOCKED_FORMATS = ("rtsp", "flv", "live_flv")
 
 
 class LiveStream:
@@ -33,19 +34,21 @@ class LiveStream:
         self._stream = decodable_stream(container, server)
         # A camera's frames are one slice each, so more threads would only take memory.
         self._stream.codec_context.thread_count = 1
-        self._packets = _read(container.demux(self._stream), has_clock=container.format.name == "rtsp")
+        self._pixel_shape = PixelShape(self._stream)
+        # Every packet of every network stream passes here once, before any is left out.
+        self._packets = _read(container.demux(self._stream), has_clock=container.format.name in _CLOCKED_FORMATS)
         self._has_played = self._has_warned = self._has_lagged = False
 
-    def offers(self) -> Iterator[Offer]:
+    def offers(self) -> Iterator[Offer | Notice]:
         is_jpeg = self._stream.codec_context.name == "mjpeg"
         for offer in self._jpegs() if is_jpeg else self._dependent_frames():
-            if offer.make is None and self._has_played and not self._has_lagged:
+            if offer is _DAMAGED and self._has_played:
                 self._warn_once()
-            self._has_played = self._has_played or offer.make is not None
+            self._has_played = self._has_played or offer not in (_DAMAGED, Notice.LATE)
             if self._has_played:
                 yield offer
 
-    def _dependent_frames(self) -> Iterator[Offer]:
+    def _dependent_frames(self) -> Iterator[Offer | Notice]:
         """Decodes every frame, since the next one depends on it. Damage spreads to later frames until a key frame."""
         # The H.264 decoder waits for a whole picture by itself. Others may start from a grey one.
         damaged_frames = 0 if self._stream.codec_context.name == "h264" else _MAX_DAMAGED_FRAMES
@@ -57,7 +60,7 @@ class LiveStream:
                 skipping = damaged_frames = _MAX_DAMAGED_FRAMES
             if skipping and not (packet.is_keyframe and lag < _MAX_LAG_SECONDS / 2):
                 skipping -= 1
-                yield _DAMAGED
+                yield Notice.LATE
                 continue
             skipping = 0
             # The parser reads ahead, so the loss may come after this packet, and then a key frame here repairs nothing.
@@ -75,7 +78,7 @@ class LiveStream:
                 elif picture.key_frame and loss_is_past:
                     damaged_frames = 0
                 is_left_out = damaged_frames and self._skip_damaged
-                yield _DAMAGED if is_left_out else Offer(partial(frame_from_av, picture))
+                yield _DAMAGED if is_left_out else Offer(partial(frame_from_av, picture, self._pixel_shape.aspect))
                 damaged_frames = max(damaged_frames - 1, 0)
 
     def _jpegs(self) -> Iterator[Offer]:
@@ -92,11 +95,11 @@ class LiveStream:
             elif self._has_played:
                 yield Offer(partial(self._decode_jpeg, packet))
             elif pictures := _decode(packet):
-                yield Offer(partial(frame_from_av, pictures[0]))
+                yield Offer(partial(frame_from_av, pictures[0], self._pixel_shape.aspect))
 
     def _decode_jpeg(self, packet: "av.Packet[av.VideoStream]") -> Frame | None:
         if pictures := _decode(packet):
-            return frame_from_av(pictures[0])
+            return frame_from_av(pictures[0], self._pixel_shape.aspect)
         self._warn_once()
         return None
 

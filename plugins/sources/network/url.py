@@ -1,32 +1,48 @@
 """Joins a camera's URL with its login. No message here repeats a password or a path."""
 
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from sightd.core.errors import SourceError
 from sightd.core.secret import Secret
 
 # FFmpeg has little room for a login, so only what would end it is escaped.
 _UNESCAPED = "!$&'()*+,;=:^`{|}<>\"\\"
+_PORTS = {"rtsp": 554, "rtsps": 322, "rtmp": 1935, "rtmps": 443, "http": 80, "https": 443}
+TLS_SCHEMES = ("rtsps", "rtmps", "https")
 
 
 class CameraUrl:
     """`max_login` is the length of "user:password" that FFmpeg keeps. It silently drops the rest."""
 
-    def __init__(self, address: str, username: Secret | None, password: Secret | None, max_login: int) -> None:
-        self.host, self.port = _host_and_port(address)
+    def __init__(
+        self, address: str, username: Secret | None = None, password: Secret | None = None, max_login: int | None = None
+    ) -> None:
+        self.host, port = _host_and_port(address)
         parts = urlsplit(address)
         written, _, server = parts.netloc.rpartition("@")
         login = _login(written, username, password)
-        if len(login.encode()) > max_login:
+        if max_login and len(login.encode()) > max_login:
             raise SourceError(
                 f"the user name and password pass FFmpeg's limit of {max_login - 1} characters together, "
                 "where a space, each of @/?#%[] and each byte outside ASCII counts as three"
             )
         self.scheme, self.has_login = parts.scheme, bool(login)
+        self.port, self.uses_tls = port or _PORTS.get(self.scheme, 0), self.scheme in TLS_SCHEMES
         # In "user:12/a?b=c@host", what looks like a port is a piece of the password.
         self.server = "the camera" if "@" in parts.query else server.lower()
         rest = address.partition("//")[2].removeprefix(parts.netloc)
-        self.whole = Secret(f"{parts.scheme}://{login}{'@' if login else ''}{server}{rest}")
+        self._login, self._rest = login and f"{login}@", rest
+        self.whole = Secret(f"{parts.scheme}://{self._login}{server}{rest}")
+        self.without_login = Secret(f"{parts.scheme}://{server}{rest}")
+
+    def login(self) -> tuple[bytes, bytes]:
+        """The user name and the password."""
+        user, _, password = self._login.removesuffix("@").partition(":")
+        return unquote_to_bytes(user), unquote_to_bytes(password)
+
+    def at_local_port(self, port: int) -> Secret:
+        """The same login and path, without TLS."""
+        return Secret(f"{self.scheme.removesuffix('s')}://{self._login}127.0.0.1:{port}{self._rest}")
 
 
 def _host_and_port(url: str) -> tuple[str, int | None]:

@@ -8,17 +8,15 @@ import socket
 from pathlib import Path
 from urllib.parse import quote
 
-import av
 import numpy as np
 import pytest
 
 from sightd import SightdError
 from sightd.core.secret import Secret
-from sightd.imaging import video
 from sightd.imaging.scaler import Scaler
 from sightd.plugins.sources.mjpeg import MjpegSource
 from sightd.plugins.sources.network import live_stream
-from sightd.plugins.sources.network.source import NetworkOptions
+from sightd.plugins.sources.network.options import NetworkOptions
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
 from tests.support.daemon import wait_for
 from tests.support.rtsp import h264, rtp, rtsp_camera
@@ -66,7 +64,12 @@ def test_a_password_reaches_the_camera_exactly():
 
 @pytest.mark.parametrize(
     ("status", "reason"),
-    [(401, "user name or password"), (404, "no stream at that path"), (200, "not with video"), (500, "Server")],
+    [
+        (401, "user name or password"),
+        (404, "no stream at that path"),
+        (200, "a web page, not with video"),
+        (500, "Server"),
+    ],
 )
 def test_a_refusal_says_why_and_keeps_the_secrets(status, reason):
     with http_server(lambda handler: reply(handler, b"<html>log in</html>", status)) as url:
@@ -93,19 +96,18 @@ def test_a_camera_with_faulty_part_headers_still_plays(header):
 
 
 @pytest.mark.parametrize(
-    ("number", "remark", "reason"),
+    ("error", "reason"),
     [
-        (errno.EIO, "Failed to resolve hostname door: Name or service not known", "no host of that name"),
-        (errno.EHOSTUNREACH, "Connection to tcp://door failed", "is unreachable"),
-        (errno.ETIMEDOUT, "Connection to tcp://door failed", "is unreachable"),
+        (socket.gaierror(socket.EAI_NONAME, "Name or service not known"), "no host of that name"),
+        (OSError(errno.EHOSTUNREACH, "No route to host"), "is unreachable"),
+        (TimeoutError("timed out"), "is unreachable"),
     ],
 )
-def test_a_host_that_is_not_there(monkeypatch, number, remark, reason):
-    def fail(url, *_):
-        av.logging.log(av.logging.ERROR, "tcp", remark)
-        av.error.err_check(-number, url)
+def test_a_host_that_is_not_there(monkeypatch, error, reason):
+    def fail(*_, **__):
+        raise error
 
-    monkeypatch.setattr(video, "open_container", fail)
+    monkeypatch.setattr(socket, "create_connection", fail)
     with pytest.raises(SightdError, match=reason):
         next(frames("http://127.0.0.1/video"))
 

@@ -10,6 +10,7 @@ import pytest
 from sightd import SightdError
 from sightd.core.secret import Secret
 from sightd.imaging.scaler import Scaler
+from sightd.plugins.protocols import Notice
 from sightd.plugins.sources.network import errors, live_stream
 from sightd.plugins.sources.network.lag import LagMeter
 from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
@@ -143,7 +144,7 @@ def test_size_and_pixel_format_may_change_in_mid_stream():
 
 def test_a_frame_that_is_not_wanted_is_not_converted(clip, monkeypatch):
     converted = []
-    monkeypatch.setattr(live_stream, "frame_from_av", converted.append)
+    monkeypatch.setattr(live_stream, "frame_from_av", lambda picture, _: converted.append(picture))
     with rtsp_camera(clip) as camera, contextlib.closing(offers(camera.url)) as stream:
         list(itertools.islice(stream, 8))[-1].make()
     assert len(converted) == 1
@@ -195,7 +196,7 @@ def test_frames_that_waited_in_buffers_are_left_out_until_a_fresh_key_frame(busy
     monkeypatch.setattr(live_stream, "_MAX_LAG_SECONDS", 0.3)
     with rtsp_camera(pictures=rtp(busy_clip)) as camera, contextlib.closing(offers(camera.url)) as stream:
         for number, offer in enumerate(itertools.islice(stream, 25)):
-            sound.append(offer.make is not None)
+            sound.append(offer is not Notice.LATE and offer.make and True)
             now[0] += 0.5 * (number == 2)
     assert sound == [True] * 3 + [False] * 12 + [True] * 10
     assert caplog.text.count("behind") == 1

@@ -1,0 +1,49 @@
+"""Brings pictures of more than 8 bits a channel down to 8, whatever part of their range they use."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sightd.core.errors import SourceError
+from sightd.core.records import Bytes
+
+# Files rarely say how many of their bits a sensor has filled.
+_WHITE_LEVELS = (1, 255, 1023, 4095, 16_383, 65_535)
+_MIN_SHARE_OF_RANGE = 1 / 8
+# An 8-bit value becomes a 16-bit one by repeating its byte.
+_WIDENING = 257
+
+
+def to_eight_bits(values: NDArray[Any]) -> Bytes:
+    """White is the least usual level that holds all values.
+
+    Values that fit none, or fill little of it, as a thermal camera's do, are stretched from the least to the greatest.
+    """
+    if values.dtype.kind == "u" and values.itemsize == 2 and not (values % _WIDENING).any():
+        return (values // _WIDENING).astype(np.uint8)
+    levels = values.astype(np.float32)
+    finite = levels[np.isfinite(levels)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    black, white = 0.0, float(next((level for level in _WHITE_LEVELS if high <= level), high))
+    if high > low and (low < 0 or high - low < _MIN_SHARE_OF_RANGE * white):
+        black, white = low, high
+    scale = 255 / (white - black)
+    return np.rint(np.nan_to_num(levels * scale - black * scale).clip(0, 255)).astype(np.uint8)
+
+
+def decode_deep(data: bytes, codec: str, max_pixels: int) -> Bytes:
+    """Decodes to 8-bit RGBA with FFmpeg, since Pillow keeps only the high byte of each colour, or cannot read it."""
+    import av
+
+    decoder = av.CodecContext.create(codec, "r")
+    decoder.options = {"max_pixels": str(max_pixels), "err_detect": "explode"}
+    try:
+        frames = [*decoder.decode(av.Packet(data)), *decoder.decode(None)]  # type: ignore[attr-defined]
+        if not frames:
+            raise SourceError("it holds no pixels")
+        rgba = frames[0].to_ndarray(format="gbrapf32le" if "f32" in frames[0].format.name else "rgba64le")
+    except av.FFmpegError as cause:
+        raise SourceError(f"it is damaged, cut short or too large ({cause.strerror})") from None
+    alpha = rgba[..., 3] * 255 if rgba.dtype.kind == "f" else rgba[..., 3] >> 8
+    return np.dstack([to_eight_bits(rgba[..., :3]), alpha.clip(0, 255).astype(np.uint8)])
