@@ -1,6 +1,6 @@
-"""Whether the daemon's memory and descriptors grow while cameras and subscribers come and go, and it is reloaded.
+"""Whether the daemon's memory and descriptors grow while cameras and clients come and go, and it is reloaded.
 
-It reports on the processes that last the whole run.
+Every output is on, so it needs mosquitto. It reports on the processes that last the whole run.
 """
 
 import argparse
@@ -8,21 +8,22 @@ import contextlib
 import itertools
 import os
 import signal
-import socket
 import statistics
+import tempfile
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 
-import sightd
+from benchmarks.harness.clients import TOKEN, Clients
 from benchmarks.harness.daemon import Daemon, looping, megabytes, running
-from tests.support.servers import http_server, jpeg, stream_mjpeg
+from tests.support.outputs.mosquitto import Mosquitto
+from tests.support.outputs.webhook_server import Receiver
+from tests.support.servers import free_port, http_server, jpeg, stream_mjpeg
 
-FLAKY_CAMERAS, FPS = 3, 2
-SAMPLES, SAMPLES_PER_RELOAD = 200, 5
+FPS, SAMPLES, RELOAD_SECONDS = 2, 200, 30
 
 
 class Sample(NamedTuple):
@@ -39,39 +40,62 @@ def sample(daemon: Daemon) -> dict[int, Sample]:
     return found
 
 
-def soak(daemon: Daemon, seconds: float) -> tuple[dict[int, list[Sample]], Counter[str]]:
+def soak(daemon: Daemon, clients: Clients, seconds: float, rate: float) -> tuple[dict[int, list[Sample]], Counter[str]]:
     samples, counts = defaultdict[int, list[Sample]](list), Counter[str]()
-    started, taken = time.monotonic(), 0
-    for message in sightd.subscribe(daemon.socket):
-        counts[f"{message['state']} messages" if message["type"] == "camera" else f"{message['type']} messages"] += 1
-        with socket.socket(socket.AF_UNIX) as passing:
-            passing.connect(str(daemon.socket))
-            counts["passing subscribers"] += 1
-        if time.monotonic() - started >= (taken + 1) * seconds / SAMPLES:
-            for pid, found in sample(daemon).items():
-                samples[pid].append(found)
-            if (taken := taken + 1) == SAMPLES:
-                return {pid: series for pid, series in samples.items() if len(series) == SAMPLES}, counts
-            if taken % SAMPLES_PER_RELOAD == 0:
-                os.kill(daemon.pid, signal.SIGHUP)
-                counts["reloads"] += 1
-    raise SystemExit("the daemon ended early")
+    visits, due = itertools.cycle(clients.kinds().items()), time.monotonic()
+    started = reloaded = due
+    for number in range(1, SAMPLES + 1):
+        while (now := time.monotonic()) < started + number * seconds / SAMPLES:
+            time.sleep(max(0, due - now))
+            due = max(due, now - 1) + 1 / rate
+            kind, visit = next(visits)
+            visit()
+            counts[kind] += 1
+        for pid, found in sample(daemon).items():
+            samples[pid].append(found)
+        if now - reloaded >= RELOAD_SECONDS:
+            os.kill(daemon.pid, signal.SIGHUP)
+            reloaded = now
+            counts["reloads"] += 1
+    return {pid: series for pid, series in samples.items() if len(series) == SAMPLES}, counts
+
+
+def every_output(folder: Path, broker: Mosquitto, receiver: Receiver) -> dict[str, dict[str, Any]]:
+    return {
+        "web": {"port": free_port(), "token": TOKEN},
+        "deepstack": {"port": free_port()},
+        "frigate": {"endpoint": f"tcp://127.0.0.1:{free_port()}"},
+        "mqtt": {"host": "127.0.0.1", "port": broker.port},
+        "webhook": {"url": receiver.url},
+        "jsonl": {"path": str(folder / "events.jsonl")},
+        "history": {"path": str(folder / "history.db")},
+        "snapshots": {"path": str(folder / "snapshots"), "max_megabytes": 50},
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
-    parser.add_argument("--model", default="yolo-fastest-1.1-xl")
+    parser.add_argument("--model", default="starter")
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--rate", type=float, default=9, help="passing clients a second")
     arguments = parser.parse_args()
     with av.open(arguments.video) as video:
         pictures = [jpeg(frame.to_ndarray(format="rgb24")) for frame in itertools.islice(video.decode(video=0), 20)]
 
-    with http_server(lambda request: stream_mjpeg(request, pictures, 0.1)) as url:
-        cameras = {f"flaky{number}": {"source": url, "fps": FPS} for number in range(FLAKY_CAMERAS)}
-        cameras["steady"] = looping(arguments.video, fps=FPS)
-        with running(arguments.model, 1, cameras, quiet=True) as daemon:
-            samples, counts = soak(daemon, 60 * arguments.minutes)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ["XDG_STATE_HOME"] = str(folder)
+        stack.callback((broker := Mosquitto(folder).start()).stop)
+        receiver = stack.enter_context(Receiver()).come_up()
+        url = stack.enter_context(http_server(lambda request: stream_mjpeg(request, pictures, 1 / FPS)))
+        cameras = {"flaky": {"source": url, "fps": FPS}, "steady": looping(arguments.video, fps=FPS)}
+        outputs = every_output(folder, broker, receiver)
+        daemon = stack.enter_context(running(arguments.model, 1, cameras, quiet=True, **outputs))
+        places = outputs["web"]["port"], outputs["deepstack"]["port"], outputs["frigate"]["endpoint"]
+        clients = Clients(daemon.socket, *places, "steady", pictures[0])
+        samples, counts = soak(daemon, clients, 60 * arguments.minutes, arguments.rate)
+        counts["events at the webhook"] = len(receiver.posts)
 
     print(", ".join(f"{count:,} {what}" for what, count in counts.items()))
     # Medians of the third tenth of the run, which follows the warm-up, and of the last.
