@@ -20,6 +20,8 @@ class CompileOptions:
     """The most megabytes that a program may use on the GPU."""
     gpu_tuning: float = 0.0
     """The seconds that compiling may spend on trying kernels."""
+    input_range: tuple[float, float] = (0.0, 1.0)
+    """The lowest and highest value of a real input. A model's rounding errors say little on others."""
 
 
 class Program(Protocol):

@@ -147,7 +147,9 @@ def _explain(entry: Entry, error: ValidationError) -> tuple[Entry, str]:
         if isinstance(part, int) and isinstance(entry.value, list) and part < len(entry.value):
             entry, details = entry.value[part], [deepest]
     expected = " or ".join(dict.fromkeys(_expectation(detail["type"], detail["msg"]) for detail in details))
-    found = excerpt(entry.value) if isinstance(entry.value, str) else _kind(entry)
+    # Text in place of keys is a whole "key: value", such as a header with its secret.
+    is_shown = not any(detail["type"] == "dict_type" for detail in details)
+    found = excerpt(entry.value) if isinstance(entry.value, str) and is_shown else _kind(entry)
     if isinstance(entry.value, list):
         found += f" of {len(entry.value)}"
     advice = "; for a decimal comma write a point" if re.fullmatch(r'"\d+,\d+"', found) else ""
@@ -163,6 +165,7 @@ def _expectation(kind: str, text: str) -> str:
         "string": "text",
         "path": "a path",
         "tuple": "a list",
+        "dict": "keys with values",
         "missing": "a longer list, such as [width, height]",
     }
     if (family := kind.split("_")[0]) in plain:

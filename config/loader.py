@@ -110,6 +110,8 @@ def _camera(
         return None
     if not name.strip():
         document.report(entry, "a camera needs a name")
+    if len(name) > limits.MAX_NAME:
+        document.report(entry, f"a camera's name has at most {limits.MAX_NAME} characters")
     top = document.root.as_dict()
     keys = {key: top[key] for key in _SHARED_SETTINGS if key in top} | document.mapping(entry)
     settings = None if isinstance(entry.value, list) else document.read(replace(entry, value=keys), CameraSettings)

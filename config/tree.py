@@ -84,7 +84,8 @@ class _Builder:
     def __init__(self, path: Path, text: str) -> None:
         self._path = path
         self._text = text
-        self._count = 0
+        self._count = self._characters = 0
+        self._is_cut_at: dict[int, bool] = {}
 
     def build(self, node: yaml.Node, line: int, name: str, depth: int) -> Entry:
         self._count += 1
@@ -93,6 +94,7 @@ class _Builder:
                 f"{self._path}:{line}: with its aliases, this passes the limit of {limits.MAX_YAML_VALUES:,} "
                 f"values or of {limits.MAX_YAML_DEPTH} levels"
             )
+        self._count_text(line, node.tag, node.value if isinstance(node, yaml.ScalarNode) else "")
         if not node.tag.startswith("tag:yaml.org,2002:") or "/" in node.tag:
             raise ConfigError(f"{self._path}:{line}: {name}: tags are not supported; quote a value that starts with !")
         if isinstance(node, yaml.MappingNode):
@@ -106,12 +108,22 @@ class _Builder:
             )
         return Entry(None if node.tag == _NULL_TAG else _text_of(node), line, name, self._may_be_cut(node))
 
+    def _count_text(self, line: int, *texts: str) -> None:
+        """An alias takes a few bytes to write, and costs as much to read as all that it stands for."""
+        self._characters += sum(map(len, texts))
+        if self._characters > limits.MAX_YAML_CHARACTERS:
+            raise ConfigError(
+                f"{self._path}:{line}: with its aliases, this passes the limit of "
+                f"{limits.MAX_YAML_CHARACTERS:,} characters"
+            )
+
     def _may_be_cut(self, node: yaml.Node) -> bool:
-        is_bare = isinstance(node, yaml.ScalarNode) and node.style is None
-        return is_bare and bool(_CUT_SHORT.match(self._text, node.end_mark.index))
+        if (end := node.end_mark.index) not in self._is_cut_at:
+            self._is_cut_at[end] = bool(_CUT_SHORT.match(self._text, end))
+        return isinstance(node, yaml.ScalarNode) and node.style is None and self._is_cut_at[end]
 
     def _is_lone_key(self, key: yaml.Node, value: yaml.Node) -> bool:
-        return value.value == "" and ":" not in self._text[key.end_mark.index : value.end_mark.index]
+        return value.value == "" and self._text.find(":", key.end_mark.index, value.end_mark.index) < 0
 
     def _mapping(self, node: yaml.MappingNode, name: str, depth: int) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
@@ -120,15 +132,16 @@ class _Builder:
         # Braces or a comma in a password with no quotes turn its pieces into keys.
         in_password = "password" in name.split(".")[1:] and bool(node.flow_style)
         for key_node, value in node.value:
-            line, key = key_node.start_mark.line + 1, _text_of(key_node)
-            if not isinstance(key_node, yaml.ScalarNode) or not key.isprintable():
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, yaml.ScalarNode) or not (key := _text_of(key_node)).isprintable():
                 raise ConfigError(f"{self._path}:{line}: a key must be plain text on one line")
+            self._count_text(line, name, key)
             if node.flow_style and self._is_lone_key(key_node, value):
                 names_source = re.match("(env|file|credential):", key)
                 advice = ADVICE_FOR_COMMA if in_password and not names_source else advice_for_lone_key(key)
                 raise ConfigError(f"{self._path}:{line}: {name}: {advice}")
             is_private = in_password or may_hold_password(key) or re.search(r"[@?=&]|:/", key)
-            shown = "..." if is_private else key
+            shown = "..." if is_private else key if len(key) <= limits.MAX_NAME else f"{key[:20]}..."
             full_name = f"{name}.{shown}" if name else shown
             if key in lines:
                 problem = f"duplicate key {excerpt(shown)}, first on line {lines[key]}; keep one"
@@ -144,8 +157,8 @@ class _Builder:
 
     def _merged(self, entry: Entry) -> dict[str, Entry]:
         merged: dict[str, Entry] = {}
-        for part in entry.value if isinstance(entry.value, list) else [entry]:
+        for part in reversed(entry.as_list()):
             if not isinstance(part.value, dict):
                 raise ConfigError(f"{self._path}:{entry.line}: << takes an alias of a mapping, such as *defaults")
-            merged = part.value | merged
+            merged |= part.value
         return merged

@@ -30,6 +30,10 @@ class ModelError(LoadError):
     """A model's files are damaged, unsupported or do not fit what was asked of them."""
 
 
+class ModelChangedError(ModelError):
+    """A loaded model had to read its file again, which has been written to since."""
+
+
 class DownloadError(SightdError):
     """A catalogue file could not be fetched."""
 

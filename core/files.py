@@ -8,16 +8,31 @@ import json
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import ModelError, SightdError
 
 StrPath = str | os.PathLike[str]
+
+_on_model_file: ContextVar[Callable[[Path], object] | None] = ContextVar("on_model_file", default=None)
+
+
+@contextlib.contextmanager
+def noting_model_files(note: Callable[[Path], object]) -> Iterator[None]:
+    """Calls `note` before the block opens a file with `ModelError` as its error, as every format's reader does."""
+    token = _on_model_file.set(note)
+    try:
+        yield
+    finally:
+        _on_model_file.reset(token)
 
 
 def open_file(path: Path, error: type[SightdError]) -> io.BufferedReader:
     """Opens a regular file. A pipe or a device is refused, as reading it might never end."""
+    if error is ModelError and (note := _on_model_file.get()):
+        note(path)
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):

@@ -2,11 +2,14 @@
 
 import asyncio
 import atexit
+import contextlib
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+from sightd.core.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
@@ -57,28 +60,43 @@ def stop_on_signals(stop: Callable[[], None]) -> None:
 
 def stop_on_signals_in_time(stop: Callable[[], None]) -> None:
     """Ends the process even if an output blocks the event loop or keeps a thread. The kernel then kills the workers."""
-    signal.signal(signal.SIGALRM, _give_up)
+    signal.signal(signal.SIGALRM, lambda *_: _give_up(None))
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
         # The loop still hears of the signal, through its wake-up descriptor.
-        signal.signal(number, start_countdown)
+        signal.signal(number, _start_countdown)
 
 
-def start_countdown(*_: object) -> None:
-    """From now on the process ends in time, even if a thread is stuck on a dead disk."""
+@contextlib.contextmanager
+def exiting_in_time() -> Iterator[None]:
+    """However the block ends, the process ends soon after, even if a thread is stuck on a dead disk."""
+    try:
+        yield
+    except Exception as error:
+        failure = error
+        signal.signal(signal.SIGALRM, lambda *_: _give_up(failure))
+        raise
+    finally:
+        _start_countdown()
+
+
+def _start_countdown(*_: object) -> None:
     if not signal.getitimer(signal.ITIMER_REAL)[0]:
         signal.setitimer(signal.ITIMER_REAL, _STOP_SECONDS)
 
 
-def _give_up(*_: object) -> None:
+def _give_up(failure: Exception | None) -> None:
+    """Exits as the command would have, since systemd decides by the status whether to start it again."""
+    status = 0 if failure is None else os.EX_CONFIG if isinstance(failure, ConfigError) else 1
     # The log may be what is stuck.
-    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
     signal.setitimer(signal.ITIMER_REAL, _LOGGING_SECONDS)
     try:
-        log.error("stopping took more than %g s, so the rest is skipped", _STOP_SECONDS)
+        cause = f"; it stopped because {failure}" if failure else ""
+        log.error("stopping took more than %g s, so the rest is skipped%s", _STOP_SECONDS, cause)
     finally:
-        os._exit(0)
+        os._exit(status)
 
 
 def _has_terminal() -> bool:

@@ -13,6 +13,7 @@ from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.control import control_socket
+from sightd.daemon.heap import keep_trimming_heap
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.requests import Requests
 from sightd.daemon.inference.scheduler import Scheduler
@@ -22,7 +23,7 @@ from sightd.daemon.outputs.api import SupervisorApi
 from sightd.daemon.outputs.manager import CLOSE_SECONDS, HURRIED_CLOSE_SECONDS, OutputManager
 from sightd.daemon.outputs.runner import MakeOutput, make_output
 from sightd.daemon.reload import Reloader
-from sightd.daemon.signals import SighupHandler, start_countdown, stop_on_signals_in_time
+from sightd.daemon.signals import SighupHandler, exiting_in_time, stop_on_signals_in_time
 from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
 from sightd.daemon.video_check import check_new_videos
@@ -35,11 +36,11 @@ def run_daemon(path: Path, sighup: SighupHandler) -> None:
         supervisor = Supervisor(resolved)
         stop_on_signals_in_time(supervisor.stop)
         sighup.connect(lambda: supervisor.reloader.ask(path), supervisor.stop)
-        async with supervisor, control_socket(path, lambda: supervisor.reloader.ask(path)):
-            await supervisor.serve()
+        with exiting_in_time():
+            async with supervisor, control_socket(path, lambda: supervisor.reloader.ask(path)):
+                await supervisor.serve()
 
     asyncio.run(run(resolve_config(path, needs_files=False)))
-    start_countdown()
 
 
 class Supervisor:
@@ -104,6 +105,7 @@ class Supervisor:
         self._engine.serve()
         self._cameras.may_open.set()
         self._tasks.start(self._status.keep_reporting(self._outputs.publish))
+        self._tasks.start(keep_trimming_heap())
         await self.reloader.run()
 
     def _make_engine(self, resolved: ResolvedConfig) -> InferenceClient:

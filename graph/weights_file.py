@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sightd.core import limits
-from sightd.core.errors import ModelError
+from sightd.core.errors import ModelChangedError, ModelError
 from sightd.core.files import open_file
 from sightd.core.records import Floats, Shape
 from sightd.graph.ops import Weights
@@ -81,5 +81,5 @@ class WeightsFile:
         except OSError as cause:
             raise ModelError(f"cannot read {self.path}: {cause.strerror}") from None
         if length != values.nbytes or self._identity() != self._opened:
-            raise ModelError(f"{self.path} changed while it was in use; load the model again")
+            raise ModelChangedError(f"{self.path} changed while it was in use; load the model again")
         return values

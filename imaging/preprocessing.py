@@ -23,5 +23,11 @@ class Preprocessing:
         return 1 if self.colour == "grey" else 3
 
     @property
+    def value_range(self) -> tuple[float, float]:
+        """The lowest and the highest value that the input can hold."""
+        values = [(pixel - mean) * scale for pixel in (0, 255) for mean in self.mean for scale in self.scale]
+        return min(values), max(values)
+
+    @property
     def pixel_format(self) -> str:
         return {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray"}[self.colour]

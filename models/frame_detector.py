@@ -45,6 +45,7 @@ class FrameDetector:
         check_size(card, graph, size)
         self._lock = threading.Lock()
 
+        options = replace(options, input_range=card.preprocessing.value_range)
         # Frames that choose their own size may never run at the model's, so that one is not tuned.
         settings = replace(options, gpu_tuning=0) if self.fits_frames else options
 

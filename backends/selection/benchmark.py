@@ -12,6 +12,7 @@ from sightd.backends.opencl.cache import DeviceCache, digest
 from sightd.backends.opencl.device import Device
 from sightd.backends.protocols import Backend, CompileOptions, Program
 from sightd.backends.selection.verify import MAX_ERROR, error_of, pointwise_graph, precision_of, sample_input
+from sightd.core.records import Floats
 from sightd.graph.checksum import checksum
 from sightd.graph.model import SizedGraph
 
@@ -57,7 +58,7 @@ class GpuBenchmark:
         probe = pointwise_graph()
         if graph.operation_count() <= probe.operation_count():
             return None
-        options = replace(options, gpu_memory=None, gpu_tuning=0)
+        options = replace(options, gpu_memory=None, gpu_tuning=0, input_range=CompileOptions.input_range)
         verdict, _ = self._cached(probe, options, lambda: (self._compare_speed(probe, options)[0], None))
         is_too_slow = verdict.gpu_seconds > max(_REJECT_SLOWDOWN * verdict.cpu_seconds, _REJECT_MIN_SECONDS)
         return verdict if is_too_slow else None
@@ -69,9 +70,10 @@ class GpuBenchmark:
 
     def _compare_speed(self, graph: SizedGraph, options: CompileOptions) -> tuple[Verdict, Program]:
         # Time one after the other, so that the two programs are never in memory together.
-        cpu_seconds = _frame_seconds(self.baseline.compile(graph), graph)
+        image = sample_input(graph, options.input_range)
+        cpu_seconds = _frame_seconds(self.baseline.compile(graph), image)
         program = self.gpu.compile(graph, options)
-        gpu_seconds = _frame_seconds(program, graph)
+        gpu_seconds = _frame_seconds(program, image)
         outcome: Literal["faster", "slower"] = "faster" if gpu_seconds < cpu_seconds else "slower"
         return Verdict(outcome, precision_of(program), gpu_seconds, cpu_seconds), program
 
@@ -79,7 +81,7 @@ class GpuBenchmark:
         verdict, program = self._compare_speed(graph, options)
         if verdict.outcome == "faster":
             # Use another input than the timed one, so that a stale result cannot pass.
-            image = 1 - sample_input(graph)
+            image = sample_input(graph, options.input_range, seed=1)
             error = error_of(program.run(image), graph, image)
             is_right = error <= MAX_ERROR[precision_of(program)]
             verdict = replace(verdict, outcome="faster" if is_right else "wrong", error=error)
@@ -105,12 +107,12 @@ class GpuBenchmark:
         return verdict, program
 
 
-def _frame_seconds(program: Program, graph: SizedGraph) -> float:
+def _frame_seconds(program: Program, image: Floats) -> float:
     """Returns a frame's median time, with transfers.
 
     The first run is not counted, as drivers finish compiling in it.
     """
-    image, seconds = sample_input(graph), list[float]()
+    seconds = list[float]()
     program.run(image)
     while len(seconds) < _MAX_RUNS and sum(seconds) < _SECONDS_OF_RUNS:
         started = time.perf_counter()

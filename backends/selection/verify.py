@@ -19,8 +19,9 @@ from sightd.graph.symbolic import AnyOp
 MAX_ERROR = {"fp32": 1e-4, "fp16": 2e-2}
 
 
-def sample_input(graph: SizedGraph) -> Floats:
-    return np.random.default_rng(0).random(graph.shapes[graph.input], dtype=np.float32)
+def sample_input(graph: SizedGraph, values: tuple[float, float] = (0.0, 1.0), seed: int = 0) -> Floats:
+    """Returns noise between the two `values`."""
+    return np.random.default_rng(seed).uniform(*values, graph.shapes[graph.input]).astype(np.float32)
 
 
 def precision_of(program: Program) -> str:

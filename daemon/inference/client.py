@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from sightd.backends.registry import GPU_BACKEND
-from sightd.core.errors import BackendError, DeviceError, SightdError
+from sightd.core.errors import DeviceError, ModelChangedError, SightdError
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.gpu_policy import GpuPolicy
-from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
+from sightd.daemon.inference.messages import Fetched, Infer, InferenceJob, Loaded, Ping
+from sightd.daemon.inference.model_copy import ModelCopy, remove_unused_copies
 from sightd.daemon.inference.scheduler import Job, Scheduler
 from sightd.daemon.inference.timeouts import AdaptiveTimeout, Workload
 from sightd.daemon.ipc.messages import WorkerCrashedError, WorkerLostError
@@ -43,7 +44,7 @@ class InferenceClient:
         self._gpu, self._watchdog = GpuPolicy(resolved.config.engine), Watchdog()
         self._backends: dict[int, str] = {}
         self._inputs: dict[int, InputSpec] = {}
-        self._stamps: dict[int, tuple[FileStamp, ...]] = {}
+        self._copies: dict[int, ModelCopy] = {}
         self._timeouts = AdaptiveTimeout()
         self._last_answer = 0.0
         self._has_unanswered_job = self._is_retired = False
@@ -62,6 +63,7 @@ class InferenceClient:
 
     def start(self, tasks: Tasks) -> None:
         self._tasks, self._task = tasks, tasks.start(self._run(), vital=False)
+        self._task.add_done_callback(lambda _: self._copies.clear())
 
     async def wait_until_loaded(self) -> None:
         """Raises `SightdError` if the models cannot be loaded."""
@@ -89,7 +91,7 @@ class InferenceClient:
             replace(resolved.config.engine, model="") == replace(self.resolved.config.engine, model="")
             and len(resolved.cards) == len(self.cards)
             and all(card in self.cards for card in resolved.cards)
-            and all(stamp == FileStamp.of(stamp.path) for stamps in self._stamps.values() for stamp in stamps)
+            and not any(copy.changed_file() for copy in self._copies.values())
         )
 
     async def _run(self) -> None:
@@ -127,26 +129,34 @@ class InferenceClient:
 
     async def _load(self, worker: Worker) -> None:
         started = time.monotonic()
-        worker.send(InferenceJob(self.cards, self._gpu.settings, self._memory.descriptor))
+        cards = await asyncio.to_thread(self._cards_to_load)
+        worker.send(InferenceJob(cards, self._gpu.settings, self._memory.descriptor))
         deadline = self._timeouts.for_loading()
         for model, card in enumerate(self.cards):
             with self.resolved.blame_model(card):
                 await self._load_model(worker, model, deadline)
+        await asyncio.to_thread(remove_unused_copies)
         self._timeouts.slowest_load = max(self._timeouts.slowest_load, time.monotonic() - started)
         self._last_answer = time.monotonic()
         self.loaded.set()
         self._report_change()
 
+    def _cards_to_load(self) -> tuple[ModelCard, ...]:
+        copies = self._copies
+        return tuple(copies[model].card_to_load() if model in copies else card for model, card in enumerate(self.cards))
+
     async def _load_model(self, worker: Worker, model: int, deadline: float | None) -> None:
         try:
             fetched: Fetched = await _answer(worker, deadline)
-            self._stamps[model] = fetched.stamps
-            self._note_loaded(model, await self._await_compiling(worker, deadline))
-        except BackendError as error:
-            # It loaded before, so the configuration is not at fault. A GPU can vanish while it resets.
-            if self._backends.get(model) == GPU_BACKEND:
+            loaded: Loaded = await self._await_compiling(worker, deadline)
+        except SightdError as error:
+            # It loaded before, so the configuration is not at fault. Memory may be short, or a GPU be resetting.
+            if model in self._copies:
                 raise WorkerCrashedError(str(error)) from None
             raise
+        self._note_loaded(model, loaded)
+        if model not in self._copies:
+            self._copies[model] = await asyncio.to_thread(ModelCopy, self.cards[model], fetched.files, loaded.stamps)
 
     async def _await_compiling(self, worker: Worker, deadline: float | None) -> Any:
         self._gpu.note_compiling()
@@ -192,8 +202,8 @@ class InferenceClient:
         except SightdError as error:
             outcome = error
         self._note_backends()
-        # Not the camera's fault, and a context can stay dead for as long as its process lives.
-        if isinstance(outcome, DeviceError):
+        # Not the camera's fault. A new worker has a new context on the GPU, and reads the model's copy.
+        if isinstance(outcome, DeviceError | ModelChangedError):
             raise WorkerCrashedError(str(outcome))
         compiled.add(workload)
         self._timeouts.note_frame(workload, seconds := time.monotonic() - started)

@@ -51,5 +51,6 @@ class GpuPolicy:
         self._is_suspect = False
 
     def leave(self, reason: str) -> None:
-        log.warning("going on without the GPU until sightd is restarted, as %s", reason)
+        again = "a restart, or a reload that changes a model or the engine's settings, tries it again"
+        log.warning("going on without the GPU, as %s; %s", reason, again)
         self.settings = replace(self.settings, gpu=NO_GPU)

@@ -9,7 +9,7 @@ from sightd.config.schema import EngineSettings
 from sightd.core.records import FrameFormat
 from sightd.daemon.ipc.shared_memory import Slot
 from sightd.imaging.network_input import InputSpec, Region
-from sightd.models.cards.card import ModelCard
+from sightd.models.cards.card import ModelCard, ModelFiles
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class FileStamp:
             found = os.stat(path)
         except OSError:
             return cls(path, ())
-        # Not the time of writing, which a copy may preserve.
-        return cls(path, (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns))
+        # A copy may preserve the time of writing, but not that of the change. The device's number may vary by boot.
+        return cls(path, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
 
 
 @dataclass(frozen=True)
 class Fetched:
     """The model's files are here, and the worker begins to compile it."""
 
-    stamps: tuple[FileStamp, ...]
+    files: ModelFiles
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class Loaded:
 
     backend: str
     input: InputSpec
+    stamps: tuple[FileStamp, ...] = ()
+    """The first time: every file that loading read, as it was just before."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sightd.config.schema import EngineSettings
+from sightd.core.files import noting_model_files
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.inference.messages import Fetched, FileStamp, Infer, InferenceJob, Loaded, Ping
 from sightd.daemon.ipc.channel import Channel, serve
@@ -33,9 +34,11 @@ def infer(channel: Channel) -> None:
 
 def _load(channel: Channel, card: ModelCard, engine: EngineSettings) -> FrameDetector:
     files = obtain_files(card)
-    channel.send(Fetched(tuple(map(FileStamp.of, files))))
-    detector = load_detector(replace(card, files=files), engine)
-    channel.send(Loaded(detector.backend, detector.input))
+    channel.send(Fetched(files))
+    stamps = {path: FileStamp.of(path) for path in files}
+    with noting_model_files(lambda path: stamps.setdefault(path, FileStamp.of(path))):
+        detector = load_detector(replace(card, files=files), engine)
+    channel.send(Loaded(detector.backend, detector.input, tuple(stamps.values())))
     return detector
 
 

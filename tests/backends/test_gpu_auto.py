@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from sightd.backends.registry import compile_graph
 from sightd.backends.selection import benchmark, failover
 from sightd.backends.selection.verify import error_of
 from sightd.core.errors import DeviceError
+from sightd.imaging.preprocessing import Preprocessing
+from sightd.models.cards.resolve import resolve_card
+from sightd.models.frame_detector import FrameDetector
 from tests.support.engine.graphs import Builder
 from tests.support.toy import LABELS, cell_box, scene
 
@@ -189,3 +193,12 @@ def test_with_no_home_and_no_driver_auto_says_why_once_and_opencl_fails(monkeypa
         1,
     )
     assert "BackendError: the opencl backend cannot run: there is no OpenCL device" in done.stderr
+
+
+@pytest.mark.parametrize(("mean", "scale", "values"), [(0, 1, (0, 255)), (127.5, 1 / 127.5, (-1, 1))])
+def test_the_self_check_feeds_the_values_that_the_model_expects(gpu, toy_model, monkeypatch, mean, scale, values):
+    fed = []
+    monkeypatch.setattr(benchmark, "error_of", lambda outputs, graph, image: fed.append(image) or 0)
+    card = replace(resolve_card(toy_model), preprocessing=Preprocessing(mean=(mean,), scale=(scale,)))
+    assert FrameDetector(card, None, "auto", compile_options(1)).backend == "opencl"
+    assert (fed[0].min(), fed[0].max()) == pytest.approx(values, abs=0.05)

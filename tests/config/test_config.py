@@ -259,3 +259,38 @@ def test_an_output_without_its_library_says_what_to_install(load, monkeypatch, o
     monkeypatch.setitem(sys.modules, library, None)
     (problem,) = problems(load, f"{GOOD}  {output}:\n")
     assert re.match(rf"10: outputs.{output}: .*{library}.* -m pip install 'sightd\[{extra}\]'$", problem)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"a: &a {'x' * 20_000}\nb: [{'*a,' * 500}]",
+        f"a: &a {'x' * 20_000}\nb: [{'{*a : 1},' * 500}]",
+        f"a: &a !!{'x' * 20_000} 1\nb: [{'*a,' * 500}]",
+    ],
+    ids=["value", "key", "tag"],
+)
+def test_aliases_of_long_text_count_with_their_length(load, content):
+    (problem,) = problems(load, content)
+    assert problem.endswith("with its aliases, this passes the limit of 8,000,000 characters")
+
+
+def test_a_key_made_of_aliases_is_refused_before_it_is_spelt_out(load):
+    levels = ", ".join(f"&a{level + 1} [*a{level}, *a{level}]" for level in range(60))
+    assert problems(load, f"? [&a0 x, {levels}]\n: 1") == ["1: a key must be plain text on one line"]
+
+
+def test_a_cameras_name_has_a_limit(load):
+    assert load(GOOD.replace("door", "é" * 100)).cameras[0].name == "é" * 100
+    (problem,) = problems(load, GOOD.replace("door", "é" * 101))
+    assert problem.endswith(f"cameras.{'é' * 20}...: a camera's name has at most 100 characters")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    ['"X-Key: SECRET"', "X-Key=SECRET", '["X-Key: SECRET"]', "{X-Key SECRET}", "{X-Key:SECRET}", "{X-Key: [SECRET]}"],
+)
+def test_a_header_in_the_wrong_form_is_not_quoted(load, headers):
+    (problem,) = problems(load, f"{GOOD}  webhook:\n    url: http://127.0.0.1/\n    headers: {headers}\n")
+    assert "outputs.webhook.headers" in problem
+    assert "SECRET" not in problem

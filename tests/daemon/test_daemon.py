@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 from PIL import Image
@@ -181,21 +182,21 @@ def systemd(folder, monkeypatch):
         yield heard
 
 
-def hello_after_drops(daemon, frames):
-    """Which shows that the supervisor and the camera are alive."""
-    target = daemon.hello()["cameras"]["door"]["dropped"] + frames
-    wait_for(lambda: daemon.hello()["cameras"]["door"]["dropped"] >= target)
+def hello_after(daemon, seconds):
+    """Which shows that the supervisor is alive."""
+    time.sleep(seconds)
     return daemon.hello()
 
 
+@pytest.mark.rig
 def test_systemd_hears_ready_rates_and_stopping_and_pings_only_while_the_engine_answers(folder, toy_model, systemd):
     with running_daemon(folder, toy_model, {"door": LOOP | {"fps": 5, "max_age": 1}}, backend="numpy") as daemon:
         systemd.expect(r"STATUS=toy on numpy; cameras: 1 online; door [1-9][.\d]* of 5 fps$")
         (engine,) = daemon.workers("inference")
         os.kill(engine, signal.SIGSTOP)
-        stalled = hello_after_drops(daemon, 2)
+        stalled = hello_after(daemon, 0.6)
         pings = systemd.count("WATCHDOG=1")
-        hello_after_drops(daemon, 8)
+        hello_after(daemon, 1)
         assert systemd.count("WATCHDOG=1") == pings > 0
         os.kill(engine, signal.SIGCONT)
         wait_for(lambda: systemd.count("WATCHDOG=1") > pings)

@@ -253,3 +253,18 @@ def test_the_most_cameras_stop_in_time_even_when_their_workers_are_stopped(folde
         for worker in daemon.workers()[::2]:
             os.kill(worker, signal.SIGSTOP)
         assert_stops_in_time(daemon)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("model", 78), ("source", 1)])
+def test_a_stuck_thread_does_not_hold_a_daemon_that_fails(folder, toy_model, monkeypatch, fault, status):
+    (folder / "sitecustomize.py").write_text(
+        "import sys, threading, time\n"
+        "if 'run' in sys.orig_argv: threading.Thread(target=time.sleep, args=[600]).start()\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    (folder / "bad.mp4").write_text("no video")
+    if fault == "model":
+        toy_model.with_suffix(".bin").write_bytes(bytes(100))
+    with running_daemon(folder, toy_model, {"door": STILL if fault == "model" else {"source": "bad.mp4"}}) as daemon:
+        assert daemon.process.wait(DEADLINE) == status
+    assert "the rest is skipped; it stopped because" in daemon.log
