@@ -15,7 +15,7 @@ from sightd.core.secret import without_secrets
 
 T = TypeVar("T")
 
-_GROUPS = ("sightd.backends", "sightd.heads", "sightd.outputs", "sightd.sources", "sightd.stages")
+_GROUPS = tuple(f"sightd.{kind}" for kind in ("backends", "heads", "outputs", "runtimes", "sources", "stages"))
 
 
 def describe_fault(cause: BaseException) -> str:

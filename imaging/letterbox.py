@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from sightd.core.records import Floats, Size
+from sightd.core.records import Floats, Rectangle, Size
 
-Resize = Literal["stretch", "letterbox", "letterbox-topleft"]
+Resize = Literal["stretch", "letterbox", "letterbox-topleft", "crop"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,22 @@ class Placement:
 
 
 def place(picture: Size, canvas: Size, resize: Resize) -> Placement:
-    if resize == "stretch":
+    # A classifier's result is for the whole picture, though it is shown only the centre.
+    if resize in ("stretch", "crop"):
         return Placement(picture, canvas, 0, 0, *canvas)
     scale = min(canvas[0] / picture[0], canvas[1] / picture[1])
     width, height = (max(1, round(side * scale)) for side in picture)
     if resize == "letterbox-topleft":
         return Placement(picture, canvas, 0, 0, width, height)
     return Placement(picture, canvas, (canvas[0] - width) // 2, (canvas[1] - height) // 2, width, height)
+
+
+def centre_of(picture: Size, canvas: Size) -> Rectangle:
+    """Returns the largest part in the middle of the picture that has the canvas's shape."""
+    scale = min(picture[0] / canvas[0], picture[1] / canvas[1])
+    width, height = (max(1, round(side * scale)) for side in canvas)
+    left, top = (picture[0] - width) // 2, (picture[1] - height) // 2
+    return left, top, left + width, top + height
 
 
 def fit_size(picture: Size, long_side: int, step: Size) -> Size:

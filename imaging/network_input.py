@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sightd.core.records import Frame, Rectangle, Size
 from sightd.imaging.cropping import crop_frame
-from sightd.imaging.letterbox import Placement, fit_size, place
+from sightd.imaging.letterbox import Placement, centre_of, fit_size, place
 from sightd.imaging.preprocessing import Preprocessing
 
 
@@ -28,7 +28,10 @@ class InputSpec:
         left = top = 0
         if crop:
             frame, (left, top, _, _) = crop_frame(frame, crop)
-        return frame, Region(place(frame.format.upright_size, canvas, self.preprocessing.resize), (left, top))
+        size, resize = frame.format.upright_size, self.preprocessing.resize
+        if resize == "crop":
+            frame, _ = crop_frame(frame, centre_of(size, canvas))
+        return frame, Region(place(size, canvas, resize), (left, top))
 
     def nominal_size(self, picture: Size) -> Size:
         """The input's size for such a picture, before `fit` rounds it up to whole steps."""

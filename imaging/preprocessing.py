@@ -1,6 +1,6 @@
 """The preprocessing that a model's input needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sightd.imaging.letterbox import Resize
@@ -21,6 +21,13 @@ class Preprocessing:
     @property
     def channels(self) -> int:
         return 1 if self.colour == "grey" else 3
+
+    def in_colour(self, colour: Colour) -> "Preprocessing":
+        """The same treatment of each colour, in another order. Grey has no colours, and is only scaled to 0 to 1."""
+        if colour == "grey":
+            return Preprocessing(colour, resize=self.resize, pad=self.pad)
+        order = 1 if colour == self.colour else -1
+        return replace(self, colour=colour, mean=self.mean[::order], scale=self.scale[::order])
 
     @property
     def value_range(self) -> tuple[float, float]:

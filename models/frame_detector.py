@@ -18,10 +18,12 @@ from sightd.imaging.letterbox import Placement
 from sightd.imaging.network_input import InputSpec, Region
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.autodetect.features import output_blobs
+from sightd.models.autodetect.trial import settle_guesses
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import open_graph
 from sightd.models.postprocess import postprocess
-from sightd.plugins.protocols import Head
+from sightd.models.runtime_model import RuntimeProgram
+from sightd.plugins.protocols import Blob, Head
 from sightd.plugins.registry import HEADS
 
 SizeChoice = Size | Literal["fit"] | None
@@ -34,27 +36,25 @@ _SIZES_KEPT = 8
 
 class FrameDetector:
     def __init__(self, card: ModelCard, size: SizeChoice, backend: str, options: CompileOptions) -> None:
-        graph = open_graph(card)
-        if graph.channels != card.preprocessing.channels:
-            raise ModelError(f"{card.name} reads {graph.channels} channels, which is not {card.preprocessing.colour}")
-        self.card = card
         self.fits_frames = size == "fit"
         self.size = size if isinstance(size, tuple) else card.size
-        self.is_int8 = any(conv.quantization for node in graph.nodes if (conv := conv_in(node.op)))
-        self.input = InputSpec(card.preprocessing, self.size, size_step(graph) if self.fits_frames else None)
-        check_size(card, graph, size)
+        model = _RuntimeModel(card, size, options) if card.runtime else _GraphModel(card, size, backend)
+        untuned = replace(options, gpu_tuning=0)
+        if (card := model.card).guessed:
+            card = settle_guesses(card, model.blobs(card.size), lambda: model.compile(card.size, untuned))
+        self.card, self.is_int8 = card, model.is_int8
+        self.input = InputSpec(card.preprocessing, self.size, model.fit_step)
         self._lock = threading.Lock()
 
         options = replace(options, input_range=card.preprocessing.value_range)
         # Frames that choose their own size may never run at the model's, so that one is not tuned.
-        settings = replace(options, gpu_tuning=0) if self.fits_frames else options
+        settings = untuned if self.fits_frames else options
 
         # Closures, not methods: a cache that held `self` would keep the weights until the collector ran.
         @functools.lru_cache(_SIZES_KEPT)
         def compiled(size: Size) -> tuple[Program, Head]:
-            sized = with_size(graph, size)
-            head = make_head(card, sized)
-            return compile_graph(sized, backend, settings), head
+            head = HEADS.load(card.head)(card.head_options, model.blobs(size), size, len(card.labels))
+            return model.compile(size, settings), head
 
         @functools.lru_cache(_SIZES_KEPT)
         def tensor_maker(placement: Placement) -> TensorMaker:
@@ -93,6 +93,46 @@ class FrameDetector:
         )
 
 
+class _GraphModel:
+    """A model that sightd's own engine runs."""
+
+    def __init__(self, card: ModelCard, size: SizeChoice, backend: str) -> None:
+        graph = open_graph(card)
+        if graph.channels != card.preprocessing.channels:
+            raise ModelError(f"{card.name} reads {graph.channels} channels, which is not {card.preprocessing.colour}")
+        self.card, self._backend = card, backend
+        self.is_int8 = any(conv.quantization for node in graph.nodes if (conv := conv_in(node.op)))
+        self.fit_step = size_step(graph) if size == "fit" else None
+        check_size(card, graph, size)
+        self._sized = functools.lru_cache(1)(functools.partial(with_size, graph))
+
+    def blobs(self, size: Size) -> list[Blob]:
+        return output_blobs(self._sized(size))
+
+    def compile(self, size: Size, options: CompileOptions) -> Program:
+        sized = self._sized(size)
+        self._sized.cache_clear()
+        return compile_graph(sized, self._backend, options)
+
+
+class _RuntimeModel:
+    """A model that a runtime plugin runs, at its one size."""
+
+    fit_step = None
+
+    def __init__(self, card: ModelCard, size: SizeChoice, options: CompileOptions) -> None:
+        if size not in (None, card.size):
+            raise _one_size_error(card)
+        self._program = RuntimeProgram(card, options.threads)
+        self.card, self.is_int8 = self._program.complete(card), self._program.takes_pixels
+
+    def blobs(self, size: Size) -> list[Blob]:
+        return self._program.blobs
+
+    def compile(self, size: Size, options: CompileOptions) -> Program:
+        return self._program
+
+
 def make_head(card: ModelCard, graph: SizedGraph) -> Head:
     return HEADS.load(card.head)(card.head_options, output_blobs(graph), graph.size, len(card.labels))
 
@@ -100,5 +140,9 @@ def make_head(card: ModelCard, graph: SizedGraph) -> Head:
 def check_size(card: ModelCard, graph: Graph, size: SizeChoice) -> None:
     """A graph that takes only one size is refused now, and not at the first frame of another shape."""
     if size not in (None, card.size) and (card.fixed_size or (size == "fit" and takes_one_size(graph, card.size))):
-        problem = "{} was exported for {}x{} and runs at no other size".format(card.name, *card.size)
-        raise ModelError(f"{problem}; leave the size out, or export it again", "size")
+        raise _one_size_error(card)
+
+
+def _one_size_error(card: ModelCard) -> ModelError:
+    problem = "{} was exported for {}x{} and runs at no other size".format(card.name, *card.size)
+    return ModelError(f"{problem}; leave the size out, or export it again", "size")

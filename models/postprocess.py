@@ -1,8 +1,11 @@
 """From a head's candidates to detections in the picture's pixels."""
 
+import functools
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sightd.core.records import Detection, DetectionResult
 from sightd.imaging.letterbox import Placement
@@ -28,7 +31,15 @@ def postprocess(
     wanted = (boxes[:, 2:] - boxes[:, :2] >= _THINNEST_BOX).all(axis=1)
     if labels is not None:
         wanted &= np.array([label in labels for label in card.labels])[candidates.class_ids]
-    kept = np.array(suppress(candidates, np.flatnonzero(wanted), card.nms_iou), np.intp)
+    by_label = replace(candidates, class_ids=_first_ids(card.labels)[candidates.class_ids])
+    kept = np.array(suppress(by_label, np.flatnonzero(wanted), card.nms_iou), np.intp)
     rows = zip(candidates.class_ids[kept].tolist(), candidates.scores[kept].tolist(), boxes[kept].tolist(), strict=True)
     detections = [Detection(card.labels[class_id], class_id, score, tuple(box)) for class_id, score, box in rows]
     return DetectionResult(detections, candidates.invalid)
+
+
+@functools.lru_cache
+def _first_ids(labels: tuple[str, ...]) -> NDArray[np.intp]:
+    """Classes that share a name are suppressed as one. Frigate's label files call a truck a car, for example."""
+    first: dict[str, int] = {}
+    return np.array([first.setdefault(label, class_id) for class_id, label in enumerate(labels)], np.intp)

@@ -3,10 +3,11 @@
 import enum
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sightd.core.errors import ModelError
 from sightd.core.messages import Message
@@ -24,6 +25,8 @@ __all__ = [
     "Offer",
     "Output",
     "Pace",
+    "Runtime",
+    "RuntimeInput",
     "Scene",
     "Sighting",
     "Source",
@@ -106,6 +109,34 @@ class Head(Protocol):
         """Raises `ModelError` unless it can decode these blobs, or `LabelCountError` if only the count is wrong."""
 
     def decode(self, outputs: Mapping[str, Floats], threshold: float) -> Candidates: ...
+
+
+InputType = Literal["float32", "uint8"]
+Layout = Literal["chw", "hwc"]
+
+
+@dataclass(frozen=True)
+class RuntimeInput:
+    shape: Shape
+    """Three sides, in the order of `layout`."""
+    dtype: InputType
+    layout: Layout
+
+
+class Runtime(Protocol):
+    """Runs one model from a file of its own format, such as an accelerator's."""
+
+    Options: ClassVar[type]
+    devices: ClassVar[tuple[str, ...]]
+    """The device nodes that it may open, where a * stands for any part of a name."""
+    input: RuntimeInput
+    outputs: Sequence[Blob]
+
+    def __init__(self, path: Path, options: Any, threads: int) -> None:
+        """Opens the device and loads the model. The supervisor never calls this."""
+
+    def run(self, image: NDArray[Any]) -> Mapping[str, ArrayLike]:
+        """Takes a contiguous array as `input` describes it, and returns each output's real, not quantised, values."""
 
 
 class Stage(Protocol):

@@ -29,7 +29,7 @@ class Requests:
         if ahead >= limits.MAX_REQUESTS or ahead * self.share.duration.seconds * slowdown > max_wait:
             raise BusyError(f"the detector is busy: {ahead} pictures are waiting already")
         # These pictures come in any shape, and under `size: fit` each shape would be compiled.
-        _, region = replace(spec, fit_step=None).select(frame)
+        frame, region = replace(spec, fit_step=None).select(frame)
         job = Job(self.share, card, frame, frame.format, region, threshold)
         if (result := await self._scheduler.run(job, max_wait)) is None:
             if job.has_expired:

@@ -13,19 +13,20 @@ from sightd.core.records import Size
 from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.defaults import DEFAULT_SIZE, HEAD_DEFAULTS, HeadDefaults
+from sightd.models.autodetect.alternatives import DETECTOR_HEADS, OPTION_VALUES, fitting_decoders
+from sightd.models.autodetect.defaults import DEFAULT_SIZE, HEAD_DEFAULTS, HeadDefaults, describe_input
 from sightd.models.autodetect.features import GraphFeatures, features_of
+from sightd.models.autodetect.guesses import guessed_keys, needs_proof
 from sightd.models.autodetect.head import recognise_head
 from sightd.models.cards.card import ModelCard, ModelFiles
-from sightd.models.cards.labels import read_labels
-from sightd.models.catalogue.entries import warn_of_untrained_anchors
+from sightd.models.cards.label_files import fit_labels, is_placeholder, read_labels
+from sightd.models.cards.labels import COCO_LABELS
+from sightd.models.catalogue.entries import with_trained_anchors
 from sightd.plugins.heads.checks import listed
 from sightd.plugins.protocols import LabelCountError
 from sightd.plugins.registry import HEADS
 
 log = logging.getLogger(__name__)
-
-_BACKGROUND_NAMES = ("background", "???")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ def find_head(files: ModelFiles, graph: Graph, size: Size | None, *, has_anchors
 
 def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields) -> ModelCard:
     assumed: list[str] = []
+    graph = with_trained_anchors(graph, files.weights)
     features = _features(graph, stated.size)
     head = stated.head or _recognise(files, features, "anchors" in stated.head_options)
     # Nothing is known of a plugin's head, so it gets darknet's preprocessing.
@@ -59,13 +61,12 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
     preprocessing = _preprocessing(graph, stated.preprocessing, defaults, darknet.preprocessing, assumed)
 
     values = {**defaults.options, **stated.head_options}
-    if defaults.anchors and not values.get("anchors") and all(len(blob.shape) > 2 for blob in features.blobs):
+    has_grids = all(len(blob.shape) > 2 for blob in features.blobs)
+    if anchors_guessed := bool(defaults.anchors and not values.get("anchors") and has_grids):
         model_name, values["anchors"] = _default_anchors(files, features, defaults)
         assumed.append(f"a {defaults.title} head with the anchors of {model_name}")
     elif not stated.head and head not in ("yolov3", "ssd"):
         assumed.append(f"a {defaults.title} head")
-    if "anchors" in defaults.options and "anchors" not in stated.head_options:
-        warn_of_untrained_anchors(graph, files.weights)
 
     head_type = HEADS.load(head)
     options, labels, culprit = head_type.Options(**values), stated.labels, files.graph
@@ -74,13 +75,14 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
     if labels is None and (beside := _labels_beside(files, head)):
         labels, culprit = read_labels(beside), beside
         assumed.append(f"the labels in {beside.name}")
-    if labels and head == "ssd" and labels[0].strip("_").lower() in _BACKGROUND_NAMES:
+    if labels and head == "ssd" and is_placeholder(labels[0]):
         labels = labels[1:]
     classes = 1 if labels is None else len(labels)
     try:
         head_type(options, features.blobs, features.graph.size, classes)
     except ModelError as error:
-        if labels is not None or not isinstance(error, LabelCountError):
+        labels = fit_labels(labels, error.classes) if labels and isinstance(error, LabelCountError) else labels
+        if not isinstance(error, LabelCountError) or (labels and len(labels) != error.classes):
             guessed = not stated.head and error.setting != "labels"
             advice = f'; if it is no {defaults.title}, it needs a card that states its "head"' if guessed else ""
             place = culprit if error.setting == "labels" else files.graph
@@ -90,7 +92,11 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
 
     if assumed:
         log.warning("%s: assuming %s; a model card can say otherwise", files.graph.name, "; ".join(assumed))
-    decoding = graph.yolo or graph.ssd
+    decoding, has_card = graph.yolo or graph.ssd, stated.preprocessing is not None
+    stated_keys = {*(stated.preprocessing or ()), *(["head"] if stated.head else [])}
+    keys = guessed_keys(features, head, stated_keys, anchors_guessed=anchors_guessed, has_card=has_card)
+    # A darknet graph has its convention, and nothing is known of a plugin's head.
+    keys = frozenset() if files.graph.suffix.lower() == ".cfg" or head not in HEAD_DEFAULTS else keys
     return ModelCard(
         name=name,
         files=files,
@@ -103,7 +109,28 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         nms_iou=stated.nms_iou or (decoding.nms_iou if decoding else ModelCard.nms_iou),
         fixed_size=features.decodes_boxes,
         assumed=tuple(assumed),
+        guessed=keys,
+        needs_proof=not has_card and needs_proof(features, head, labels, keys),
     )
+
+
+def complete_bare_card(files: ModelFiles, graph: Graph, name: str) -> ModelCard:
+    """A graph of no known kind takes the first head that fits its outputs. It must prove itself on the photos."""
+    try:
+        return complete_card(files, graph, name, CardFields())
+    except ModelError as error:
+        if error.setting != "head" or not os.path.exists(files.weights):
+            raise
+        features, beside = _features(graph, None), _labels_beside(files, "")
+        labels = read_labels(beside) if beside else COCO_LABELS
+        for head in DETECTOR_HEADS:
+            for decoder in fitting_decoders(head, {}, (), features.blobs, features.graph.size, labels):
+                stated = CardFields(size=features.graph.size, head=head, head_options=vars(decoder.options))
+                with contextlib.suppress(ModelError):
+                    card = complete_card(files, graph, name, stated)
+                    keys = card.guessed | {"head", *(OPTION_VALUES.keys() & stated.head_options.keys())}
+                    return replace(card, guessed=keys, needs_proof=True, assumed=(*card.assumed, f"a {head} head"))
+        raise
 
 
 def _features(graph: Graph, size: Size | None) -> GraphFeatures:
@@ -128,21 +155,11 @@ def _preprocessing(
     """Completes the preprocessing. A card may omit keys without a warning if the head's default is `plain`."""
     result = defaults.preprocessing
     colour = (stated or {}).get("colour", "grey" if graph.channels == 1 else result.colour)
-    if colour == "grey":
-        result = replace(plain, colour=colour, resize=result.resize, pad=result.pad)
-    elif colour != result.colour:
-        result = replace(result, mean=result.mean[::-1], scale=result.scale[::-1])
-    result = replace(result, **(stated or {}))
+    result = replace(result.in_colour(colour), **(stated or {}))
     omitted = [key for key in ("colour", "mean", "scale", "resize") if key not in (stated or {})]
     if stated is None or (defaults.preprocessing != plain and omitted):
-        less = f" less {_numbers(result.mean)}," if any(result.mean) else ""
-        scale = "1/255" if result.scale == Preprocessing.scale else _numbers(result.scale)
-        assumed.append(f"{result.colour.upper()}{less} scaled by {scale}, resized by {result.resize}")
+        assumed.append(describe_input(result))
     return result
-
-
-def _numbers(values: tuple[float, ...]) -> str:
-    return f"{values[0]:g}" if len(values) == 1 else f"[{', '.join(f'{value:g}' for value in values)}]"
 
 
 def _default_anchors(files: ModelFiles, features: GraphFeatures, defaults: HeadDefaults) -> tuple[str, object]:

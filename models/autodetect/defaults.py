@@ -1,7 +1,7 @@
 """The default preprocessing, input size and head options of each kind of model, for when no file states them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sightd.core.errors import ModelError
@@ -10,8 +10,9 @@ from sightd.graph.model import YoloScale
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.features import GraphFeatures
 from sightd.models.cards.labels import COCO_LABELS, VOC_LABELS
-from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, Anchors
+from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, YOLOV7_ANCHORS, Anchors
 from sightd.plugins.heads.checks import listed
+from sightd.plugins.heads.fastestv2 import FASTESTV2_ANCHORS
 from sightd.plugins.heads.tables import coarsest_first, grid_shape
 from sightd.plugins.heads.yolov5 import is_decoded
 
@@ -25,6 +26,23 @@ _MOBILENET_SSD_INPUT = Preprocessing("bgr", (127.5,), (0.007843,))
 _CAFFE_INPUT = Preprocessing("bgr", (104, 117, 123), (1,))
 _TORCHVISION_INPUT = Preprocessing("rgb", (123.675, 116.28, 103.53), (0.017125, 0.017507, 0.017429))
 _CAFFE_CROP = (227, 227)
+
+NORMALISATIONS = tuple(
+    (known.in_colour("rgb").mean, known.in_colour("rgb").scale)
+    for known in (ULTRALYTICS_INPUT, YOLOX_INPUT, _TORCHVISION_INPUT, _MOBILENET_SSD_INPUT, _CAFFE_INPUT)
+)
+"""Each mean and scale that is in common use, for RGB."""
+USUAL_INPUTS = {
+    "classifier": _TORCHVISION_INPUT,
+    "fastestdet": FASTESTDET_INPUT,
+    "fastestv2": FASTESTDET_INPUT,
+    "nanodet": NANODET_INPUT,
+    "ssd": _MOBILENET_SSD_INPUT,
+    "yolov5": ULTRALYTICS_INPUT,
+    "yolov8": ULTRALYTICS_INPUT,
+    "yolox": YOLOX_INPUT,
+}
+"""Each head's input, where no graph says more. That of any other head is darknet's."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +90,8 @@ def _folded_scale_x_y(scale: YoloScale, stride: float, *, squashed: bool) -> flo
 def _yolov5(features: GraphFeatures) -> HeadDefaults:
     if not is_decoded(features.blobs):
         options = {"logits": not features.sigmoid_widths}
-        return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: ("YOLOv5", YOLOV3_ANCHORS)})
+        anchors = ("YOLOv7", YOLOV7_ANCHORS) if features.has_elan else ("YOLOv5", YOLOV3_ANCHORS)
+        return HeadDefaults("YOLOv5", ULTRALYTICS_INPUT, options, anchors={3: anchors})
     if not features.decodes_boxes:
         raise ModelError(
             f"the YOLOv5 head takes one matrix only if the graph has decoded it, and {listed(features.blobs)} is raw; "
@@ -106,6 +125,11 @@ def _fastestdet(features: GraphFeatures) -> HeadDefaults:
     return HeadDefaults("FastestDet", FASTESTDET_INPUT, size=(352, 352))
 
 
+def _fastestv2(features: GraphFeatures) -> HeadDefaults:
+    anchors = {2: ("Yolo-FastestV2", FASTESTV2_ANCHORS)}
+    return HeadDefaults("Yolo-FastestV2", FASTESTDET_INPUT, size=(352, 352), anchors=anchors)
+
+
 def _ssd(features: GraphFeatures) -> HeadDefaults:
     ssd = features.graph.ssd
     options = {"variances": tuple(ssd.variances), "classes_first": ssd.classes is None} if ssd else {}
@@ -121,6 +145,7 @@ def _classifier(features: GraphFeatures) -> HeadDefaults:
 HEAD_DEFAULTS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
     "classifier": _classifier,
     "fastestdet": _fastestdet,
+    "fastestv2": _fastestv2,
     "nanodet": _nanodet,
     "ssd": _ssd,
     "yolov3": _yolov3,
@@ -128,3 +153,20 @@ HEAD_DEFAULTS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
     "yolov8": _yolov8,
     "yolox": _yolox,
 }
+
+
+def can_be_tried(head: str, labels: Sequence[str]) -> bool:
+    """Whether the model should find what the built-in photos show: people, a cat, or ImageNet's classes."""
+    if head == "classifier":
+        return len(labels) in (1000, 1001)
+    return any(label.lower() in ("person", "cat") for label in labels)
+
+
+def describe_input(preprocessing: Preprocessing) -> str:
+    less = f" less {_numbers(preprocessing.mean)}," if any(preprocessing.mean) else ""
+    scale = "1/255" if preprocessing.scale == Preprocessing.scale else _numbers(preprocessing.scale)
+    return f"{preprocessing.colour.upper()}{less} scaled by {scale}, resized by {preprocessing.resize}"
+
+
+def _numbers(values: tuple[float, ...]) -> str:
+    return f"{values[0]:g}" if len(values) == 1 else f"[{', '.join(f'{value:g}' for value in values)}]"

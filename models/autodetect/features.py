@@ -17,6 +17,8 @@ class GraphFeatures:
     stem_channels: int
     """How many channels the first convolution reads."""
     has_swish: bool
+    has_elan: bool
+    """Whether it joins four or more convolutions' results at once, as YOLOv7's blocks do and older YOLOs' do not."""
     tail_widths: frozenset[int]
     """How many channels each convolution of the tail writes."""
     sigmoid_widths: frozenset[int]
@@ -44,11 +46,23 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
         blobs=output_blobs(graph),
         stem_channels=next((op.in_channels for op in convolutions.values()), graph.channels),
         has_swish=any(_applies(node, ops.Swish) for node in graph.nodes),
+        has_elan=_has_elan(graph),
         tail_widths=frozenset(convolutions[node.output].out_channels for node in tail if node.output in convolutions),
         sigmoid_widths=frozenset(graph.shapes[node.output][0] for node in tail if _applies(node, ops.Sigmoid)),
         has_softmax=any(_applies(node, ops.Softmax) for node in tail),
         decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),
     )
+
+
+def _has_elan(graph: SizedGraph) -> bool:
+    convolved: set[str] = set()
+    for node in graph.nodes:
+        is_activation = isinstance(node.op, ops.Leaky | ops.Swish) and node.inputs[0] in convolved
+        if isinstance(node.op, ops.Conv) or is_activation:
+            convolved.add(node.output)
+        elif isinstance(node.op, ops.Concat) and len(node.inputs) >= 4 and convolved.issuperset(node.inputs):
+            return True
+    return False
 
 
 def _applies(node: Node[ops.Op], kind: type) -> bool:

@@ -15,7 +15,7 @@ _ANCHORS_PER_CELL = 3
 
 
 def recognise_head(features: GraphFeatures, *, has_anchors: bool) -> str:
-    """`has_anchors` says whether a card states anchors, which only two heads take."""
+    """`has_anchors` says whether a card states anchors, which only some heads take."""
     graph, blobs = features.graph, features.blobs
     if graph.yolo and {scale.tensor for scale in graph.yolo.scales} >= set(graph.outputs):
         return "yolov3"
@@ -32,8 +32,11 @@ def _anchored_head(features: GraphFeatures) -> str | None:
     if all(map(is_list_of_cells, features.blobs)):
         return "yolov5"
     if all(len(blob.shape) == 3 for blob in features.blobs):
-        # The grids of both look alike, but darknet's YOLOs have no swish.
-        return "yolov5" if features.has_swish else "yolov3"
+        classes = features.blobs[0].shape[features.blobs[0].channel_axis] - _ANCHORS_PER_CELL * BOX_FIELDS
+        if features.tail_widths == {4 * _ANCHORS_PER_CELL, _ANCHORS_PER_CELL, classes}:
+            return "fastestv2"
+        # The grids of these look alike, but darknet's YOLOs have neither YOLOv5's swish nor YOLOv7's blocks.
+        return "yolov5" if features.has_swish or features.has_elan else "yolov3"
     return None
 
 

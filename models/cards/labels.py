@@ -1,11 +1,5 @@
 """Class names."""
 
-from pathlib import Path
-
-from sightd.core import limits
-from sightd.core.errors import ModelError
-from sightd.core.files import read_text
-
 # The categories of COCO (the COCO Consortium, CC BY 4.0), in the order of their ids.
 COCO_LABELS = (
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
@@ -24,14 +18,3 @@ VOC_LABELS = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
     "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor",
 )  # fmt: skip
-
-
-def read_labels(path: Path) -> tuple[str, ...]:
-    """Reads one name a line, and skips blank lines."""
-    lines = [line.strip() for line in read_text(path, limits.MAX_YAML_BYTES, ModelError).split("\n")]
-    for number, line in enumerate(lines, 1):
-        if not "".join(line.split()).isprintable():
-            raise ModelError(f"{path}:{number}: holds control characters; a labels file has one name a line")
-    if not any(lines):
-        raise ModelError(f"{path} names no labels; a labels file has one name a line")
-    return tuple(" ".join(line.split()) for line in lines if line)

@@ -9,10 +9,11 @@ from sightd.core.files import StrPath, as_path, read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
-from sightd.models.autodetect.complete import CardFields, complete_card
+from sightd.models.autodetect.complete import complete_bare_card
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
+from sightd.models.catalogue.exports import refuse_copyleft
 
 STARTER = "starter"
 STARTER_CARD = Path(__file__).parents[1] / "starter" / "starter.yaml"
@@ -53,7 +54,7 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
 
         return read_export(metadata, files.graph if files else None)
     if files:
-        return complete_card(files, load_graph(files.graph, None), files.graph.stem, CardFields())
+        return complete_bare_card(files, load_graph(files.graph, None), files.graph.stem)
     if path.suffix.lower() in (".yaml", ".yml"):
         from sightd.models.cards.reader import read_card
 
@@ -64,6 +65,7 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
         raise ModelError(
             f"{path} is a folder, but no Ultralytics export, as it has no {_EXPORT_METADATA}; name a card or a graph"
         )
+    refuse_copyleft(written)
     if "/" in written or os.path.exists(path):
         raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param, a darknet .cfg or an Ultralytics folder")
     raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")

@@ -15,7 +15,7 @@ from sightd.models.autodetect.defaults import ULTRALYTICS_INPUT
 from sightd.models.cards.card import ModelCard, ModelFiles
 
 _GRAPH = "model.ncnn.param"
-_TASKS = {"detect": ("yolov8", ULTRALYTICS_INPUT), "classify": ("classifier", Preprocessing())}
+_TASKS = {"detect": ("yolov8", ULTRALYTICS_INPUT), "classify": ("classifier", Preprocessing(resize="crop"))}
 _KEY_OF_SETTING = {"size": "imgsz", "labels": "names", "head": "task"}
 
 

@@ -18,7 +18,7 @@ def card_text(card: ModelCard, files: ModelFiles) -> str:
     if files.weights != weights_beside(files.graph):
         keys["weights"] = os.path.abspath(files.weights)
     keys |= {"size": "{}x{}".format(*card.size), **asdict(card.preprocessing), "outputs": card.outputs}
-    if card.preprocessing.resize == "stretch":
+    if card.preprocessing.resize in ("stretch", "crop"):
         del keys["pad"]
     keys |= {"head": card.head, **vars(card.head_options), "nms_iou": card.nms_iou}
     keys["labels"] = "coco" if card.labels == COCO_LABELS else card.labels

@@ -12,6 +12,7 @@ from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.defaults import FASTESTDET_INPUT, NANODET_INPUT, YOLOX_INPUT
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.labels import COCO_LABELS
+from sightd.models.catalogue.exports import refuse_copyleft
 from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS
 from sightd.plugins.heads.fastestdet import FastestdetOptions
 from sightd.plugins.heads.nanodet import NanodetOptions
@@ -174,6 +175,7 @@ CATALOGUE = {entry.card.name: entry for entry in _ENTRIES}
 
 def find_entry(name: str) -> CatalogueEntry:
     if name not in CATALOGUE:
+        refuse_copyleft(name)
         raise ModelError(f"the catalogue has no model {excerpt(name)}; {suggest(name, CATALOGUE)}")
     return CATALOGUE[name]
 
@@ -182,17 +184,16 @@ def is_copy_of(path: Path, remote: RemoteFile) -> bool:
     return path.stat().st_size == remote.length and sha256_of(path, ModelError) == remote.sha256
 
 
-def warn_of_untrained_anchors(graph: Graph, weights: Path) -> None:
-    """darknet's yolov3-tiny.cfg does not match its own published weights, and finds far less with them."""
-    scales = graph.yolo.scales if graph.yolo else ()
-    anchors = tuple(tuple(side for pair in scale.anchors for side in pair) for scale in scales)
-    if (
-        anchors != YOLOV3_TINY_ANCHORS
-        and os.path.isfile(weights)
-        and is_copy_of(weights, CATALOGUE["yolov3-tiny"].weights)
-    ):
-        log.warning(
-            "%s holds the published yolov3-tiny weights, which need mask = 1,2,3 in the second [yolo] "
-            'section; the model name "yolov3-tiny" has this right',
-            weights,
-        )
+def with_trained_anchors(graph: Graph, weights: Path) -> Graph:
+    """darknet's yolov3-tiny.cfg does not match its own published weights, and would find far less with them."""
+    if not (graph.yolo and len(graph.yolo.scales) == len(YOLOV3_TINY_ANCHORS)):
+        return graph
+    scales = tuple(
+        replace(scale, anchors=tuple(zip(sides[::2], sides[1::2], strict=True)))
+        for scale, sides in zip(graph.yolo.scales, YOLOV3_TINY_ANCHORS, strict=True)
+    )
+    published = CATALOGUE["yolov3-tiny"].weights
+    if scales == graph.yolo.scales or not (os.path.isfile(weights) and is_copy_of(weights, published)):
+        return graph
+    log.info("%s holds the published yolov3-tiny weights; using mask = 1,2,3, with which they were trained", weights)
+    return replace(graph, yolo=replace(graph.yolo, scales=scales))

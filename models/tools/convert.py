@@ -12,7 +12,7 @@ from sightd.graph.ncnn.writer import write_bin
 from sightd.graph.shapes import with_size
 from sightd.graph.transplant import transplant_weights
 from sightd.models.cards.card import ModelFiles
-from sightd.models.catalogue.entries import warn_of_untrained_anchors
+from sightd.models.catalogue.entries import with_trained_anchors
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def convert(source: ModelFiles, folder: Path, *, like: Path | None = None, fp16:
             raise ModelError(f"{like} is a darknet graph, but --like takes an ncnn .param")
         graph = transplant_weights(graph, load_graph(like, None))
     else:
-        warn_of_untrained_anchors(graph, source.weights)
+        graph = with_trained_anchors(graph, source.weights)
     text = read_text(like, limits.MAX_GRAPH_TEXT_BYTES, ModelError) if like else as_param(graph, source.graph)
 
     stem = (like or source.graph).stem

@@ -9,7 +9,7 @@ from typing import Any
 
 from sightd.backends.options import compile_options
 from sightd.backends.registry import prepared, refusals_by_backend
-from sightd.core.errors import SightdError
+from sightd.core.errors import ModelError, SightdError
 from sightd.core.records import Size
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.fixed_size import takes_one_size
@@ -22,7 +22,7 @@ from sightd.models.cards.resolve import bare_files, export_metadata, resolve_car
 from sightd.models.cards.writer import card_text
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
-from sightd.models.frame_detector import check_size, make_head
+from sightd.models.frame_detector import FrameDetector, check_size, make_head
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,8 @@ def open_model(model: str, size: Size | None) -> InspectedModel:
 
 
 def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedModel:
+    if card and card.runtime:
+        raise ModelError(f'only the runtime "{card.runtime.name}" can read {card.name}; try it with "sightd detect"')
     files = card.files or cache.local_files(CATALOGUE[card.name]) if card else bare_files(model)
     if files:
         graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
@@ -73,6 +75,7 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
     if card:
         check_size(card, graph, size)
         make_head(card, graph)
+        card = _settled(card) if card.guessed and inspected.weights_path else card
         weights = inspected.weights_path or weights_beside(inspected.graph_path)
         text = card_text(replace(card, size=graph.size), ModelFiles(inspected.graph_path, weights))
     return {
@@ -90,3 +93,8 @@ def describe(model: str, size: Size | None) -> dict[str, Any]:
         "card": text,
         "card_problem": problem,
     }
+
+
+def _settled(card: ModelCard) -> ModelCard:
+    """A draft is most needed where the trial proves nothing, so that is only a warning here."""
+    return FrameDetector(replace(card, needs_proof=False), None, "auto", compile_options()).card

@@ -18,6 +18,7 @@ Anchors = tuple[tuple[Positive, ...], ...]
 """The anchors of each output, as width, height, width, height... in the network's pixels."""
 
 YOLOV3_ANCHORS = ((116, 90, 156, 198, 373, 326), (30, 61, 62, 45, 59, 119), (10, 13, 16, 30, 33, 23))
+YOLOV7_ANCHORS = ((142, 110, 192, 243, 459, 401), (36, 75, 76, 55, 72, 146), (12, 16, 19, 36, 40, 28))
 # darknet's cfg gives the second head the mask 0,1,2, but the published weights were trained with 1,2,3.
 YOLOV3_TINY_ANCHORS = ((81, 82, 135, 169, 344, 319), (23, 27, 37, 58, 81, 82))
 

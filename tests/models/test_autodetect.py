@@ -37,6 +37,10 @@ KNOWN = {
 }
 
 
+def as_stated(card):
+    return replace(card, guessed=frozenset(), needs_proof=False)
+
+
 def draft(capsys, *arguments):
     assert main(["models", "inspect", *map(str, arguments), "--card"]) == 0
     return capsys.readouterr().out
@@ -53,13 +57,13 @@ def test_a_bare_graph_gets_its_head_and_a_draft_that_loads_with_no_guess_left(gr
     (tmp_path / "draft.yaml").write_text(draft(capsys, shared(graph)))
     saved = resolve_card(tmp_path / "draft.yaml")
     assert ("it needs the weights" in (tmp_path / "draft.yaml").read_text()) == graph.startswith("graphs/")
-    assert (replace(saved, name=card.name), saved.assumed) == (card, ())
+    assert (replace(saved, name=card.name), saved.assumed) == (as_stated(card), ())
 
 
 @pytest.mark.parametrize("name", ["fastestdet", "nanodet-plus-m-416", "yolox-nano"])
 def test_a_catalogue_models_bare_files_get_the_catalogues_card(name, shared_models, caplog):
     card = resolve_card(shared_models / name / f"{name}.param")
-    assert replace(card, files=None, outputs=None) == CATALOGUE[name].card
+    assert replace(as_stated(card), files=None, outputs=None) == CATALOGUE[name].card
     assert all(word in caplog.text for word in ("BGR", "resized by", " head", "COCO's 80 labels"))
 
 

@@ -164,10 +164,16 @@ def test_a_bare_channel_last_graph_finds_what_the_catalogue_model_finds(shared_m
     assert expected[0].label == "person"
 
 
-def test_the_catalogues_anchors_are_those_of_the_graphs(shared_models, caplog):
+def test_the_catalogues_anchors_are_those_of_the_graphs(shared_models):
     for name, graph in (("yolov3", "yolov3.cfg"), ("yolo-fastest-1.1", "*.param"), ("yolo-fastest-1.1-xl", "*.param")):
         card = resolve_card(next((shared_models / name).glob(graph)))
         assert card.head_options == CATALOGUE[name].card.head_options
-    assert "mask = 1,2,3" not in caplog.text
-    resolve_card(shared_models / "yolov3-tiny/yolov3-tiny.cfg")
-    assert "mask = 1,2,3" in caplog.text
+
+
+def test_the_published_yolov3_tiny_gets_the_anchors_that_it_was_trained_with(shared_models, tmp_path):
+    cfg, right = shared_models / "yolov3-tiny/yolov3-tiny.cfg", CATALOGUE["yolov3-tiny"].card.head_options
+    converted = convert(ModelFiles(cfg, cfg.with_suffix(".weights")), tmp_path)
+    assert resolve_card(cfg).head_options == resolve_card(converted.graph).head_options == right
+    # Other weights were trained with the mask that the file states.
+    (tmp_path / "own.cfg").write_text(cfg.read_text())
+    assert resolve_card(tmp_path / "own.cfg").head_options.anchors[1] == (10, 14, 23, 27, 37, 58)

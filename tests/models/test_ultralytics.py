@@ -155,13 +155,14 @@ def test_a_missing_file_is_named(export, missing, pattern):
         sightd.Detector(export)
 
 
-def test_an_exported_classifier(tmp_path):
+def test_an_exported_classifier_sees_the_centre(tmp_path):
     layers = "Input in0 0 1 in0", "InnerProduct linear 1 1 in0 logits 0=2 1=1 2=6144", "Softmax max 1 1 logits out0"
     write_param(tmp_path, *layers, weights=colour_meter(1024))
     (tmp_path / "metadata.yaml").write_text("task: classify\nimgsz: [32, 32]\nnames: {0: red, 1: green}\n")
-    assert resolve_card(tmp_path).preprocessing == Preprocessing()
-    green = np.full((50, 70, 3), (0, 255, 0), np.uint8)
-    assert sightd.Detector(tmp_path).detect(green) == [sightd.Detection("green", 1, 1, (0, 0, 70, 50))]
+    assert resolve_card(tmp_path).preprocessing == Preprocessing(resize="crop")
+    green = np.full((50, 170, 3), (255, 0, 0), np.uint8)
+    green[:, 60:110] = (0, 255, 0)
+    assert sightd.Detector(tmp_path).detect(green) == [sightd.Detection("green", 1, 1, (0, 0, 170, 50))]
 
 
 def test_another_kind_of_metadata_yaml_is_left_alone(toy_model):

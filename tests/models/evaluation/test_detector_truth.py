@@ -15,7 +15,8 @@ from pycocotools.cocoeval import COCOeval
 
 import sightd
 from sightd.imaging.pictures import read_picture
-from sightd.models.cards.labels import COCO_LABELS, read_labels
+from sightd.models.cards.label_files import read_labels
+from sightd.models.cards.labels import COCO_LABELS
 from sightd.models.evaluation.annotations import GroundTruthBox, read_annotations
 from sightd.models.evaluation.box_scoring import score_boxes
 from sightd.models.evaluation.categories import pair_names
