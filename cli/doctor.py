@@ -4,7 +4,7 @@ from typing import Any
 
 from sightd.cli.arguments import Commands, add_command
 from sightd.cli.printing import print_line
-from sightd.core.messages import to_json
+from sightd.core.messages import describe_problems, to_json
 
 
 def register(commands: Commands) -> None:
@@ -93,6 +93,18 @@ def _board_lines(section: dict[str, Any]) -> Iterator[str]:
     yield from (f"warning: {warning}" for warning in section["warnings"])
 
 
+def _daemon_lines(section: dict[str, Any]) -> Iterator[str]:
+    if not section["writable"]:
+        yield f"warning: this user cannot write in the state folder, {section['path']}"
+    if not section["daemons"]:
+        yield "none of this user is running; for the service, run this with sudo"
+    for daemon in section["daemons"]:
+        yield daemon["config"]
+        for name, output in daemon.get("outputs", {}).items():
+            yield f"  {name}: {output['queued']:,} waiting, {output['lost']:,} lost"
+        yield from (f"  FAILED: {problem}" for problem in describe_problems(daemon))
+
+
 def _probe_lines(section: dict[str, Any]) -> Iterator[str]:
     if not section["ok"]:
         yield f"FAILED: {section['reason']}"
@@ -109,5 +121,6 @@ _SECTIONS = {
     "backends": ("Backends, against numpy", _backend_lines),
     "cameras": ("Cameras", _camera_lines),
     "board": ("Board", _board_lines),
+    "daemons": ("Daemons", _daemon_lines),
     "probe": ("{camera} ({source})", _probe_lines),
 }

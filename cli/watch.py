@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sightd.cli.arguments import Commands, add_command, bounded
 from sightd.cli.printing import describe_detections, print_line
-from sightd.core.messages import Message, describe_event, to_json
+from sightd.core.messages import Message, describe_event, describe_problems, to_json
 from sightd.plugins.outputs.socket.subscriber import subscribe
 
 
@@ -57,7 +57,8 @@ def _describe(message: Message) -> str:
             cameras = ", ".join(_state(name, status) for name, status in message["cameras"].items())
             return f"sightd {message['version']} runs {message['model']} on {message['backend']}; {cameras}"
         case "status":
-            rates = "; ".join(_rate(name, status) for name, status in message["cameras"].items())
+            parts = [*map(_rate, message["cameras"], message["cameras"].values()), *describe_problems(message)]
+            rates = "; ".join(parts)
             return f"overloaded: {rates}" if message["overloaded"] else rates
         case "gap":
             return f"missed {message['missed']} messages by reading too slowly"

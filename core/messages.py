@@ -79,6 +79,13 @@ def describe_event(event: Message) -> str:
     return f"{who} {what}" + (f" after {event['duration']:.1f} s ({event['reason']})" if phase == "end" else "")
 
 
+def describe_problems(status: Message) -> list[str]:
+    """Describes for people what a `status` says is wrong with the state and the outputs."""
+    problems = {"the state is not saved": status.get("state_problem")}
+    problems |= {f'the output "{name}" fails': output["problem"] for name, output in status.get("outputs", {}).items()}
+    return [f"{what}: {reason}" for what, reason in problems.items() if reason]
+
+
 def to_json(content: Message) -> str:
     """Returns one line of strict JSON, in ASCII so that no reader's encoding matters."""
     return json.dumps(content, separators=(",", ":"), allow_nan=False)

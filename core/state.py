@@ -1,5 +1,6 @@
 """The state folder, which holds what sightd keeps between runs."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -14,6 +15,27 @@ def daemon_state() -> Path:
 
 def user_state() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")).absolute() / "sightd"
+
+
+def state_file(config: Path) -> Path:
+    """Each configuration has its own. A link keeps it when it is pointed at another edition of the file."""
+    path = os.path.join(os.path.realpath(config.parent), config.name)
+    return daemon_state() / "daemons" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16] / "state.log"
+
+
+def is_writable(path: Path) -> bool:
+    """Whether this user could write or create it."""
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
+    if os.path.isdir(nearest):
+        return os.access(nearest, os.W_OK | os.X_OK)
+    return nearest == path and os.access(path, os.W_OK) and is_writable(path.parent)
+
+
+def is_state_fault(destination: object) -> bool:
+    """Whether that is a path which cannot be written because the state folder, or its whole disk, is read-only."""
+    if not isinstance(destination, Path) or is_writable(destination):
+        return False
+    return destination.is_relative_to(daemon_state()) or not is_writable(daemon_state())
 
 
 def make_folder(folder: Path) -> None:

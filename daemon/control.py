@@ -1,6 +1,7 @@
 """The socket on which `sightd reload` finds a daemon and waits for the outcome. Only its user and root may connect.
 
-The daemon writes one JSON line with its configuration's path. To the line `reload` it answers with another.
+The daemon writes one JSON line with its configuration's path and its health. To the line `reload` it answers with
+another.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from sightd.core.errors import ConfigError, SightdError
+from sightd.core.messages import Message
 from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET, check_private, daemon_socket, user_socket
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,9 @@ _GREETING_SECONDS = 10.0
 
 
 @contextlib.asynccontextmanager
-async def control_socket(config: Path, reload: Callable[[], Awaitable[str | None]]) -> AsyncIterator[None]:
+async def control_socket(
+    config: Path, reload: Callable[[], Awaitable[str | None]], health: Callable[[], Message]
+) -> AsyncIterator[None]:
     """A daemon that cannot listen runs all the same, since SIGHUP reloads it too."""
     path, clients = daemon_socket().with_name(f"control-{os.getpid()}.sock"), set[asyncio.StreamWriter]()
 
@@ -32,7 +36,7 @@ async def control_socket(config: Path, reload: Callable[[], Awaitable[str | None
         clients.add(writer)
         # asyncio logs a handler that is cancelled, as this one is when the daemon stops during a reload.
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError, asyncio.CancelledError):
-            writer.write(json.dumps({"config": str(config.absolute())}).encode() + b"\n")
+            writer.write(json.dumps({"config": str(config.absolute()), **health()}).encode() + b"\n")
             if await reader.readline() == b"reload\n":
                 writer.write(json.dumps({"error": await reload()}).encode() + b"\n")
         clients.discard(writer)
@@ -53,13 +57,13 @@ def request_reload(config: Path | None) -> Path:
     with contextlib.ExitStack() as cleanup:
         daemons = _find_daemons(cleanup)
         chosen = [daemon for daemon in daemons if config is None or daemon[0] == Path(os.path.realpath(config))]
-        running = ", ".join(sorted(str(path) for path, _ in daemons))
+        running = ", ".join(sorted(str(path) for path, *_ in daemons))
         if len(chosen) > 1:
             raise SightdError(f"several daemons are running, with {running}; name the configuration of one")
         if not chosen:
             hint = f"those that are have {running}" if daemons else "for the service, run this with sudo"
             raise SightdError(f"no daemon of this user is running{f' with {config}' if config else ''}; {hint}")
-        ((path, lines),) = chosen
+        ((path, lines, _),) = chosen
         with contextlib.suppress(OSError):
             print("reload", file=lines, flush=True)
             if answer := _read(lines):
@@ -67,6 +71,12 @@ def request_reload(config: Path | None) -> Path:
                     raise ConfigError(f"the reload failed, so the old configuration runs:\n{answer['error']}")
                 return path
         raise SightdError("the daemon stopped before it had reloaded")
+
+
+def running_daemons() -> list[Message]:
+    """Each one's `config`, with the `outputs` and `state_problem` of a `status`."""
+    with contextlib.ExitStack() as cleanup:
+        return [greeting for *_, greeting in _find_daemons(cleanup)]
 
 
 def _listen(path: Path, cleanup: contextlib.ExitStack) -> socket.socket:
@@ -85,9 +95,9 @@ def _listen(path: Path, cleanup: contextlib.ExitStack) -> socket.socket:
     return listener
 
 
-def _find_daemons(cleanup: contextlib.ExitStack) -> list[tuple[Path, TextIO]]:
+def _find_daemons(cleanup: contextlib.ExitStack) -> list[tuple[Path, TextIO, Message]]:
     """A socket that refuses is another user's, or was left by a daemon that was killed."""
-    daemons: list[tuple[Path, TextIO]] = []
+    daemons: list[tuple[Path, TextIO, Message]] = []
     for folder in dict.fromkeys((SERVICE_SOCKET.parent, user_socket().parent)):
         for path in folder.glob(_PATTERN):
             connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
@@ -97,7 +107,7 @@ def _find_daemons(cleanup: contextlib.ExitStack) -> list[tuple[Path, TextIO]]:
                 if greeting := _read(lines := cleanup.enter_context(connection.makefile("rw"))):
                     # A reload may have to download a model.
                     connection.settimeout(None)
-                    daemons.append((Path(os.path.realpath(greeting["config"])), lines))
+                    daemons.append((Path(os.path.realpath(greeting["config"])), lines, greeting))
     return daemons
 
 

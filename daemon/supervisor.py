@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
+from sightd.core.state import state_file
+from sightd.core.store import StateStore
 from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
@@ -33,12 +36,14 @@ log = logging.getLogger(__name__)
 
 def run_daemon(path: Path, sighup: SighupHandler) -> None:
     async def run(resolved: ResolvedConfig) -> None:
-        supervisor = Supervisor(resolved)
-        stop_on_signals_in_time(supervisor.stop)
-        sighup.connect(lambda: supervisor.reloader.ask(path), supervisor.stop)
-        with exiting_in_time():
-            async with supervisor, control_socket(path, lambda: supervisor.reloader.ask(path)):
-                await supervisor.serve()
+        async with StateStore().saving(state_file(path)) as store:
+            supervisor = Supervisor(resolved, store=store)
+            reload = partial(supervisor.reloader.ask, path)
+            stop_on_signals_in_time(supervisor.stop)
+            sighup.connect(reload, supervisor.stop)
+            with exiting_in_time():
+                async with supervisor, control_socket(path, reload, supervisor.health):
+                    await supervisor.serve()
 
     asyncio.run(run(resolve_config(path, needs_files=False)))
 
@@ -46,21 +51,25 @@ def run_daemon(path: Path, sighup: SighupHandler) -> None:
 class Supervisor:
     """Inside `async with`, its outputs are open."""
 
-    def __init__(self, resolved: ResolvedConfig, make: MakeOutput = make_output) -> None:
+    def __init__(
+        self, resolved: ResolvedConfig, make: MakeOutput = make_output, store: StateStore | None = None
+    ) -> None:
+        store = store or StateStore()
         self._version = version("sightd")
         self._was_stopped = False
         self._tasks, self._scheduler, self._memory = Tasks(), Scheduler(), SharedMemory.create()
-        self._requests, self._outputs = Requests(self._scheduler), OutputManager(self._hello, make)
+        self._requests, self._outputs = Requests(self._scheduler), OutputManager(self._hello, make, store)
         services = Services(
             self._memory,
             self._scheduler,
             self._outputs,
+            store,
             input_of=lambda card: self._engine.input_of(card),
             default_max_age=lambda: self._cameras.default_max_age(),
             on_state=lambda: self._status.notify(),
         )
         self._cameras: CameraManager = CameraManager(self._tasks, services)
-        self._status: Status = Status(self._cameras, lambda: self._engine)
+        self._status: Status = Status(self._cameras, self._outputs, lambda: self._engine)
         self._engine: InferenceClient = self._make_engine(resolved)
         self._outputs.daemon = SupervisorApi(
             self._cameras, self._outputs, self._requests, self._status, lambda: self._engine, self._tasks.ending.is_set
@@ -81,6 +90,9 @@ class Supervisor:
         self._scheduler.withdraw_all(self._requests.share)
         await self._outputs.close(HURRIED_CLOSE_SECONDS if self._was_stopped else CLOSE_SECONDS)
         self._memory.close()
+
+    def health(self) -> Message:
+        return self._status.health_fields()
 
     def stop(self) -> None:
         self._was_stopped = True

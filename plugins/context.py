@@ -1,7 +1,8 @@
 """What the daemon offers an output besides messages."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import secrets
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
@@ -11,7 +12,9 @@ from sightd.core.histogram import Histogram
 from sightd.core.messages import CameraState
 from sightd.core.records import DetectionResult, Frame, Size
 from sightd.core.rules import CameraRules
+from sightd.core.store import StateStore
 from sightd.plugins.delivery import DeliveryQueue
+from sightd.plugins.outbox import Outbox
 
 T = TypeVar("T")
 RequestOutcome = Literal["answered", "refused", "failed"]
@@ -54,7 +57,7 @@ class OutputStats:
     lost: int
     queued: int
     problem: str | None
-    """Why its last delivery failed, until one succeeds."""
+    """Why it does not work, such as why its last delivery failed."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ class Stats:
     """Other programs' pictures, by outcome."""
     request_latency: Histogram
     outputs: Mapping[str, OutputStats]
+    state_problem: str | None = None
+    """Why the daemon's state is not being saved."""
 
 
 class DaemonApi(Protocol):
@@ -98,9 +103,14 @@ class DaemonApi(Protocol):
 class OutputContext:
     """When a reload changes an output's options, the new instance takes over the old one's context."""
 
-    def __init__(self, name: str, daemon: DaemonApi) -> None:
-        self.daemon = daemon
-        self.queue = DeliveryQueue(name)
+    def __init__(self, name: str, daemon: DaemonApi, store: StateStore | None = None, slot: str = "") -> None:
+        """`slot` begins the names of its tables in `store`, and is that of an earlier run if it carries on from one."""
+        self.daemon, self.slot, store = daemon, slot or f"@{secrets.token_hex(4)}", store or StateStore()
+        self.queue = DeliveryQueue(name, Outbox(store, self.slot))
+        self.saved = store.table(f"{self.slot}/saved")
+        """What the output wants to keep across restarts."""
+        self.faults: dict[Hashable, str] = {}
+        """Why it does not work, apart from its queue, by what failed."""
         self.state: dict[str, Any] = {}
         """Whatever else the output wants to hand to its successor."""
         self.has_successor = False
@@ -119,4 +129,5 @@ class OutputContext:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
     def stats(self) -> OutputStats:
-        return OutputStats(self.lost + self.queue.lost, len(self.queue), self.queue.problem)
+        problem = next(iter(self.faults.values()), self.queue.problem)
+        return OutputStats(self.lost + self.queue.lost, len(self.queue), problem)

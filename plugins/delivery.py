@@ -12,22 +12,32 @@ from typing import Any
 
 from sightd.core.backoff import Backoff
 from sightd.core.errors import SightdError
+from sightd.core.messages import Message, to_json
 from sightd.core.registry import describe_fault
+from sightd.core.store import StateStore
 from sightd.core.throttle import Throttle
+from sightd.plugins.outbox import Entry, Outbox
 
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SECONDS = 0.5
+STUCK_SECONDS = 60.0
+DAY = 86_400
 
 Send = Callable[[list[Any]], Awaitable[None]]
 
 
 class DeliveryError(SightdError):
-    """Says why a delivery failed. It is tried again, after at least `retry_after` seconds, unless it is `permanent`."""
+    """Says why a delivery failed. It is tried again, after at least `retry_after` seconds, unless it is `permanent`.
 
-    def __init__(self, reason: str, *, permanent: bool = False, retry_after: float = 0.0) -> None:
+    `suspect` says that the fault may lie in the item, which is then given up if it keeps failing while another passes.
+    """
+
+    def __init__(
+        self, reason: str, *, permanent: bool = False, retry_after: float = 0.0, suspect: bool = False
+    ) -> None:
         super().__init__(reason)
-        self.permanent, self.retry_after = permanent, retry_after
+        self.permanent, self.retry_after, self.suspect = permanent, retry_after, suspect
 
 
 @dataclass(frozen=True)
@@ -46,25 +56,19 @@ class QueuePolicy:
     """If set, `send` is also called with no items: at the start, and after this many idle seconds."""
 
 
-@dataclass(eq=False)
-class _Entry:
-    key: Hashable
-    item: Any
-    size: int
-    queued_at: float
-
-
 class DeliveryQueue:
     """Delivers items in order and at least once, and counts and logs those that it loses. Use it on the event loop."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, outbox: Outbox | None = None) -> None:
         self.lost = 0
         self.problem: str | None = None
         """Why the last delivery failed, until one succeeds."""
         self.name, self._policy = name, QueuePolicy()
-        self._entries: dict[Hashable, _Entry] = {}
-        self._size = 0
-        self._sending: list[_Entry] = []
+        self._entries = Outbox(StateStore(), name) if outbox is None else outbox
+        self.begun = self._entries.begun
+        """Has the ids of the open events whose ends are due here. The runtime removes each after its end."""
+        self._sending: list[Entry] = []
+        self._stuck: tuple[Entry, float] | None = None
         self._held_until = 0.0
         self._task: asyncio.Task[None] | None = None
         self._has_items, self._stopping = asyncio.Event(), asyncio.Event()
@@ -81,26 +85,50 @@ class DeliveryQueue:
         self._throttle.reset()
         self._task = asyncio.create_task(self._run(send))
 
-    def put(self, item: Any, *, key: Hashable = None, size: int = 1, force: bool = False, share: float = 1) -> bool:
+    def put(
+        self,
+        item: Any,
+        *,
+        key: Hashable = None,
+        size: int = 1,
+        force: bool = False,
+        share: float = 1,
+        durable: bool = False,
+    ) -> bool:
         """Returns False if the queue is full. The item takes the place of a waiting one with the same `key`.
 
         A full queue still takes it with `force`, which is for such items as the end of an event whose start was taken.
         For an item of little worth, the queue counts as full at `share` of its capacity.
+        A `durable` item outlives the daemon. It and its key must be fit for JSON.
         """
-        key = object() if key is None else key
-        growth = size - (self._entries[key].size if key in self._entries else 0)
-        while self._size + growth > share * self._policy.capacity and growth > 0 and self._entries and not force:
-            if not self._policy.drop_oldest:
-                self._count_loss(1, "its queue is full")
-                return False
-            others = (entry for entry in self._entries.values() if entry.key != key and entry not in self._sending)
-            if (oldest := next(others, None)) is None:
-                break
-            self._drop([oldest], "its queue is full")
-        self._entries[key] = _Entry(key, item, size, time.monotonic())
-        self._size += growth
-        self._has_items.set()
+        entry = self._entries.new_entry(item, key, size, durable=durable)
+        if is_taken := force or self._make_room(entry, share):
+            self._entries.add(entry)
+            self.wake()
+        return is_taken
+
+    def put_event(self, event: Message, *, paired: bool = True) -> bool:
+        """Queues an `event` message durably. `send` gets it with `late` if it has waited for long.
+
+        If `paired`, the receiver gets an event's end exactly when it gets its start, however full or old the queue is.
+        """
+        event_id, phase = event["id"], event["phase"] if paired else "instant"
+        entry = self._entries.new_entry(to_json(event), None, 1, durable=True)
+        entry.event_id = event_id
+        if not (event_id in self.begun if phase == "end" else self._make_room(entry, 1)):
+            return False
+        if phase == "end":
+            entry.role = "ends"
+        elif phase != "instant" and event_id not in self.begun:
+            entry.role, self.begun[event_id] = "opens", True
+        self._entries.add(entry)
+        self.wake()
         return True
+
+    @property
+    def waited(self) -> list[float]:
+        """In `send`: the seconds for which each item has waited, or infinity for one from before a reboot."""
+        return [self._entries.waited(entry) for entry in self._sending]
 
     def wake(self) -> None:
         """With `idle` in the policy, has `send` called soon even if no item waits. It does not end a pause."""
@@ -116,7 +144,9 @@ class DeliveryQueue:
         return not self._drains and time.monotonic() < self._held_until
 
     async def stop(self, seconds: float, *, hand_over: bool) -> None:
-        """With `hand_over`, the items stay for the next `start`. Otherwise they get a last try, for up to `seconds`."""
+        """With `hand_over`, the items stay for the next `start`. Otherwise they get a last try, for up to `seconds`,
+        after which the durable ones stay for the next run.
+        """
         self._drains = not hand_over
         self._has_items.set()
         self._stopping.set()
@@ -125,23 +155,41 @@ class DeliveryQueue:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(task, seconds)
         if not hand_over:
-            self.lost += len(self._entries)
-            self._remove(list(self._entries.values()))
+            is_saving = self._entries.store.is_saving
+            kept = sum(entry.is_durable and is_saving for entry in self._entries)
+            self.lost += len(self._entries) - kept
+            self._entries.remove([entry for entry in self._entries if not entry.is_durable])
+            if kept:
+                log.info('the output "%s" leaves %d item(s) in the outbox', self.name, kept)
             if self.lost:
                 log.error('the output "%s" could not deliver %d item(s) in all', self.name, self.lost)
+
+    def _make_room(self, entry: Entry, share: float) -> bool:
+        entries, policy = self._entries, self._policy
+        while (growth := entries.growth(entry)) > 0 and entries and entries.size + growth > share * policy.capacity:
+            if not policy.drop_oldest:
+                self._count_loss(1, "its queue is full")
+                return False
+            others = (other for other in entries.expendable() if other.key != entry.key and other not in self._sending)
+            if (oldest := next(others, None)) is None:
+                break
+            self._count_loss(entries.give_up([oldest]), "its queue is full")
+        return True
 
     async def _run(self, send: Send) -> None:
         policy, backoff = self._policy, Backoff(FIRST_PAUSE_SECONDS, self._policy.max_pause)
         while not self._stopping.is_set() or (self._drains and self._entries):
-            self._expire(time.monotonic())
+            if expired := self._entries.expired(policy.max_age):
+                self._count_loss(self._entries.give_up(expired), f"it was not taken in {policy.max_age:g} s")
             is_last_try = self._stopping.is_set()
             self._has_items.clear()
             is_held = self.is_held
-            batch = [] if is_held else list(itertools.islice(self._entries.values(), policy.batch))
+            batch = [] if is_held else list(itertools.islice(self._entries, policy.batch))
             if (batch or policy.idle) and (failure := await self._attempt(send, batch)):
                 if is_last_try:
                     return
-                await self._pause(backoff.next_pause(), failure.retry_after)
+                if not (failure.suspect and len(batch) == 1 and await self._get_past(send, batch[0])):
+                    await self._pause(backoff.next_pause(), failure.retry_after)
                 continue
             backoff.reset()
             if len(self._entries) < policy.batch:
@@ -153,11 +201,14 @@ class DeliveryQueue:
             elif not self._entries:
                 await _wait(self._has_items, policy.idle)
 
-    async def _attempt(self, send: Send, batch: list[_Entry]) -> DeliveryError | None:
+    async def _attempt(self, send: Send, batch: list[Entry]) -> DeliveryError | None:
         """Returns the failure, if it calls for another try."""
         self._sending = batch
         try:
-            await send([entry.item for entry in batch])
+            if any(entry.is_durable for entry in batch):
+                # Whatever is sent is on record first, or a crash might leave a start with no end.
+                await self._entries.store.wait_until_written()
+            await send([self._entries.item_of(entry) for entry in batch])
         except Exception as cause:
             reason = str(cause) if isinstance(cause, SightdError | OSError) else describe_fault(cause)
             failure = cause if isinstance(cause, DeliveryError) else DeliveryError(reason)
@@ -171,34 +222,37 @@ class DeliveryQueue:
             return failure
         finally:
             self._sending = []
-        self._remove(batch)
+        self._entries.remove(batch)
         if self._has_logged_problem:
             log.info('the output "%s" works again', self.name)
         self.problem, self._has_logged_problem = None, False
         return None
 
+    async def _get_past(self, send: Send, first: Entry) -> bool:
+        """Tells an item that the receiver chokes on from an outage, so that it cannot hold up the rest for a day."""
+        now = time.monotonic()
+        if not self._stuck or self._stuck[0] is not first:
+            self._stuck = first, now
+        if now - self._stuck[1] < STUCK_SECONDS or not (other := self._entries.newest_independent()):
+            return False
+        self._stuck = None
+        if await self._attempt(send, [other]):
+            return False
+        if failure := await self._attempt(send, [first]):
+            self._drop([first], str(failure))
+        return True
+
     async def _pause(self, seconds: float, retry_after: float) -> None:
-        oldest = next(iter(self._entries.values()), None)
         # It would expire in the pause. If the server chokes on this item alone, the next ones are still in time.
-        if oldest and time.monotonic() + seconds >= oldest.queued_at + self._policy.max_age:
-            self._drop([oldest], self.problem or "")
+        oldest = next(self._entries.expendable(), None)
+        if oldest and self._entries.store.clock() + seconds >= oldest.queued_at + self._policy.max_age:
+            self._count_loss(self._entries.give_up([oldest]), self.problem or "")
             seconds = 0.0
         await _wait(self._stopping, max(seconds, retry_after))
 
-    def _expire(self, now: float) -> None:
-        max_age = self._policy.max_age
-        if expired := list(itertools.takewhile(lambda entry: now - entry.queued_at >= max_age, self._entries.values())):
-            self._drop(expired, f"it was not taken in {max_age:g} s")
-
-    def _drop(self, entries: list[_Entry], reason: str) -> None:
-        self._remove(entries)
+    def _drop(self, entries: list[Entry], reason: str) -> None:
+        self._entries.remove(entries)
         self._count_loss(len(entries), reason)
-
-    def _remove(self, entries: list[_Entry]) -> None:
-        for entry in entries:
-            # A newer item may have taken its key while it was being sent.
-            if self._entries.get(entry.key) is entry:
-                self._size -= self._entries.pop(entry.key).size
 
     def _count_loss(self, count: int, reason: str) -> None:
         self.lost += count

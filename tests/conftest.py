@@ -37,6 +37,15 @@ def homes(tmp_path_factory):
     return tmp_path_factory.mktemp("h")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(homes):
+    """For the daemons that a module's fixture starts, before `_isolated` is in force."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("XDG_STATE_HOME", str(homes / "state"))
+        monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, homes):
     """No test sees the user's models, cache, history, socket, proxy or GPU, and none can download from outside."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -47,7 +48,8 @@ def running(
         settings = {"model": model, "backend": "native", "threads": threads, "cameras": cameras}
         config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(path)}, **outputs}}))
         command = python, "-P", "-m", "sightd", "run", config
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL if quiet else None) as process:
+        environment = os.environ | {"XDG_STATE_HOME": folder, "STATE_DIRECTORY": ""}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL if quiet else None) as process:
             try:
                 next(iter(sightd.subscribe(path, wait=60)))
                 yield Daemon(process.pid, path)

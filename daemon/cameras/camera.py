@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sightd.config.schema import Camera
 from sightd.core.messages import CameraState, Message, message
 from sightd.core.records import Size
+from sightd.core.store import StateStore
 from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.messages import Analysed, Declined, Pictures, Settings
 from sightd.daemon.inference.scheduler import Scheduler, Share
@@ -33,6 +34,7 @@ class Services:
     memory: SharedMemory
     scheduler: Scheduler
     outputs: OutputManager
+    store: StateStore
     input_of: Callable[[ModelCard], InputSpec]
     default_max_age: Callable[[], float]
     on_state: Callable[[], None]
@@ -43,8 +45,10 @@ class CameraRuntime:
         self.name, self.config, self.card, self.services = camera.name, camera, card, services
         self.state: CameraState = "connecting"
         self.reason: str | None = None
-        self.detecting = True
-        self.events = EventTable(camera.name, run=secrets.token_hex())
+        self._switches = services.store.table("detecting", sync=True)
+        if not self.detecting:
+            log.warning("%s: detection is still switched off", self.name)
+        self.events = EventTable(camera.name, secrets.token_hex(), services.store.table(f"crossings/{camera.name}"))
         self.share = Share(camera.settings.priority)
         self.counts = CameraCounts(camera.settings.fps)
         self.worker: Worker | None = None
@@ -53,6 +57,10 @@ class CameraRuntime:
         self._size: Size | None = None
         self._picture_request: PictureRequest | None = None
         self._new_reasons, self._new_sizes = Throttle(3, every=300), Throttle(5, every=300)
+
+    @property
+    def detecting(self) -> bool:
+        return bool(self._switches.get(self.name, True))
 
     @property
     def is_stills(self) -> bool:
@@ -87,7 +95,7 @@ class CameraRuntime:
 
     def switch(self, *, on: bool) -> None:
         if on != self.detecting:
-            self.detecting = on
+            self._switches[self.name] = on
             log.info("%s: detection is switched %s", self.name, "on" if on else "off")
             self.end_events("paused")
             self._send_settings()

@@ -41,7 +41,7 @@ class CameraManager:
         await asyncio.gather(*closing, return_exceptions=True)
 
     def change_to(self, resolved: ResolvedConfig) -> None:
-        before, self.running = self.running, []
+        self.running = []
         for config in resolved.config.cameras:
             card = resolved.card_of(config)
             if config.name not in self._known:
@@ -51,7 +51,6 @@ class CameraManager:
                 camera.reconfigure(config, card)
                 continue
             camera.reset(config, card)
-            camera.detecting |= camera not in before
             self._camera_tasks[camera] = self._tasks.start(keep_running(camera, self.may_open))
             self._camera_tasks[camera].add_done_callback(lambda _: self._end_if_all_stopped())
         self._must_stay_up = resolved.config.serves_detector

@@ -6,14 +6,16 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 
 from sightd.core.errors import printable
-from sightd.core.messages import Message, message
+from sightd.core.messages import Message, describe_problems, message
 from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.camera import CameraRuntime
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.metrics import rates
+from sightd.daemon.outputs.manager import OutputManager
 from sightd.daemon.systemd import notify
 from sightd.models.cards.card import ModelCard
 from sightd.plugins.pipeline.serialize import place_fields
@@ -27,9 +29,9 @@ _MAX_LINE = 1000
 
 
 class Status:
-    def __init__(self, cameras: CameraManager, engine: Callable[[], InferenceClient]) -> None:
+    def __init__(self, cameras: CameraManager, outputs: OutputManager, engine: Callable[[], InferenceClient]) -> None:
         self.reload_problem: str | None = None
-        self._cameras, self._engine = cameras, engine
+        self._cameras, self._outputs, self._engine = cameras, outputs, engine
         self._warnings = Throttle(every=3600)
         self._has_warned = False
 
@@ -49,12 +51,17 @@ class Status:
         }
         return {**shared, "overloaded": self.is_overloaded, "cameras": cameras}
 
+    def health_fields(self) -> Message:
+        outputs = {name: asdict(stats) for name, stats in self._outputs.stats().items()}
+        return {"outputs": outputs, "state_problem": self._outputs.store.problem}
+
     def notify(self, *before: str) -> None:
         cameras, engine = self._cameras.running, self._engine()
         models = (f"{card.name} on {engine.backend_of(card)}" for card in engine.cards)
         states = Counter(camera.state for camera in cameras)
         parts = (
             self.reload_problem and f"the reload failed, so the old configuration runs: {self.reload_problem[:400]}",
+            *(problem[:200] for problem in describe_problems(self.health_fields())[:3]),
             self.is_overloaded and "the board cannot keep up",
             ", ".join(models) if engine.loaded.is_set() else "the inference worker is being replaced",
             f"cameras: {', '.join(f'{count} {state}' for state, count in states.items()) or 'none'}",
@@ -70,7 +77,8 @@ class Status:
             for camera in cameras:
                 camera.counts.sample(is_online=camera.state == "online", is_stills=camera.is_stills)
             statuses = {camera.name: _status_fields(camera) for camera in cameras}
-            publish(message("status", time=round(time.time(), 3), overloaded=self.is_overloaded, cameras=statuses))
+            fields = {"overloaded": self.is_overloaded, "cameras": statuses, **self.health_fields()}
+            publish(message("status", time=round(time.time(), 3), **fields))
             self._log_load()
             if self.is_overloaded != was_overloaded or count % _SAMPLES_PER_NOTIFICATION == 0:
                 self.notify()

@@ -67,6 +67,7 @@ class SupervisorApi:
             requests=self.requests.outcomes,
             request_latency=self.requests.latency,
             outputs=self.outputs.stats(),
+            state_problem=self.outputs.store.problem,
         )
 
     def options_of(self, output: str) -> Any | None:

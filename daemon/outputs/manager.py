@@ -5,14 +5,17 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
+from sightd.core.store import StateStore
+from sightd.daemon.outputs.open_events import OpenEvents
 from sightd.daemon.outputs.pictures import PictureChooser, PictureRequest
 from sightd.daemon.outputs.runner import Backlog, MakeOutput, OutputRunner, make_output
-from sightd.plugins.context import DaemonApi, OutputStats
+from sightd.daemon.outputs.succession import Identity, find_predecessors
+from sightd.plugins.context import DaemonApi, OutputContext, OutputStats
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +26,11 @@ HURRIED_CLOSE_SECONDS = 0.8
 class OutputManager:
     daemon: DaemonApi
 
-    def __init__(self, hello: Callable[[], Message], make: MakeOutput = make_output) -> None:
-        self.seq = 0
+    def __init__(
+        self, hello: Callable[[], Message], make: MakeOutput = make_output, store: StateStore | None = None
+    ) -> None:
+        self.seq, self.store = 0, store or StateStore()
+        self._slots, self._open_events = self.store.table("outputs"), OpenEvents(self.store)
         self._hello, self._make = hello, make
         self._serving: list[OutputRunner] = []
         self._unclosed: list[OutputRunner] = []
@@ -35,24 +41,32 @@ class OutputManager:
         return ", ".join(map(str, self._serving))
 
     def stats(self) -> dict[str, OutputStats]:
-        return {runner.context.name: runner.context.stats() for runner in self._serving}
+        return {runner.context.name: runner.context.stats() for runner in self._serving or self._unclosed}
 
     def next_seq(self) -> int:
         self.seq += 1
         return self.seq
 
     def open(self, plugins: Sequence[Plugin]) -> None:
-        for plugin in plugins:
-            self._open(OutputRunner(plugin, self.daemon, self._make))
+        """Each output takes over what its predecessor in the last run has left."""
+        added = _identities([self._new_runner(plugin) for plugin in plugins])
+        saved = {slot: Identity(**fields) for slot, fields in self._slots.items()}
+        for runner, slot in find_predecessors(added, saved, [identity.kind for identity in saved.values()]).items():
+            runner.context = OutputContext(runner.plugin.name, self.daemon, self.store, slot)
+        for runner in added:
+            self._open(runner)
         _number(self._unclosed)
 
     async def start(self) -> None:
         for runner in self._unclosed:
             await runner.start(self._hello)
         self._serving = list(self._unclosed)
+        self._save_slots()
+        self.publish(*self._open_events.ends())
 
     def publish(self, *messages: Message) -> None:
         for message in messages:
+            self._open_events.note(message)
             for runner in self._serving:
                 if message["type"] != "status" or runner.wants_status:
                     runner.call("publish", message)
@@ -81,8 +95,9 @@ class OutputManager:
     async def _change_to(self, plugins: Sequence[Plugin]) -> None:
         running = [runner.plugin for runner in self._serving]
         leaving = [runner for runner in self._serving if runner.plugin not in plugins]
-        added = [OutputRunner(plugin, self.daemon, self._make) for plugin in plugins if plugin not in running]
-        predecessors, changes = self._predecessors(added, leaving), dict[OutputRunner, OutputRunner | None]()
+        added = [self._new_runner(plugin) for plugin in plugins if plugin not in running]
+        predecessors = find_predecessors(_identities(added), _identities(leaving), [plugin.name for plugin in running])
+        changes: dict[OutputRunner, OutputRunner | None] = {}
         try:
             # Whatever can be claimed is claimed first, so that its failure costs no running output its clients.
             for new in added:
@@ -93,22 +108,27 @@ class OutputManager:
         except SightdError:
             for new, old in reversed(changes.items()):
                 await self._undo(old, new)
+            self._save_slots()
             raise
         await asyncio.gather(*(self._stop(runner) for runner in leaving if runner not in predecessors.values()))
         self._serving.sort(key=lambda runner: plugins.index(runner.plugin))
         _number(self._serving)
+        self._save_slots()
 
-    def _predecessors(self, added: list[OutputRunner], leaving: list[OutputRunner]) -> dict[OutputRunner, OutputRunner]:
-        """An output succeeds the one of its kind in the same place, or the only one of its kind that there was."""
-        found: dict[OutputRunner, OutputRunner] = {}
-        pairs = [(new, old) for new in added for old in leaving if old.plugin.name == new.plugin.name]
-        # Webhooks to one server share a place, and each must get its own queue: the most alike are paired first.
-        for new, old in sorted(pairs, key=lambda pair: _count_differences(*pair)):
-            kind = new.plugin.name
-            is_only = all(sum(runner.plugin.name == kind for runner in side) == 1 for side in (added, self._serving))
-            if new not in found and old not in found.values() and (is_only or old.place == new.place):
-                found[new] = old
-        return found
+    def _new_runner(self, plugin: Plugin) -> OutputRunner:
+        return OutputRunner(plugin, self.daemon, self._make, self.store)
+
+    def _save_slots(self) -> None:
+        """Notes whose each slot of the state is, and empties those of outputs that are gone."""
+        in_use = {runner.context.slot: asdict(runner.identity) for runner in self._serving}
+        self._slots.update(in_use)
+        for slot in self._slots.keys() - in_use.keys():
+            kind = self._slots.pop(slot)["kind"]
+            if count := len(self.store.table(f"{slot}/queue")):
+                log.error('an output "%s" was removed, and with it %d item(s) that waited for it', kind, count)
+        for name in self.store.table_names():
+            if name.startswith("@") and name.partition("/")[0] not in in_use:
+                self.store.remove_table(name)
 
     def _open(self, runner: OutputRunner) -> None:
         self._unclosed.append(runner)
@@ -124,7 +144,7 @@ class OutputManager:
             await self._discard(new)
             if old is None or old.place != new.place:
                 raise
-            return OutputRunner(new.plugin, self.daemon, self._make)
+            return self._new_runner(new.plugin)
         return new
 
     async def _replace(self, old: OutputRunner | None, new: OutputRunner) -> None:
@@ -143,7 +163,7 @@ class OutputManager:
         elif old is None:
             await self._stop(new)
         else:
-            restored = OutputRunner(old.plugin, self.daemon, self._make)
+            restored = self._new_runner(old.plugin)
             try:
                 await self._replace(new, restored)
             except SightdError as error:
@@ -172,7 +192,5 @@ def _number(runners: list[OutputRunner]) -> None:
         runner.context.queue.name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
 
 
-def _count_differences(new: OutputRunner, old: OutputRunner) -> int:
-    options = new.plugin.options
-    names = [field.name for field in fields(options)] if is_dataclass(options) else []
-    return sum(getattr(options, name) != getattr(old.plugin.options, name) for name in names)
+def _identities(runners: list[OutputRunner]) -> dict[OutputRunner, Identity]:
+    return {runner: runner.identity for runner in runners}

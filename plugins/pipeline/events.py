@@ -1,8 +1,9 @@
 """A camera's open events and counts. The table outlives stages and workers, so that every start gets its end."""
 
 import hashlib
+import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, replace
 
 from sightd.core.messages import Message, box_field, message
@@ -35,13 +36,15 @@ class OpenEvent:
 class EventTable:
     """Turns what the stages recorded into `event` messages. `run` makes the ids differ from those of other runs."""
 
-    def __init__(self, camera: str, run: str) -> None:
+    def __init__(self, camera: str, run: str, crossings: MutableMapping[str, int] | None = None) -> None:
+        """The lines' counts go on from `crossings`, and are kept there."""
         self._camera = camera
         self._prefix = hashlib.sha256(f"{run}\0{camera}".encode(errors="surrogatepass")).hexdigest()[:12]
         self._count = 0
         self._open: dict[_Key, OpenEvent] = {}
         self._present: Counter[_Group] = Counter()
-        self._totals: Counter[tuple[object, ...]] = Counter()
+        self._totals: dict[str, int] = {}
+        self._crossings = self._totals if crossings is None else crossings
         self._messages: list[Message] = []
         self._frame, self._time, self._wall_time = 0, 0.0, 0.0
 
@@ -93,10 +96,11 @@ class EventTable:
             self._close(event, end.reason, end.track.last_seen if end.until is None else end.until)
 
     def _count_instant(self, instant: Instant) -> None:
-        key = (instant.kind, instant.track.label, *sorted(instant.place.items()))
-        self._totals[key] += 1
+        key = json.dumps([instant.kind, instant.track.label, instant.place], sort_keys=True)
+        totals = self._crossings if instant.kind == "line" else self._totals
+        totals[key] = totals.get(key, 0) + 1
         described = self._describe(self._new_event(Start("", instant.kind, instant.track)), "instant")
-        self._messages.append(described | instant.place | {"count": self._totals[key]})
+        self._messages.append(described | instant.place | {"count": totals[key]})
 
     def _end_where(self, reason: str, where: Callable[[OpenEvent], bool]) -> None:
         # The latest first, so that a zone is left before its visit ends.

@@ -66,7 +66,7 @@ def test_a_server_that_hangs_and_a_pipe_with_no_reader_stop_neither_detection_no
             wait_for(lambda: daemon.expect("detections")["frame"] > posted["frame"] + 10)
             daemon.process.send_signal(signal.SIGTERM)
             assert daemon.process.wait(DEADLINE) == 0
-    assert '"webhook" could not deliver' in daemon.log
+    assert '"webhook" leaves' in daemon.log
     assert '"jsonl" could not deliver' in daemon.log
     assert "Traceback" not in daemon.log
 

@@ -16,6 +16,9 @@ from sightd.backends.registry import GPU_BACKEND, backend_names
 from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
+from sightd.core.messages import describe_problems
+from sightd.core.state import daemon_state, is_writable
+from sightd.daemon.control import running_daemons
 from sightd.daemon.ipc.function_worker import FunctionWorker
 from sightd.daemon.tools.doctor.drivers import check_backend, report_devices
 from sightd.daemon.tools.doctor.health import board_health
@@ -36,6 +39,7 @@ def examine(show: Callable[[Section], None]) -> None:
             show(await _backends(worker, devices))
             show(await _cameras(worker))
             show(board_health())
+            show(daemon_health())
 
     asyncio.run(run())
 
@@ -43,6 +47,12 @@ def examine(show: Callable[[Section], None]) -> None:
 def examine_sources(targets: Sequence[str], show: Callable[[Section], None]) -> None:
     for camera in cameras_to_probe(targets):
         show(asyncio.run(probe(camera)))
+
+
+def daemon_health() -> Section:
+    daemons, folder = running_daemons(), daemon_state()
+    ok = not any(map(describe_problems, daemons))
+    return {"section": "daemons", "ok": ok, "daemons": daemons, "path": str(folder), "writable": is_writable(folder)}
 
 
 async def _cameras(worker: FunctionWorker) -> Section:

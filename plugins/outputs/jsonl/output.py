@@ -82,19 +82,17 @@ class JsonlOutput:
             await asyncio.wait_for(self.context.run_blocking(self._check_path), CHECK_SECONDS)
         except TimeoutError:
             log.warning('the output "%s" gets no answer from the disk of %s', self.context.name, self._path)
-        self._state.selection.filter = self._filter
+        self._state.selection.filter, self._state.selection.started = self._filter, self.context.queue.begun
         self.context.queue.start(self._send, POLICY)
         self.publish(hello())
 
     def publish(self, message: Message) -> None:
-        started = self._state.selection.started
+        started = self.context.queue.begun
         for content in self._state.selection.select(message):
             phase = content.get("phase")
             is_queued = self._put(content, force=phase == "end" and content["id"] in started)
             if is_queued and phase in ("start", "update"):
-                started.add(content["id"])
-            elif phase == "end":
-                started.discard(content["id"])
+                started[content["id"]] = True
 
     async def close(self) -> None:
         if not self.context.has_successor:
@@ -103,30 +101,32 @@ class JsonlOutput:
     def _put(self, content: Message, *, force: bool) -> bool:
         """An item of the queue is a list of lines: a message, after the `gap` that stands for those lost before it."""
         gap = [message("gap", missed=self._state.missed)] if self._state.missed else []
-        lines = [f"{to_json(part)}\n".encode() for part in (*gap, content)]
+        lines = [f"{to_json(part)}\n" for part in (*gap, content)]
         # Half of the room is kept for events, which a flood of detections would otherwise shut out in a minute.
         share = 0.5 if content["type"] in ("detections", "status") else 1
-        is_queued = self.context.queue.put(lines, size=len(lines[-1]), force=force, share=share)
+        is_queued = self.context.queue.put(
+            lines, size=len(lines[-1]), force=force, share=share, durable=content["type"] == "event"
+        )
         self._state.missed = 0 if is_queued else self._state.missed + 1
         return is_queued
 
-    async def _send(self, items: list[list[bytes]]) -> None:
+    async def _send(self, items: list[list[str]]) -> None:
         await self.context.run_blocking(self._write, items)
         if self._state.missed and len(self.context.queue) == len(items):
             # No message may follow for hours, so the gap does not wait for one.
             missed, self._state.missed = self._state.missed, 0
             self._put(message("gap", missed=missed), force=True)
 
-    def _write(self, items: list[list[bytes]]) -> None:
+    def _write(self, items: list[list[str]]) -> None:
         """Takes each line out of its item once it is written, so that another try does not repeat it."""
         try:
             for lines in items:
                 while lines:
                     if is_stream(self._path):
-                        self._state.stream.append(self._path, lines[0])
+                        self._state.stream.append(self._path, lines[0].encode())
                     else:
                         self._state.stream.close()
-                        self._file.append(lines[0])
+                        self._file.append(lines[0].encode())
                     del lines[0]
         except OSError as cause:
             raise SightdError(f"cannot write {self._path}: {cause.strerror}") from None

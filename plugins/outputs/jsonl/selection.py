@@ -1,5 +1,7 @@
 """Chooses the messages for the file. It is the socket's filter, except that `min_score` applies to events too."""
 
+from collections.abc import Container
+
 from sightd.core.messages import Message
 from sightd.plugins.outputs.common.filter import Filter
 
@@ -14,7 +16,7 @@ class Selection:
 
     def __init__(self) -> None:
         self.filter = Filter()
-        self.started: set[str] = set()
+        self.started: Container[str] = ()
         self._held: dict[str, Message] = {}
 
     def select(self, message: Message) -> list[Message]:
@@ -29,7 +31,7 @@ class Selection:
         phase, min_score = event["phase"], self.filter.min_score or 0
         if event["id"] in self.started:
             return [event]
-        if not self.filter.apply(event):
+        if not self.filter.apply(event) or event.get("reason") == "interrupted":
             return []
         if event["score"] < min_score:
             if phase in ("start", "update"):

@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sightd.core.messages import Message
 from sightd.core.rules import CameraRules, Line
@@ -19,7 +20,9 @@ _MAX_DIGITS = 15
 class CameraTopics:
     """A zone of None is the whole picture."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, saved: MutableMapping[str, Any]) -> None:
+        """`saved` keeps each line's total across restarts, together with the total that the broker last confirmed."""
+        self._saved = saved
         self.name, self.slug = name, slug(name)
         self.latest_event_id: str | None = None
         self.next_picture: Picture | None = None
@@ -27,7 +30,6 @@ class CameraTopics:
         self.configs: dict[str, bytes] | None = None
         """Caches its discovery messages until its entities change."""
         self._seen_labels: dict[str | None, list[str]] = {}
-        self._crossings: Counter[str] = Counter()
 
     def configure(self, entry: Message, rules: CameraRules, model_labels: Sequence[str]) -> None:
         """Takes the camera's entry in a `hello`, and must be called first."""
@@ -36,8 +38,7 @@ class CameraTopics:
         self._seen_labels = {
             zone: [label for label in self._seen_labels.get(zone, ()) if label in model_labels] for zone in self.zones
         }
-        lines = [line_path(name, direction) for name, line in rules.lines.items() for direction in directions_of(line)]
-        self._crossings = Counter({path: self._crossings[path] for path in lines})
+        self._lines = [line_path(name, way) for name, line in rules.lines.items() for way in directions_of(line)]
         self._present: dict[str, tuple[str | None, str]] = {}
         self.is_interrupted = False
         self.note_state(entry)
@@ -45,13 +46,14 @@ class CameraTopics:
             self.note_event(event)
 
     def note_state(self, fields: Message) -> None:
-        self._state, self._is_detecting = fields["state"], fields.get("detecting", True)
+        self._state, self.is_detecting = fields["state"], fields.get("detecting", True)
 
     def note_event(self, event: Message) -> None:
         zone = event.get("zone")
         if event["kind"] == "line":
-            if (path := line_path(event.get("line", ""), event.get("direction", ""))) in self._crossings:
-                self._crossings[path] += 1
+            if (path := line_path(event.get("line", ""), event.get("direction", ""))) in self._lines:
+                total, confirmed = self._counted(path)
+                self._saved[f"{self.slug}/{path}"] = [total + 1, confirmed]
         elif event["phase"] == "end":
             # No `camera` message says that a camera has been closed. A reload ends a zone's events without closing it.
             reasons = ("stopped",) if zone else ("stopped", "reloaded")
@@ -63,15 +65,27 @@ class CameraTopics:
 
     def restore(self, retained: Mapping[str, bytes]) -> None:
         """Carries on from an earlier run. The keys are its topics below the node's."""
-        for path in self._crossings:
-            total = retained.get(f"{self.slug}/{path}", b"")
-            if total.isdigit() and len(total) <= _MAX_DIGITS:
-                self._crossings[path] += int(total)
+        for path in self._lines:
+            text, (total, confirmed) = retained.get(f"{self.slug}/{path}", b""), self._counted(path)
+            if not text.isdigit() or len(text) > _MAX_DIGITS:
+                continue
+            # A number that sightd cannot have sent last is the user's, unless the broker has crashed and gone back to
+            # what it saved while the daemon was online.
+            if confirmed is None or (retained.get("status") == b"offline" and not confirmed <= int(text) <= total):
+                self._saved[f"{self.slug}/{path}"] = [int(text) + total - (confirmed or 0), int(text)]
         for zone in self.zones:
             for label in self._model_labels:
                 if f"{self.slug}/{count_path(zone, label)}" in retained:
                     self._add_label(zone, label)
         self.jpeg = self.jpeg or retained.get(f"{self.slug}/picture")
+
+    def totals(self) -> dict[str, int]:
+        return {path: self._counted(path)[0] for path in self._lines}
+
+    def confirm(self, totals: Mapping[str, int]) -> None:
+        """Notes that the broker has these."""
+        for path, total in totals.items():
+            self._saved[f"{self.slug}/{path}"] = [self._counted(path)[0], total]
 
     def labels_in(self, zone: str | None) -> Sequence[str]:
         """Returns the labels that have counts of their own."""
@@ -81,10 +95,10 @@ class CameraTopics:
 
     def states(self) -> dict[str, str]:
         """Returns the payloads by their paths, in the order in which to send them."""
-        totals = {path: str(total) for path, total in self._crossings.items()}
-        states = self.counts() | totals | {"state": self._state, "detection": "ON" if self._is_detecting else "OFF"}
+        totals = {path: str(total) for path, total in self.totals().items()}
+        states = self.counts() | totals | {"state": self._state, "detection": "ON" if self.is_detecting else "OFF"}
         # Counts fall to 0 when a camera stops looking, which must not show as an empty porch even for a moment.
-        if self._is_detecting and self._state == "online" and not self.is_interrupted:
+        if self.is_detecting and self._state == "online" and not self.is_interrupted:
             return states | {"available": "online"}
         return {"available": "offline"} | states
 
@@ -96,6 +110,10 @@ class CameraTopics:
             for zone in self.zones
             for label in (None, *self.labels_in(zone))
         }
+
+    def _counted(self, path: str) -> tuple[int, int | None]:
+        total, confirmed = self._saved.get(f"{self.slug}/{path}", (0, None))
+        return total, confirmed
 
     def _add_label(self, zone: str | None, label: str) -> None:
         seen = self._seen_labels.get(zone)
@@ -112,6 +130,8 @@ class NodeState:
     version: str = ""
     run_id: str = field(default_factory=lambda: f"{int(time.time() * 1000):014d}-{secrets.token_hex(4)}")
     """Of two daemons, the one that started first has the smaller."""
+    problems: dict[str, str | None] = field(default_factory=dict)
+    """As last published."""
     is_restored: bool = False
     lacks_discovery_rights: bool = False
 

@@ -14,6 +14,8 @@ _Entity = tuple[str, str, str, dict[str, Any]]
 EXPIRY_SECONDS = 180
 """A broker that crashes sends no will, and may come back with an "online" that it had saved."""
 _PHASES = ["start", "update", "end"]
+# Home Assistant ignores an empty payload, and would take any other for something that has just happened.
+_UNLESS_LATE = {"value_template": "{{ '' if value_json.late is defined else value }}"}
 _IS_OCCUPIED = "{{ 'ON' if value | int(0) > 0 else 'OFF' }}"
 
 
@@ -49,6 +51,7 @@ def discovery_configs(camera: CameraTopics, options: MqttOptions, version: str) 
                 "unique_id": f"{base}/{path}",
                 "image_topic" if component == "image" else "state_topic": f"{base}/{path}",
                 **common,
+                **(_UNLESS_LATE if component == "event" else {}),
                 **settings,
             }
         ).encode()

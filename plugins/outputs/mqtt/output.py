@@ -10,22 +10,26 @@ from sightd.core.messages import Message
 from sightd.core.rules import CameraRules
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
-from sightd.plugins.delivery import DeliveryError, QueuePolicy
+from sightd.plugins.delivery import DAY, DeliveryError, QueuePolicy
 from sightd.plugins.outputs.mqtt.cameras import CameraTopics, NodeState
 from sightd.plugins.outputs.mqtt.connection import MAX_UNCONFIRMED
 from sightd.plugins.outputs.mqtt.errors import BrokerError
+from sightd.plugins.outputs.mqtt.health import find_problems
 from sightd.plugins.outputs.mqtt.names import ROOT
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.session import PICTURE_SIDE, REPEAT_SECONDS, Session
 from sightd.plugins.outputs.mqtt.tls import load_tls_context
 
-POLICY = QueuePolicy(capacity=10_000, drop_oldest=True, batch=MAX_UNCONFIRMED, max_pause=30.0, idle=REPEAT_SECONDS)
+POLICY = QueuePolicy(
+    capacity=20_000, drop_oldest=True, batch=MAX_UNCONFIRMED, max_age=DAY, max_pause=30.0, idle=REPEAT_SECONDS
+)
 _open_nodes: dict["MqttOutput", str] = {}
 
 
 class MqttOutput:
     Options: ClassVar[type] = MqttOptions
     wants_context: ClassVar[bool] = True
+    wants_status: ClassVar[bool] = True
     picture_interval: ClassVar[float] = 5.0
     context: OutputContext
 
@@ -52,7 +56,7 @@ class MqttOutput:
         if kind == "hello":
             self._configure(message)
         elif kind == "event":
-            self.context.queue.put(message)
+            self.context.queue.put_event(message)
             if camera:
                 camera.note_event(message)
                 if message["phase"] in ("start", "instant"):
@@ -61,7 +65,7 @@ class MqttOutput:
             camera.note_state(message)
         elif kind == "detections" and camera and camera.is_interrupted:
             camera.is_interrupted = False
-        else:
+        elif kind != "status" or find_problems(self.context) == self._state.problems:
             return
         self.context.queue.wake()
 
@@ -81,9 +85,9 @@ class MqttOutput:
             self._abort()
 
     def _configure(self, hello: Message) -> None:
-        state = self._state
+        state, saved = self._state, self.context.saved
         state.version = hello["version"]
-        state.cameras = {name: state.cameras.get(name) or CameraTopics(name) for name in hello["cameras"]}
+        state.cameras = {name: state.cameras.get(name) or CameraTopics(name, saved) for name in hello["cameras"]}
         for name, entry in hello["cameras"].items():
             rules = self.context.daemon.camera_rules(name) or CameraRules(name)
             state.cameras[name].configure(entry, rules, entry.get("labels", hello["labels"]))

@@ -13,6 +13,7 @@ from sightd.plugins.outputs.mqtt.cameras import CameraTopics, NodeState
 from sightd.plugins.outputs.mqtt.connection import Connection
 from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS, discovery_configs
 from sightd.plugins.outputs.mqtt.errors import BrokerError
+from sightd.plugins.outputs.mqtt.health import find_problems, health_topics
 from sightd.plugins.outputs.mqtt.names import ROOT, board_id, event_path, slug
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.sweep import Sweep
@@ -50,8 +51,10 @@ class Session:
         """The states go first, so that whoever gets an event finds its counts already there."""
         if self._must_sweep:
             self._must_sweep = False
-            self._retained = dict.fromkeys(await self._sweep.find_topics(self._about()))
+            found = await self._sweep.find_topics(self._about())
+            self._retained = dict.fromkeys(found)
             if not self._sweep.is_name_taken:
+                self._obey_retained(found)
                 self.connection.subscribe(self._status, f"{self._base}/+/detection/set")
         if self._sweep.is_name_taken:
             # If this daemon has begun to report, its will makes the other one sweep again.
@@ -78,19 +81,46 @@ class Session:
         prefix = self._options.discovery_prefix
         return {"board": self._board, "cameras": list(self._state.cameras), "discovery_prefix": prefix}
 
+    def _obey_retained(self, found: dict[str, bytes]) -> None:
+        """The switch guards privacy, so an old command can only turn it off.
+
+        So can the switch's own retained state when sightd has no record of it, as after its state folder was lost.
+        """
+        paths = ("detection/set",) if self._context.saved.get("has_connected") else ("detection/set", "detection")
+        self._context.saved["has_connected"] = True
+        for camera in self._state.cameras.values():
+            if any(_read_command(found.get(f"{self._base}/{camera.slug}/{path}", b"")) is False for path in paths):
+                self._switch(camera, on=False)
+
+    def _switch(self, camera: CameraTopics, *, on: bool) -> None:
+        # The daemon confirms it only later, and until then "ON" must not go out, nor the command be cleared.
+        camera.is_detecting &= on
+        self._context.daemon.set_detection(camera.name, on=on)
+
+    def _command_topic(self, camera: CameraTopics) -> str:
+        return f"{self._base}/{camera.slug}/detection/set"
+
     async def _send_states(self) -> None:
+        cameras = list(self._state.cameras.values())
         if self._options.discovery and time.monotonic() >= self._counts_due:
             self._counts_due = self._wake_in(REPEAT_SECONDS)
-            for camera in self._state.cameras.values():
+            for camera in cameras:
                 self._retained |= {f"{self._base}/{camera.slug}/{path}": None for path in camera.counts()}
         about = {f"{self._base}/about": to_json(self._about()).encode()}
+        self._state.problems = find_problems(self._context)
+        health = health_topics(self._state.problems, self._options, self._state.version)
+        totals = [camera.totals() for camera in cameras]
         # "online" comes last, or a state from before a crash would show for a moment.
-        wanted = about | retained_states(self._state, self._options) | {self._status: b"online"}
+        wanted = about | retained_states(self._state, self._options) | health | {self._status: b"online"}
         kept = wanted.keys() | {topic for topic, camera in self._picture_topics() if camera.jpeg}
+        # A retained "OFF" stays until detection is switched on.
+        kept |= {self._command_topic(camera) for camera in cameras if not camera.is_detecting}
         stale = {topic: b"" for topic in self._retained if topic not in kept}
         changes = {topic: payload for topic, payload in wanted.items() if self._retained.get(topic) != payload}
         self._retained = {topic: payload for topic, payload in self._retained.items() if topic in kept} | changes
         await self.connection.deliver((stale | changes).items(), retain=True)
+        for camera, confirmed in zip(cameras, totals, strict=True):
+            camera.confirm(confirmed)
 
     def _picture_topics(self) -> list[tuple[str, CameraTopics]]:
         cameras = self._state.cameras.values() if self._options.pictures else ()
@@ -129,12 +159,18 @@ class Session:
         elif message.topic == self._status and message.payload != b"online":
             # It is the will of an earlier connection, which the broker has only now given up.
             self._must_sweep = True
-        elif (on := _COMMANDS.get(bytes(message.payload).strip().upper())) is not None:
+        elif (on := _read_command(bytes(message.payload))) is not None:
             for camera in self._state.cameras.values():
-                if message.topic == f"{self._base}/{camera.slug}/detection/set":
-                    self._context.daemon.set_detection(camera.name, on=on)
+                if message.topic == self._command_topic(camera):
+                    # MQTT does not tell a subscriber whether a new message is retained.
+                    self._retained[message.topic] = None
+                    self._switch(camera, on=on)
         if self._must_sweep or self._sweep.is_name_taken:
             self._context.queue.wake()
+
+
+def _read_command(payload: bytes) -> bool | None:
+    return _COMMANDS.get(payload.strip().upper())
 
 
 def event_message(event: Message) -> tuple[str, bytes]:

@@ -48,7 +48,7 @@ class Sweep:
         if theirs > ours:
             self._connection.publish(self._claim, ours)
 
-    async def find_topics(self, about: Message) -> list[str]:
+    async def find_topics(self, about: Message) -> dict[str, bytes]:
         """Returns the retained topics that this node must renew or clear, and restores the cameras from them."""
         self._connection.subscribe(self._claim)
         # A user may have the right to the node's own topics alone.
@@ -59,7 +59,7 @@ class Sweep:
                 async with asyncio.timeout(ANSWER_SECONDS):
                     await self._connection.wait_until(lambda: self.is_name_taken)
         if self.is_name_taken:
-            return []
+            return {}
         configs: dict[str, bytes] = {}
         states: dict[str, bytes] = {}
         for node in [*self._former_nodes(found, about), self._options.node_name]:
@@ -75,7 +75,8 @@ class Sweep:
             for camera in self._state.cameras.values():
                 camera.restore(by_path)
         # `about` is cleared last, so that a sweep that is cut short is taken up again.
-        return [*configs, *sorted(states, key=lambda topic: (topic.endswith("/about"), topic.endswith("/status")))]
+        order = sorted(states, key=lambda topic: (topic.endswith("/about"), topic.endswith("/status")))
+        return configs | {topic: states[topic] for topic in order}
 
     async def _check_discovery_rights(self) -> None:
         """MQTT 3.1.1 confirms even what the broker discards, so only an echo shows that entities get through."""

@@ -40,6 +40,11 @@ class Metrics(Collector):
         yield _histogram("request_seconds", "A request's wait and inference.", (), {(): stats.request_latency})
         lost = {(name,): output.lost for name, output in stats.outputs.items()}
         yield _family("output_lost_total", "Messages that an output could not deliver.", ("output",), lost)
+        queued = {(name,): output.queued for name, output in stats.outputs.items()}
+        yield _family("output_queued", "Items that wait for an output.", ("output",), queued)
+        working = {(name,): output.problem is None for name, output in stats.outputs.items()}
+        yield _family("output_healthy", "0 while an output fails.", ("output",), working)
+        yield _family("state_healthy", "0 while the state cannot be saved.", (), {(): stats.state_problem is None})
         yield _family("web_viewers", "Pages that are being looked at.", (), {(): self.viewers})
         yield _family("web_pictures_total", "Live pictures encoded.", (), {(): self.pictures})
 

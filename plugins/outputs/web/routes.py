@@ -52,11 +52,13 @@ class Routes:
     async def _health(self, request: Request) -> Response:
         stats = self._daemon.stats()
         engine, cameras = stats.engine_problem if self._state.hello else _LOADING, stats.cameras
+        outputs, state = {name: output.problem for name, output in stats.outputs.items()}, stats.state_problem
         if (name := request.query_params.get("camera")) is not None:
-            cameras = {name: _camera(stats, name)}
+            cameras, outputs, state = {name: _camera(stats, name)}, {}, None
         problems = {name: camera.problem for name, camera in cameras.items()}
-        is_healthy = not engine and not any(problems.values())
-        return _json({"healthy": is_healthy, "engine": engine, "cameras": problems}, 200 if is_healthy else 503)
+        is_healthy = not any((engine, state, *problems.values(), *outputs.values()))
+        reasons = {"engine": engine, "cameras": problems, "outputs": outputs, "state": state}
+        return _json({"healthy": is_healthy, **reasons}, 200 if is_healthy else 503)
 
     async def _metrics(self, _: Request) -> Response:
         state = self._state

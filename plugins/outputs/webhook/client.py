@@ -68,7 +68,8 @@ class WebhookClient:
         status = response.status_code
         reason = f"{self.origin}: it answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
         if status in (408, 429) or status >= 500:
-            raise DeliveryError(reason, retry_after=_parse_retry_after(response.headers.get("Retry-After", "")))
+            retry_after = _parse_retry_after(response.headers.get("Retry-After", ""))
+            raise DeliveryError(reason, retry_after=retry_after, suspect=status == 500)
         if response.is_redirect:
             place = self._describe_location(response.headers.get("Location", ""))
             reason += f", pointing to {place}; redirects are not followed"

@@ -12,6 +12,7 @@ from annotated_types import Ge, Le, MinLen
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.files import read_text
 from sightd.core.secret import Secret
+from sightd.plugins.delivery import DAY
 from sightd.plugins.outputs.common.filter import Names
 from sightd.plugins.registry import STAGES
 
@@ -44,7 +45,7 @@ class WebhookOptions:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     ca_file: Path | None = None
     timeout: Annotated[float, Ge(0.1), Le(120)] = 10
-    max_age: Annotated[float, Ge(1), Le(86_400)] = 300
+    max_age: Annotated[float, Ge(1), Le(7 * DAY)] = DAY
 
     def __post_init__(self) -> None:
         url = parse_url(self.url.reveal())

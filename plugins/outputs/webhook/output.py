@@ -10,7 +10,7 @@ from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.webhook.client import WebhookClient
 from sightd.plugins.outputs.webhook.options import WebhookOptions
 
-MAX_QUEUED = 1000
+MAX_QUEUED = 20_000
 
 
 class WebhookOutput:
@@ -26,8 +26,7 @@ class WebhookOutput:
         return self._client.origin
 
     def open(self) -> None:
-        # The ids of the open events that were queued. They get their ends, even if a reload narrows the choice.
-        self._started: set[str] = self.context.state.setdefault("started", set())
+        pass
 
     async def start(self, hello: Callable[[], Message]) -> None:
         policy = QueuePolicy(MAX_QUEUED, max_age=self._options.max_age)
@@ -36,13 +35,10 @@ class WebhookOutput:
     def publish(self, message: Message) -> None:
         if message["type"] != "event":
             return
-        has_started, phase = message["id"] in self._started, message["phase"]
-        if self._wants_phase(message) and (has_started or self._wants_subject(message)):
-            is_queued = self.context.queue.put(message, force=has_started and phase == "end")
-            if is_queued and phase in ("start", "update"):
-                self._started.add(message["id"])
-        if phase == "end":
-            self._started.discard(message["id"])
+        queue, phases = self.context.queue, self._options.phases
+        # An event that has begun gets its end, even if a reload narrows the choice.
+        if self._wants_phase(message) and (message["id"] in queue.begun or self._wants_subject(message)):
+            queue.put_event(message, paired=phases is None or {"start", "end"} <= set(phases))
 
     async def close(self) -> None:
         pass

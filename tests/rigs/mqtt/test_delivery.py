@@ -71,9 +71,22 @@ def test_counts_are_repeated_before_home_assistant_drops_them(broker, boards, mo
     assert subscriber.on(TOTAL) == [b"0"]
 
 
-def test_a_retained_command_does_not_act_again_and_junk_does_nothing(broker, boards):
+@pytest.mark.parametrize("path", ["detection/set", "detection"])
+def test_a_retained_off_is_obeyed_and_stays_until_detection_is_switched_on(broker, boards, path):
     subscriber = broker.start().subscribe()
-    subscriber.publish(f"{BASE}/detection/set", "OFF", retain=True)
+    subscriber.publish(f"{BASE}/{path}", "OFF", retain=True)
+    board = boards().connect(broker.port)
+    subscriber.expect(STATUS, b"online")
+    assert (board.switched, set(subscriber.on(f"{BASE}/detection"))) == ([("door", False)], {b"OFF"})
+    assert broker.retained()[f"{BASE}/{path}"] == b"OFF"
+    board.publish([{"type": "camera", "camera": "door", "state": "online"}])
+    subscriber.expect(f"{BASE}/detection", b"ON")
+    assert f"{BASE}/detection/set" not in broker.retained()
+
+
+def test_an_old_command_does_not_switch_detection_on_and_junk_does_nothing(broker, boards):
+    subscriber = broker.start().subscribe()
+    subscriber.publish(f"{BASE}/detection/set", "ON", retain=True)
     board = boards().connect(broker.port)
     subscriber.expect(STATUS, b"online")
     subscriber.publish(f"{BASE}/detection/set", b"\xff maybe")

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 from sightd.core.messages import message
 from sightd.core.rules import CameraRules, Line, Zone
@@ -22,7 +23,11 @@ class Board:
     def __init__(self, *cameras):
         self.cameras, self.switched = cameras or (DOOR,), []
         self._outputs = OutputManager(self.hello)
-        self._outputs.daemon = self
+        self._outputs.daemon = SimpleNamespace(
+            camera_rules=self.camera_rules,
+            set_detection=self.set_detection,
+            stats=lambda: SimpleNamespace(outputs=self._outputs.stats(), state_problem=None),
+        )
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

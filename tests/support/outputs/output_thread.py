@@ -41,8 +41,10 @@ class Outputs:
 
 
 @contextlib.contextmanager
-def serving(*plugins, open_events=tuple, close_seconds=60):
+def serving(*plugins, open_events=tuple, close_seconds=60, state=None):
     """`open_events` returns the events that `hello` lists."""
-    running = running_outputs(*plugins, hello=lambda: hello_with(open_events()), close_seconds=close_seconds)
+    running = running_outputs(
+        *plugins, hello=lambda: hello_with(open_events()), close_seconds=close_seconds, state=state
+    )
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(running) as manager:
         yield Outputs(portal, manager)

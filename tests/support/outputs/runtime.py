@@ -4,6 +4,7 @@ import contextlib
 
 from sightd.config.schema import Plugin
 from sightd.core.messages import message
+from sightd.core.store import StateStore
 from sightd.daemon.outputs.manager import CLOSE_SECONDS, OutputManager
 from sightd.imaging.jpeg import encode_picture
 from sightd.imaging.scaler import Scaler
@@ -19,16 +20,17 @@ def hello_with(events=()):
 
 
 @contextlib.asynccontextmanager
-async def running_outputs(*plugins, hello=hello_with, daemon=None, close_seconds=CLOSE_SECONDS, **more):
-    """Yields the manager, whose `publish`, `change_to` and `stats` a test calls."""
-    outputs = OutputManager(hello, **more)
-    outputs.daemon = daemon
-    try:
-        outputs.open(plugins)
-        await outputs.start()
-        yield outputs
-    finally:
-        await outputs.close(close_seconds)
+async def running_outputs(*plugins, hello=hello_with, daemon=None, close_seconds=CLOSE_SECONDS, state=None, **more):
+    """Yields the manager, whose `publish`, `change_to` and `stats` a test calls. `state` is a file to keep it in."""
+    async with StateStore().saving(state) if state else contextlib.nullcontext() as store:
+        outputs = OutputManager(hello, store=store, **more)
+        outputs.daemon = daemon
+        try:
+            outputs.open(plugins)
+            await outputs.start()
+            yield outputs
+        finally:
+            await outputs.close(close_seconds)
 
 
 def publish_frame(outputs, frame, detections, events=()):

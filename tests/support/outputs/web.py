@@ -51,11 +51,13 @@ def camera_stats(**changes):
 class FakeDaemon:
     cameras: dict = field(default_factory=lambda: {"door": camera_stats(), ODD_NAME: camera_stats()})
     engine_problem: str | None = None
+    state_problem: str | None = None
     options: dict = field(default_factory=dict)
     output_stats: Callable = dict
 
     def stats(self):
-        return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), self.output_stats())
+        outputs = self.output_stats(), self.state_problem
+        return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), *outputs)
 
     def options_of(self, output):
         return self.options.get(output)

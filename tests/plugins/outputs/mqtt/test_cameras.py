@@ -8,9 +8,11 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jinja2 import Template
 
 from sightd.core.rules import CameraRules, Line, Zone
 from sightd.plugins.outputs.mqtt.cameras import MAX_SEEN_LABELS, CameraTopics, NodeState
+from sightd.plugins.outputs.mqtt.health import health_topics
 from sightd.plugins.outputs.mqtt.names import default_node, slug
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.session import event_message, retained_states
@@ -23,8 +25,8 @@ AWKWARD += ["x" * 39 + "-y", "x" * 39 + "-z", slug("A")]
 NAMES = st.lists(st.sampled_from(AWKWARD) | st.text(min_size=1, max_size=6), min_size=1, max_size=3, unique=True)
 
 
-def online(rules=DOOR):
-    camera = CameraTopics(rules.name)
+def online(rules=DOOR, saved=None):
+    camera = CameraTopics(rules.name, {} if saved is None else saved)
     camera.configure({"state": "online"}, rules, LABELS)
     return camera
 
@@ -133,6 +135,52 @@ def test_a_line_carries_on_from_the_broker(stored, total):
     note(camera, EventScript().cross(0, direction="in"))
     camera.restore({"door/line/gate/in": stored})
     assert camera.states()["line/gate/in"] == total
+
+
+@pytest.mark.parametrize(
+    ("retained", "total"),
+    [
+        ({}, 18),
+        ({"door/line/gate/in": b"9", "status": b"offline"}, 18),
+        ({"door/line/gate/in": b"10", "status": b"offline"}, 18),
+        ({"door/line/gate/in": b"4", "status": b"online"}, 18),
+        ({"door/line/gate/in": b"0", "status": b"offline"}, 9),
+        ({"door/line/gate/in": b"100", "status": b"offline"}, 109),
+    ],
+    ids=["broker forgot", "as left", "unconfirmed", "broker went back", "user reset", "user set"],
+)
+def test_a_line_keeps_the_crossings_of_an_outage_across_a_restart(retained, total):
+    camera, script = online(saved=(saved := {})), EventScript()
+    note(camera, *(script.cross(at, direction="in") for at in range(9)))
+    camera.confirm(camera.totals())
+    note(camera, *(script.cross(at, direction="in") for at in range(9)))
+    camera = online(saved=saved)
+    camera.restore(retained)
+    assert camera.totals()["line/gate/in"] == total
+
+
+def test_home_assistant_makes_no_event_of_a_late_one():
+    (event,), entities = (
+        EventScript().arrive(0),
+        [config for config in configs(online()).values() if "event_types" in config],
+    )
+    assert len(entities) == 3
+    for template in (Template(config["value_template"]) for config in entities):
+        fresh, late = (event_message(content)[1].decode() for content in (event, event | {"late": True}))
+        assert [template.render(value=text, value_json=json.loads(text)) for text in (fresh, late)] == [fresh, ""]
+
+
+def test_each_output_and_the_state_have_a_problem_entity_with_its_reason():
+    problems = {"state": None, "webhook-2_output": 'it said "{{ no }}"'}
+    topics = health_topics(problems, MqttOptions("broker", node="pi"), "1")
+    shown = []
+    for config in (json.loads(payload) for topic, payload in topics.items() if topic.endswith("/config")):
+        content = json.loads(topics[config["state_topic"]])
+        state, attributes = (
+            Template(config[f"{key}_template"]).render(value_json=content) for key in ("value", "json_attributes")
+        )
+        shown.append((config["name"], state, json.loads(attributes)["reason"]))
+    assert shown == [("State problem", "OFF", None), ("Webhook-2 output problem", "ON", problems["webhook-2_output"])]
 
 
 def test_each_event_has_an_entity_that_knows_its_type():

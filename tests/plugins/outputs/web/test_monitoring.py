@@ -3,6 +3,7 @@ from urllib.parse import quote
 from prometheus_client.parser import text_string_to_metric_families
 
 from sightd.core.histogram import Histogram
+from sightd.plugins.context import OutputStats
 from tests.support.events import EventScript, publish
 from tests.support.outputs.runtime import plugin
 from tests.support.outputs.web import ODD_NAME, camera_stats, in_loop, serving
@@ -21,11 +22,29 @@ async def test_health_follows_the_cameras_and_the_engine():
         site.daemon.cameras["door"] = camera_stats(problem="no result for 9 s")
         assert await statuses() == [503, 503, 200]
         reasons = {"healthy": False, "engine": None, "cameras": {"door": "no result for 9 s", ODD_NAME: None}}
-        assert (await site.get("/healthz")).json() == reasons
+        assert (await site.get("/healthz")).json() == reasons | {"outputs": {"web": None}, "state": None}
         site.daemon.engine_problem = "no answer for 5 s"
         assert await statuses() == [503, 503, 503]
         unknown = await site.get("/healthz?camera=dor")
         assert (unknown.status, 'did you mean "door"' in unknown.json()["error"]) == (404, True)
+
+
+@in_loop
+async def test_an_output_that_fails_and_a_state_that_is_not_saved_show_in_health_and_metrics():
+    async with serving() as site:
+        site.daemon.output_stats = lambda: {"history": OutputStats(0, 7, "the disk is full")}
+        answer = await site.get("/healthz")
+        assert (answer.status, answer.json()["outputs"]) == (503, {"history": "the disk is full"})
+        assert (await site.get("/healthz?camera=door")).status == 200
+        names = 'output_healthy{output="history"}', 'output_queued{output="history"}', "state_healthy"
+        assert [await site.metric(f"sightd_{name}") for name in names] == [0, 7, 1]
+        site.daemon.output_stats, site.daemon.state_problem = dict, "read-only"
+        answer = await site.get("/healthz")
+        assert (answer.status, answer.json()["state"], await site.metric("sightd_state_healthy")) == (
+            503,
+            "read-only",
+            0,
+        )
 
 
 @in_loop
