@@ -9,7 +9,8 @@ from typing import Self, TypeVar
 from sightd.config.schema import Plugin
 from sightd.core.secret import Secret
 
-New, Old = TypeVar("New"), TypeVar("Old")
+New = TypeVar("New")
+Old = TypeVar("Old")
 
 
 @dataclass(frozen=True)

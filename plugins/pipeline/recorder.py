@@ -64,7 +64,7 @@ class EventRecorder:
         self._record(End(kind, track, reason, zone, until))
 
     def note(self, kind: str, track: Track, **place: str) -> None:
-        """Makes an event of one moment. Its `count` is of all such events since the daemon's start."""
+        """Makes an event of one moment. Its `count` is of all such events; only a line's outlives the daemon."""
         self._record(Instant(kind, track, place))
 
     def _record(self, change: Start | End | Instant) -> None:
