@@ -76,6 +76,13 @@ def _backend_lines(section: dict[str, Any]) -> Iterator[str]:
         yield f"{name:9} {outcome.get(check['result'], 'unavailable: {reason}').format_map(check)}"
 
 
+def _runtime_lines(section: dict[str, Any]) -> Iterator[str]:
+    for runtime in section["runtimes"]:
+        state = f"FAILED: {runtime['failure']}" if runtime["failure"] else ", ".join(runtime["devices"]) or "installed"
+        yield f"{runtime['runtime']}: {state}"
+        yield from (f"warning: {warning}" for warning in runtime["warnings"])
+
+
 def _camera_lines(section: dict[str, Any]) -> Iterator[str]:
     yield from (f"{camera['source']}: {camera['description']}" for camera in section["cameras"])
     if section["failure"]:
@@ -119,6 +126,7 @@ _SECTIONS = {
     "opencl": ("OpenCL devices", _opencl_lines),
     "cache": ("Cache", _cache_lines),
     "backends": ("Backends, against numpy", _backend_lines),
+    "runtimes": ("Runtimes", _runtime_lines),
     "cameras": ("Cameras", _camera_lines),
     "board": ("Board", _board_lines),
     "daemons": ("Daemons", _daemon_lines),

@@ -13,7 +13,7 @@ from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadErro
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.protocols import Output, Stage
-from sightd.plugins.registry import OUTPUTS, SOURCES, STAGES
+from sightd.plugins.registry import OUTPUTS, RUNTIMES, SOURCES, STAGES
 from sightd.plugins.sources.address import blame_source, find_source
 
 
@@ -33,6 +33,11 @@ class ResolvedConfig:
             if card not in cards:
                 cards.append(card)
         return tuple(cards)
+
+    @property
+    def devices(self) -> set[str]:
+        """The device nodes that the models' runtimes declare."""
+        return {path for card in self.cards if card.runtime for path in RUNTIMES.load(card.runtime.name).devices}
 
     def card_of(self, camera: Camera) -> ModelCard:
         return self.card if camera.settings.model is None else self.named_cards[camera.settings.model]

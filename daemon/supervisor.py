@@ -129,7 +129,7 @@ class Supervisor:
         if await asyncio.to_thread(self._engine.can_run, resolved):
             return self._engine
         engine = self._make_engine(resolved)
-        engine.start(self._tasks)
+        self._engine.start_successor(engine)
         try:
             await engine.wait_until_loaded()
         except asyncio.CancelledError:

@@ -2,7 +2,6 @@
 
 import glob
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -34,7 +33,7 @@ class RuntimeProgram:
         except Exception as cause:
             reason = cause if isinstance(cause, SightdError) else place_fault(cause)
             problem = f'the runtime "{self.backend}" cannot load {path}: {reason}'
-            if problems := list(device_problems(self.backend)):
+            if problems := describe_devices(self.backend)[1]:
                 raise DeviceError("; ".join([problem, *problems])) from None
             raise ModelError(problem) from None
         self._check_input(card)
@@ -81,10 +80,11 @@ def device_nodes(runtime: str) -> list[str]:
     return sorted(node for pattern in RUNTIMES.load(runtime).devices for node in glob.glob(pattern))
 
 
-def device_problems(runtime: str) -> Iterator[str]:
-    """A runtime may list several kinds of device, of which it needs only one."""
+def describe_devices(runtime: str) -> tuple[list[str], list[str]]:
+    """Returns its device nodes, and why none can be used. Of the kinds that a runtime lists, it needs only one."""
     patterns, nodes = RUNTIMES.load(runtime).devices, device_nodes(runtime)
     if patterns and not nodes:
-        yield f"there is no {' or '.join(patterns)}; is the device connected, and its driver installed?"
-    elif nodes and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
-        yield f"this user may not open {nodes[0]}; join its group, or give it one with a udev rule"
+        return [], [f"there is no {' or '.join(patterns)}; is the device connected, and its driver installed?"]
+    if nodes and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        return nodes, [f"this user may not open {nodes[0]}; join its group, or give it one with a udev rule"]
+    return nodes, []

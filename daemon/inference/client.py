@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from sightd.daemon.ipc.messages import WorkerCrashedError, WorkerLostError
 from sightd.daemon.ipc.process import Worker, spawn
 from sightd.daemon.ipc.shared_memory import SharedMemory, Slot
 from sightd.daemon.systemd import Watchdog, ask_for_time
-from sightd.daemon.tasks import Tasks, first_of
+from sightd.daemon.tasks import Task, Tasks, first_of
 from sightd.imaging.network_input import InputSpec
 from sightd.models.cards.card import ModelCard
 
@@ -61,9 +61,20 @@ class InferenceClient:
         silence = time.monotonic() - self._last_answer
         return f"no answer for {silence:.0f} s" if silence > _QUIET_SECONDS * max(1, round_seconds) else None
 
-    def start(self, tasks: Tasks) -> None:
-        self._tasks, self._task = tasks, tasks.start(self._run(), vital=False)
-        self._task.add_done_callback(lambda _: self._copies.clear())
+    def start(self, tasks: Tasks, after: Sequence[Task] = ()) -> None:
+        self._tasks, self._task = tasks, tasks.start(self._run(after), vital=False)
+        self._task.add_done_callback(lambda task: self._copies.clear() if task is self._task else None)
+
+    def start_successor(self, successor: "InferenceClient") -> None:
+        """A runtime's device may serve only one process. If both need it, this one rests while the successor lives."""
+        if self.resolved.devices.isdisjoint(successor.resolved.devices):
+            successor.start(self._tasks)
+            return
+        ending = self._task
+        self.stop()
+        successor.start(self._tasks, after=[ending])
+        self.start(self._tasks, after=[ending, successor._task])
+        self.serve()
 
     async def wait_until_loaded(self) -> None:
         """Raises `SightdError` if the models cannot be loaded."""
@@ -94,8 +105,10 @@ class InferenceClient:
             and not any(copy.changed_file() for copy in self._copies.values())
         )
 
-    async def _run(self) -> None:
+    async def _run(self, after: Sequence[Task]) -> None:
         """Raises `SightdError` when it gives up."""
+        if after:
+            await asyncio.wait(after)
         while True:
             try:
                 return await self._use_worker()

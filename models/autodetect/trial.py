@@ -33,8 +33,8 @@ _CACHE_VERSION = 1
 _MIN_SCORE = 0.02
 # Set up rightly, the weakest models of the catalogue reach 0.23.
 _MIN_MERIT = 0.15
-# The lead that overrules a guess. A classifier's two pictures measure less finely than a detector's 36 subjects.
-_DETECTOR_MARGIN, _CLASSIFIER_MARGIN = 0.03, 0.25
+# Within this share of the best merit, none is clearly better. A classifier has 2 subjects, and a detector has 36.
+_DETECTOR_TIE, _CLASSIFIER_TIE = 0.95, 0.75
 _KEYS = ("head", "anchors", "logits", "decoded", "colour", "mean", "scale")
 
 
@@ -56,17 +56,17 @@ def settle_guesses(card: ModelCard, blobs: Sequence[Blob], make_program: Callabl
     if merits.max() < _MIN_MERIT:
         return _unproven(card, "with none of the usual values does it find what the built-in photos show")
 
-    margin = _CLASSIFIER_MARGIN if card.head == "classifier" else _DETECTOR_MARGIN
+    tie = _CLASSIFIER_TIE if card.head == "classifier" else _DETECTOR_TIE
     by_input = merits.max(axis=1)
-    row = _choose(by_input, margin)
-    if row and card.needs_proof and np.count_nonzero(by_input > by_input[row] - margin) > 1:
+    row = _choose(by_input, tie)
+    if row and card.needs_proof and np.count_nonzero(by_input >= tie * by_input[row]) > 1:
         return _unproven(card, "several other values do better on the built-in photos than the usual ones")
-    return _adopt(card, inputs[row], decoders[_choose(merits[row], margin)])
+    return _adopt(card, inputs[row], decoders[_choose(merits[row], tie)])
 
 
-def _choose(merits: Floats, margin: float) -> int:
+def _choose(merits: Floats, tie: float) -> int:
     """The first is the guess, which stands unless it fails or another is clearly better."""
-    return 0 if merits[0] >= max(_MIN_MERIT, merits.max() - margin) else int(merits.argmax())
+    return 0 if merits[0] >= max(_MIN_MERIT, tie * merits.max()) else int(merits.argmax())
 
 
 def _measure(card: ModelCard, inputs: list[Preprocessing], decoders: list[Decoder], program: Program) -> Floats:

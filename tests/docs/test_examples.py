@@ -29,8 +29,11 @@ def find_example(first_line):
 CARD = find_example("# birds.yaml")
 AUTOMATION = find_example("# In Home Assistant")
 WITH_PLUGINS = find_example("# sightd.yaml")
+RUNTIME_CARD = find_example("# yolox.yaml")
 # Any other example must be a whole configuration, so a fragment fails its test.
-CONFIGURATIONS = {place: text for place, text in EXAMPLES.items() if text not in (CARD, AUTOMATION, WITH_PLUGINS)}
+CONFIGURATIONS = {
+    place: text for place, text in EXAMPLES.items() if text not in (CARD, RUNTIME_CARD, AUTOMATION, WITH_PLUGINS)
+}
 
 
 def write_birds_model(folder):

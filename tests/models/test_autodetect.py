@@ -15,6 +15,7 @@ from sightd.models.autodetect.defaults import ULTRALYTICS_INPUT
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.catalogue.entries import CATALOGUE
 from sightd.models.frame_detector import make_head
+from sightd.plugins.heads.anchors import YOLOV7_ANCHORS
 from sightd.plugins.heads.suppression import suppress
 from tests.support.engine.graphs import write_param
 from tests.support.engine.oracle import load_in_fp32, random_image
@@ -116,6 +117,40 @@ def test_other_layouts_are_recognised(tmp_path, layers, outputs, head, options):
     card = resolve_card(tmp_path / "own.yaml")
     assert (card.head, card.labels, card.preprocessing.colour) == (head, ("class0", "class1"), "grey")
     assert {key: getattr(card.head_options, key) for key in options} == options
+
+
+def test_yolov7_is_told_from_yolov3_by_its_blocks(tmp_path):
+    leaky = [f"Convolution e{n}# 1 1 a{n}# e{n}# 0=1 1=1 6=1 9=2 -23310=1,0.1" for n in range(4)]
+    block = "Split f# 1 3 a# a0# a1# a2#", "Noop n# 1 1 b# a3#", *leaky, "Concat j# 4 1 e0# e1# e2# e3# j#"
+    card = resolve_card(write_param(tmp_path, *pyramid([*block, "Convolution c# 1 1 j# c# 0=21 1=1 6=84"]))[0])
+    assert (card.head, card.head_options.anchors, card.preprocessing.resize) == ("yolov5", YOLOV7_ANCHORS, "letterbox")
+
+
+def test_yolo_fastestv2_is_recognised(tmp_path):
+    layers = ["Input in 0 1 in", "Split fork 1 2 in in16 in32"]
+    branch = (
+        "Pooling p# 1 1 in# p# 1=# 2=#",
+        "Split s# 1 3 p# a# b# c#",
+        "Convolution box# 1 1 a# box# 0=12 1=1 6=36 9=4",
+        "Convolution object# 1 1 b# object# 0=3 1=1 6=9 9=4",
+        "Convolution class# 1 1 c# class# 0=80 1=1 6=240",
+        "Softmax max# 1 1 class# max# 0=0 1=1",
+        "Concat all# 3 1 box# object# max# all#",
+        "Permute out# 1 1 all# out# 0=3",
+    )
+    layers += [line.replace("#", stride) for stride in ("16", "32") for line in branch]
+    card = resolve_card(write_param(tmp_path, *layers)[0])
+    assert (card.head, card.size, card.preprocessing.colour, len(card.labels)) == ("fastestv2", (352, 352), "bgr", 80)
+
+
+@pytest.mark.parametrize(
+    ("name", "exported"),
+    [("yolo11n", "yolo11n"), ("YOLOv11s.pt", "yolo11s"), ("yolo8n", "yolov8n"), ("yolov5n", "yolov5nu")],
+)
+def test_a_copyleft_model_is_not_downloaded_but_its_export_is_explained(name, exported, capsys):
+    for command in (["models", "pull", name], ["detect", "photo.jpg", "--model", name]):
+        assert main(command) == 1
+        assert f"yolo export model={exported}.pt format=onnx" in capsys.readouterr().err
 
 
 def test_a_graph_that_takes_no_usual_size_asks_for_one(tmp_path):

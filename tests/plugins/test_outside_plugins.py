@@ -16,8 +16,14 @@ from tests.support.building import pip
 from tests.support.daemon import DEADLINE, SIGHTD
 from tests.support.needs import ROOT
 
-PAGE = (ROOT / "docs" / "plugins.md").read_text()
-FILES = {match[2]: match[1] for match in re.finditer(r"```\w+\n(# (\S+)\n.*?)```", PAGE, re.DOTALL)}
+
+def files_of(page):
+    """The page's code blocks that start with a file's name."""
+    blocks = re.finditer(r"```\w+\n(# (\S+)\n.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return {block[2]: block[1] for block in blocks}
+
+
+FILES = files_of("plugins.md")
 BASES = {"sources": "PlainSource", "backends": "TimedBackend", "outputs": "JournalOutput"}
 
 
@@ -29,9 +35,9 @@ def installed(tmp_path_factory):
     return target
 
 
-def write_wheel(folder):
+def write_wheel(folder, files=FILES):
     """By hand, since pip would fetch setuptools to build it."""
-    project = tomllib.loads(FILES["pyproject.toml"])["project"]
+    project = tomllib.loads(files["pyproject.toml"])["project"]
     stem = f"{project['name'].replace('-', '_')}-{project['version']}"
     info = {
         "METADATA": f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n",
@@ -44,7 +50,8 @@ def write_wheel(folder):
         ),
     }
     with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("sightd_example.py", FILES["sightd_example.py"])
+        for name in (name for name in files if name.endswith(".py")):
+            wheel.writestr(name, files[name])
         for name, text in info.items():
             wheel.writestr(f"{stem}.dist-info/{name}", text)
     return wheel.filename
@@ -127,7 +134,7 @@ def test_pip_builds_the_same_package_from_the_pages_two_files(installed, tmp_pat
 
 
 def test_what_the_page_lets_plugins_import_exists():
-    rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", PAGE)
+    rows = re.findall(r"(?m)^\| `(sightd\.[\w.]+)` \| (.*) \|$", (ROOT / "docs/plugins.md").read_text())
     assert len(rows) == 8
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) <= set(dir(__import__(module, fromlist=["*"])))

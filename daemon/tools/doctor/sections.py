@@ -23,6 +23,8 @@ from sightd.daemon.ipc.function_worker import FunctionWorker
 from sightd.daemon.tools.doctor.drivers import check_backend, report_devices
 from sightd.daemon.tools.doctor.health import board_health
 from sightd.daemon.tools.doctor.probe import cameras_to_probe, probe
+from sightd.models.runtime_model import describe_devices
+from sightd.plugins.registry import RUNTIMES
 from sightd.plugins.sources.discovery import scan_cameras
 
 Section = dict[str, Any]
@@ -37,6 +39,8 @@ def examine(show: Callable[[Section], None]) -> None:
             show(section)
             show(_cache())
             show(await _backends(worker, devices))
+            if RUNTIMES.names():
+                show(await _runtimes(worker))
             show(await _cameras(worker))
             show(board_health())
             show(daemon_health())
@@ -53,6 +57,18 @@ def daemon_health() -> Section:
     daemons, folder = running_daemons(), daemon_state()
     ok = not any(map(describe_problems, daemons))
     return {"section": "daemons", "ok": ok, "daemons": daemons, "path": str(folder), "writable": is_writable(folder)}
+
+
+async def _runtimes(worker: FunctionWorker) -> Section:
+    """A device that is missing is no failure, since a configuration need not use the runtime."""
+    runtimes = []
+    for name in RUNTIMES.names():
+        try:
+            (nodes, warnings), failure = await worker.call(partial(describe_devices, name)), None
+        except SightdError as error:
+            nodes, warnings, failure = [], [], str(error)
+        runtimes.append({"runtime": name, "failure": failure, "devices": nodes, "warnings": warnings})
+    return {"section": "runtimes", "ok": not any(runtime["failure"] for runtime in runtimes), "runtimes": runtimes}
 
 
 async def _cameras(worker: FunctionWorker) -> Section:

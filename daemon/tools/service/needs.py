@@ -19,6 +19,7 @@ from sightd.core.files import read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.daemon.configuration import resolve_config
 from sightd.daemon.tools.check import check_config
+from sightd.daemon.tools.service.devices import DeviceAccess, device_access
 from sightd.models.cards.resolve import export_metadata, resolve_card
 from sightd.plugins.outputs.socket.output import SocketOptions
 from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET
@@ -39,6 +40,7 @@ class Needs:
     """The socket that systemd listens on. The daemon makes any others itself."""
     written: tuple[Path, ...] = ()
     """The folders that outputs are told to write in."""
+    devices: DeviceAccess = DeviceAccess()  # noqa: RUF009
 
 
 def find_needs(config_path: Path, root: Path) -> Needs:
@@ -48,7 +50,8 @@ def find_needs(config_path: Path, root: Path) -> Needs:
     credentials, variables = (sorted(set(_secrets(tree, kind))) for kind in ("credential", "env"))
     with _service_secrets(config_path, root, credentials, variables):
         check_config(config_path)
-        config = resolve_config(config_path).config
+        resolved = resolve_config(config_path)
+    config = resolved.config
     sockets = _sockets(config)
     model_folders = _folders_in("SIGHTD_MODEL_PATH")
     own_packages = [Path(entry) for entry in sys.path if entry == site.getusersitepackages()]
@@ -63,12 +66,14 @@ def find_needs(config_path: Path, root: Path) -> Needs:
         code=(*_code(), *searched["PYTHONPATH"]),
         data=(
             *_model_files(tree, folder),
+            *(path for card in resolved.cards if card.runtime for path in _paths_in(card.runtime.options)),
             *model_folders,
             *_source_files(config),
             *(file for camera in config.cameras for file in _read_files(camera.source.options)),
             *(file for output in config.outputs for file in _read_files(output.options)),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),
+        devices=device_access(resolved.cards),
         environment=environment,
         credentials=tuple(credentials),
         socket=sockets[0] if sockets else None,

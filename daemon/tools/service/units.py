@@ -28,6 +28,8 @@ def render_units(needs: Needs, view: View) -> dict[str, str]:
             f"{'BindPaths' if is_hidden(path) else 'ReadWritePaths'}={_quoted(path, prefix='-')}"
             for path in view.writable
         ),
+        *(f"DeviceAllow={_quoted(device)} rw" for device in needs.devices.allowed),
+        *(f"SupplementaryGroups={group}" for group in needs.devices.groups),
         *(f"LoadCredential={name}:{CREDENTIAL_STORE / name}" for name in needs.credentials),
     ]
     service = _replace(service, "ExecStart=.*", own)

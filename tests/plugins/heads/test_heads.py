@@ -11,6 +11,7 @@ import pytest
 from sightd import SightdError
 from sightd.core import limits
 from sightd.plugins.heads.anchors import YOLOV3_ANCHORS
+from sightd.plugins.heads.fastestv2 import FASTESTV2_ANCHORS
 from sightd.plugins.heads.suppression import suppress
 from sightd.plugins.protocols import Blob, Candidates, LabelCountError
 from sightd.plugins.registry import HEADS
@@ -189,6 +190,19 @@ def make(head, arrays, size, classes=CLASSES, **options):
 
 def decode(form, levels, size, threshold=0.4, classes=CLASSES):
     return make(form.head, form.pack(levels), size, classes, **form.options)(threshold)
+
+
+def test_yolo_fastestv2_shares_a_cells_classes_among_its_anchors():
+    fine, coarse = np.zeros((4, 6, 15 + CLASSES), np.float32), np.zeros((2, 3, 15 + CLASSES), np.float32)
+    fine[3, 4, 4:12], fine[3, 4, 12:15] = (0.25, 0.75, 0.5, 0.25, 0.5, 0.5, 0.5, 0.5), (0, 0.9, 0.6)
+    coarse[1, 2, :4], coarse[1, 2, 12] = 0.5, 1
+    fine[3, 4, 15 + 2], coarse[1, 2, 15 + 6] = 0.8, 0.7
+    head_type, outputs = HEADS.load("fastestv2"), {"coarse": coarse, "fine": fine}
+    blobs = [Blob(name, grid.shape, 2) for name, grid in outputs.items()]
+    found = head_type(head_type.Options(FASTESTV2_ANCHORS), blobs, (96, 64), CLASSES).decode(outputs, 0.4)
+    expected = [around(64, 64, 37.88, 51.48 / 4), around(72, 56, 55.71, 138.31), around(80, 48, 126.91, 78.23)]
+    np.testing.assert_allclose(found.boxes, expected, atol=1e-3)
+    assert (found.scores.tolist(), found.class_ids.tolist()) == (pytest.approx([0.72, 0.48, 0.7]), [2, 2, 6])
 
 
 @every_form
