@@ -1,5 +1,6 @@
 """The entities that Home Assistant makes of a camera."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -48,6 +49,7 @@ def discovery_configs(camera: CameraTopics, options: MqttOptions, version: str) 
         config_topic(options.discovery_prefix, node, component, f"{camera.slug}/{path}"): to_json(
             {
                 "name": name,
+                "default_entity_id": _entity_id(component, camera.name, name),
                 "unique_id": f"{base}/{path}",
                 "image_topic" if component == "image" else "state_topic": f"{base}/{path}",
                 **common,
@@ -89,6 +91,11 @@ def _controls(base: str) -> Iterator[_Entity]:
     states = {"device_class": "enum", "options": get_args(CameraState), "entity_category": "diagnostic"}
     yield "sensor", "state", "State", states | {"icon": "mdi:cctv"}
     yield "switch", "detection", "Detection", {"command_topic": f"{base}/detection/set", "icon": "mdi:motion-sensor"}
+
+
+def _entity_id(component: str, camera: str, name: str) -> str:
+    """Without it, Home Assistant adds the device's area to a new entity's id. It turns other letters into ASCII."""
+    return f"{component}." + re.sub(r"[\s._-]+", "_", f"{camera} {name}".lower())
 
 
 def _name(*words: str | None) -> str:

@@ -1,0 +1,61 @@
+"""What the real Home Assistant makes of the discovery messages."""
+
+from dataclasses import replace
+
+import pytest
+
+from sightd.core.rules import CameraRules, Zone
+from tests.rigs.support.home_assistant import home_assistant
+from tests.support.daemon import wait_for
+from tests.support.events import EventScript
+from tests.support.outputs.mqtt_board import DOOR, SQUARE
+
+pytestmark = pytest.mark.rig
+
+PORCH = "binary_sensor.door_porch_person_occupancy"
+DOCUMENTED = {
+    "binary_sensor.door_occupancy",
+    PORCH,
+    "event.door_gate_crossing",
+    "event.door_porch_visit",
+    "event.door_visit",
+    "image.door_last_picture",
+    "sensor.door_count",
+    "sensor.door_gate_in",
+    "sensor.door_gate_right",
+    "sensor.door_person_count",
+    "sensor.door_state",
+    "switch.door_detection",
+}
+
+
+def test_entities_work_and_keep_their_documented_ids_once_the_camera_has_an_area(broker, boards, tmp_path, capfd):
+    def state(entity_id):
+        return hass.states().get(entity_id, {}).get("state")
+
+    board, script = boards(DOOR, CameraRules("Haustür 2.0")).connect(broker.start().port), EventScript()
+    with home_assistant(tmp_path, broker.port) as hass:
+        wait_for(lambda: hass.states().keys() >= DOCUMENTED | {"sensor.haustur_2_0_state"} and state(PORCH) == "off")
+
+        board.publish(script.arrive(0), script.arrive(1, 1, "zone", "porch"), script.cross(2, direction="in"))
+        wait_for(lambda: (state(PORCH), state("sensor.door_count"), state("sensor.door_gate_in")) == ("on", "1", "1"))
+        wait_for(lambda: hass.states()["event.door_porch_visit"].get("label") == "person")
+        hass.call("switch.turn_off", "switch.door_detection")
+        wait_for(lambda: board.switched == [("door", False)])
+
+        hass.move_devices_to("Garden")
+        before = set(hass.states())
+        board.cameras = (replace(DOOR, zones={**DOOR.zones, "lawn": Zone(SQUARE)}), *board.cameras[1:])
+        board.publish([board.hello()])
+        wait_for(lambda: len(hass.states()) == len(before) + 5)
+        assert set(hass.states()) - before == {
+            "binary_sensor.door_lawn_occupancy",
+            "binary_sensor.door_lawn_person_occupancy",
+            "event.door_lawn_visit",
+            "sensor.door_lawn_count",
+            "sensor.door_lawn_person_count",
+        }
+
+        board.stop()
+        wait_for(lambda: state(PORCH) == "unavailable")
+    assert "homeassistant.components.mqtt" not in capfd.readouterr().err
