@@ -69,12 +69,12 @@ def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | N
     return ResolvedConfig(config, installed.cards[config.engine.model], installed.cards)
 
 
-def camera_for(source: str) -> Camera:
+def camera_for(source: str, **options: object) -> Camera:
     """A camera with default settings and no stages, for a source named on the command line."""
     installed = _Installed()
     name, address, options_type = installed.find_source(source, Path.cwd())
     try:
-        plugin = Plugin(name, options_type())
+        plugin = Plugin(name, options_type(**options))
     except TypeError:
         raise SourceError(f'the source "{name}" needs options, which only a configuration can give') from None
     installed.check_source(plugin, address)

@@ -35,10 +35,6 @@ class Rating:
     def score(self) -> float:
         return self.person_ap or self.makers_map or 0
 
-    @property
-    def accuracy(self) -> str:
-        return f"person AP {self.score:.2f}, measured" if self.measured else f"mAP {self.score:.2f}, the maker's figure"
-
 
 _APACHE = "Apache-2.0"
 _YOLO = "YOLO License v2 (public domain)"

@@ -1,4 +1,4 @@
-"""`demo` and `init`: real photos through the whole daemon, with nothing but the package."""
+"""`demo`: real photos through the whole daemon, with nothing but the package."""
 
 import itertools
 import json
@@ -12,12 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sightd.cli.main import main
-from sightd.daemon.configuration import resolve_config
-from sightd.daemon.tools import init
 from sightd.imaging.pictures import read_picture
 from sightd.plugins.sources.demo import SAMPLES
-from sightd.plugins.sources.discovery import FoundCamera
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon
 from tests.support.servers import http_server, reply, stream_mjpeg
 
@@ -98,88 +94,3 @@ def test_with_no_model_named_the_daemon_runs_the_starter(tmp_path_factory):
         "person",
         "animal",
     ]
-
-
-@pytest.fixture
-def plugged_in(monkeypatch):
-    """The cameras that `init` finds, so that no test opens this machine's own."""
-    cameras = []
-    monkeypatch.setattr(init, "find_cameras", lambda: cameras)
-    return cameras
-
-
-def test_init_with_no_camera_writes_a_file_that_runs(plugged_in, tmp_path, capsys):
-    (tmp_path / "demo").mkdir()
-    assert main(["init"]) == 0
-    report = capsys.readouterr().out
-    assert "No camera was found" in report
-    assert re.search(r"yolov3 .*estimated .*the maker's figure", report)
-    assert re.search(r"starter .*timed .*measured", report)
-    (camera,) = resolve_config(tmp_path / "sightd.yaml").config.cameras
-    assert (camera.source.name, camera.settings.fps) == ("demo", 5)
-
-
-def test_init_shares_the_engine_between_the_cameras_that_it_finds(plugged_in, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(init, "time_starter", lambda: (100, "neon"))
-    plugged_in.append(FoundCamera("picamera2:0", "imx708"))
-    assert main(["init"]) == 0
-    assert resolve_config(tmp_path / "sightd.yaml").card.name == "starter"
-
-    plugged_in.append(FoundCamera("/dev/v4l/by-id/usb-Cam #2: 'HD'", "HD\nmodel: yolov3"))
-    assert main(["init", "--force"]) == 0
-    setup = resolve_config(tmp_path / "sightd.yaml")
-    assert [camera.address for camera in setup.config.cameras] == [camera.address for camera in plugged_in]
-    assert setup.card.name == "fastestdet"
-
-    assert main(["init", "--force", "--fps", "60"]) == 0
-    assert "No model should keep 60" in capsys.readouterr().out
-
-
-def test_init_chooses_a_download_only_when_nothing_here_keeps_the_rate(plugged_in, tmp_path, monkeypatch, capsys):
-    def chosen(*flags):
-        assert main(["init", "--force", *flags]) == 0
-        return resolve_config(tmp_path / "sightd.yaml").card.name, capsys.readouterr().out
-
-    monkeypatch.setattr(init, "time_starter", lambda: (20, "neon"))
-    model, report = chosen()
-    assert (model, 'write "model: yolox-nano"' in report) == ("starter", True)
-    model, report = chosen("--fps", "60")
-    assert (model, 'With no network, write "model: starter"' in report) == ("fastestdet", True)
-
-    monkeypatch.setenv("SIGHTD_MODEL_PATH", str(tmp_path))
-    (tmp_path / "yolox-nano").mkdir()
-    for suffix in ("param", "bin"):
-        (tmp_path / "yolox-nano" / f"yolox-nano.{suffix}").touch()
-    model, report = chosen()
-    assert (model, "download" in report) == ("yolox-nano", False)
-
-
-@pytest.mark.parametrize("name", ["no", "null", "a b #c.mp4", 'é "x": \\ \U0001f6aa\u2028.mp4'])
-def test_a_given_source_stays_text(name, tmp_path):
-    (tmp_path / name).touch()
-    assert main(["init", "conf/door.yaml", "--source", name]) == 0
-    assert resolve_config(tmp_path / "conf/door.yaml").config.cameras[0].address == str(tmp_path / name)
-
-
-def test_init_keeps_a_password_private_and_an_existing_file_whole(tmp_path, capsys):
-    url = "rtsp://admin:hunter2@127.0.0.1/stream?a=b"
-    assert main(["init", "--source", url]) == 0
-    assert (tmp_path / "sightd.yaml").stat().st_mode & 0o077 == 0
-    assert main(["init", "--source", "demo:photos"]) == 1
-    printed = "".join(capsys.readouterr())
-    assert "--force" in printed
-    assert "hunter2" not in printed
-    assert resolve_config(tmp_path / "sightd.yaml").config.cameras[0].address == url
-
-
-@pytest.mark.parametrize("arguments", [["rtsp://admin:hunter2@127.0.0.1/a.yaml"], [".", "--force"], ["/dev/video0"]])
-def test_init_takes_no_camera_or_folder_for_its_file(arguments, tmp_path, capsys):
-    assert main(["init", *arguments]) == 1
-    assert capsys.readouterr().err.startswith("sightd: the argument is the file to write")
-    assert not list(tmp_path.iterdir())
-
-
-def test_init_refuses_a_path_that_yaml_cannot_hold(tmp_path):
-    (tmp_path / "caf\udce9.mp4").touch()
-    assert main(["init", "--source", "caf\udce9.mp4"]) == 1
-    assert not (tmp_path / "sightd.yaml").exists()

@@ -13,6 +13,7 @@ from PIL import Image
 from sightd.cli.main import build_parser
 from tests.compatibility.release import examples_in, json_lines
 from tests.support.daemon import DEADLINE, SIGHTD
+from tests.support.rtsp import rtsp_camera
 from tests.support.toy import write_video
 
 SHOWN = re.findall(
@@ -113,8 +114,10 @@ def test_frigate(run_shown):
     assert "type: zmq\n    endpoint: tcp://127.0.0.1:5555\n" in run_shown("frigate sightd.yaml")
 
 
+@pytest.mark.rig
 def test_init(command):
-    command("init", "yard.yaml", "--source", "rtsp://viewer:secret@127.0.0.1/stream2")
+    with rtsp_camera() as camera:
+        command("init", "yard.yaml", "--source", camera.url.replace("//", "//viewer:secret@"))
     assert json_lines(command("check", "yard.yaml", "--json"))[0]["cameras"] == {"camera1": "rtsp"}
 
 

@@ -10,7 +10,6 @@ from sightd.graph.shapes import with_size
 from sightd.imaging.pictures import read_picture
 from sightd.models.cards.resolve import resolve_card
 from sightd.models.catalogue.ratings import RATINGS
-from sightd.models.catalogue.recommend import best_model, estimate_models
 from sightd.plugins.sources.demo import SAMPLES
 from tests.support.engine.oracle import assert_close, load_in_fp32, run_ncnn
 from tests.support.needs import all_backends, native, shared
@@ -75,21 +74,6 @@ def test_its_accuracy_on_pictures_that_it_never_saw():
     accuracies = evaluate(sightd.Detector("starter", native(), MIN_SCORE), dataset)
     assert accuracies["person"].average_precision >= 0.535
     assert accuracies["car"].average_precision >= 0.37
-
-
-@pytest.mark.parametrize(
-    ("starter_ms", "fps", "model"),
-    [
-        (8, 1, "yolov3"),
-        (8, 5, "yolox-nano"),
-        (100, 5, "starter"),
-        (145, 5, "yolo-fastest-1.1-xl"),
-        (160, 10, "fastestdet"),
-        (160, 99, "fastestdet"),
-    ],
-)
-def test_the_most_accurate_model_that_keeps_the_rate_is_suggested(starter_ms, fps, model):
-    assert best_model(estimate_models(starter_ms), fps).rating.model == model
 
 
 def test_the_measured_ratings_are_in_order():

@@ -24,7 +24,7 @@ def free_port():
 
 
 @contextlib.contextmanager
-def http_server(respond):
+def http_server(respond, tls=None):
     """Yields the server's URL. `respond` gets each GET request's handler."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -36,9 +36,11 @@ def http_server(respond):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

@@ -43,10 +43,11 @@ def cameras_to_probe(targets: Sequence[str]) -> list[Camera]:
     return cameras
 
 
-async def probe(camera: Camera) -> dict[str, Any]:
+async def probe(camera: Camera, *, first_frame_only: bool = False) -> dict[str, Any]:
     section = {"section": "probe", "ok": False, "camera": camera.name, "source": camera.source.name}
+    seconds = 0 if first_frame_only else _WATCH_SECONDS
     try:
-        found = await _watch(replace(camera, settings=replace(camera.settings, fps=None), stages=()))
+        found = await _watch(replace(camera, settings=replace(camera.settings, fps=None), stages=()), seconds)
     except SightdError as error:
         return section | {"reason": str(error)}
     except WorkerLostError as cause:
@@ -54,7 +55,7 @@ async def probe(camera: Camera) -> dict[str, Any]:
     return section | {"ok": True} | found
 
 
-async def _watch(camera: Camera) -> dict[str, Any]:
+async def _watch(camera: Camera, seconds: float) -> dict[str, Any]:
     """Runs a camera worker with detection switched off, and samples its count of frames."""
     formats: list[FrameFormat | None] = []
     samples: list[tuple[float, int]] = []
@@ -68,12 +69,12 @@ async def _watch(camera: Camera) -> dict[str, Any]:
             await asyncio.sleep(_SAMPLE_SECONDS)
         while SOURCES.load(camera.source.name).pace != "stills":
             samples.append((progress.last_frame_time, progress.next_frame))
-            if samples[-1][0] - samples[0][0] >= _WATCH_SECONDS:
+            if samples[-1][0] - samples[0][0] >= seconds:
                 return
             await asyncio.sleep(_SAMPLE_SECONDS)
 
     # A file has no frame deadline of its own. A camera's comes sooner than this one.
-    limit = 60 + _WATCH_SECONDS + 3 * camera.settings.timeout
+    limit = 60 + seconds + 3 * camera.settings.timeout
     with contextlib.closing(SharedMemory.create()) as memory, memory.slot() as slot:
         job = CameraJob(Settings(camera, None), memory.descriptor, slot, slot, 1, reconnects=False)
         progress = Progress.in_slot(memory, slot)

@@ -37,6 +37,11 @@ class LabelMapper:
         model_keys = set(map(key_of, labels))
         self._unused_renames = [old for old in rename if key_of(old) not in model_keys]
 
+    @property
+    def sent_as(self) -> dict[str, str]:
+        """The caller's name for each of the model's labels that it gets."""
+        return {label: name for label, (_, name) in self._targets.items()}
+
     def translate(self, detections: Iterable[Detection], limit: int) -> list[Detection]:
         """Best first. An object that the model found as both a car and a truck is one car."""
         kept: list[tuple[str, Detection]] = []

@@ -1,0 +1,1 @@
+"""What `sightd init` needs to write a first configuration."""

@@ -1,0 +1,1 @@
+"""Converts a configuration of Frigate's."""

@@ -1,0 +1,70 @@
+"""Finds the stream that Frigate detects in, and takes its login out of the URL."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from sightd.daemon.tools.init.frigate.settings import Setting
+
+PLACEHOLDER = re.compile(r"\{(FRIGATE_\w+)\}")
+# Frigate escapes the password itself, so it may hold any character and runs to the last "@".
+_LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<username>[^\s:/@]+):(?P<password>\S*)@(?P<rest>.*)")
+_RESTREAM = re.compile(r"rtsp://(?:[^/]*@)?(?:127\.0\.0\.1|localhost):8554/([^?]+)")
+_DIRECT_STREAM = re.compile(r"(?:ffmpeg:)?((?:rtsp[sx]?|rtmps?|https?)://[^#]+)")
+
+
+class Variables:
+    """Fills Frigate's {FRIGATE_...} placeholders."""
+
+    def __init__(self, root: Setting) -> None:
+        written = root["environment_vars"].children()
+        self._written: Mapping[str, str] = {
+            name: setting.value(str, "") for name, setting in written.items() if name.startswith("FRIGATE_")
+        }
+
+    def fill(self, text: str) -> str:
+        """A variable that is not set stays as it is."""
+        return PLACEHOLDER.sub(lambda found: {**os.environ, **self._written}.get(found[1], found[0]), text)
+
+    def secret(self, text: str) -> str | dict[str, str]:
+        """What Frigate takes from the environment stays there."""
+        found = PLACEHOLDER.fullmatch(text)
+        return {"env": found[1]} if found and found[1] not in self._written else self.fill(text)
+
+
+def detect_stream(camera: Setting, root: Setting, variables: Variables) -> tuple[str, dict[str, Any]]:
+    """Returns the address, and the keys of its login."""
+    inputs = camera["ffmpeg"]["inputs"].as_list()
+    # A lone input has every role.
+    chosen = [stream for stream in inputs if len(inputs) == 1 or "detect" in stream["roles"].texts()]
+    if not chosen or not (path := chosen[0]["path"].value(str)):
+        raise camera.error('expected an input with a path and the role "detect"')
+    for stream in inputs:
+        if stream is not chosen[0]:
+            stream["path"].leave_out("only the stream for detection is read")
+    behind = _stream_behind_restream(path, root)
+    address = behind or path
+    if PLACEHOLDER.fullmatch(address):
+        address = variables.fill(address)
+    if not (parts := _LOGIN.fullmatch(address)):
+        return variables.fill(address), {}
+    # go2rtc, unlike Frigate, takes a login that is escaped already.
+    login = {key: unquote(parts[key]) if behind else parts[key] for key in ("username", "password") if parts[key]}
+    return variables.fill(parts["scheme"] + parts["rest"]), {key: variables.secret(text) for key, text in login.items()}
+
+
+def is_restream(address: str) -> bool:
+    return bool(_RESTREAM.match(address))
+
+
+def _stream_behind_restream(path: str, root: Setting) -> str | None:
+    """The camera's own URL, since go2rtc ends with Frigate."""
+    if not (restream := _RESTREAM.match(path)):
+        return None
+    for source in root["go2rtc"]["streams"][restream[1]].texts():
+        if direct := _DIRECT_STREAM.match(source):
+            # go2rtc's name for RTSP over TLS with no check of the certificate.
+            return direct[1].replace("rtspx://", "rtsps://")
+    return None

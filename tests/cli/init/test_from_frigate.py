@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import pytest
+
+from sightd.core.rules import LabelRule, Zone
+
+SAMPLE = Path(__file__).with_name("frigate.yml").read_text()
+
+
+@pytest.fixture
+def convert(init, tried, tmp_path, monkeypatch):
+    monkeypatch.setenv("FRIGATE_MQTT_PASSWORD", "sesame")
+
+    def run(text=SAMPLE, status=0):
+        (tmp_path / "config.yml").write_text(text)
+        return init("--from-frigate", "config.yml", "--offline", "--force", status=status)
+
+    return run
+
+
+def login_of(camera):
+    return camera.source.options.username.reveal(), camera.source.options.password.reveal()
+
+
+def test_streams_logins_and_the_broker_are_converted(convert, tried, tmp_path):
+    done = convert()
+    door, yard = (config := done.load()).cameras
+    assert (door.address, login_of(door)) == ("rtsp://door.local:554/sub?channel=1&subtype=1", ("admin", "p@ss/#%41"))
+    assert (yard.address, login_of(yard)) == ("rtsp://yard.local/sub", ("viewer", "a@b"))
+    assert (door.settings.fps, yard.settings.fps) == (4, 2)
+    assert list(map(login_of, tried)) == [login_of(door), login_of(yard)]
+    mqtt = config.outputs[1].options
+    assert (mqtt.broker, mqtt.username, mqtt.password.reveal()) == ("broker.local:1884", "frigate", "sesame")
+    assert "sesame" not in (tmp_path / "sightd.yaml").read_text()
+    assert "p@ss" not in done.output + done.errors
+    assert (tmp_path / "sightd.yaml").stat().st_mode & 0o077 == 0
+
+
+def test_objects_masks_and_zones_are_converted(convert):
+    door, yard = convert().load().cameras
+    corner, statue = ((0.9, 0.9), (1, 0.9), (1, 1)), ((0, 0.5), (0.1, 0.5), (0.1, 0.6))
+    assert {"person", "car"} <= set(door.settings.labels) <= {"person", "car", "truck", "bus"}
+    assert door.rules.rule_for("person") == LabelRule(min_area=0.01, max_area=0.5, ignore=(corner, statue))
+    assert door.rules.rule_for("car") == LabelRule(ignore=(corner,))
+    porch = (0.123, 0.456), (0.789, 0.456), (0.789, 1), (0.123, 1)
+    assert door.rules.zones == {"porch": Zone(porch, labels=("person",), loiter=10)}
+    motion = next(stage.options for stage in door.stages if stage.name == "motion")
+    assert motion.masks == (((0, 0), (0.3, 0), (0.3, 0.1), (0, 0.1)),)
+
+    assert (yard.settings.labels, yard.rules.rule_for("person")) == (("person",), LabelRule(min_area=0.04))
+    assert yard.rules.zones == {"null": Zone(((0, 0.5), (0.5, 0.5), (0.5, 1)))}
+
+
+def test_what_is_left_out_is_listed(convert):
+    output = convert().output
+    for line in (
+        "attic: from Frigate; it is disabled",
+        "mqtt.topic_prefix (line 7): ",
+        "objects.track (line 20): the model does not find package",
+        "objects.filters.person.threshold (line 22): ",
+        "cameras.door.ffmpeg.inputs.path (line 27): only the stream for detection is read",
+        "cameras.door.zones.parcels (line 49): ",
+        "cameras.door.zones.knot.coordinates (line 50): it crosses itself",
+        "not converted: detectors, record, cameras.door.motion.contour_area, ",
+        "cameras.door.zones.porch.inertia",
+    ):
+        assert line in output
+    assert "loitering_time" not in output
+
+
+def test_variables_that_are_not_set_are_named(convert, monkeypatch, tried):
+    monkeypatch.delenv("FRIGATE_MQTT_PASSWORD")
+    output = convert(SAMPLE.replace("FRIGATE_HOST: ", "OTHER: ")).output
+    assert "yard: from Frigate; it is disabled until you put the value of FRIGATE_HOST in the file" in output
+    assert "outputs.mqtt.password: the environment variable FRIGATE_MQTT_PASSWORD is not set" in output
+    assert len(tried) == 1
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "problem"),
+    [
+        ("cameras:", "camera:", 'config.yml:1: it has no "cameras"'),
+        ("fps: 4", "fps: fast", "config.yml:18: detect.fps: expected a number"),
+        ("- detect", "- audio", 'config.yml:24: cameras.door: expected an input with a path and the role "detect"'),
+        ("0.123,1\n", "0.123\n", "config.yml:45: cameras.door.zones.porch.coordinates: expected points as x,y"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(convert, tmp_path, good, bad, problem):
+    assert convert(SAMPLE.replace(good, bad), status=78).errors.splitlines()[-1].startswith(problem)
+    assert not (tmp_path / "sightd.yaml").exists()
+
+
+def test_frigates_own_file_is_never_replaced(init, tmp_path):
+    (tmp_path / "config.yml").write_text(SAMPLE)
+    init("config.yml", "--from-frigate", "./config.yml", "--force", status=1)
+    assert (tmp_path / "config.yml").read_text() == SAMPLE
