@@ -33,7 +33,7 @@ class SupervisorApi:
     def model(self) -> ModelInfo:
         resolved = self.engine().resolved
         card, size = resolved.card, resolved.config.engine.size
-        letterboxes = card.preprocessing.resize != "stretch"
+        letterboxes = card.preprocessing.resize.startswith("letterbox")
         return ModelInfo(card.name, card.labels, size if isinstance(size, tuple) else card.size, letterboxes)
 
     async def detect(self, frame: Frame, threshold: float, *, max_wait: float) -> DetectionResult:

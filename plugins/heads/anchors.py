@@ -1,5 +1,6 @@
 """The decoding that YOLOv3, v4 and v5 share: a box is an offset within its cell, and a multiple of an anchor."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,7 +27,7 @@ YOLOV3_TINY_ANCHORS = ((81, 82, 135, 169, 344, 319), (23, 27, 37, 58, 81, 82))
 @dataclass(frozen=True)
 class AnchorOptions:
     anchors: Anchors = ()
-    """For YOLOv3, those of the coarsest grid come first. YOLOv5 takes any order, and gives that grid the largest."""
+    """For YOLOv3, those of the coarsest grid come first. The other heads take any order."""
 
     def __post_init__(self) -> None:
         if any(not sides or len(sides) % 2 for sides in self.anchors):
@@ -36,6 +37,12 @@ class AnchorOptions:
         if (given := len(self.anchors)) != len(blobs):
             problem = f"the graph has {len(blobs)} outputs ({listed(blobs)}), but anchors are given for {given}"
             raise ModelError(problem, "anchors")
+
+    def paired_by_size(self, blobs: Sequence[Blob]) -> list[tuple[Blob, tuple[float, ...]]]:
+        """Gives the finest output the smallest anchors, whatever order either is in."""
+        self.check_one_for_each_output(blobs)
+        finest_first = sorted(blobs, key=lambda blob: -math.prod(blob.shape))
+        return list(zip(finest_first, sorted(self.anchors, key=lambda sides: sum(sides) / len(sides)), strict=True))
 
 
 def anchor_grid(family: str, blob: Blob, size: Size, anchors: int, labels: int) -> Table:

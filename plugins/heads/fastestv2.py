@@ -1,6 +1,5 @@
 """The Yolo-FastestV2 head. A cell has each anchor's box, then each anchor's objectness, then classes that all share."""
 
-import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -23,12 +22,9 @@ class Fastestv2Head(TableHead):
     def __init__(self, options: AnchorOptions, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         if any(len(blob.shape) != 3 for blob in blobs):
             raise wrong_outputs("Yolo-FastestV2", "grids of (height, width, anchors x 5 + classes)", blobs)
-        options.check_one_for_each_output(blobs)
-        smallest_first = sorted(options.anchors, key=lambda sides: sum(sides) / len(sides))
-        finest_first = sorted(blobs, key=lambda blob: -math.prod(blob.shape))
         tables = [
             with_anchors(_table(blob, size, len(sides) // 2, classes), sides, _SCALE_X_Y)
-            for blob, sides in zip(finest_first, smallest_first, strict=True)
+            for blob, sides in options.paired_by_size(blobs)
         ]
         super().__init__(tables, slice(BOX_FIELDS, None), objectness=0, logits=False)
 

@@ -47,12 +47,9 @@ class Yolov5Head(TableHead):
             check_classes(blobs[0], blobs[0].shape[1], BOX_FIELDS, classes)
             tables = [list_table(blobs[0], size, ())]
         elif all(len(blob.shape) > 2 for blob in blobs):
-            options.check_one_for_each_output(blobs)
-            anchors = sorted(options.anchors, key=lambda sides: sum(sides) / len(sides))
-            finest_first = sorted(blobs, key=lambda blob: -math.prod(blob.shape))
             tables = [
                 with_anchors(_table(blob, size, len(sides) // 2, classes), sides, _SCALE_X_Y)
-                for blob, sides in zip(finest_first, anchors, strict=True)
+                for blob, sides in options.paired_by_size(blobs)
             ]
         else:
             raise wrong_outputs("YOLOv5", _LAYOUTS, blobs)
