@@ -1,6 +1,7 @@
 import argparse
 import logging
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from sightd.cli.arguments import Commands, add_command, bounded
@@ -17,6 +18,7 @@ _FILTERS = {
     "line": "this line",
     "kind": "this kind: visit, zone, loiter or line",
 }
+_CAUSES = {"offline": "offline", "paused": "detection off", "stopped": "sightd not running"}
 
 
 def register(commands: Commands) -> None:
@@ -37,33 +39,40 @@ def register(commands: Commands) -> None:
             metavar=noun.upper(),
             help=f"only {meaning}; may be repeated",
         )
-    parser.add_argument("--since", type=_timestamp, metavar="TIME", help="such as 2h, today, 18:30 or 2027-01-31T18:30")
+    parser.add_argument("--since", type=_timestamp, metavar="TIME", help='such as 2h, today, 3pm or "yesterday 15:00"')
     parser.add_argument("--until", type=_timestamp, metavar="TIME", help="only events that began before it")
     parser.add_argument(
         "--limit", type=bounded(int, 1, 1_000_000), default=50, metavar="N", help="list the last N (default: 50)"
     )
-    parser.add_argument("--counts", action="store_true", help="count all that match, in place of the list")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--counts", action="store_true", help="count all that match, in place of the list")
+    instead.add_argument("--outages", action="store_true", help="list only the times when cameras were not watched")
 
 
 def events(arguments: argparse.Namespace) -> int:
-    from sightd.daemon.tools.events import find_history
-    from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, unknown_names
+    from sightd.daemon.tools.events import find_history, list_events
+    from sightd.plugins.outputs.history.queries import Selection, count_events, find_outages, unknown_names
 
     paths = find_history(arguments.file)
     names = {f"{noun}s": getattr(arguments, f"{noun}s") for noun in _FILTERS}
     selection = Selection(**names, since=arguments.since, until=arguments.until)
+    found: Iterable[Message]
     if arguments.counts:
         found = count_events(paths.history, selection)
+    elif arguments.outages:
+        found = find_outages(paths.history, selection, arguments.limit)
     else:
-        found = find_events(paths.history, selection, arguments.limit, paths.pictures)
-        if len(found) == arguments.limit:
-            log.info("these are the last %d; --limit shows more", arguments.limit)
+        found = list_events(paths, selection, arguments.limit, with_outages=not arguments.json)
+    types = set()
     for message in found:
+        types.add(message["type"])
         if arguments.json:
             print(to_json(message))
         else:
-            print_line(f"{message['count']:7}  {_subject(message)}" if arguments.counts else _describe(message))
-    if not found:
+            print_line(_DESCRIBERS[message["type"]](message))
+    if arguments.outages and not types:
+        log.info("no such outage is in %s", paths.history)
+    elif not arguments.outages and types <= {"outage"}:
         log.info("no such event is in %s", paths.history)
         for sentence in unknown_names(paths.history, selection):
             log.info("%s", printable(sentence))
@@ -84,8 +93,23 @@ def _subject(message: Message) -> str:
     return f"{message['camera']}  {what}  {message['label']}"
 
 
-def _describe(event: Message) -> str:
-    parts = [time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event["since"])), _subject(event)]
+def _start(message: Message) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(message["since"]))
+
+
+def _describe_count(count: Message) -> str:
+    return f"{count['count']:7}  {_subject(count)}"
+
+
+def _describe_outage(outage: Message) -> str:
+    length = _duration(outage["until"] - outage["since"]) if "until" in outage else "not ended"
+    reason = f" ({outage['reason']})" if "reason" in outage else ""
+    cause = _CAUSES.get(outage["cause"], outage["cause"])
+    return f"{_start(outage)}  {outage.get('camera', 'all cameras')}  {cause}  {length}{reason}"
+
+
+def _describe_event(event: Message) -> str:
+    parts = [_start(event), _subject(event)]
     if event["phase"] == "end":
         parts.append(f"{_duration(event['duration'])} ({event.get('reason', 'ended')})")
     elif event["phase"] == "start":
@@ -97,3 +121,6 @@ def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+_DESCRIBERS = {"event": _describe_event, "count": _describe_count, "outage": _describe_outage}

@@ -63,23 +63,40 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 
 @contextlib.contextmanager
-def write_atomically(path: Path) -> Iterator[io.BufferedWriter]:
-    """Yields a file that takes the place of `path` only when the block ends without an error."""
-    partial = path.parent / f".sightd-{secrets.token_hex(6)}.part"
+def write_atomically(path: Path, mode: int = 0o666, *, flush: bool = True) -> Iterator[io.BufferedWriter]:
+    """Yields a file that takes the place of `path` only when the block ends without an error.
+
+    Without `flush`, a power cut soon afterwards may leave it empty.
+    """
+    partial = _partial_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             with contextlib.suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if flush:
+                os.fsync(file.fileno())
             partial.replace(path)
     except OSError as cause:
         raise SightdError(f"cannot write {path}: {cause.strerror or cause}") from None
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def link_atomically(source: Path, path: Path) -> None:
+    """Makes `path` a hard link to `source`, in place of any file that is there. Raises `OSError`."""
+    os.link(source, partial := _partial_beside(path))
+    try:
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.parent / f".sightd-{secrets.token_hex(6)}.part"
 
 
 def remove_abandoned_writes(folder: Path) -> None:

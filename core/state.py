@@ -1,10 +1,13 @@
 """The state folder, which holds what sightd keeps between runs."""
 
+import contextlib
 import hashlib
 import os
+import stat
 from pathlib import Path
 
 SERVICE_STATE = Path("/var/lib/sightd")
+FILE_MODE, FOLDER_MODE = 0o640, 0o750
 
 
 def daemon_state() -> Path:
@@ -42,4 +45,13 @@ def make_folder(folder: Path) -> None:
     """The user's state folder is closed to others, since it shows who came and went."""
     if folder.is_relative_to(user_state()):
         user_state().mkdir(0o700, parents=True, exist_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
+    for missing in reversed([parent for parent in folder.parents if not os.path.exists(parent)]):
+        missing.mkdir(FOLDER_MODE, exist_ok=True)
+    folder.mkdir(FOLDER_MODE, exist_ok=True)
+
+
+def close_to_others(*paths: Path) -> None:
+    """Passes over what is missing or another user's, and over disks that have no modes."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            path.chmod(path.stat().st_mode & ~stat.S_IRWXO)

@@ -1,14 +1,20 @@
-"""Finds the history and the pictures for `sightd events`."""
+"""Finds the history and the pictures, and lists them, for `sightd events`."""
 
+import heapq
+import itertools
 import logging
 import os
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, SightdError
+from sightd.core.messages import Message
 from sightd.core.state import SERVICE_STATE, user_state
 from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS
+from sightd.plugins.outputs.history.queries import Selection, find_outages, latest_numbers, read_events
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +42,17 @@ def find_history(named: Path | None) -> HistoryPaths:
         states = [history.parent] if history.parent in _states() else _states()
         pictures = max((state / SNAPSHOTS for state in states), key=_last_written)
     return HistoryPaths(history, pictures)
+
+
+def list_events(paths: HistoryPaths, selection: Selection, limit: int, *, with_outages: bool) -> Iterator[Message]:
+    """Streams the last `limit` by time. The outages are those of the span that the list covers."""
+    numbers = latest_numbers(paths.history, selection, limit)
+    events = read_events(paths.history, numbers, paths.pictures)
+    if len(numbers) == limit and (first := next(events, None)):
+        log.info("these are the last %d; --limit shows more", limit)
+        events, selection = itertools.chain([first], events), replace(selection, since=first["since"])
+    outages = find_outages(paths.history, selection, limit) if with_outages else []
+    return heapq.merge(outages, events, key=lambda message: message["since"])
 
 
 def _first_outputs(config: Path) -> dict[str, Entry]:

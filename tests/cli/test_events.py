@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from sightd.cli.main import main
+from sightd.core.messages import message
 from sightd.daemon.tools import events as kept_events
+from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.history.timeparse import parse_moment
-from sightd.plugins.outputs.snapshots.filenames import picture_path
 from tests.support.events import EventScript
 from tests.support.outputs.output_thread import serving
 from tests.support.outputs.runtime import plugin
@@ -56,12 +57,29 @@ def test_it_lists_and_counts_for_people(events):
         ("--label %", []),
         ("--since 2h", ["line", "line", "line", "visit"]),
         ("--since 3h --until 30m", ["zone"]),
+        ("--since 9995s --until 30m", ["zone"]),
+        ("--since 9900s --until 30m", []),
     ],
 )
 def test_filters_apply_to_the_list_and_to_the_counts(events, filters, kinds):
     write_history()
     assert [json.loads(line)["kind"] for line in events("--json", *filters.split())] == kinds
     assert sum(json.loads(line)["count"] for line in events("--json", "--counts", *filters.split())) == len(kinds)
+
+
+def test_outages_stand_among_the_events_but_not_among_their_json(events):
+    script = EventScript(start=time.time() - 1000)
+    away = message("camera", camera="door", time=script.start + 10, state="offline", reason="no frame for 5 s")
+    with serving(plugin("history")) as output:
+        output.publish(script.cross(0), [away, away | {"time": script.start + 310, "state": "online"}])
+        output.publish(script.cross(400))
+    crossing, outage = "door  line gate left  person", "door  offline  5 min (no frame for 5 s)"
+    assert [line[21:] for line in events()] == [crossing, outage, crossing]
+    assert [line[21:] for line in events("--limit", 1)] == [crossing]
+    assert [line[21:] for line in events("--since", "900s", "--until", "800s")] == [outage]
+    assert [json.loads(line)["type"] for line in events("--json")] == ["event", "event"]
+    assert [json.loads(line)["cause"] for line in events("--json", "--outages")] == ["offline"]
+    assert events("--outages", "--camera", "yard") == []
 
 
 def test_a_misspelt_name_gets_a_hint(events, capsys):
@@ -125,6 +143,14 @@ def _in_berlin():
         ("Today", "03-27 23:00"),
         ("yesterday", "03-26 23:00"),
         ("9:15", "03-28 07:15"),
+        ("3pm", "03-28 13:00"),
+        ("12 AM", "03-27 23:00"),
+        ("12:30pm", "03-28 10:30"),
+        ("yesterday 15:00", "03-27 14:00"),
+        ("Yesterday  at 3:05 pm", "03-27 14:05"),
+        ("3pm yesterday", "03-27 14:00"),
+        ("2027-01-31 6pm", "01-31 17:00"),
+        ("2027-01-31 18:30+02:00", "01-31 16:30"),
         ("2027-01-31", "01-30 23:00"),
         ("2027-01-31t18:30z", "01-31 18:30"),
     ],
@@ -134,7 +160,9 @@ def test_times_are_local_also_on_the_day_the_clocks_change(text, utc):
     assert f"{datetime.fromtimestamp(parse_moment(text, now), UTC):%m-%d %H:%M}" == utc
 
 
-@pytest.mark.parametrize("text", ["soon", "2", "25:00", "0001-01-01", ""])
+@pytest.mark.parametrize(
+    "text", ["soon", "2", "25:00", "0001-01-01", "", "13pm", "yesterday 15", "today yesterday", "at"]
+)
 def test_an_invalid_time_is_a_usage_error(capsys, text):
     with pytest.raises(SystemExit, match="2"):
         main(["events", "--since", text])

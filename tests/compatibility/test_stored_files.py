@@ -1,8 +1,11 @@
 """Files that the release wrote are read whole. write_released_files.py shows how they were made."""
 
+import contextlib
 import lzma
+import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,9 @@ import pytest
 import yaml
 
 import sightd
+from sightd.plugins.outputs.common.media.store import MediaStore
+from sightd.plugins.outputs.history.database import connect
+from sightd.plugins.outputs.history.queries import Selection, page_events
 from tests.compatibility.release import RELEASED, daemon_running, json_lines, with_fields_of
 from tests.support.daemon import wait_for
 from tests.support.needs import ROOT
@@ -38,6 +44,33 @@ def test_the_history_lists_its_events_pictures_and_counts(named, events, command
 def test_the_history_can_be_filtered(events, command):
     output = command("events", "sightd.yaml", "--json", "--line", "gate", "--since", "2026-12-30T09:04:20+00:00")
     assert_listed([event for event in events if event["kind"] == "line"][1:], output)
+
+
+def test_reading_changes_nothing_and_gives_each_event_its_visitor(events, command):
+    listed = json_lines(command("events", "sightd.yaml", "--json"))
+    assert sorted(Counter(event["visitor"] for event in listed).values()) == [1, 1, 3, 3]
+    assert command("events", "sightd.yaml", "--outages") == ""
+    for name in ("history.db", "history.db-wal"):
+        assert Path(name).read_bytes() == (RELEASED / name).read_bytes()
+
+
+@pytest.mark.parametrize("is_being_read", [False, True])
+def test_the_migration_keeps_everything_and_closes_it_to_others(events, command, folder, is_being_read):
+    before = command("events", "sightd.yaml", "--json")
+    (theirs := folder / "snapshots/door/holiday.jpg").touch()
+    stored = [Path("history.db"), *Path("snapshots").glob("*"), *Path("snapshots").glob("*/*/**/*.jpg")]
+    for path in (*stored, theirs):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    with contextlib.closing(sqlite3.connect("history.db")) as reader:
+        if is_being_read:
+            reader.execute("SELECT count(*) FROM events").fetchall()
+        with contextlib.closing(connect(folder / "history.db")) as migrated:
+            facts = "SELECT * FROM pragma_user_version, pragma_page_size, pragma_journal_mode, pragma_integrity_check"
+            assert migrated.execute(facts).fetchall() == [(2, 4096 if is_being_read else 1024, "wal", "ok")]
+    MediaStore(folder / "snapshots", 14, 1).prune()
+    assert command("events", "sightd.yaml", "--json") == before
+    assert len(page_events(folder / "history.db", Selection(cameras=["door"]), 9).events) == 6
+    assert ({path.stat().st_mode & 0o777 for path in stored}, theirs.stat().st_mode & 0o777) == ({0o640, 0o750}, 0o644)
 
 
 def test_a_daemon_goes_on_writing_and_loses_nothing(events, command):

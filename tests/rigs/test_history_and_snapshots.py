@@ -17,8 +17,8 @@ from PIL import Image
 
 from sightd.core.messages import message
 from sightd.imaging.frames import frame_from_rgb
+from sightd.plugins.outputs.common.media.filenames import find_picture
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
-from sightd.plugins.outputs.snapshots.filenames import find_picture
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
 from tests.support.events import EventScript
 from tests.support.needs import ROOT, program

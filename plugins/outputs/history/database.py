@@ -1,4 +1,4 @@
-"""The history's file: its schema, and how it is told from other files."""
+"""Opens the history's file, and tells it from other files."""
 
 import contextlib
 import os
@@ -8,53 +8,21 @@ from pathlib import Path
 from typing import TypeVar
 
 from sightd.core.errors import SightdError
+from sightd.core.state import FILE_MODE, close_to_others
+from sightd.plugins.outputs.history.schema import APPLICATION_ID, MIGRATIONS, VERSION
 
 T = TypeVar("T")
 
-APPLICATION_ID = int.from_bytes(b"sghd")
-SCHEMA_VERSION = 1
-SCHEMA = (
-    """CREATE TABLE events (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    camera TEXT NOT NULL,
-    kind TEXT NOT NULL,
-    zone TEXT NOT NULL,
-    line TEXT NOT NULL,
-    direction TEXT NOT NULL,
-    label TEXT NOT NULL,
-    track INTEGER,
-    score REAL,
-    box TEXT NOT NULL,
-    since REAL NOT NULL,
-    until REAL NOT NULL,
-    phase TEXT NOT NULL,
-    reason TEXT NOT NULL
-)""",
-    "CREATE INDEX events_by_time ON events (since)",
-    """CREATE TABLE totals (
-    since INTEGER NOT NULL,
-    camera TEXT NOT NULL,
-    kind TEXT NOT NULL,
-    zone TEXT NOT NULL,
-    line TEXT NOT NULL,
-    direction TEXT NOT NULL,
-    label TEXT NOT NULL,
-    count INTEGER NOT NULL,
-    PRIMARY KEY (since, camera, kind, zone, line, direction, label)
-) WITHOUT ROWID""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {SCHEMA_VERSION}",
-)
-COUNTED_BY = "camera, kind, zone, line, direction, label"
+PAGE_SIZE = 1024
+"""A commit writes a whole page of each index, so small pages spare an SD card."""
 
 
 class WrongFileError(SightdError):
     """It is another program's, or a later sightd's."""
 
 
-def has_schema(connection: sqlite3.Connection, path: Path) -> bool:
-    """False for an empty database. Raises `WrongFileError`, and so never calls another's file damaged."""
+def schema_version(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty database. Raises `WrongFileError`, and so never calls another's file damaged."""
     # With this, the header is read even from a file that was cut short.
     connection.execute("PRAGMA writable_schema = ON")
     mark, version, pages = (pragma(connection, name) for name in ("application_id", "user_version", "page_count"))
@@ -63,13 +31,60 @@ def has_schema(connection: sqlite3.Connection, path: Path) -> bool:
     if path.stat().st_size == 1:
         raise WrongFileError(f"{path} is not a history of events")
     if mark == version == 0 and pages <= 1:
-        return False
+        return 0
     if mark != APPLICATION_ID:
         raise WrongFileError(f"{path} is another program's database, not a history of events")
-    if version != SCHEMA_VERSION:
-        problem = f"{path} is a history of version {version}, and this sightd knows version {SCHEMA_VERSION}"
+    if not 1 <= version <= VERSION:
+        problem = f"{path} is a history of version {version}, and this sightd knows version {VERSION}"
         raise WrongFileError(f"{problem}; it needs a newer sightd")
-    return True
+    return version
+
+
+def connect(path: Path, wait: float = 0.0) -> sqlite3.Connection:
+    """For writing. It creates the file or brings it up to date, in one transaction."""
+    if not path.exists():
+        # SQLite gives its log the same mode.
+        path.touch(FILE_MODE)
+    connection = sqlite3.connect(path, timeout=wait, isolation_level="IMMEDIATE")
+    try:
+        connection.text_factory = _decode
+        if (version := schema_version(connection, path)) == 0:
+            connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+            connection.execute("PRAGMA auto_vacuum = FULL")
+        elif pragma(connection, "page_size") != PAGE_SIZE:
+            _shrink_pages(connection)
+        # In this mode readers hold up nobody.
+        connection.execute("PRAGMA journal_mode = WAL")
+        if version < VERSION:
+            _migrate(connection, path)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _shrink_pages(connection: sqlite3.Connection) -> None:
+    """It takes the file to itself and room for a copy. Failing that, the old size works too, until the next try."""
+    with contextlib.suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode = DELETE")
+        connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+        connection.execute("VACUUM")
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for statements in MIGRATIONS[schema_version(connection, path) :]:
+            for statement in statements:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {VERSION}")
+    # Version 1 was open to everyone.
+    close_to_others(*(Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm")))
+
+
+def _decode(text: bytes) -> str:
+    """A damaged name must not make the other events unreadable."""
+    return text.decode(errors="replace")
 
 
 def pragma(connection: sqlite3.Connection, name: str) -> int:
@@ -94,10 +109,11 @@ def read(path: Path, query: Callable[[sqlite3.Connection], T], wait: float = 5.0
         with contextlib.closing(
             sqlite3.connect(f"{path.as_uri()}?mode=ro{flag}", timeout=wait, uri=True)
         ) as connection:
+            connection.text_factory = _decode
             return query(connection)
 
     def state() -> tuple[bool, int]:
-        return os.path.exists(f"{path}-wal"), path.stat().st_mtime_ns
+        return any(os.path.exists(f"{path}-{log}") for log in ("wal", "journal")), path.stat().st_mtime_ns
 
     # With no log beside it, nobody has it open, and SQLite would want to make one unless told that nothing changes.
     while not (before := state())[0]:

@@ -1,9 +1,12 @@
 """Records events in an SQLite file."""
 
+import logging
 import os
 import sqlite3
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,11 +17,15 @@ from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
 from sightd.plugins.outputs.common.paths import HISTORY, claim_folder
 from sightd.plugins.outputs.common.retention import Days, Megabytes
-from sightd.plugins.outputs.history.database import WrongFileError, error_code, has_schema, read
-from sightd.plugins.outputs.history.store import Row, Store, row_of, set_aside
+from sightd.plugins.outputs.history.database import WrongFileError, error_code, read, schema_version
+from sightd.plugins.outputs.history.outages import Outage, OutageTracker
+from sightd.plugins.outputs.history.salvage import holds_events, set_aside
+from sightd.plugins.outputs.history.store import Row, Store, row_of
+
+log = logging.getLogger(__name__)
 
 # What comes during the rest is committed together, which spares an SD card.
-POLICY = QueuePolicy(capacity=10_000, batch=200, max_pause=2, rest=0.2, idle=60)
+POLICY = QueuePolicy(capacity=10_000, batch=200, max_pause=2, rest=1, idle=60)
 # More than a batch can need, yet few enough that new events do not wait while a lowered limit is met.
 _PRUNING_STEPS = 5
 _ADVICE = "move it away, or set outputs.history.path"
@@ -28,7 +35,7 @@ _ADVICE = "move it away, or set outputs.history.path"
 class HistoryOptions:
     path: Path | None = None
     max_days: Days = 90
-    max_megabytes: Megabytes = 50
+    max_megabytes: Megabytes = 100
 
     @property
     def writes_to(self) -> Path:
@@ -49,7 +56,7 @@ class HistoryOutput:
         self._is_named = options.path is not None
         self._store = Store(self._path, options.max_days, options.max_megabytes)
         self._open: dict[str, Row] = {}
-        self._open_at_start: set[str] | None = None
+        self._resume: Callable[[], None] | None = None
 
     def __str__(self) -> str:
         return str(self._path)
@@ -64,28 +71,33 @@ class HistoryOutput:
         if not os.access(self._path, os.R_OK | os.W_OK):
             raise SightdError(f"this user may not write {self._path}; {_ADVICE}")
         try:
-            read(self._path, lambda connection: has_schema(connection, self._path), wait=0)
+            read(self._path, lambda connection: schema_version(connection, self._path), wait=0)
         except WrongFileError as error:
             raise SightdError(f"{error}; {_ADVICE}") from None
         except sqlite3.Error as cause:
-            if error_code(cause) != sqlite3.SQLITE_NOTADB:
+            if error_code(cause) != sqlite3.SQLITE_NOTADB or holds_events(self._path):
                 return
             if self._is_named:
                 raise SightdError(f"{self._path} is not a history, or its start is damaged; {_ADVICE}") from None
-            set_aside(self._path)
+            log.error("%s is not a history; it is kept as %s, and a new one begins", self._path, set_aside(self._path))
 
     async def start(self, hello: Callable[[], Message]) -> None:
         self._open = {event["id"]: row_of(event) for event in open_events(hello())}
-        self._open_at_start = set(self._open)
+        started = None if "outages" in self.context.state else time.time()
+        self._resume = partial(self._store.resume, set(self._open), started)
+        self._outages: OutageTracker = self.context.state.setdefault("outages", OutageTracker())
         self.context.queue.start(self._send, POLICY)
         for row in list(self._open.values()):
             self._put(row)
+        self._put_outages([*self._outages.open.values(), *self._outages.follow(hello())])
 
     def publish(self, message: Message) -> None:
         if message["type"] == "event":
             self._put(row_of(message))
         elif message["type"] == "detections" and self._open:
             self._note_presence(message)
+        elif message["type"] in ("camera", "hello"):
+            self._put_outages(self._outages.follow(message))
 
     async def close(self) -> None:
         await self.context.run_blocking(self._store.close)
@@ -98,6 +110,11 @@ class HistoryOutput:
         else:
             self._open.pop(row["id"], None)
 
+    def _put_outages(self, outages: list[Outage]) -> None:
+        for outage in outages:
+            # They are few and small, and a lost end would leave the camera offline for ever.
+            self.context.queue.put(outage, key=(outage.camera, outage.since, outage.cause), force=True)
+
     def _note_presence(self, detections: Message) -> None:
         """Notes that events go on, so that a crash leaves a fair end. Ever more rarely, to spare an SD card."""
         now, tracks = detections["time"], {found.get("track") for found in detections["detections"]}
@@ -106,16 +123,17 @@ class HistoryOutput:
             if is_due and row["camera"] == detections["camera"] and row["track"] in tracks:
                 self._put(row | {"until": now})
 
-    async def _send(self, rows: list[Row]) -> None:
-        has_more_to_prune = await self.context.run_blocking(self._write, rows)
+    async def _send(self, items: list[Row | Outage]) -> None:
+        has_more_to_prune = await self.context.run_blocking(self._write, items)
         while has_more_to_prune and len(self.context.queue) == 0:
-            has_more_to_prune = await self.context.run_blocking(self._store.prune)
+            has_more_to_prune = await self.context.run_blocking(self._store.maintain)
 
-    def _write(self, rows: list[Row]) -> bool:
-        if self._open_at_start is not None:
+    def _write(self, items: list[Row | Outage]) -> bool:
+        if self._resume:
             # If an event's true end still waits from before a reload, it then takes the place of this one.
-            self._store.end_interrupted(self._open_at_start)
-            self._open_at_start = None
-        if rows:
-            self._store.write(rows)
-        return all(self._store.prune() for _ in range(_PRUNING_STEPS))
+            self._resume()
+            self._resume = None
+        if items:
+            rows = [item for item in items if isinstance(item, dict)]
+            self._store.write(rows, [item for item in items if isinstance(item, Outage)])
+        return all(self._store.maintain() for _ in range(_PRUNING_STEPS))

@@ -2,7 +2,8 @@
 
 import sqlite3
 
-from sightd.plugins.outputs.history.database import COUNTED_BY, pragma
+from sightd.plugins.outputs.history.database import pragma
+from sightd.plugins.outputs.history.schema import COUNTED_BY
 
 QUARTER_HOUR = 900
 """Every time zone's midnight is on one."""
@@ -12,43 +13,46 @@ _LOCAL_MIDNIGHT = "CAST(strftime('%s', since, 'unixepoch', 'localtime', 'start o
 _EARLIEST = "(SELECT min(since) FROM totals)"
 
 
-def newest_before(connection: sqlite3.Connection, moment: float) -> float | None:
-    query = "SELECT max(until) FROM events WHERE since < :moment AND until < :moment AND phase != 'start'"
-    newest: float | None = connection.execute(query, {"moment": moment}).fetchone()[0]
-    return newest
+def delete_expired(connection: sqlite3.Connection, cutoff: float, limit: float) -> int:
+    """Takes one step, and says how many rows went."""
+    expired = "since < :value AND until + clock_lag < :value"
+    with connection:
+        outages = connection.execute("DELETE FROM outages WHERE until < ?", [cutoff]).rowcount
+    return outages + _delete(connection, expired, cutoff, "since", _step(limit))
 
 
-def delete_expired(connection: sqlite3.Connection, cutoff: float, limit: float) -> bool:
-    """Takes one step, and says whether there was anything to do."""
-    return _delete(connection, "since < :cutoff AND until < :cutoff", "since", _step(limit), cutoff)
-
-
-def shrink(connection: sqlite3.Connection, limit: float) -> bool:
-    """Takes one step towards `limit` bytes, and says whether there was anything to do."""
+def shrink(connection: sqlite3.Connection, limit: float) -> int | None:
+    """Takes one step towards `limit` bytes, and says how many rows went. None means that there was nothing to do."""
     if pragma(connection, "page_count") * pragma(connection, "page_size") <= limit:
-        return False
-    events, totals = connection.execute("SELECT (SELECT count(*) FROM events), count(*) FROM totals").fetchone()
+        return None
+    cameras = connection.execute("SELECT camera, count(*) FROM events GROUP BY 1 ORDER BY 2 DESC").fetchall()
+    events = sum(count for _, count in cameras)
+    outages, totals = connection.execute("SELECT (SELECT count(*) FROM outages), count(*) FROM totals").fetchone()
     if totals > events and any(_merge_totals(connection, start, totals) for start in (_LOCAL_MIDNIGHT, _EARLIEST)):
-        return True
-    # In the order of writing, which a wrong clock does not upset.
-    return _delete(connection, "true", "number", _step(limit))
+        return 0
+    if outages > max(events, _step(limit)):
+        with connection:
+            oldest = "SELECT rowid FROM outages ORDER BY rowid LIMIT ?"
+            return connection.execute(f"DELETE FROM outages WHERE rowid IN ({oldest})", [_step(limit)]).rowcount
+    # The camera with the most events gives way, in the order of writing, which a wrong clock does not upset.
+    steps = (_delete(connection, "+camera = :value", camera, "number", _step(limit)) for camera, _ in cameras)
+    return next(filter(None, steps), None)
 
 
 def _step(limit: float) -> int:
     """About a twentieth of a small history, so that the log stays small too."""
-    return min(_MAX_STEP, int(limit / 4000))
+    return min(_MAX_STEP, int(limit / 6000))
 
 
-def _delete(connection: sqlite3.Connection, condition: str, order: str, count: int, cutoff: float = 0) -> bool:
-    chosen = (
-        f"number IN (SELECT number FROM events WHERE {condition} AND phase != 'start' ORDER BY {order} LIMIT :count)"
-    )
+def _delete(connection: sqlite3.Connection, condition: str, value: object, order: str, count: int) -> int:
+    deletable = f"{condition} AND phase != 'start' AND NOT keep"
+    chosen = f"number IN (SELECT number FROM events WHERE {deletable} ORDER BY {order} LIMIT :count)"
     start = f"CAST(since AS INTEGER) / {QUARTER_HOUR} * {QUARTER_HOUR}"
     sums = f"SELECT {start}, {COUNTED_BY}, count(*) FROM events WHERE {chosen} GROUP BY 1, {COUNTED_BY}"
-    values = {"count": count, "cutoff": cutoff}
+    values = {"count": count, "value": value}
     with connection:
         connection.execute(_ADD.format(sums), values)
-        return connection.execute(f"DELETE FROM events WHERE {chosen}", values).rowcount > 0
+        return connection.execute(f"DELETE FROM events WHERE {chosen}", values).rowcount
 
 
 def _merge_totals(connection: sqlite3.Connection, start: str, rows: int) -> bool:

@@ -1,26 +1,35 @@
 """Reads a history, whether or not a daemon is writing it."""
 
 import json
+import math
 import os
 import sqlite3
 import stat
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, message
 from sightd.core.state import SERVICE_STATE
-from sightd.plugins.outputs.history.database import COUNTED_BY, error_code, has_schema, read, storable
-from sightd.plugins.outputs.snapshots.filenames import find_picture
+from sightd.plugins.outputs.common.media.filenames import find_picture
+from sightd.plugins.outputs.history.database import error_code, pragma, read, schema_version, storable
+from sightd.plugins.outputs.history.schema import COUNTED_BY, IS_LONG, LONG_SECONDS, REACH, VERSION_1_VIEWS
+
+T = TypeVar("T")
 
 _NAMED = ("camera", "kind", "label", "zone", "line")
-_MAY_BE_EMPTY = ("zone", "line", "direction", "reason")
+_MAY_BE_EMPTY = ("camera", "zone", "line", "direction", "reason", "clip", "keep")
+_CHUNK = 500
+_DAMAGE_ADVICE = "the daemon salvages a damaged history when it starts or reloads it, and once a day"
 
 
 @dataclass(frozen=True)
 class Selection:
-    """An event must match each field that is given, in any of its names, and have begun from `since` to `until`."""
+    """An event must match each field that is given, in any of its names, and overlap the span `since` to `until`."""
 
     cameras: Sequence[str] = ()
     kinds: Sequence[str] = ()
@@ -28,30 +37,72 @@ class Selection:
     zones: Sequence[str] = ()
     lines: Sequence[str] = ()
     ids: Sequence[str] = ()
-    """Only events that are still kept have one."""
+    """Only events that are still kept have an id or a visitor."""
+    visitors: Sequence[str] = ()
     since: float | None = None
     until: float | None = None
 
 
+class Page(NamedTuple):
+    events: list[Message]
+    next: str | None
+
+
 def find_events(path: Path, selection: Selection, limit: int, pictures: Path | None = None) -> list[Message]:
-    """The last `limit` that were written, by time. Each is like its latest message, with any `picture` it has."""
-    condition, values = _condition(selection)
-    latest = f"SELECT * FROM events WHERE {condition} ORDER BY number DESC LIMIT ?"
-    rows = _rows(path, f"SELECT * FROM ({latest}) ORDER BY since, number", [*values, limit])
-    try:
-        return [_event(row, pictures) for row in rows]
-    except (ValueError, TypeError):
-        raise SightdError(f"cannot read {path}: an event in it is damaged") from None
+    return list(read_events(path, latest_numbers(path, selection, limit), pictures))
+
+
+def latest_numbers(path: Path, selection: Selection, limit: int) -> Sequence[int]:
+    """Those of the last `limit` events that were written, which a wrong clock does not upset, sorted by time."""
+    names, values = _names(selection)
+    matches = f"{names} AND {REACH} >= :since AND +since < :until"
+    latest = f"SELECT number, since FROM events WHERE {matches} ORDER BY number DESC LIMIT :limit"
+    query, values = f"SELECT number FROM ({latest}) ORDER BY since, number", values | {"limit": limit}
+    return _read(path, lambda connection: array("q", (row[0] for row in connection.execute(query, values)))) or ()
+
+
+def read_events(path: Path, numbers: Sequence[int], pictures: Path | None = None) -> Iterator[Message]:
+    """Each is like its latest message, with any `picture` that it has. One that was deleted meanwhile is left out.
+
+    The file is closed between chunks, so that a slow reader does not keep the daemon's log from being emptied.
+    """
+    for start in range(0, len(numbers), _CHUNK):
+        chunk = list(numbers[start : start + _CHUNK])
+        query = f"SELECT * FROM events WHERE number IN ({', '.join('?' * len(chunk))})"
+        rows = {row.pop("number"): row for row in _rows(path, query, chunk)}
+        try:
+            yield from [_event(rows[number], pictures) for number in chunk if number in rows]
+        except (ValueError, TypeError, KeyError):
+            raise SightdError(f"cannot read {path}: an event in it is damaged; {_DAMAGE_ADVICE}") from None
+
+
+def page_events(
+    path: Path, selection: Selection, limit: int, cursor: str | None = None, pictures: Path | None = None
+) -> Page:
+    """The newest first, by their start. `cursor` is an earlier page's `next`, and new events do not shift it."""
+    keys = _read(path, partial(_page_keys, selection, limit + 1, _parse_cursor(cursor))) or []
+    events = list(read_events(path, [number for _, number in keys[:limit]], pictures))
+    return Page(events, "{!r}_{}".format(*keys[limit - 1]) if len(keys) > limit else None)
 
 
 def count_events(path: Path, selection: Selection) -> list[Message]:
-    """With the events that were pruned, which are known to the quarter of an hour."""
-    condition, values = _condition(selection)
-    kept = f"SELECT id, since, {COUNTED_BY}, 1 AS count FROM events"
-    pruned = f"SELECT NULL, since, {COUNTED_BY}, count FROM totals"
-    query = f"SELECT {COUNTED_BY}, sum(count) AS count FROM ({kept} UNION ALL {pruned}) WHERE {condition}"
+    """With the events that were pruned, whose start is known to the quarter of an hour."""
+    names, values = _names(selection)
+    kept = f"SELECT id, visitor, {COUNTED_BY}, 1 AS count FROM events WHERE "
+    pruned = f"SELECT NULL, NULL, {COUNTED_BY}, count FROM totals WHERE since >= :since AND since < :until"
+    spans = _spans(selection, "true" if selection.until is None else "since < :until")
+    parts = " UNION ALL ".join([*(kept + span for span in spans), pruned])
+    query = f"SELECT {COUNTED_BY}, sum(count) AS count FROM ({parts}) WHERE {names}"
     rows = _rows(path, f"{query} GROUP BY {COUNTED_BY} ORDER BY {COUNTED_BY}", values)
     return [message("count", **row) for row in rows]
+
+
+def find_outages(path: Path, selection: Selection, limit: int) -> list[Message]:
+    """The last `limit`, by time. Only cameras and times select them, and one with no camera is the daemon's own."""
+    cameras, values = _names(Selection(selection.cameras, since=selection.since, until=selection.until))
+    matches = f"({cameras} OR camera = '') AND coalesce(until, 1e99) >= :since AND since < :until"
+    query = f"SELECT * FROM outages WHERE {matches} ORDER BY since DESC LIMIT :limit"
+    return [message("outage", **row) for row in reversed(_rows(path, query, values | {"limit": limit}))]
 
 
 def unknown_names(path: Path, selection: Selection) -> list[str]:
@@ -64,24 +115,71 @@ def unknown_names(path: Path, selection: Selection) -> list[str]:
     return sentences
 
 
-def _condition(selection: Selection) -> tuple[str, list[object]]:
-    """Names go in as values, never as SQL."""
-    parts, values = ["true"], list[object]()
-    for column in (*_NAMED, "id"):
-        if names := getattr(selection, f"{column}s"):
-            parts.append(f"{column} IN ({', '.join('?' * len(names))})")
-            values += map(storable, names)
-    for test, moment in (("since >= ?", selection.since), ("since < ?", selection.until)):
-        if moment is not None:
-            parts.append(test)
-            values.append(moment)
+def _names(selection: Selection) -> tuple[str, dict[str, object]]:
+    """A condition on the names, which go in as values and never as SQL. The values have both times too."""
+    since, until = selection.since, selection.until
+    values: dict[str, object] = {"since": -math.inf if since is None else since}
+    values["until"], parts = math.inf if until is None else until, ["true"]
+    for column in (*_NAMED, "id", "visitor"):
+        if names := {f"{column}{at}": storable(name) for at, name in enumerate(getattr(selection, f"{column}s"))}:
+            parts.append(f"{column} IN (:{', :'.join(names)})")
+            values |= names
     return " AND ".join(parts), values
 
 
+def _spans(selection: Selection, upper_bound: str) -> list[str]:
+    """Splits "overlaps the span" into conditions that each have an index, with the latest starts first.
+
+    A `+` keeps SQLite from choosing an index for that term.
+    """
+    if selection.since is None:
+        return [upper_bound]
+    earlier = f":since - {LONG_SECONDS}"
+    return [
+        f"since >= :since AND {upper_bound}",
+        f"since >= {earlier} AND since < :since AND {REACH} >= :since AND +{upper_bound}",
+        f"{IS_LONG} AND {REACH} >= :since AND +since < {earlier} AND +{upper_bound}",
+    ]
+
+
+def _page_keys(
+    selection: Selection, limit: int, after: tuple[float, int], connection: sqlite3.Connection
+) -> list[tuple[float, int]]:
+    names, values = _names(selection)
+    # The page begins below the cursor or below `until`, whichever is earlier. No event has the number 0.
+    below = min(after, (math.inf if selection.until is None else selection.until, 0))
+    values |= {"cursor": below[0], "number": below[1]}
+    upper_bound = "since <= :cursor AND (+since < :cursor OR +number < :number)"
+    is_by_series = names != "true" and not (selection.ids or selection.visitors)
+    keys: list[tuple[float, int]] = []
+    for span in _spans(selection, upper_bound):
+        source, order = "events", "since DESC, number DESC"
+        if IS_LONG in span or selection.ids or selection.visitors:
+            order = f"+{order}"
+        elif is_by_series and pragma(connection, "user_version") > 1:
+            # SQLite leaves each series as soon as it has no event that is newer than the page's last.
+            source = f"series CROSS JOIN events INDEXED BY events_by_series USING ({COUNTED_BY})"
+        query = f"SELECT since, number FROM {source} WHERE {names} AND {span} ORDER BY {order} LIMIT :limit"
+        keys += connection.execute(query, values | {"limit": limit - len(keys)})
+    return keys
+
+
+def _parse_cursor(cursor: str | None) -> tuple[float, int]:
+    if cursor is None:
+        return math.inf, 0
+    try:
+        since, number = cursor.split("_")
+        if math.isfinite(float(since)) and 0 <= int(number) < 1 << 63:
+            return float(since), int(number)
+    except ValueError:
+        pass
+    raise SightdError(f"{excerpt(cursor)} is not a cursor; take one from an earlier page")
+
+
 def _event(row: Message, pictures: Path | None) -> Message:
-    del row["number"]
+    del row["clock_lag"]
     duration = round(row.pop("until") - row["since"], 3)
-    event = message("event", **row | {"box": json.loads(row["box"])})
+    event = message("event", **row | {"box": json.loads(row["box"])} | ({"keep": True} if "keep" in row else {}))
     if event["phase"] != "instant":
         event["duration"] = duration
     if pictures and (picture := find_picture(pictures, event)):
@@ -89,22 +187,35 @@ def _event(row: Message, pictures: Path | None) -> Message:
     return event
 
 
-def _rows(path: Path, query: str, values: list[object]) -> list[Message]:
-    """All at once, so that a slow reader does not keep the daemon's log from being emptied."""
+def _rows(path: Path, query: str, values: Sequence[object] | dict[str, object]) -> list[Message]:
+    """Without the columns that do not apply."""
 
     def fetch(connection: sqlite3.Connection) -> list[Message]:
-        if not has_schema(connection, path):
-            return []
-        connection.row_factory = sqlite3.Row
-        rows = map(dict, connection.execute(query, values))
-        return [{key: value for key, value in row.items() if value or key not in _MAY_BE_EMPTY} for row in rows]
+        cursor = connection.execute(query, values)
+        columns = [column[0] for column in cursor.description]
+        rows = (zip(columns, row, strict=True) for row in cursor)
+        return [
+            {key: value for key, value in row if value or not (value is None or key in _MAY_BE_EMPTY)} for row in rows
+        ]
+
+    return _read(path, fetch) or []
+
+
+def _read(path: Path, query: Callable[[sqlite3.Connection], T]) -> T | None:
+    """None for a history that has no tables yet."""
+
+    def as_current(connection: sqlite3.Connection) -> T | None:
+        version = schema_version(connection, path)
+        for statement in VERSION_1_VIEWS if version == 1 else ():
+            connection.execute(statement)
+        return query(connection) if version else None
 
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise SightdError(f"{path} is not a file")
         if not os.access(path, os.R_OK):
             raise PermissionError
-        return read(path, fetch)
+        return read(path, as_current)
     except PermissionError:
         advice = '; join the group "sightd", and log in again' if path.is_relative_to(SERVICE_STATE) else ""
         raise SightdError(f"this user may not read {path}{advice}") from None
@@ -113,4 +224,5 @@ def _rows(path: Path, query: str, values: list[object]) -> list[Message]:
     except sqlite3.Error as cause:
         if error_code(cause) == sqlite3.SQLITE_NOTADB:
             raise SightdError(f"{path} is not a history of events, or its start is damaged") from None
-        raise SightdError(f"cannot read {path}: {cause}") from None
+        advice = f"; {_DAMAGE_ADVICE}" if error_code(cause) == sqlite3.SQLITE_CORRUPT else ""
+        raise SightdError(f"cannot read {path}: {cause}{advice}") from None

@@ -1,34 +1,44 @@
 """Writes the history's file. It belongs to one thread."""
 
 import contextlib
-import itertools
 import json
 import logging
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.state import make_folder
-from sightd.plugins.outputs.common.retention import MEGABYTE, Expiry
+from sightd.plugins.outputs.common.flushing import FlushPolicy
+from sightd.plugins.outputs.common.retention import DAY, MEGABYTE, ClockState, Retention, first_clock
 from sightd.plugins.outputs.history import pruning
-from sightd.plugins.outputs.history.database import SCHEMA, error_code, has_schema, storable
+from sightd.plugins.outputs.history.database import connect, error_code, pragma, storable
+from sightd.plugins.outputs.history.outages import Outage
+from sightd.plugins.outputs.history.salvage import holds_events, is_intact, salvage
 
 log = logging.getLogger(__name__)
 
-_LOCK_SECONDS = 0.3
-_PAGE = 4096
-
+T = TypeVar("T")
 Row = dict[str, Any]
 
+_LOCK_SECONDS = 0.3
+# A camera that drops for less than this stays online too.
+_MIN_OUTAGE_SECONDS = 5.0
 _TEXT_COLUMNS = ("id", "camera", "kind", "zone", "line", "direction", "label", "reason")
-_COLUMNS = (*_TEXT_COLUMNS, "track", "score", "box", "since", "until", "phase")
+_COLUMNS = (*_TEXT_COLUMNS, "track", "score", "box", "since", "until", "phase", "clock_lag")
 _WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_COLUMNS)})
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
-    until = excluded.until, phase = excluded.phase, reason = excluded.reason"""
+    until = excluded.until, phase = excluded.phase, reason = excluded.reason,
+    clock_lag = max(clock_lag, excluded.clock_lag)"""
+_WRITE_OUTAGE = "INSERT INTO outages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET until = excluded.until"
+_LAST_SIGN_OF_LIFE = """SELECT max(alive, coalesce((SELECT until FROM events ORDER BY number DESC LIMIT 1), 0),
+    coalesce((SELECT coalesce(until, since) FROM outages ORDER BY rowid DESC LIMIT 1), 0)) FROM clock"""
 
 
 def row_of(event: Message) -> Row:
@@ -48,79 +58,140 @@ class Store:
     """Each method raises `SightdError`, and may be called again later."""
 
     def __init__(self, path: Path, days: float, megabytes: float) -> None:
-        self._path = path
+        self._path, self._days = path, days
         self._log_limit = min(megabytes * MEGABYTE / 4, 4 * MEGABYTE)
         self._limit = megabytes * MEGABYTE - self._log_limit
-        self._expiry = Expiry("history", days)
         self._connection: sqlite3.Connection | None = None
+        self._flushing, self._next_check = FlushPolicy(), 0.0
+        self._cutoff: float | None = None
+        self._deleted = Counter[str]()
+        self._has_clock = False
 
-    def write(self, rows: Collection[Row]) -> None:
-        with self._connected() as connection, connection:
-            connection.executemany(_WRITE, rows)
+    def write(self, rows: Collection[Row], outages: Collection[Outage] = ()) -> None:
+        def insert(connection: sqlite3.Connection) -> None:
+            # In WAL mode, a commit that is not flushed outlives a crash, and a power cut leaves the file whole.
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._flushing.should_flush() else 'NORMAL'}")
+            lag = {"clock_lag": self._retention.clock_lag()}
+            with connection:
+                connection.executemany(_WRITE, (row | lag for row in rows))
+                connection.executemany(_WRITE_OUTAGE, outages)
 
-    def end_interrupted(self, still_open: Collection[str]) -> None:
-        """Ends the events that a crash left open, at the time when they were last known to go on."""
-        ending = "UPDATE events SET phase = 'end', reason = 'interrupted' WHERE phase = 'start' AND id NOT IN ({})"
-        with self._connected() as connection, connection:
-            connection.execute(ending.format(", ".join("?" * len(still_open))), list(still_open))
+        self._run(insert)
 
-    def prune(self) -> bool:
-        """Takes one step, and says whether there may be more to do."""
-        with self._connected() as connection:
-            cutoff = self._expiry.cutoff(lambda moment: pruning.newest_before(connection, moment))
-            has_deleted = cutoff is not None and pruning.delete_expired(connection, cutoff, self._limit)
-            if has_deleted := has_deleted or pruning.shrink(connection, self._limit):
-                # Only this gives the room back to the disk.
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return has_deleted
+    def resume(self, still_open: Collection[str], started: float | None) -> None:
+        """Ends what the last run left open, when it was last known to go on, and notes the gap until `started`."""
+
+        def end_open(connection: sqlite3.Connection) -> None:
+            ending = "UPDATE events SET phase = 'end', reason = 'interrupted' WHERE phase = 'start' AND id NOT IN ({})"
+            (alive,) = connection.execute(_LAST_SIGN_OF_LIFE).fetchone() or (None,)
+            with connection:
+                connection.execute(ending.format(", ".join("?" * len(still_open))), list(still_open))
+                connection.execute("UPDATE outages SET until = max(since, coalesce(?, 0)) WHERE until IS NULL", [alive])
+                if started is not None and alive is not None and started - alive >= _MIN_OUTAGE_SECONDS:
+                    connection.execute(_WRITE_OUTAGE, Outage("", alive, started, "stopped", ""))
+
+        self._run(end_open)
+
+    def maintain(self) -> bool:
+        """Takes one step of checking and pruning, and says whether there may be more to do."""
+        return self._run(self._maintain)
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            connection.close()
+        if self._connection:
+            with contextlib.suppress(sqlite3.Error):
+                self._save_clock(self._connection)
+        self._disconnect()
 
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
+    def _maintain(self, connection: sqlite3.Connection) -> bool:
+        if time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + DAY
+            if not is_intact(connection):
+                raise _DamageError
+        if self._retention.is_save_due():
+            self._save_clock(connection)
+        if self._cutoff is None:
+            self._cutoff = self._retention.due_cutoff()
+        if self._cutoff is not None:
+            if deleted := pruning.delete_expired(connection, self._cutoff, self._limit):
+                self._deleted[f"older than {self._days:g} days"] += deleted
+                return True
+            self._cutoff = None
+        if (step := pruning.shrink(connection, self._limit)) is not None:
+            self._deleted["to stay within its limit"] += step
+            return True
+        if self._deleted:
+            # Only this gives the room back to the disk.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._report_deleted()
+        return False
+
+    def _report_deleted(self) -> None:
+        for why, count in (+self._deleted).items():
+            log.info("deleted %s event(s) or outage(s) from %s, %s", f"{count:,}", self._path, why)
+        self._deleted.clear()
+
+    def _save_clock(self, connection: sqlite3.Connection) -> None:
+        now = time.time()
+        with connection:
+            row = (*astuple(self._retention.clock()), now)
+            connection.execute(
+                "REPLACE INTO clock (rowid, believed, jump, held_for, alive) VALUES (1, ?, ?, ?, ?)", row
+            )
+            # The daemon is running in this gap, so a clock that was ahead made it up.
+            connection.execute("DELETE FROM outages WHERE cause = 'stopped' AND since < ?1 AND ?1 < until", [now])
+
+    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            if self._connection and not (self._path.exists() and os.path.samestat(self._file, self._path.stat())):
-                self.close()
-            yield self._connection or self._connect()
+            try:
+                return work(self._connected())
+            except sqlite3.Error as cause:
+                if not self._is_damage(cause):
+                    raise
+            self._disconnect()
+            self._next_check = 0.0
+            salvage(self._path)
+            return work(self._connected())
         except sqlite3.Error as cause:
             if error_code(cause) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
-                self.close()
-            # A file that is no database at all may be the user's, and stays where it is.
-            if error_code(cause) == sqlite3.SQLITE_CORRUPT:
-                set_aside(self._path)
+                self._disconnect()
             raise SightdError(f"cannot write {self._path}: {cause}") from None
         except OSError as cause:
             raise SightdError(f"cannot write {self._path}: {cause.strerror}") from None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _is_damage(self, error: sqlite3.Error) -> bool:
+        """A file that is no database at all may be the user's."""
+        if error_code(error) == sqlite3.SQLITE_NOTADB:
+            return holds_events(self._path)
+        return error_code(error) == sqlite3.SQLITE_CORRUPT
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection and not (self._path.exists() and os.path.samestat(self._file, self._path.stat())):
+            self._disconnect()
+        if self._connection:
+            return self._connection
         make_folder(self._path.parent)
         with contextlib.ExitStack() as on_failure:
-            connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level="IMMEDIATE")
-            on_failure.callback(connection.close)
-            if not has_schema(connection, self._path):
-                connection.execute(f"PRAGMA page_size = {_PAGE}")
-                connection.execute("PRAGMA auto_vacuum = FULL")
-            # In this mode readers hold up nobody, and a commit costs one flush, with which it outlives a power cut.
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute(f"PRAGMA wal_autocheckpoint = {int(self._log_limit / 2 / _PAGE)}")
+            connection = on_failure.enter_context(contextlib.closing(connect(self._path, _LOCK_SECONDS)))
+            log_pages = int(self._log_limit / 2 / pragma(connection, "page_size"))
+            connection.execute(f"PRAGMA wal_autocheckpoint = {log_pages}")
             connection.execute(f"PRAGMA journal_size_limit = {int(self._log_limit * 0.7)}")
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for statement in () if has_schema(connection, self._path) else SCHEMA:
-                    connection.execute(statement)
+            if not self._has_clock:
+                self._retention, self._has_clock = Retention(str(self._path), self._days, _clock_of(connection)), True
             self._file, self._connection = self._path.stat(), connection
             on_failure.pop_all()
         return connection
 
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
-def set_aside(path: Path) -> None:
-    path = path.resolve()
-    aside = next(name for number in itertools.count(1) if not os.path.lexists(name := f"{path}.damaged-{number}"))
-    for suffix in ("-wal", "-shm", ""):
-        with contextlib.suppress(FileNotFoundError):
-            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
-    log.error("the history %s is damaged; it is kept as %s, and a new one begins", path, os.path.basename(aside))
+
+class _DamageError(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def _clock_of(connection: sqlite3.Connection) -> ClockState:
+    if stored := connection.execute("SELECT believed, jump, held_for FROM clock").fetchone():
+        return ClockState(*stored)
+    return first_clock(connection.execute("SELECT max(since) FROM events").fetchone()[0])

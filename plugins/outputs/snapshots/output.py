@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar
+from weakref import WeakSet
 
 from annotated_types import Ge, Le
 
@@ -14,10 +15,11 @@ from sightd.core.state import daemon_state
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import DeliveryError, QueuePolicy
+from sightd.plugins.outputs.common.media.folder import read_clock
+from sightd.plugins.outputs.common.media.store import MediaStore
 from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder
 from sightd.plugins.outputs.common.retention import MEGABYTE, Days, Megabytes
-from sightd.plugins.outputs.snapshots.filenames import picture_path
-from sightd.plugins.outputs.snapshots.store import SnapshotStore
+from sightd.plugins.outputs.snapshots.sharing import NamedPicture, PictureSharing
 
 POLICY = QueuePolicy(capacity=16 * MEGABYTE, drop_oldest=True, max_pause=2, idle=60)
 
@@ -42,39 +44,52 @@ class SnapshotsOutput:
     Options: ClassVar[type] = SnapshotsOptions
     wants_context = True
     context: OutputContext
-    picture_interval = 10.0
+    # The kernel writes a picture out after about 30 seconds. Most visits are over by then, and cost one write.
+    picture_interval = 60.0
 
     def __init__(self, options: SnapshotsOptions) -> None:
         self._folder, self.picture_side, self._draw_box = options.writes_to, options.longest_side, options.draw_box
-        self._store = SnapshotStore(self._folder, options.max_days, options.max_megabytes)
+        self._store = MediaStore(self._folder, options.max_days, options.max_megabytes)
+        self._saved = WeakSet[Picture]()
 
     def __str__(self) -> str:
         return str(self._folder)
 
     def open(self) -> None:
         claim_folder(self._folder, "snapshots")
+        # This refuses a later version's folder.
+        read_clock(self._folder)
 
     async def start(self, hello: Callable[[], Message]) -> None:
+        self._sharing: PictureSharing = self.context.state.setdefault("sharing", PictureSharing())
         self.context.queue.start(partial(self.context.run_blocking, self._write), POLICY)
 
     def publish(self, message: Message) -> None:
-        pass
+        self._sharing.follow(message)
 
     def publish_picture(self, event: Message, picture: Picture) -> None:
-        # The name is relative, since a reload may change the folder while the picture waits.
-        name = picture_path(Path(), event)
-        self.context.queue.put((name, picture), key=name, size=len(picture.jpeg))
+        if shared := self._sharing.assign(event, picture):
+            self.context.queue.put(shared, key=shared.names[0], size=len(shared.picture.jpeg))
 
     async def close(self) -> None:
-        pass
+        await self.context.run_blocking(self._store.save_clock)
 
-    def _write(self, pictures: list[tuple[Path, Picture]]) -> None:
+    def _write(self, pictures: list[NamedPicture]) -> None:
         self._store.prune()
-        for name, picture in pictures:
+        for picture, names in pictures:
+            first, *others = (self._folder / name for name in names)
             claim_folder(self._folder, "snapshots")
-            try:
-                claim_folder(self._folder / name.parent, "snapshots")
-            except SightdError as error:
-                # Only this camera's folder is wrong, and trying again would hold up the others' pictures.
-                raise DeliveryError(str(error), permanent=True) from None
-            self._store.save(self._folder / name, picture.render(self.picture_side, draw_box=self._draw_box))
+            if picture not in self._saved or not first.exists():
+                self._claim_folder_of(first)
+                self._store.save(first, picture.render(self.picture_side, draw_box=self._draw_box))
+                self._saved.add(picture)
+            for path in others:
+                self._claim_folder_of(path)
+                self._store.share(first, path)
+
+    def _claim_folder_of(self, path: Path) -> None:
+        try:
+            claim_folder(path.parent, "snapshots")
+        except SightdError as error:
+            # Only this camera's folder is wrong, and trying again would hold up the others' pictures.
+            raise DeliveryError(str(error), permanent=True) from None

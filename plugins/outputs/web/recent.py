@@ -15,8 +15,8 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
+from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.history.queries import Selection, find_events
-from sightd.plugins.outputs.snapshots.filenames import picture_path
 
 T = TypeVar("T")
 

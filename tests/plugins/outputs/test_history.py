@@ -8,15 +8,20 @@ from dataclasses import replace
 import pytest
 
 from sightd import SightdError
+from sightd.core.messages import message
 from sightd.core.state import user_state
 from sightd.plugins import delivery
+from sightd.plugins.outputs.common import retention
+from sightd.plugins.outputs.history import outages as outages_module
 from sightd.plugins.outputs.history import output as history_module
 from sightd.plugins.outputs.history import store
-from sightd.plugins.outputs.history.queries import Selection, count_events, find_events
+from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, find_outages
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript, track
+from tests.support.outputs import output_thread
+from tests.support.outputs.clock import fake_clock
 from tests.support.outputs.output_thread import serving
-from tests.support.outputs.runtime import plugin
+from tests.support.outputs.runtime import hello_with, plugin
 
 DAY = 86_400
 
@@ -54,10 +59,11 @@ def test_an_event_is_one_row_that_follows_its_messages(path):
         script.live[1] = track(label="dog", score=0.9)
         output.publish(script.tell(1), end := script.leave(7.5), script.cross(9))
     zone, line = kept(path)
+    assert zone.pop("visitor") == f"{zone['id'][:12]}-t1"
     assert zone == {key: value for key, value in end[0].items() if key not in ("frame", "time", "count", "was")}
     assert (zone["duration"], zone["score"], line["line"], line["phase"]) == (7.5, 0.9, "gate", "instant")
     assert counts(path) == {("dog", None): 1, ("person", "left"): 1}
-    assert sql(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x73676864, 1)]
+    assert sql(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x73676864, 2)]
 
 
 def test_what_was_left_open_ends_when_it_was_last_known_to_be_there(path):
@@ -108,18 +114,8 @@ def test_old_events_go_and_their_counts_stay(path):
         pass
     assert [event["kind"] for event in kept(path)] == ["visit", "line"]
     assert counts(path, kinds=["line"]) == {("person", "left"): 4}
-    assert counts(path, since=script.start - 3 * DAY, until=script.start - 2 * DAY) == {("person", "left"): 1}
-
-
-@pytest.mark.parametrize("step", [-time.time(), 20 * 365 * DAY], ids=["to 1970", "years ahead"])
-def test_a_clock_that_jumps_deletes_nothing(path, monkeypatch, step):
-    script = EventScript()
-    with history(path) as output:
-        output.publish(script.cross(0), script.cross(1))
-    monkeypatch.setattr(time, "time", lambda: script.start + step)
-    with history(path) as output:
-        output.publish(script.cross(step))
-    assert len(kept(path)) == 3
+    one_day = counts(path, since=script.start - 3 * DAY, until=script.start - 2 * DAY)
+    assert one_day == {("person", "left"): 1, ("person", None): 1}
 
 
 @pytest.mark.parametrize("apart", [1, 3000], ids=["busy", "with as many totals as events"])
@@ -167,7 +163,7 @@ def test_events_wait_for_a_lock_and_those_beyond_the_queue_are_counted(path, mon
 def later_version(path):
     with history(path):
         pass
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, "PRAGMA user_version = 3")
 
 
 def cut_foreign(path):
@@ -178,7 +174,7 @@ def cut_foreign(path):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (later_version, "version 2, and this sightd knows version 1"),
+        (later_version, "version 3, and this sightd knows version 2"),
         (lambda path: sql(path, "PRAGMA journal_mode = WAL", "CREATE TABLE events (a)"), "another program's"),
         (cut_foreign, "another program's"),
         (lambda path: path.write_text("my notes\n" * 30), "is not a history"),
@@ -196,24 +192,75 @@ def test_a_file_that_is_not_ours_is_refused_untouched(path, make, reason):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [lambda data: data[:10_000], lambda data: data[:8192].ljust(len(data), b"?"), lambda data: b"?" * 99 + data[99:]],
-    ids=["cut", "pages", "header"],
-)
-def test_a_damaged_history_is_set_aside_and_a_new_one_begins(path, monkeypatch, caplog, damage):
+def test_a_default_history_with_nothing_left_is_set_aside_and_a_new_one_begins(path, monkeypatch, caplog):
     monkeypatch.setenv("XDG_STATE_HOME", str(path.parent))
-    script = EventScript()
-    with history(None) as output:
-        output.publish(*(script.cross(at) for at in range(100)))
-    path = user_state() / "history.db"
-    path.write_bytes(damaged := damage(path.read_bytes()))
+    user_state().mkdir()
+    (path := user_state() / "history.db").write_text("?" * 9000)
     (earlier := path.with_name("history.db.damaged-1")).write_text("earlier")
     with history(None) as output:
-        output.publish(script.cross(200))
+        output.publish(EventScript().cross(0))
     assert len(kept(path)) == 1
-    assert (earlier.read_text(), path.with_name("history.db.damaged-2").read_bytes()) == ("earlier", damaged)
+    assert (earlier.read_text(), path.with_name("history.db.damaged-2").read_text()) == ("earlier", "?" * 9000)
     assert "is kept as history.db.damaged-2" in caplog.text
+
+
+def camera(at, state, name="door", **more):
+    return [message("camera", camera=name, time=at, state=state, **more)]
+
+
+def outages(path, **selection):
+    found = find_outages(path, Selection(**selection), 100)
+    return [(outage.get("camera"), outage["cause"], outage["since"], outage.get("until")) for outage in found]
+
+
+def test_outages_are_kept_apart_from_events(path):
+    now = time.time()
+    with history(path) as output:
+        output.publish(camera(now - 90, "connecting"), camera(now - 89, "online"))
+        output.publish(camera(now - 80, "offline", reason="no frame"), camera(now - 75, "offline", reason="refused"))
+        output.publish(camera(now - 72, "connecting"), camera(now - 70, "online"))
+        output.publish(camera(now - 60, "online", detecting=False), camera(now - 50, "offline"))
+        output.publish(camera(now - 40, "offline", "yard"), [hello_with() | {"time": now - 30}])
+    assert outages(path) == [
+        ("door", "offline", now - 80, now - 70),
+        ("door", "paused", now - 60, now - 50),
+        ("door", "offline", now - 50, now - 30),
+        ("yard", "offline", now - 40, now - 30),
+    ]
+    assert outages(path, cameras=["door"], since=now - 35) == [("door", "offline", now - 50, now - 30)]
+    assert find_outages(path, Selection(until=now - 75), 9)[0]["reason"] == "no frame"
+    assert kept(path) == []
+
+
+def test_an_outage_goes_on_through_a_reload_and_the_time_without_a_daemon_is_one_too(path, monkeypatch):
+    clock = fake_clock(monkeypatch, retention, store, history_module, outages_module)
+    monkeypatch.setattr(output_thread, "hello_with", lambda _: {"type": "hello", "cameras": {"door": door}})
+    start, door = clock.time(), {"state": "offline"}
+    with history(path) as output:
+        clock.run(100)
+        output.reload(plugin("history", path=path, max_days=5))
+        wait_for(lambda: not output.stats("history").queued)
+        assert outages(path) == [("door", "offline", start, None)]
+        clock.run(100)
+    clock.jump(1000)
+    door = {"state": "connecting"}
+    with history(path) as output:
+        output.publish(camera(clock.time(), "online"))
+    assert outages(path) == [("door", "offline", start, start + 200), (None, "stopped", start + 200, start + 1200)]
+    assert len(outages(path, cameras=["yard"])) == 1
+
+
+def test_a_busy_camera_evicts_neither_a_quiet_ones_events_nor_those_marked_to_keep(path):
+    writer, quiet, busy = store.Store(path, 90, 1), EventScript("quiet"), EventScript("busy")
+    writer.write([store.row_of(*script.cross(at)) for script in (quiet, busy) for at in range(20)])
+    sql(path, "UPDATE events SET keep = 1 WHERE number = 21")
+    writer.write([store.row_of(*busy.cross(20 + at, "gate" * 40)) for at in range(2000)])
+    while writer.maintain():
+        pass
+    writer.close()
+    first, second, *rest = kept(path, cameras=["busy"])
+    assert (len(kept(path, cameras=["quiet"])), first["keep"], second["line"]) == (20, True, "gate" * 40)
+    assert 100 < len(rest) < 1900
 
 
 def test_a_history_that_is_deleted_under_the_daemon_begins_anew(path):

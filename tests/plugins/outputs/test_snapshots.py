@@ -4,6 +4,7 @@ import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,12 +17,15 @@ from sightd.core.messages import message
 from sightd.core.names import safe_name
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins import delivery
+from sightd.plugins.outputs.common import flushing
+from sightd.plugins.outputs.common.media.filenames import find_picture, is_own_file, picture_path
+from sightd.plugins.outputs.common.media.folder import NOTE
+from sightd.plugins.outputs.common.media.store import MediaStore
 from sightd.plugins.outputs.snapshots import output as snapshots_module
-from sightd.plugins.outputs.snapshots.filenames import find_picture, is_own_picture, picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions, SnapshotsOutput
-from sightd.plugins.outputs.snapshots.store import SnapshotStore
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript
+from tests.support.outputs.clock import fake_clock
 from tests.support.outputs.output_thread import serving
 from tests.support.outputs.runtime import plugin
 
@@ -66,7 +70,7 @@ def test_the_first_picture_is_there_at_once_and_the_best_at_the_end(tmp_path):
         show(output, script, SMALL, 30)
         output.publish(script.leave(3))
     assert level_of(path) == 20
-    assert [file for file in tmp_path.rglob("*") if file.is_file()] == [path]
+    assert [file for file in tmp_path.rglob("*") if file.is_file() and file.name != NOTE] == [path]
 
 
 @pytest.mark.parametrize("draw_box", [True, False])
@@ -103,7 +107,7 @@ def test_any_name_gives_a_plain_path_that_is_known_as_ours(camera, zone):
     (event,) = EventScript(camera).arrive(0, kind="zone", zone=zone)
     parts = picture_path(Path("/p"), event).relative_to("/p").parts
     assert all(re.fullmatch(r"[a-z0-9][\w+.-]{0,254}", part, re.ASCII) and part != "nul" for part in parts)
-    assert is_own_picture(*parts)
+    assert is_own_file(*parts)
 
 
 def test_names_that_differ_stay_apart_where_case_does_not_count():
@@ -122,51 +126,68 @@ def test_a_clock_that_steps_overwrites_no_picture(tmp_path):
     assert len(list(tmp_path.rglob("*.jpg"))) == 10
 
 
-def plant(folder, ages, size=4096):
-    script, paths = EventScript(), []
-    for days in ages:
-        paths.append(path := picture_path(folder, *script.cross(-days * DAY)))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(bytes(size))
-        os.utime(path, (script.start - days * DAY,) * 2)
-    return paths
+def cross_as_visitor(script, at):
+    return script.tell(at, lambda: script.book.note("line", script.live[1], line="gate", direction="left"))
 
 
-def test_old_pictures_go_and_the_users_own_files_stay(tmp_path):
-    oldest, old, new = plant(tmp_path, [30, 15, 13])
-    theirs = [old.with_name("holiday.jpg"), old.with_stem(f"{old.stem} copy"), tmp_path / old.name]
-    theirs.append(tmp_path / "best" / old.parent.name / old.name)
-    for path in theirs:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(old, path)
-    SnapshotStore(tmp_path, 14, 1).prune()
-    assert set(tmp_path.rglob("*.jpg")) == {new, *theirs}
-    assert not oldest.parent.exists()
+@pytest.mark.parametrize("has_links", [True, False], ids=["links", "FAT"])
+def test_a_tracks_events_share_the_best_picture_of_its_visit(tmp_path, monkeypatch, has_links):
+    if not has_links:
+        monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+    script = EventScript()
+    with snapshots(tmp_path) as output:
+        show(output, script, SMALL, 10, visit := script.arrive(0))
+        first = wait_for(lambda: find_picture(tmp_path, *visit)).stat()
+        show(output, script, SMALL, 20, zone := script.arrive(1, kind="zone", zone="porch"))
+        show(output, script, SMALL, 30, line := cross_as_visitor(script, 2))
+        assert level_of(path := wait_for(lambda: find_picture(tmp_path, *line))) == 10
+        assert os.path.samestat(path.stat(), first) == has_links
+        show(output, script, LARGE, 40, stranger := script.cross(3))
+        show(output, script, SMALL, 50, much_later := cross_as_visitor(script, 100))
+        output.publish(script.leave(101))
+    paths = [find_picture(tmp_path, *event) for event in (visit, zone, line, stranger, much_later)]
+    assert [level_of(path) for path in paths] == [40, 40, 40, 40, 50]
+    assert [path.stat().st_nlink for path in paths] == ([3, 3, 3, 1, 1] if has_links else [1] * 5)
+    assert len(list(paths[0].parent.parent.glob("*/*"))) == 5
 
 
-def test_the_size_limit_takes_the_oldest_even_when_the_clock_is_behind(tmp_path):
-    future = plant(tmp_path, [-5001, -5002, -5003, -5004], size=300_000)
-    store = SnapshotStore(tmp_path, 14, 1)
-    store.prune()
-    assert [path.exists() for path in future] == [False, True, True, True]
-    store.save(new := picture_path(tmp_path, *EventScript(run="two").cross(0)), bytes(300_000))
-    assert set(tmp_path.rglob("*.jpg")) == {new, *future[2:]}
+def test_only_the_first_picture_after_a_quiet_minute_is_flushed(tmp_path, monkeypatch):
+    clock, flushed = fake_clock(monkeypatch, flushing), []
+    monkeypatch.setattr(os, "fsync", flushed.append)
+    store, counts = MediaStore(tmp_path, 14, 1), []
+    for number, pause in enumerate([0, 5, 59, 61, 1]):
+        clock.run(pause)
+        store.save(tmp_path / f"door/day/{number}.jpg", b"picture")
+        counts.append(len(flushed))
+    assert counts == [1, 1, 1, 2, 2]
 
 
-def test_a_clock_that_is_years_ahead_deletes_nothing_until_a_whole_term_has_passed(tmp_path, caplog):
-    paths = plant(tmp_path, [3001, 3000, 1])
-    SnapshotStore(tmp_path, 14, 1).prune()
-    assert all(path.exists() for path in paths)
-    assert "in case the clock has jumped" in caplog.text
-    SnapshotStore(tmp_path, 0.5, 1).prune()
-    assert not any(path.exists() for path in paths)
+def test_a_named_place_is_closed_to_others(tmp_path):
+    script, umask = EventScript(), os.umask(0o022)
+    outputs = plugin("snapshots", path=tmp_path / "a/seen"), plugin("history", path=tmp_path / "b/c/h.db")
+    try:
+        with serving(*outputs) as output:
+            show(output, script, LARGE, 0, script.cross(0))
+            wait_for(lambda: not output.stats("snapshots").queued and (tmp_path / "b/c/h.db-wal").exists())
+            modes = {(path.suffix, path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")}
+    finally:
+        os.umask(umask)
+    assert modes == {("", 0o750), *((suffix, 0o640) for suffix in (".jpg", ".json", ".db", ".db-wal", ".db-shm"))}
+
+
+def test_a_later_versions_folder_is_refused(tmp_path):
+    (tmp_path / NOTE).write_text('{"version": 3}')
+    with pytest.raises(SightdError, match="has version 3, and this sightd knows version 2"), snapshots(tmp_path):
+        pass
+    assert (tmp_path / NOTE).read_text() == '{"version": 3}'
 
 
 def test_pictures_wait_for_a_disk_that_fails_and_the_oldest_are_lost(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(snapshots_module, "POLICY", replace(snapshots_module.POLICY, capacity=10_000))
     script, folder = EventScript(), tmp_path / "seen"
     with snapshots(folder) as output:
-        folder.rmdir()
+        wait_for((folder / NOTE).exists)
+        shutil.rmtree(folder)
         folder.touch()
         for at in range(12):
             show(output, script, LARGE, 0, last := script.cross(at))

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.store import Store, row_of
-from sightd.plugins.outputs.snapshots.filenames import picture_path
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.outputs.web import pictures, recent
 from tests.support.events import EventScript

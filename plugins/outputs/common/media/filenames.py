@@ -7,11 +7,13 @@ from pathlib import Path
 
 from sightd.core.messages import Message
 from sightd.core.names import safe_name
+from sightd.core.state import FILE_MODE
 
 _ID = r"[0-9a-f]{12}-[0-9]+"
 _NAME = r"[a-z0-9][a-z0-9_+-]*"
 DAY_FOLDER = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_AFTER_DAY = re.compile(rf"_[0-9]{{6}}Z_{_NAME}_{_ID}\.jpg")
+_AFTER_DAY = re.compile(rf"_[0-9]{{6}}Z_{_NAME}_{_ID}\.(jpg|mp4)")
+KEEP_SUFFIX = ".keep"
 
 
 def picture_path(folder: Path, event: Message) -> Path:
@@ -27,6 +29,11 @@ def picture_path(folder: Path, event: Message) -> Path:
     return folder / camera / day / f"{camera}_{day}_{moment}_{what}_{event['id']}.jpg"
 
 
+def clip_path(folder: Path, first_event: Message) -> Path:
+    """A clip is named after its first event."""
+    return picture_path(folder, first_event).with_suffix(".mp4")
+
+
 def find_picture(folder: Path, event: Message) -> Path | None:
     try:
         path = picture_path(folder, event)
@@ -35,7 +42,20 @@ def find_picture(folder: Path, event: Message) -> Path | None:
     return path if os.path.isfile(path) else None
 
 
-def is_own_picture(camera_folder: str, day_folder: str, name: str) -> bool:
+def is_own_file(camera_folder: str, day_folder: str, name: str) -> bool:
     """One that the user has renamed, or copied to another folder, is theirs."""
     start = f"{camera_folder}_{day_folder}"
     return name.startswith(start) and bool(_AFTER_DAY.fullmatch(name, len(start)))
+
+
+def is_kept(path: Path | str) -> bool:
+    return os.path.exists(f"{path}{KEEP_SUFFIX}")
+
+
+def set_kept(path: Path, *, keep: bool) -> None:
+    """The mark is an empty file beside it, so any process can set it, and it holds without a history."""
+    mark = Path(f"{path}{KEEP_SUFFIX}")
+    if keep:
+        mark.touch(FILE_MODE)
+    else:
+        mark.unlink(missing_ok=True)
