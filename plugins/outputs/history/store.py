@@ -66,6 +66,7 @@ class Store:
         self._cutoff: float | None = None
         self._deleted = Counter[str]()
         self._has_clock = False
+        self._file: os.stat_result
 
     def write(self, rows: Collection[Row], outages: Collection[Outage] = ()) -> None:
         def insert(connection: sqlite3.Connection) -> None:

@@ -52,4 +52,4 @@ class PictureSharing:
         elif name in visit.names:
             return None
         visit.names[name] = None
-        return visit.picture and NamedPicture(visit.picture, tuple(visit.names))
+        return NamedPicture(visit.picture, tuple(visit.names)) if visit.picture else None
