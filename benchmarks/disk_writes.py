@@ -1,4 +1,4 @@
-"""The bytes a day that the history and the snapshots write, counted at a loop device with ext4. It needs root.
+"""The bytes a day that the history, the snapshots and the state take on a loop device with ext4. It needs root.
 
 A real daemon runs in real time, because the kernel's timers decide what reaches the device. The count is scaled to a
 day. It includes the journal and the daemon's stop, but not a card's own write amplification.
@@ -46,15 +46,15 @@ def bytes_written(disk: Path) -> int:
 
 def measure(video: Path, model: str, seconds: float) -> tuple[object, ...]:
     with ext4_disk() as disk:
-        outputs = {"history": {"path": str(disk / "history.db")}, "snapshots": {"path": str(disk / "snapshots")}}
-        with running(model, 1, {"camera": looping(video, fps=5, **RULES)}, quiet=True, **outputs):
+        cameras = {"camera": looping(video, fps=5, **RULES)}
+        with running(model, 1, cameras, quiet=True, state=disk, history={}, snapshots={}):
             time.sleep(1)
             before, started = bytes_written(disk), time.monotonic()
             time.sleep(seconds)
             scale = DAY / (time.monotonic() - started)
         written = bytes_written(disk) - before
         kept = sum({status.st_ino: status.st_size for status in map(os.stat, disk.rglob("*.jpg"))}.values())
-        with contextlib.closing(sqlite3.connect(disk / "history.db")) as history:
+        with contextlib.closing(sqlite3.connect(disk / "sightd/history.db")) as history:
             counts = history.execute("SELECT count(*), total(kind = 'visit') FROM events").fetchone()
     gigabytes = (f"{size * scale / 1e9:.2f}" for size in (kept, written))
     return video.stem, *(f"{count * scale:,.0f}" for count in counts), *gigabytes

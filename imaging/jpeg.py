@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from sightd.imaging.scaler import Scaler
 
-_QUALITY = 85
+_QUALITY = 80
 _BOX_COLOUR = (90, 255, 90)
 
 

@@ -40,6 +40,7 @@ def running(
     *,
     quiet: bool = False,
     python: str = sys.executable,
+    state: Path | None = None,
     **outputs: object,
 ) -> Iterator[Daemon]:
     """From its `hello` on. It has a socket beside the other outputs."""
@@ -48,7 +49,7 @@ def running(
         settings = {"model": model, "backend": "native", "threads": threads, "cameras": cameras}
         config.write_text(json.dumps(settings | {"outputs": {"socket": {"path": str(path)}, **outputs}}))
         command = python, "-P", "-m", "sightd", "run", config
-        environment = os.environ | {"XDG_STATE_HOME": folder, "STATE_DIRECTORY": ""}
+        environment = os.environ | {"XDG_STATE_HOME": str(state or folder), "STATE_DIRECTORY": ""}
         with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL if quiet else None) as process:
             try:
                 next(iter(sightd.subscribe(path, wait=60)))

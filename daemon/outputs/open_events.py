@@ -4,9 +4,8 @@ import time
 from collections import Counter
 
 from sightd.core.messages import Message
+from sightd.core.presence import is_note_due
 from sightd.core.store import StateStore
-
-_MIN_INTERVAL, _MAX_INTERVAL = 5.0, 300.0
 
 
 class OpenEvents:
@@ -35,11 +34,10 @@ class OpenEvents:
         return ends
 
     def _note_presence(self, detections: Message) -> None:
-        """Notes that events go on, so that a crash leaves a fair duration. Ever more rarely, to spare an SD card."""
         now, tracks = round(time.time(), 3), {found.get("track") for found in detections["detections"]}
         for event in list(self._events.values()):
-            interval = min(max(_MIN_INTERVAL, (event["time"] - event["since"]) / 4), _MAX_INTERVAL)
-            if now - event["time"] >= interval and event["camera"] == detections["camera"] and event["track"] in tracks:
+            is_due = is_note_due(event["since"], event["time"], now)
+            if is_due and event["camera"] == detections["camera"] and event["track"] in tracks:
                 self._events[event["id"]] = event | {"time": now}
 
 

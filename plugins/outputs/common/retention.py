@@ -35,6 +35,7 @@ class Retention:
     def __init__(self, name: str, days: float, clock: ClockState) -> None:
         self._name, self._term, self._clock = name, days * DAY, clock
         self._ticked = self._next_pass = self._next_save = time.monotonic()
+        self._last_ahead = 0.0
 
     def due_cutoff(self) -> float | None:
         """If it is time for a pass, the time before which things are to go."""
@@ -56,13 +57,14 @@ class Retention:
         clock, before, self._ticked = self._clock, self._ticked, time.monotonic()
         clock.believed += self._ticked - before
         ahead = time.time() - clock.believed
+        if ahead > max(0.0, self._last_ahead) + DAY:
+            warning = "the clock is %.0f days ahead of when %s was last kept; that counts after a day of running"
+            log.warning(warning, ahead / DAY, self._name)
+        self._last_ahead = ahead
         if abs(ahead) <= _HARMLESS_JUMP:
             clock.believed, clock.jump, clock.held_for = clock.believed + ahead, 0.0, 0.0
         elif ahead * clock.jump <= 0:
             clock.jump, clock.held_for = ahead, 0.0
-            if ahead > DAY:
-                warning = "the clock is %.0f days ahead of when %s was last kept; that counts after a day of running"
-                log.warning(warning, ahead / DAY, self._name)
         else:
             clock.jump, clock.held_for = min(clock.jump, ahead, key=abs), clock.held_for + self._ticked - before
             if clock.held_for >= DAY:

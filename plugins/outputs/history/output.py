@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, open_events
+from sightd.core.presence import is_note_due
 from sightd.core.state import daemon_state
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
@@ -116,10 +117,9 @@ class HistoryOutput:
             self.context.queue.put(outage, key=(outage.camera, outage.since, outage.cause), force=True)
 
     def _note_presence(self, detections: Message) -> None:
-        """Notes that events go on, so that a crash leaves a fair end. Ever more rarely, to spare an SD card."""
         now, tracks = detections["time"], {found.get("track") for found in detections["detections"]}
         for row in list(self._open.values()):
-            is_due = now - row["until"] >= min(max(5.0, (row["until"] - row["since"]) / 4), 300.0)
+            is_due = is_note_due(row["since"], row["until"], now)
             if is_due and row["camera"] == detections["camera"] and row["track"] in tracks:
                 self._put(row | {"until": now})
 

@@ -11,6 +11,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+from sightd.core.state import close_to_others
 from sightd.plugins.outputs.history.database import PAGE_SIZE, connect
 from sightd.plugins.outputs.history.raw_rows import RawFile, open_raw
 from sightd.plugins.outputs.history.schema import IS_INTACT
@@ -47,7 +48,7 @@ def salvage(path: Path) -> None:
     try:
         with contextlib.closing(connect(partial)) as connection, open_raw(path, _PAGE_SIZES, _is_event) as raw:
             events = _copy_rows(raw, connection)
-        partial.chmod(path.stat().st_mode)
+        close_to_others(path)
         aside = set_aside(path)
         partial.rename(path)
     finally:

@@ -47,7 +47,7 @@ def test_the_daemon_salvages_what_can_be_read_and_goes_on(tmp_path, caplog, vers
     assert after.items() <= before.items()
     assert len(before) - len(after) <= {"header": 0, "root": 0, "rows": 25, "cut": 80}[place]
     assert "was damaged and is kept as h.db.damaged-1" in caplog.text
-    assert (tmp_path / "h.db.damaged-1").exists()
+    assert [file.stat().st_mode & 0o7 for file in (path, tmp_path / "h.db.damaged-1")] == [0, 0]
     assert sum(count["count"] for count in count_events(path, Selection())) == len(dump(path)[0])
 
 
