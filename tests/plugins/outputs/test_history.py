@@ -70,15 +70,15 @@ def test_what_was_left_open_ends_when_it_was_last_known_to_be_there(path):
     script = EventScript()
     with history(path) as output:
         output.publish(script.arrive(0))
-        for at in range(100):
-            found = [{"track": 1}] if at <= 60 else []
+        for at in range(300):
+            found = [{"track": 1}] if at <= 200 else []
             detections = {"type": "detections", "camera": "door", "time": script.start + at, "detections": found}
             output.publish([detections, detections | {"camera": "yard", "detections": [{"track": 1}]}])
     with history(path):
         pass
     (event,) = kept(path)
     assert (event["phase"], event["reason"]) == ("end", "interrupted")
-    assert 48 <= event["duration"] <= 60
+    assert 160 <= event["duration"] <= 200
 
 
 @pytest.mark.parametrize("is_locked", [False, True], ids=["written", "waiting"])
