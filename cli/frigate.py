@@ -10,14 +10,16 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "frigate", "print the settings that make Frigate use this detector", frigate)
     parser.add_argument("config", type=Path, help="a YAML file with a frigate or a deepstack output")
     parser.add_argument(
-        "--output", choices=("frigate", "deepstack"), help="which to use, if it has both (default: frigate)"
+        "--output",
+        choices=("frigate", "deepstack"),
+        help="if it has both (default: frigate, unless that is on the network)",
     )
 
 
 def frigate(arguments: argparse.Namespace) -> int:
     import yaml
 
-    from sightd.daemon.tools.frigate import advise
+    from sightd.daemon.tools.frigate.advice import advise
 
     advice = advise(arguments.config, arguments.output)
     if arguments.json:

@@ -2,14 +2,20 @@ import json
 import socket
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
+from PIL import Image
 
+import sightd
 from sightd.cli.main import main
-from sightd.daemon.tools import request_timing
-from sightd.daemon.tools.own_address import own_address
+from sightd.core.overlap import iou
+from sightd.daemon.tools.frigate import request_timing
+from sightd.daemon.tools.frigate.own_address import own_address
+from sightd.imaging.pictures import read_picture
 from sightd.plugins.sources import demo
 from tests.support.daemon import write_config
+from tests.support.needs import shared
 from tests.support.outputs.recorders import TOY_RENAMES
 
 CAMERA = {"source": demo.ADDRESS}
@@ -82,6 +88,49 @@ def test_deepstack_gets_a_usable_address_and_the_label_map_but_not_the_key(friga
     assert "restart Frigate" in text
     assert '"truck" up as "car"' in text
     assert "sesame" not in text + str(frigate({"deepstack": options, "frigate": {}}, "--json", "--output", "deepstack"))
+
+
+def test_a_frigate_on_another_machine_gets_the_deepstack_form(frigate):
+    remote = {"frigate": {"endpoint": "tcp://*:5555", "allow_unauthenticated": True}}
+    both = remote | {"deepstack": {"host": "0.0.0.0", "api_key": "sesame"}}
+    assert frigate(both, "--json")["settings"]["detectors"]["sightd"]["type"] == "deepstack"
+    assert frigate(both, "--json", "--output", "frigate")["settings"]["detectors"]["sightd"]["type"] == "zmq"
+    assert "add the output deepstack" in frigate(remote)
+
+
+def filters_for(model, folder, capsys):
+    write_config(folder, model, {}, outputs={"frigate": {}}, threads=1)
+    assert main(["frigate", str(folder / "sightd.yaml")]) == 0
+    return yaml.safe_load(capsys.readouterr().out).get("objects", {}).get("filters", {})
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize("model", ["starter", "nanodet-plus-m-416"])
+def test_most_people_that_the_model_finds_pass_the_printed_filters(model, shared_models, tmp_path, capsys):
+    filters = filters_for(model, tmp_path, capsys)
+    assert {"person", "car"} <= filters.keys()
+    assert 0.4 <= filters["person"]["min_score"] < filters["person"]["threshold"] < 0.7
+
+    detector, scores = sightd.Detector(model, threads=1), []
+    for crop, box in people_as_frigate_crops_them():
+        matches = [found for found in detector.detect(crop) if found.label == "person" and iou(found.box, box) > 0.5]
+        scores += [found.score for found in matches[:1]]
+    assert len(scores) > 50
+    assert np.mean(np.array(scores) >= filters["person"]["threshold"]) > 0.7
+
+
+def people_as_frigate_crops_them():
+    truth = json.loads(shared("coco/instances.json").read_text())
+    names = {image["id"]: image["file_name"] for image in truth["images"]}
+    for person in truth["annotations"]:
+        x, y, width, height = person["bbox"]
+        if person["category_id"] == 1 and not person["iscrowd"] and height >= 80:
+            photo = Image.fromarray(read_picture(shared("coco/images") / names[person["image_id"]]))
+            side = max(320, int(1.35 * max(width, height)))
+            left = int(max(0, min(x + (width - side) / 2, photo.width - side)))
+            top = int(max(0, min(y + (height - side) / 2, photo.height - side)))
+            crop = np.asarray(photo.crop((left, top, left + side, top + side)))
+            yield crop, (x - left, y - top, x + width - left, y + height - top)
 
 
 def test_the_address_is_this_machines():

@@ -52,12 +52,14 @@ def best(init, *flags):
     return init("--force", "--offline", "--json", *flags).result["best_model"]
 
 
-def test_the_best_model_is_downloaded_unless_offline(init, mirror):
+def test_the_best_model_is_downloaded_unless_offline(init, mirror, monkeypatch):
     done = init("--offline")
     assert (done.load().engine.model, mirror) == ("starter", [])
     assert f"{NANODET} would suit this board better, but --offline forbids its download" in done.output
 
-    assert init("--force").load().engine.model == NANODET
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    done = init("--force")
+    assert (done.load().engine.model, f"{NANODET}.bin: 100%" in done.errors) == (NANODET, True)
     assert local_files(CATALOGUE[NANODET])
     assert init("--force", "--offline").load().engine.model == NANODET
     assert len(mirror) == 2

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from sightd.core.errors import ConfigError
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
-from sightd.daemon.tools.own_address import own_address
-from sightd.daemon.tools.request_timing import Timing, time_requests
+from sightd.daemon.inference.loading import load_detector
+from sightd.daemon.tools.frigate.filters import object_filters
+from sightd.daemon.tools.frigate.own_address import own_address
+from sightd.daemon.tools.frigate.request_timing import Timing, time_requests
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.http.options import as_address
 from sightd.plugins.outputs.frigate.endpoint import IpcEndpoint, parse_endpoint
@@ -30,16 +32,24 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
     resolved = resolve_config(path)
     # Of an output that is listed several times, the first is described.
     configured: dict[str, Any] = {plugin.name: plugin.options for plugin in reversed(resolved.config.outputs)}
-    name = output or ("deepstack" if "deepstack" in configured and "frigate" not in configured else "frigate")
+    zmq_suits = "frigate" in configured and _is_on_this_machine(configured["frigate"])
+    name = output or ("deepstack" if "deepstack" in configured and not zmq_suits else "frigate")
     if name not in configured:
         wanted = f'the output "{output}"' if output else 'the output "frigate" (from Frigate 0.17 on) or "deepstack"'
         raise ConfigError(f'{path}: Frigate needs {wanted}; add it, as in "outputs: {{socket: {{}}, {name}: {{}}}}"')
     options, timing = configured[name], time_requests(resolved)
     notes: list[str] = []
-    warnings = [*options.label_mapper(resolved.card.labels).warnings(name), *_speed_warnings(timing, options, name)]
+    mapper = options.label_mapper(resolved.card.labels)
+    warnings = [*mapper.warnings(name), *_speed_warnings(timing, options, name)]
     timeout_ms = min(_timeout_ms(timing), _MAX_TIMEOUT_MS)
     if name == "frigate":
         detector, pixels = _zmq_detector(options, timeout_ms, notes), options.input_pixel_format
+        if not zmq_suits:
+            warnings.append(
+                "Frigate gives up on a ZMQ detector that does not answer within 30 s of its start, as after a power "
+                "cut; if it runs on another machine, add the output deepstack: {host: 0.0.0.0, api_key: ...} and run "
+                "this again"
+            )
     else:
         detector, pixels = _http_detector(options, timeout_ms, notes), "rgb"
         if options.max_detections > _FRIGATE_ROWS:
@@ -49,6 +59,11 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
         known = {label for _, label in options.known_labels}
         if "truck" in known and "car" not in known:
             warnings.append('Frigate looks a DeepStack "truck" up as "car", so the label map needs that label too')
+    settings = {"detectors": {"sightd": detector}, "model": _model(resolved, timing, options, pixels)}
+    sent = list(dict.fromkeys(mapper.sent_as.values()))
+    if filters := object_filters(load_detector(resolved.card, resolved.config.engine), sent):
+        settings["objects"] = {"filters": filters}
+        notes.append("merge the filters into your own objects, and list there under track what Frigate should report")
     return {
         "output": name,
         "inference_ms": round(1000 * timing.inference, 1),
@@ -56,8 +71,14 @@ def advise(path: Path, output: str | None = None) -> dict[str, Any]:
         "timeout_ms": timeout_ms,
         "warnings": warnings,
         "notes": notes,
-        "settings": {"detectors": {"sightd": detector}, "model": _model(resolved, timing, options, pixels)},
+        "settings": settings,
     }
+
+
+def _is_on_this_machine(options: "FrigateOptions") -> bool:
+    """Whether only a Frigate on this machine can reach the endpoint."""
+    endpoint = parse_endpoint(options.endpoint)
+    return isinstance(endpoint, IpcEndpoint) or endpoint.address.is_loopback
 
 
 def _timeout_ms(timing: Timing) -> int:
