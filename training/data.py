@@ -16,13 +16,15 @@ from sightd.imaging.pictures import read_picture
 Labels = dict[str, tuple[str, ...]]
 """Each label of the model, with the categories that it stands for."""
 
-# Alone, most of these categories have too few boxes to be told apart.
 STARTER_LABELS: Labels = {
     "person": ("person",),
     "car": ("car",),
     "truck": ("truck", "bus"),
     "bike": ("bicycle", "motorcycle"),
-    "animal": ("cat", "dog", "bird", "horse", "sheep", "cow", "bear", "elephant", "zebra", "giraffe"),
+    "cat": ("cat",),
+    "dog": ("dog",),
+    "bird": ("bird",),
+    "animal": ("horse", "sheep", "cow", "bear", "elephant", "zebra", "giraffe"),
 }
 
 
@@ -56,8 +58,18 @@ class Example:
 class Dataset:
     examples: list[Example]
     labels: Labels
+    categories: list[str]
     label_of_category: list[int]
     """A category that belongs to no label has -1."""
+
+    @property
+    def classes(self) -> list[tuple[str, ...]]:
+        """The categories of each class that is trained: the labels, and then every other category alone.
+
+        The others are not exported. They give the features more to learn from, such as what a chair is.
+        """
+        others = (name for name, label in zip(self.categories, self.label_of_category, strict=True) if label < 0)
+        return [*self.labels.values(), *((name,) for name in dict.fromkeys(others))]
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +106,8 @@ def read_dataset(annotations: Path, images: Path, labels: Labels, split: str | N
 
 
 def _parse(coco: dict[str, Any], images: Path, labels: Labels, split: str | None) -> Dataset:
-    label_of_category = _label_of_category([category["name"] for category in coco["categories"]], labels)
+    categories = [category["name"] for category in coco["categories"]]
+    label_of_category = _label_of_category(categories, labels)
     # Tools disagree on whether an id is a number or text.
     index_of_category = {str(category["id"]): index for index, category in enumerate(coco["categories"])}
     examples = {str(image["id"]): _example(image, images) for image in coco["images"]}
@@ -114,7 +127,7 @@ def _parse(coco: dict[str, Any], images: Path, labels: Labels, split: str | None
     chosen = [examples[str(image["id"])] for image in coco["images"] if split in (None, image.get("split"))]
     if not chosen:
         raise ValueError(f"no image has the split {split!r}" if split else "it lists no images")
-    return Dataset(chosen, labels, label_of_category)
+    return Dataset(chosen, labels, categories, label_of_category)
 
 
 def _label_of_category(names: list[str], labels: Labels) -> list[int]:

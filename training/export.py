@@ -2,6 +2,7 @@
 
 import argparse
 import operator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,8 +16,12 @@ from sightd.graph.model import Graph, Node, YoloDecoding, YoloScale
 from sightd.graph.ncnn.writer import param_text, write_bin
 from sightd.graph.shapes import with_size
 from sightd.graph.symbolic import AnyOp
-from training.network import ANCHORS, SIZE, SLOPE, Network, Unit
-from training.train import read_checkpoint
+from training.checkpoint import averaged_network, read_checkpoint
+from training.layers import Unit
+from training.network import SIZE, Network
+from training.network_v1 import ANCHORS, SIZE_V1, NetworkV1
+
+_NANODET_CARD = {"head": "nanodet", "logits": True, "colour": "rgb", "mean": 0, "scale": 1 / 255, "resize": "stretch"}
 
 
 class _Tracer(fx.Tracer):
@@ -24,29 +29,26 @@ class _Tracer(fx.Tracer):
         return isinstance(module, Unit) or super().is_leaf_module(module, name)
 
 
-def to_graph(network: Network, classes: int) -> Graph:
+def to_graph(network: Network | NetworkV1) -> Graph:
     source, *steps, result = _Tracer().trace(network.eval()).nodes
     nodes = tuple(
         Node(step.name, _operator(step, network), tuple(source.name for source in step.all_input_nodes), step.name)
         for step in steps
     )
     grids, _ = result.args[0]
-    scales = tuple(YoloScale(grid.name, anchors) for grid, anchors in zip(grids, ANCHORS, strict=True))[::-1]
-    return Graph(
-        input=source.name,
-        channels=3,
-        nodes=nodes,
-        outputs=tuple(scale.tensor for scale in scales),
-        declared_size=(SIZE, SIZE),
-        yolo=YoloDecoding(classes, scales),
-    )
+    outputs = tuple(grid.name for grid in grids)
+    graph = Graph(input=source.name, channels=3, nodes=nodes, outputs=outputs, declared_size=(SIZE, SIZE))
+    if isinstance(network, Network):
+        return graph
+    yolo = YoloDecoding(network.classes, tuple(map(YoloScale, outputs, ANCHORS))[::-1])
+    return replace(graph, outputs=outputs[::-1], declared_size=(SIZE_V1, SIZE_V1), yolo=yolo)
 
 
-def _operator(step: fx.Node, network: Network) -> AnyOp:
+def _operator(step: fx.Node, network: nn.Module) -> AnyOp:
     match network.get_submodule(step.target) if step.op == "call_module" else step.target:
         case Unit() as unit:
             return _convolution(
-                nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), None if unit.linear else ops.Leaky(SLOPE)
+                nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), None if unit.slope == 1 else ops.Leaky(unit.slope)
             )
         case nn.Conv2d() as conv:
             return _convolution(conv, None)
@@ -68,27 +70,30 @@ def _convolution(conv: nn.Conv2d, activation: ops.Activation | None) -> ops.Conv
     return ops.Conv(weights, bias, window, conv.groups, activation)
 
 
-def load_network(checkpoint: Path) -> tuple[Network, list[str]]:
-    state = read_checkpoint(checkpoint)
-    network = Network(len(state["labels"]))
-    network.load_state_dict(state["average"])
-    return network.eval(), list(state["labels"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("card", type=Path, help="the .yaml to write; the pair goes beside it")
+    parser.add_argument("--boost", type=float, default=0, metavar="LOGITS", help="raise every score by this much")
     arguments = parser.parse_args()
-    network, labels = load_network(arguments.checkpoint)
-    graph, param = with_size(to_graph(network, len(labels)), (SIZE, SIZE)), arguments.card.with_suffix(".param")
+    state, param = read_checkpoint(arguments.checkpoint), arguments.card.with_suffix(".param")
+    network, labels = averaged_network(state), list(state["labels"])
+    card = {"version": 1, "graph": param.name, "labels": labels}
+    if isinstance(network, Network):
+        network.keep_classes(len(labels))
+        for *_, last in network.heads:
+            last.bias.data[: len(labels)] += arguments.boost
+        card |= _NANODET_CARD
+    elif arguments.boost:
+        parser.error("a checkpoint of version 1 takes no --boost")
+    graph = to_graph(network)
+    graph = with_size(graph, graph.declared_size)
 
     with write_atomically(param.with_suffix(".bin")) as file:
         write_bin(graph, file, fp16=True)
     with write_atomically(param) as file:
         file.write(param_text(graph).encode())
     with write_atomically(param.with_suffix(".yaml")) as file:
-        card = {"version": 1, "graph": param.name, "labels": labels}
         file.write(yaml.safe_dump(card, sort_keys=False, default_flow_style=None, allow_unicode=True).encode())
     print(f"{param}: {graph.parameter_count():,} parameters, {graph.operation_count() / 1e9:.3f} GFLOP a frame")
 

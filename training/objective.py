@@ -1,103 +1,111 @@
 """The training loss.
 
-Each object is matched with the nearby predictions that already fit it best. Objectness learns their IoU, so scores rank
-boxes by quality. An auxiliary map of every category, labelled or not, gives the features more to learn from than the
-labels alone; it is not exported.
+Each true box is matched with the cells inside it that already fit it best, and their scores learn their IoU, so that
+scores rank boxes by quality. Where there is a teacher, every cell also learns its scores, boxes and features.
 """
-
-import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from training.augment import Batch
-from training.network import ANCHORS, BOX_FIELDS, MIDDLE_CHANNELS, SIZE, STRIDES, Network, Unit
+from training.data import Dataset
+from training.layers import Prediction, as_rows
+from training.network import SIZE, Network
+from training.network_v1 import NetworkV1
+from training.teacher import FEATURE_CHANNELS, SoftTargets
 
-TERMS = ("box", "objectness", "class", "map")
-_BOX_WEIGHT, _CLASS_WEIGHT = 4.0, 1.5
-_MAX_OBJECTS = 64
-_MAX_MATCHES = 8
-_ANCHOR_RATIO = 4.0
-_MAP_STRIDE = 16
+TERMS = ("scores", "boxes", "teacher's scores", "teacher's boxes", "teacher's features")
+_SCORE_WEIGHT, _BOX_WEIGHT, _SOFT_BOX_WEIGHT, _FEATURE_WEIGHT = 2.0, 1.3, 3.5, 2.0
+# The true boxes are few and soon learned by heart, so they count for less where the teacher can be trusted.
+_TRUTH_BESIDE_TEACHER = 0.4
+_OTHER_CLASS_WEIGHT = 0.3
+_MIN_SOFT_BOX_SCORE = 0.08
+_MAX_OBJECTS, _MAX_MATCHES = 64, 10
+# A box that is smaller than a cell may hold no cell's point.
+_REACH = 3
 
 
 class Objective(nn.Module):
-    def __init__(self, classes: int, label_of_category: list[int]) -> None:
+    def __init__(self, network: Network | NetworkV1, dataset: Dataset) -> None:
         super().__init__()
-        self.classes = classes
-        self.network = Network(classes)
-        self.category_map = nn.Sequential(Unit(MIDDLE_CHANNELS, 192), nn.Conv2d(192, len(label_of_category), 1))
-        nn.init.constant_(self.category_map[1].bias, -5)
+        self.network = network
+        self.adapters = nn.ModuleList(nn.Conv2d(width, FEATURE_CHANNELS, 1) for width in network.feature_channels)
+        classes = dataset.classes[: network.classes]
+        class_of_name = {name: index for index, names in enumerate(classes) for name in names}
         # The extra entry is for the category -1.
-        self.register_buffer("label_of_category", torch.tensor([*label_of_category, -1]), persistent=False)
+        class_of_category = [*(class_of_name.get(name, -1) for name in dataset.categories), -1]
+        weights = [1 if index < len(dataset.labels) else _OTHER_CLASS_WEIGHT for index in range(len(classes))]
+        self.register_buffer("class_of_category", torch.tensor(class_of_category), persistent=False)
+        self.register_buffer("class_weights", torch.tensor(weights, dtype=torch.float32), persistent=False)
 
-        # An object's candidates are all anchors in the 2x2 cells around its centre, at every stride.
-        slots, first_index = [], 0
-        for stride, anchors in zip(STRIDES, ANCHORS, strict=True):
-            for number, anchor in enumerate(anchors):
-                slots += [(stride, first_index + number, right, down, *anchor) for right in (0, 1) for down in (0, 1)]
-            first_index += len(anchors) * (SIZE // stride) ** 2
-        self.register_buffer("slots", torch.tensor(slots, dtype=torch.float32), persistent=False)
-
-    def forward(self, batch: Batch) -> Tensor:
-        """Returns one value for each of `TERMS`."""
-        with torch.autocast(batch.images.device.type, torch.bfloat16, enabled=batch.images.is_cuda):
-            grids, middle = self.network(batch.images)
-            category_map = self.category_map(middle)
-        fields = BOX_FIELDS + self.classes
-        rows = torch.cat([grid.permute(0, 2, 3, 1).reshape(len(grid), -1, fields) for grid in grids], 1).float()
-        return torch.stack([*self._detection_terms(rows, batch), _map_term(category_map.float(), batch)])
-
-    def _detection_terms(self, rows: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        boxes, labels = self._largest_objects(batch)
-        stride, first_index, shift, anchor = self.slots.split([1, 1, 2, 2], -1)
-        centre, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]).clamp(min=1)
-        cell = torch.minimum(((centre / stride - 0.5).floor() + shift).clamp(min=0), SIZE / stride - 1)
-        index = (first_index + len(ANCHORS[0]) * (cell[..., 1:] * (SIZE / stride) + cell[..., :1])).round().long()
-        index = index.flatten(1)
-        raw = rows.gather(1, index[..., None].expand(-1, -1, rows.shape[-1])).unflatten(1, cell.shape[1:3])
-
-        middle, half = (cell + raw[..., :2].sigmoid()) * stride, raw[..., 2:4].clamp(max=4).exp() * anchor / 2
-        overlap, generalised = _overlaps(torch.cat([middle - half, middle + half], -1), boxes)
-        is_class = (labels[..., None] == torch.arange(self.classes, device=rows.device)).float()
-
+    def forward(self, batch: Batch, soft: SoftTargets | None) -> Tensor:
+        """Returns one value for each of `TERMS`, or for the first two if there is no teacher."""
+        with torch.autocast(batch.images.device.type, torch.bfloat16, batch.images.is_cuda, cache_enabled=False):
+            grids, features = self.network(batch.images)
+            adapted = [adapter(level) for adapter, level in zip(self.adapters, features, strict=True)]
+        found = self.network.decode(grids)
         with torch.no_grad():
-            size_error = (sides / anchor).log().abs().amax(-1)
-            eligible = (labels >= 0) & (
-                size_error <= size_error.amin(-1, keepdim=True).clamp(min=math.log(_ANCHOR_RATIO))
-            )
-            score = raw[..., 4].sigmoid() * (raw[..., BOX_FIELDS:].sigmoid() * is_class).sum(-1)
-            matched = _top_matches(overlap, score, eligible)
-            # A prediction that two objects want goes to the one that it overlaps more.
-            claim = ((overlap + 1e-3) * matched).flatten(1)
-            objectness = torch.zeros_like(rows[..., 4]).scatter_reduce(1, index, claim, "amax")
-            matched = matched & (claim + 1e-5 >= objectness.gather(1, index)).view_as(matched)
-            weight = matched / matched.sum().clamp(min=1)
+            quality, boxes, classes = _assign(found, *self._largest_objects(batch))
+        matches = (quality > 0).sum().clamp(min=1)
+        column, row = found.points.long().clamp(max=SIZE - 1).unbind(-1)
+        taught = batch.ordinary[:, row, column].float() * (soft is not None)
 
-        class_logits = raw[..., BOX_FIELDS:]
-        class_error = binary_cross_entropy_with_logits(class_logits, is_class.expand_as(class_logits), reduction="none")
-        objectness_error = binary_cross_entropy_with_logits(rows[..., 4], objectness.clamp(max=1), reduction="sum")
-        return (
-            _BOX_WEIGHT * (weight * (1 - generalised)).sum(),
-            objectness_error / matched.sum().clamp(min=1),
-            _CLASS_WEIGHT * (weight * class_error.sum(-1)).sum(),
-        )
+        emphasis = 1 - (1 - _TRUTH_BESIDE_TEACHER) * taught
+        scores = quality[..., None] * (classes[..., None] == torch.arange(self.network.classes, device=classes.device))
+        box_weights = (quality > 0) * (quality + 0.1) * self.class_weights[classes]
+        terms = [
+            _SCORE_WEIGHT * (emphasis * _score_error(found.logits, scores, self.class_weights, 2)).sum() / matches,
+            _BOX_WEIGHT * _mean(1 - _overlaps(found.boxes, boxes)[1], box_weights),
+        ]
+        if soft is not None:
+            class_weights = self.class_weights * soft.known
+            best = (soft.scores * class_weights).amax(-1) * taught
+            feature_error = ((as_rows(adapted, FEATURE_CHANNELS).float() - soft.features) ** 2).mean(-1)
+            # Each stride counts equally, though the finest has most of the cells.
+            sizes = [level.shape[2] * level.shape[3] for level in adapted]
+            levels = zip(feature_error.split(sizes, 1), taught[:, : sum(sizes)].split(sizes, 1), strict=True)
+            terms += [
+                (taught * _score_error(found.logits, soft.scores, class_weights, 1)).sum() / matches,
+                _SOFT_BOX_WEIGHT
+                * _mean(1 - _overlaps(found.boxes, soft.boxes)[1], best**2 * (best > _MIN_SOFT_BOX_SCORE)),
+                _FEATURE_WEIGHT * sum(_mean(*level) for level in levels) / len(sizes),
+            ]
+        return torch.stack(terms)
 
     def _largest_objects(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Returns boxes (image, object, 1, 4) and labels (image, object, 1), with -1 where there is no object."""
-        labels = self.label_of_category[batch.categories]
-        chosen = torch.where(labels >= 0, _area(batch.boxes[..., :2], batch.boxes[..., 2:]), -1).topk(_MAX_OBJECTS)[1]
-        return batch.boxes.gather(1, chosen[..., None].expand(-1, -1, 4))[:, :, None], labels.gather(1, chosen)[
-            ..., None
-        ]
+        """Returns boxes (image, object, 4) and classes (image, object), with -1 where there is none."""
+        classes = self.class_of_category[batch.categories]
+        importance = _area(*batch.boxes.chunk(2, -1)) * self.class_weights[classes] ** 4
+        chosen = torch.where(classes >= 0, importance, -1).topk(_MAX_OBJECTS)[1]
+        return batch.boxes.take_along_dim(chosen[..., None], 1), classes.gather(1, chosen)
 
 
-def _top_matches(overlap: Tensor, score: Tensor, eligible: Tensor) -> Tensor:
-    """An object gets more matches the better its candidates cover it, and always at least one."""
-    quality = torch.where(eligible, 3 * (overlap + 0.01).log() + 0.3 * (score + 1e-4).log(), -math.inf)
-    rank = (quality[..., None, :] > quality[..., None]).sum(-1)
-    return eligible & (rank < (0.6 * (overlap * eligible).sum(-1, keepdim=True)).clamp(1, _MAX_MATCHES))
+def _assign(found: Prediction, boxes: Tensor, classes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns each cell's IoU with its object, or 0 if it has none, and that object's box and class."""
+    first, second = boxes[:, :, None].chunk(2, -1)
+    eligible = (torch.minimum(found.points - first, second - found.points).amin(-1) > -_REACH) & (classes >= 0)[
+        ..., None
+    ]
+    overlap = (_overlaps(found.boxes[:, None], boxes[:, :, None])[0] + 1e-3) * eligible
+    score = found.logits.mT.take_along_dim(classes.clamp(min=0)[..., None], 1).sigmoid()
+    fit = overlap**3 * (score + 1e-4).sqrt()
+    # An object gets more matches the better its candidates cover it, and always at least one.
+    best_fits, best_cells = fit.topk(_MAX_MATCHES)
+    count = overlap.gather(2, best_cells).sum(-1, keepdim=True).clamp(1, _MAX_MATCHES).long()
+    # A cell that two objects want goes to the one that it overlaps more.
+    quality, owner = (overlap * (fit >= best_fits.gather(2, count - 1))).max(1)
+    return quality.clamp(max=1), boxes.take_along_dim(owner[..., None], 1), classes.gather(1, owner)
+
+
+def _score_error(logits: Tensor, target: Tensor, class_weights: Tensor, focus: int) -> Tensor:
+    """The quality focal loss: the many cells that are almost right count for little."""
+    error = binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return (error * (logits.sigmoid() - target).abs() ** focus * class_weights).sum(-1)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / weights.sum().clamp(min=1e-3)
 
 
 def _area(first: Tensor, second: Tensor) -> Tensor:
@@ -109,17 +117,6 @@ def _overlaps(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the IoU, and the generalised IoU, which still has a gradient when the boxes are apart."""
     (first, second), (other_first, other_second) = one.chunk(2, -1), other.chunk(2, -1)
     shared = _area(torch.maximum(first, other_first), torch.minimum(second, other_second))
-    union = _area(first, second) + _area(other_first, other_second) - shared + 1e-6
-    hull = _area(torch.minimum(first, other_first), torch.maximum(second, other_second)) + 1e-6
+    union = _area(first, second) + _area(other_first, other_second) - shared + 1e-3
+    hull = _area(torch.minimum(first, other_first), torch.maximum(second, other_second)) + 1e-3
     return shared / union, shared / union + union / hull - 1
-
-
-def _map_term(logits: Tensor, batch: Batch) -> Tensor:
-    """The target is a Gaussian over each box, in its category's channel."""
-    along = (torch.arange(SIZE // _MAP_STRIDE, device=logits.device) + 0.5) * _MAP_STRIDE
-    first, second = batch.boxes[..., None].chunk(2, -2)
-    spread = 0.35 * (second - first).clamp(min=0.75 * _MAP_STRIDE)
-    across, down = torch.exp(-(((along - (first + second) / 2) / spread) ** 2) / 2).unbind(-2)
-    member = (batch.categories[..., None] == torch.arange(logits.shape[1], device=logits.device)).float()
-    target = (member.mT @ (down[..., None] * across[..., None, :]).flatten(2)).clamp(max=1)
-    return binary_cross_entropy_with_logits(logits.flatten(2), target) * logits.shape[1]

@@ -9,11 +9,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from training.cars import render_cars
 from training.data import Dataset, Example
 
 MAX_BOXES = 40
 _BACKGROUND_WEIGHT = 0.6
-_RARITY_POWER = 0.35
+_RARITY_POWER = 0.38
+# From above, a vehicle can point anywhere.
+_VEHICLES, _VEHICLE_TURN_SHARE, _TURN_SHARE = {"car", "truck", "bus"}, 0.12, 0.015
+_RENDERED_SHARE, _RENDERED_AT_ONCE = 0.06, 100
 
 
 class Pictures(NamedTuple):
@@ -23,8 +27,11 @@ class Pictures(NamedTuple):
     """The corners as fractions, shaped (picture, box, 4)."""
     categories: Tensor
     """The categories, shaped (picture, box), with -1 where there is no box."""
-    cumulative_share: Tensor
-    """The cumulative sampling probability. Pictures with a rare label are drawn more often."""
+    weights: Tensor
+    """How often each picture is drawn. Those with a rare label are drawn more often."""
+    turn_share: Tensor
+    """How often each picture is turned by any angle."""
+    rendered: Tensor
 
 
 def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures:
@@ -43,11 +50,30 @@ def load_pictures(dataset: Dataset, side: int, device: torch.device) -> Pictures
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(load, range(count), dataset.examples))
-    arrays = boxes, categories, _cumulative_share(dataset)
+    names = ({dataset.categories[box.category] for box in example.boxes} for example in dataset.examples)
+    turn_share = np.float32([_VEHICLE_TURN_SHARE if held & _VEHICLES else _TURN_SHARE for held in names])
+    arrays = boxes, categories, _weights(dataset), turn_share, np.zeros(count, bool)
     return Pictures(pixels, *(torch.from_numpy(array).to(device) for array in arrays))
 
 
-def _cumulative_share(dataset: Dataset) -> np.ndarray:
+def with_rendered_cars(pictures: Pictures, dataset: Dataset, count: int) -> Pictures:
+    """Adds pictures of cars from above, which are drawn on photos that hold no label."""
+    labelled = pictures.categories.new_tensor([*dataset.label_of_category, -1])[pictures.categories] >= 0
+    empty = (~labelled.any(1)).nonzero().flatten()
+    if "car" not in dataset.categories or not len(empty):
+        raise SystemExit('--rendered-cars needs a category "car", and some pictures that hold no label')
+    photos = empty[torch.randint(len(empty), (count,))].split(_RENDERED_AT_ONCE)
+    parts = (render_cars(pictures.pixels[chosen] / 255) for chosen in photos)
+    pixels, corners, is_car = map(torch.cat, zip(*(((rgb * 255).byte(), *rest) for rgb, *rest in parts), strict=True))
+    categories = pictures.categories.new_full((count, MAX_BOXES), -1)
+    categories[is_car, 0] = dataset.categories.index("car")
+    weights = (_RENDERED_SHARE * pictures.weights.sum() / count).expand(count)
+    boxes = corners[:, None].expand(-1, MAX_BOXES, -1)
+    added = pixels, boxes, categories, weights, torch.zeros_like(weights), torch.ones_like(is_car)
+    return Pictures(*map(torch.cat, zip(pictures, added, strict=True)))
+
+
+def _weights(dataset: Dataset) -> np.ndarray:
     held = [{dataset.label_of_category[box.category] for box in example.boxes} - {-1} for example in dataset.examples]
     pictures_with = Counter(label for labels in held for label in labels)
     if absent := [name for label, name in enumerate(dataset.labels) if not pictures_with[label]]:
@@ -57,4 +83,4 @@ def _cumulative_share(dataset: Dataset) -> np.ndarray:
         max(((commonest / pictures_with[label]) ** _RARITY_POWER for label in labels), default=_BACKGROUND_WEIGHT)
         for labels in held
     ]
-    return (np.cumsum(weights) / sum(weights)).astype(np.float32)
+    return np.float32(weights)
