@@ -44,9 +44,9 @@ _CONVERTED = "Apache-2.0 AND BSD-3-Clause"
 # The best at finding people comes first.
 RATINGS = (
     Rating("yolov3", 65.86, _YOLO, makers_map=0.310),
+    Rating(STARTER, 1.359, _APACHE, 0.647, 0.552, 0.547),
     Rating("yolox-nano", 1.05, _CONVERTED, 0.642, 0.501, 0.631, 0.460, slowness=1.8),
     Rating("nanodet-plus-m-416", 1.524, _CONVERTED, 0.639, 0.541, 0.616, 0.496, slowness=1.3),
-    Rating(STARTER, 0.958, _APACHE, 0.543, 0.450, 0.410),
     Rating("yolo-fastest-1.1-xl", 0.72, _YOLO, 0.501, 0.448, 0.539, 0.391, slowness=1.25),
     Rating("yolov3-tiny", 5.56, _YOLO, 0.477, 0.468, 0.584, 0.426),
     Rating("fastestdet", 0.24, "BSD-3-Clause", 0.420, 0.453, 0.416, 0.324, slowness=1.6),

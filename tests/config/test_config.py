@@ -234,8 +234,8 @@ def test_no_mistake_gets_a_password_printed(load, cameras):
 
 
 def test_with_no_model_the_labels_are_the_starters(load):
-    (problem,) = problems(load, GOOD.replace("model: yolov3-tiny", "#"))
-    assert problem.startswith('7: cameras.door.labels: the model has no label "dog"; choose from animal, ')
+    (problem,) = problems(load, GOOD.replace("model: yolov3-tiny", "#").replace("dog", "kite"))
+    assert problem.startswith('7: cameras.door.labels: the model has no label "kite"; choose from animal, ')
 
 
 def test_a_folder_called_demo_is_the_users_own(load, tmp_path):

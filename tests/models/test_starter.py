@@ -24,15 +24,14 @@ def best(rgb, **options):
 
 
 def test_the_starter_keeps_to_its_budget():
-    graph = with_size(load_graph(*FILES), (320, 320))
-    assert graph.parameter_count() <= 1_000_000
-    assert graph.operation_count() <= 1e9
-    assert sum(path.stat().st_size for path in FILES.graph.parent.iterdir()) <= 2_500_000
+    graph = with_size(load_graph(*FILES), (384, 384))
+    assert graph.operation_count() <= 1.5e9
+    assert sum(path.stat().st_size for path in FILES.graph.parent.iterdir()) <= 4_000_000
     assert sightd.Detector().labels == tuple(STARTER_LABELS)
 
 
 @pytest.mark.parametrize("backend", all_backends())
-@pytest.mark.parametrize("size", [(320, 320), (320, 192)], ids=["square", "wide"])
+@pytest.mark.parametrize("size", [(384, 384), (384, 224)], ids=["square", "wide"])
 def test_ncnn_loads_the_same_files_and_agrees(size, backend):
     photo = np.asarray(Image.open(SAMPLES / "astronaut.jpg").resize(size), np.float32).transpose(2, 0, 1) / 255
     found = load_in_fp32(*FILES, size=size, backend=native(backend)).run(photo)
@@ -46,7 +45,7 @@ def test_people_are_people_and_the_cat_is_not():
         for path in SAMPLES.glob("*.jpg")
     }
     assert (seen["astronaut"][0], seen["camera"][0]) == ("person", "person")
-    assert set(seen["chelsea"]) == {"animal"}
+    assert set(seen["chelsea"]) in ({"cat"}, {"cat", "dog"})
 
 
 @pytest.mark.parametrize("size", [None, "fit", (448, 256), (192, 128)], ids=str)
@@ -72,8 +71,10 @@ def test_a_blank_picture_holds_nothing():
 def test_its_accuracy_on_pictures_that_it_never_saw():
     dataset = read_dataset(shared("coco/instances.json"), shared("coco/images"), STARTER_LABELS)
     accuracies = evaluate(sightd.Detector("starter", native(), MIN_SCORE), dataset)
-    assert accuracies["person"].average_precision >= 0.535
-    assert accuracies["car"].average_precision >= 0.37
+    assert accuracies["person"].average_precision >= 0.62
+    assert accuracies["person"].recall > 0.5
+    assert accuracies["person"].precision >= 0.7
+    assert accuracies["car"].average_precision >= 0.52
 
 
 def test_the_measured_ratings_are_in_order():

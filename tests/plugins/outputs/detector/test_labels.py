@@ -11,7 +11,7 @@ from sightd.plugins.outputs.common.detector.label_map import FRIGATE_LABELS, rea
 from sightd.plugins.outputs.deepstack.output import DeepstackOptions
 from sightd.plugins.outputs.frigate.output import FrigateOptions
 
-STARTER = ("person", "car", "truck", "bike", "animal")
+STARTER = ("person", "car", "truck", "bike", "cat", "dog", "bird", "animal")
 BOX = (0, 0, 10, 10)
 
 
@@ -42,13 +42,16 @@ def test_darknets_spellings_become_frigates():
     }
 
 
-def test_the_starters_animal_is_sent_only_under_a_name_that_the_user_gives():
+def test_the_starters_pets_are_sent_and_its_other_animals_only_under_a_name_that_the_user_gives():
     plain, renamed = FrigateOptions(), FrigateOptions(rename={"animal": "dog", "bike": "Motorcycle", "fox": "cat"})
     assert said(plain, STARTER) == {
         "person": (0, "person"),
         "car": (2, "car"),
         "truck": (2, "car"),
         "bike": (1, "bicycle"),
+        "cat": (16, "cat"),
+        "dog": (17, "dog"),
+        "bird": (15, "bird"),
     }
     assert ['no "animal"' in gap for gap in plain.label_mapper(STARTER).warnings("frigate")] == [True]
     assert said(renamed, ("bike", "animal")) == {"bike": (3, "motorcycle"), "animal": (17, "dog")}
