@@ -8,7 +8,7 @@ import time
 import pytest
 
 from sightd.cli.main import main
-from sightd.daemon.tools.doctor import health, probe
+from sightd.daemon.tools.doctor import health, probe, sections
 from tests.support.daemon import SIGHTD
 from tests.support.servers import http_server, jpeg, stream_mjpeg
 from tests.support.toy import scene
@@ -116,3 +116,18 @@ def test_a_login_is_refused_as_an_argument(rest, capfd):
     assert "sightd doctor FILE.yaml" in printed.err
     assert "ter2" not in printed.out + printed.err
     assert not requests
+
+
+@pytest.mark.parametrize("problem", [None, "the disk is full"])
+def test_a_running_daemons_failing_output_fails_the_doctor(problem, monkeypatch, capsys):
+    outputs = {"history": {"queued": 1200, "lost": 3, "problem": problem}}
+    monkeypatch.setattr(sections, "running_daemons", lambda: [{"config": "/door.yaml", "outputs": outputs}])
+    monkeypatch.setattr(sections, "examine", lambda show: show(sections.daemon_health()))
+    assert main(["doctor"]) == bool(problem)
+    failure = [f'    FAILED: the output "history" fails: {problem}'] if problem else []
+    assert capsys.readouterr().out.splitlines() == [
+        "Daemons",
+        "  /door.yaml",
+        "    history: 1,200 waiting, 3 lost",
+        *failure,
+    ]

@@ -1,5 +1,6 @@
 """Events and durable items reach their outputs across stops, kills and long outages."""
 
+import asyncio
 import json
 import math
 import random
@@ -7,6 +8,7 @@ import shutil
 
 import pytest
 
+from sightd.config.schema import Plugin
 from sightd.core import store
 from sightd.core.journal import Journal
 from sightd.core.secret import Secret
@@ -19,7 +21,7 @@ from sightd.plugins.pipeline.events import EventTable
 from tests.support.daemon import DEADLINE, wait_for
 from tests.support.events import EventScript
 from tests.support.outputs.output_thread import serving
-from tests.support.outputs.runtime import plugin
+from tests.support.outputs.runtime import plugin, running_outputs
 from tests.support.outputs.web import in_loop, until
 from tests.support.outputs.webhook_server import Receiver
 
@@ -172,3 +174,22 @@ def test_a_message_that_is_delivered_at_once_costs_the_disk_under_a_kilobyte(ser
             outputs.publish(script.leave(at))
             server.events(2 * at + 2)
     assert state.stat().st_size < 20 * 1000
+
+
+@in_loop
+async def test_an_output_that_raises_is_unhealthy_until_it_takes_that_type_of_message_again():
+    class Picky:
+        start = close = lambda *_: asyncio.sleep(0)
+
+        def open(self):
+            pass
+
+        def publish(self, message):
+            assert message.get("line") != "gate", "no gates"
+
+    script, problems = EventScript(), []
+    async with running_outputs(Plugin("picky", None), make=lambda _: Picky()) as outputs:
+        for content in (*script.cross(0), {"type": "camera"}, *script.cross(1, line="path")):
+            outputs.publish(content)
+            problems.append("no gates" in (outputs.stats()["picky"].problem or ""))
+    assert problems == [True, True, False]

@@ -238,7 +238,7 @@ def test_a_stuck_output_does_not_delay_the_end(folder, toy_model, monkeypatch, b
         " async def close(self): pass\n"
         f" {body}\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
+    monkeypatch.setenv("PYTHONPATH", str(folder / "site"), prepend=os.pathsep)
     with running_daemon(folder, toy_model, {"door": STILL}, outputs={"stuck": {}}) as daemon:
         wait_for(lambda: "stuck" in daemon.log.splitlines())
         assert_stops_in_time(daemon)
