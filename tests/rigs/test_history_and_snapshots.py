@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -60,6 +61,11 @@ def read_only(folder, *arguments):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_the_releases_files_open_whole_for_a_reader_who_may_not_write(tmp_path):
+    shutil.copytree(ROOT / "tests/compatibility/released", folder := tmp_path / "released")
+    assert [os.path.exists(event["picture"]) for event in read_only(folder, folder)] == [True] * 8
 
 
 def test_a_kill_in_the_midst_of_writing_and_pruning_loses_nothing_that_was_committed(tmp_path):

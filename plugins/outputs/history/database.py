@@ -105,11 +105,12 @@ def read(path: Path, query: Callable[[sqlite3.Connection], T], wait: float = 5.0
     """Writes nothing, and needs no right to write. Raises `sqlite3.Error` and `OSError`."""
     path = path.resolve()
 
-    def attempt(flag: str) -> T:
+    def attempt(flag: str, locking: str = "NORMAL") -> T:
         with contextlib.closing(
             sqlite3.connect(f"{path.as_uri()}?mode=ro{flag}", timeout=wait, uri=True)
         ) as connection:
             connection.text_factory = _decode
+            connection.execute(f"PRAGMA locking_mode = {locking}")
             return query(connection)
 
     def state() -> tuple[bool, int]:
@@ -129,5 +130,8 @@ def read(path: Path, query: Callable[[sqlite3.Connection], T], wait: float = 5.0
     except sqlite3.OperationalError as cause:
         if error_code(cause) == sqlite3.SQLITE_BUSY:
             raise
+        if os.path.exists(f"{path}-wal") and not os.path.exists(f"{path}-shm"):
+            # A copy that nobody has open, in a read-only place. In this mode SQLite keeps the log's index in memory.
+            return attempt("&vfs=unix-none", "EXCLUSIVE")
         # The daemon has just gone, or a full disk has no room for the log's index.
         return attempt("&readonly_shm=1" if state()[0] else "&immutable=1")
