@@ -250,7 +250,6 @@ def test_a_folder_called_demo_is_the_users_own(load, tmp_path):
         ("mqtt", "paho", "mqtt"),
         ("web", "starlette", "web"),
         ("deepstack", "uvicorn", "web"),
-        ("frigate", "zmq", "frigate"),
     ],
 )
 def test_an_output_without_its_library_says_what_to_install(load, monkeypatch, output, library, extra):

@@ -3,12 +3,16 @@
 import contextlib
 import os
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from sightd.core.errors import SightdError
 
 USER_AND_GROUP = 0o660
+# From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
+KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 
 
 def bind_path(bind: Callable[[str], object], path: Path, cleanup: contextlib.ExitStack, key: str) -> None:

@@ -1,11 +1,7 @@
 """The detector for callers of DeepStack's and CodeProject.AI's HTTP interface."""
 
-import asyncio
-import hmac
 import time
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -20,15 +16,15 @@ from sightd.core.secret import Secret
 from sightd.plugins.context import BusyError, OutputContext
 from sightd.plugins.outputs.common.detector.options import ServingOptions
 from sightd.plugins.outputs.common.detector.service import DetectionService
+from sightd.plugins.outputs.common.http.guesses import GuessLimit
 from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
+from sightd.plugins.outputs.deepstack.decoder import Decoder
 from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
-from sightd.plugins.outputs.deepstack.posted_picture import PostedPicture, decode_picture
 from sightd.plugins.outputs.deepstack.routes import make_routes
 
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 20_000_000
-MAX_DECODED_AT_ONCE = 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +54,7 @@ class DeepstackOutput:
 
     def __init__(self, options: DeepstackOptions) -> None:
         self._options = options
-        self._decoders = ThreadPoolExecutor(MAX_DECODED_AT_ONCE, thread_name_prefix="deepstack")
+        self._decoder, self._guesses = Decoder(), GuessLimit("deepstack", "api_key")
         routes = make_routes(self._answer)
         self._server = HttpServer("deepstack", options, routes, self._error_response, MAX_CONNECTIONS, MAX_BODY_BYTES)
 
@@ -66,10 +62,9 @@ class DeepstackOutput:
         return self._options.url
 
     def open(self) -> None:
-        # Pillow would log its remarks on callers' pictures. Threads decode them, so no narrower filter is safe.
-        warnings.filterwarnings("ignore", module=r"PIL\.")
         self._service = DetectionService("deepstack", self._options, self.context)
         self._server.open()
+        self._decoder.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:
         """It has served since `open`."""
@@ -78,8 +73,10 @@ class DeepstackOutput:
         """The callers have their own cameras."""
 
     async def close(self) -> None:
-        await self._server.close()
-        self._decoders.shutdown(wait=False)
+        try:
+            await self._server.close()
+        finally:
+            self._decoder.close()
 
     def _error_response(self, status: int, reason: str) -> Response:
         """Frigate restarts on an answer that is not JSON, and takes this one for an empty scene."""
@@ -90,7 +87,7 @@ class DeepstackOutput:
         try:
             with self._service.slot():
                 form, key = await read_form(request), self._options.api_key
-                if key and not hmac.compare_digest(form.get("api_key", b""), key.reveal().encode()):
+                if key and not self._guesses.matches(request, form.get("api_key", b""), key.reveal().encode()):
                     return self._error_response(401, "the api_key is missing or wrong")
                 return JSONResponse(await self._detect(form["image"], read_confidence(form.get("min_confidence", b""))))
         except SightdError as error:
@@ -98,8 +95,8 @@ class DeepstackOutput:
             return self._error_response(status, str(error))
 
     async def _detect(self, image: bytes, threshold: float) -> dict[str, Any]:
-        started = time.monotonic()
-        picture = await self._decode(image)
+        started, model = time.monotonic(), self.context.daemon.model
+        picture = await self._decoder.decode(image, model.size, model.letterboxes, self._options.max_wait)
         decoded = time.monotonic()
         predictions = [
             {"label": found.label, "confidence": found.score}
@@ -120,16 +117,3 @@ class DeepstackOutput:
             "processedBy": "sightd",
             "moduleId": "sightd",
         }
-
-    async def _decode(self, image: bytes) -> PostedPicture:
-        model = self.context.daemon.model
-        job = self._decoders.submit(decode_picture, image, model.size, letterbox=model.letterboxes)
-        picture = asyncio.wrap_future(job)
-        try:
-            await asyncio.wait([picture], timeout=self._options.max_wait)
-            # Only a job that has not started can be cancelled.
-            if job.cancel():
-                raise BusyError("the detector is busy: other pictures are being decoded")
-            return await picture
-        finally:
-            picture.cancel()

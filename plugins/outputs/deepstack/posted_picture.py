@@ -14,6 +14,8 @@ from sightd.imaging.pictures import DAMAGE, load_eight_bits, on_white, open_pict
 
 MAX_JPEG_PIXELS = 36_000_000
 MAX_OTHER_PIXELS = 4096 * 4096
+MAX_MEGABYTES = 90
+"""What the process that decodes may take."""
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP")
 # EXIF's orientations, by what sets them upright: a flip of x, a flip of y, and then a swap of the two.
@@ -53,8 +55,12 @@ def decode_picture(data: bytes, network: Size, *, letterbox: bool = False) -> Po
         raise SourceError(f"the image is not a picture that sightd reads ({', '.join(_FORMATS)})") from None
     except Image.DecompressionBombError:
         raise SourceError(f"the image has more than the limit of {MAX_JPEG_PIXELS:,} pixels") from None
+    except MemoryError:
+        raise SourceError(f"the image takes more than the limit of {MAX_MEGABYTES} MB to decode") from None
     except DAMAGE as cause:
-        raise SourceError(f"the image is damaged or cut short: {cause}") from None
+        # libjpeg and libwebp report a lack of memory as they do damage.
+        problem = f"is damaged, is cut short, or takes more than the limit of {MAX_MEGABYTES} MB to decode"
+        raise SourceError(f"the image {problem}: {cause}") from None
 
 
 def _decode(file: io.BytesIO, network: Size, letterbox: bool) -> PostedPicture:

@@ -67,14 +67,14 @@ class FrigateOutput:
 
     def __init__(self, options: FrigateOptions) -> None:
         self._options, self._endpoint = options, parse_endpoint(options.endpoint)
-        self._router = Router(self._endpoint, self._respond)
+        self._router = Router(self._endpoint, self._respond, self._refuse)
 
     def __str__(self) -> str:
         return str(self._endpoint)
 
     def open(self) -> None:
         self._service = DetectionService("frigate", self._options, self.context)
-        self._router.open(on_refusal=lambda reason: self._service.report_failure(reason, is_busy=True))
+        self._router.open()
 
     async def start(self, hello: Callable[[], Message]) -> None:
         """It has served since `open`."""
@@ -96,10 +96,13 @@ class FrigateOutput:
                 raise SourceError(f"a picture comes as a header and a tensor, not as {len(parts)} part(s)")
             return [await self._detect(header, parts[1])]
         except SightdError as error:
-            self._service.report_failure(str(error), is_busy=isinstance(error, BusyError))
-            # Frigate trusts this shape, and any other could end its process.
-            described = {"shape": [_ROWS, _COLUMNS], "dtype": "float32", "error": str(error)}
-            return [json.dumps(described).encode(), np.zeros((_ROWS, _COLUMNS), np.float32).tobytes()]
+            return self._refuse(error)
+
+    def _refuse(self, error: SightdError) -> list[bytes]:
+        self._service.report_failure(str(error), is_busy=isinstance(error, BusyError))
+        # Frigate trusts this shape, and any other could end its process.
+        described = {"shape": [_ROWS, _COLUMNS], "dtype": "float32", "error": str(error)}
+        return [json.dumps(described).encode(), np.zeros((_ROWS, _COLUMNS), np.float32).tobytes()]
 
     async def _detect(self, header: dict[str, Any], data: memoryview) -> bytes:
         tensor, pixels = view_tensor(header, data), self._options.input_pixel_format

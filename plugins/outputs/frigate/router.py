@@ -1,120 +1,116 @@
-"""A ZMQ ROUTER socket that limits its connections, and drops the work of callers that have left."""
+"""Answers as a ZMQ ROUTER socket would. It limits its connections, and drops the work of callers that have left."""
 
 import asyncio
 import contextlib
 import os
+import socket
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
-import zmq
-import zmq.asyncio
-from zmq.utils.monitor import parse_monitor_message
-
-from sightd.core.errors import SightdError
-from sightd.plugins.outputs.common.socket_file import bind_path
+from sightd.core.errors import SightdError, SourceError
+from sightd.plugins.context import BusyError
+from sightd.plugins.outputs.common.socket_file import KEEP_FILE, bind_path
 from sightd.plugins.outputs.frigate.endpoint import Endpoint, TcpEndpoint
+from sightd.plugins.outputs.frigate.zmtp import Connection, Message, ProtocolError
 
 MAX_CONNECTIONS = 64
-_FLUSH_SECONDS, _LINGER_MS = 0.3, 50
+_FLUSH_SECONDS = 0.3
 _KEY = "outputs.frigate.endpoint"
-_OPTIONS: dict[int, int | bytes] = {
-    zmq.MAXMSGSIZE: 32 << 20,
-    zmq.RCVHWM: 2,
-    zmq.SNDHWM: 64,
-    zmq.HANDSHAKE_IVL: 5000,
-    # With a domain, ZMQ asks `_admit` about each new connection (the ZAP protocol, RFC 27).
-    zmq.ZAP_DOMAIN: b"sightd",
-    # Frigate may be silent for hours, so only the kernel can tell that its machine has gone.
-    zmq.TCP_KEEPALIVE: 1,
-    zmq.TCP_KEEPALIVE_IDLE: 60,
-    zmq.TCP_KEEPALIVE_INTVL: 10,
-}
-# The caller's identity, and from a REQ socket perhaps a request's number, and then an empty part.
-_ENVELOPE_PARTS, _ENVELOPE_PART_BYTES = 3, 255
+# A REQ socket sends an empty part first, and before that perhaps the request's number.
+_ENVELOPE_PARTS, _ENVELOPE_PART_BYTES = 2, 255
+
+Task = asyncio.Task[None]
 
 
+@dataclass
 class Router:
-    def __init__(self, endpoint: Endpoint, respond: Callable[[Sequence[memoryview]], Awaitable[list[bytes]]]) -> None:
-        self._endpoint, self._respond = endpoint, respond
-        self._cleanup = contextlib.ExitStack()
-        self._connections: set[int] = set()
-        self._answers: dict[asyncio.Task[None], int] = {}
-        """Each with the number of its connection."""
+    endpoint: Endpoint
+    respond: Callable[[Sequence[memoryview]], Awaitable[list[bytes]]]
+    refuse: Callable[[SightdError], list[bytes]]
+    """Reports a failure, and makes its reply."""
 
-    def open(self, on_refusal: Callable[[str], None]) -> None:
-        context = zmq.asyncio.Context()
-        self._cleanup.callback(context.destroy, linger=_LINGER_MS)
-        self._socket, self._zap = context.socket(zmq.ROUTER), context.socket(zmq.REP)
-        self._zap.bind("inproc://zeromq.zap.01")
-        for option, value in _OPTIONS.items():
-            self._socket.set(option, value)
-        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
-        self._cleanup.callback(self._socket.disable_monitor)
-        try:
-            if isinstance(self._endpoint, TcpEndpoint):
-                self._socket.set(zmq.IPV6, self._endpoint.address.version == 6)
-                self._socket.bind(str(self._endpoint))
-            else:
-                # By itself, ZMQ deletes whatever is at the path, even another daemon's socket.
-                bind_path(lambda path: self._socket.bind(f"ipc://{path}"), self._endpoint.path, self._cleanup, _KEY)
-        except zmq.ZMQError as cause:
-            problem = f"cannot listen on {self._endpoint}: {os.strerror(cause.errno or 0)}"
-            raise SightdError(f"{problem}; set {_KEY} to a free port, or a path that this user may write") from None
-        self._cleanup.callback(asyncio.create_task(self._serve(on_refusal)).cancel)
+    def __post_init__(self) -> None:
+        self._cleanup = contextlib.ExitStack()
+        self._server: asyncio.Task[asyncio.Server] | None = None
+        self._connections: set[Task] = set()
+        self._answers: set[Task] = set()
+
+    def open(self) -> None:
+        if isinstance(self.endpoint, TcpEndpoint):
+            starting = asyncio.start_server(self._accept, sock=self._listen_on_port(self.endpoint))
+        else:
+            listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            bind_path(listener.bind, self.endpoint.path, self._cleanup, _KEY)
+            listener.listen()
+            starting = asyncio.start_unix_server(self._accept, sock=listener, **KEEP_FILE)
+        self._server = asyncio.create_task(starting)
 
     async def close(self) -> None:
         """Gives the answers that are under way a moment to finish."""
         with self._cleanup:
+            if self._server:
+                (await self._server).close()
             if self._answers:
                 await asyncio.wait(self._answers, timeout=_FLUSH_SECONDS)
-            for answer in self._answers:
-                answer.cancel()
+            for connection in self._connections:
+                connection.cancel()
+            await asyncio.gather(*self._connections, *self._answers, return_exceptions=True)
 
-    async def _serve(self, on_refusal: Callable[[str], None]) -> None:
-        poller = zmq.asyncio.Poller()
-        for socket in (self._monitor, self._zap, self._socket):
-            poller.register(socket, zmq.POLLIN)
-        while True:
-            ready = dict(await poller.poll())
-            # First, since a connection that has closed may have had the same number as a new one.
-            while await self._monitor.poll(0):
-                self._track_connection(await self._monitor.recv_multipart())
-            if self._zap in ready and not await self._admit():
-                on_refusal(f"there are already {MAX_CONNECTIONS} connections")
-            if self._socket in ready:
-                frames = await self._socket.recv_multipart(copy=False)
-                answer = asyncio.create_task(self._answer([frame.buffer for frame in frames]))
-                self._answers[answer] = _connection_of(frames[-1])
-                answer.add_done_callback(self._answers.pop)
-            # None of the above waits while messages keep coming.
-            await asyncio.sleep(0)
+    def _listen_on_port(self, endpoint: TcpEndpoint) -> socket.socket:
+        is_ipv6 = endpoint.address.version == 6
+        try:
+            listener = socket.create_server(
+                (str(endpoint.address), endpoint.port),
+                family=socket.AF_INET6 if is_ipv6 else socket.AF_INET,
+                dualstack_ipv6=is_ipv6 and socket.has_dualstack_ipv6(),
+            )
+        except OSError as cause:
+            problem = f"cannot listen on {endpoint}: {os.strerror(cause.errno or 0)}"
+            raise SightdError(f"{problem}; set {_KEY} to a free port of this machine") from None
+        # Connections inherit these. Frigate may be silent for hours, so only the kernel can tell that it has gone.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in ((socket.TCP_KEEPIDLE, 60), (socket.TCP_KEEPINTVL, 10), (socket.TCP_NODELAY, 1)):
+            listener.setsockopt(socket.IPPROTO_TCP, option, value)
+        return self._cleanup.enter_context(listener)
 
-    def _track_connection(self, parts: list[bytes]) -> None:
-        event = parse_monitor_message(parts)
-        if event["event"] == zmq.EVENT_ACCEPTED:
-            self._connections.add(event["value"])
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._connections) >= MAX_CONNECTIONS:
+            # ZMQ connects again by itself.
+            self.refuse(BusyError(f"there are already {MAX_CONNECTIONS} connections"))
+            writer.transport.abort()
             return
-        self._connections.discard(event["value"])
-        for answer, connection in self._answers.items():
-            if connection == event["value"]:
+        self._connections.add(task := asyncio.create_task(self._serve(Connection(reader, writer))))
+        task.add_done_callback(self._connections.discard)
+        task.add_done_callback(lambda _: writer.transport.abort())
+
+    async def _serve(self, connection: Connection) -> None:
+        own: set[Task] = set()
+        try:
+            await connection.greet()
+            while True:
+                self._start_answer(connection, await connection.receive(), own)
+        except ProtocolError as error:
+            self.refuse(SourceError(str(error)))
+        except (EOFError, OSError):
+            pass
+        finally:
+            for answer in own:
                 answer.cancel()
 
-    async def _admit(self) -> bool:
-        version, request_id, *_ = await self._zap.recv_multipart()
-        has_room = len(self._connections) <= MAX_CONNECTIONS
-        # 300 is a temporary refusal, after which the caller connects again.
-        await self._zap.send_multipart([version, request_id, b"200" if has_room else b"300", b"", b"", b""])
-        return has_room
+    def _start_answer(self, connection: Connection, message: Message, own: set[Task]) -> None:
+        answer = asyncio.create_task(self._answer(connection, message))
+        answer.add_done_callback(lambda _: message.held.release())
+        for answers in (own, self._answers):
+            answers.add(answer)
+            answer.add_done_callback(answers.discard)
 
-    async def _answer(self, parts: list[memoryview]) -> None:
-        start = next((number + 1 for number, part in enumerate(parts[:_ENVELOPE_PARTS]) if not len(part)), 1)
+    async def _answer(self, connection: Connection, message: Message) -> None:
+        parts = message.parts
+        start = next((number + 1 for number, part in enumerate(parts[:_ENVELOPE_PARTS]) if not part), 0)
         if any(len(part) > _ENVELOPE_PART_BYTES for part in parts[:start]):
-            start = 1
-        # A ROUTER drops what a caller has no room for, and never waits.
-        await self._socket.send_multipart([*parts[:start], *await self._respond(parts[start:])])
-
-
-def _connection_of(frame: zmq.Frame) -> int:
-    try:
-        return int(frame.get(zmq.SRCFD))
-    except zmq.ZMQError:
-        return -1
+            start = 0
+        if message.refusal:
+            reply = self.refuse(BusyError(message.refusal))
+        else:
+            reply = await self.respond([memoryview(part) for part in parts[start:]])
+        connection.send([*parts[:start], *reply])

@@ -15,6 +15,7 @@ MAX_PIXELS = 2048 * 2048
 
 _LAYOUTS = ("nhwc", "nchw", "hwnc", "hwcn")
 _TYPES = ("uint8", "float32")
+_BAND_ROWS = 64
 
 
 def view_tensor(header: Mapping[str, Any], data: memoryview) -> NDArray[Any]:
@@ -56,5 +57,8 @@ def _as_bytes(tensor: NDArray[Any]) -> Bytes:
     lowest, highest = float(tensor.min()), float(tensor.max())
     if not 0 <= lowest <= highest <= 255:
         raise SourceError(f"the values run from {lowest:g} to {highest:g}; expected 0 to 1, or 0 to 255")
-    scaled = tensor * np.float32(255 if highest <= 1 else 1)
-    return np.asarray(np.rint(scaled, out=scaled), np.uint8)
+    scale, values = np.float32(255 if highest <= 1 else 1), np.empty(tensor.shape, np.uint8)
+    # In bands, so that no second tensor of floats is made.
+    for top in range(0, len(tensor), _BAND_ROWS):
+        values[top : top + _BAND_ROWS] = np.rint(tensor[top : top + _BAND_ROWS] * scale)
+    return values

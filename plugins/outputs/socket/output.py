@@ -5,15 +5,14 @@ import contextlib
 import logging
 import os
 import socket
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sightd.core.messages import Message
 from sightd.plugins.context import OutputContext
-from sightd.plugins.outputs.common.socket_file import USER_AND_GROUP, bind_path
+from sightd.plugins.outputs.common.socket_file import KEEP_FILE, USER_AND_GROUP, bind_path
 from sightd.plugins.outputs.common.subscribers import broadcast
 from sightd.plugins.outputs.socket.activation import inherited_listeners
 from sightd.plugins.outputs.socket.client import MAX_CLIENTS, Client
@@ -22,8 +21,6 @@ from sightd.plugins.outputs.socket.paths import SERVICE_SOCKET, check_length, ch
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 0.5
-# From 3.13 on, asyncio removes the file of any server that it closes, even when the file is systemd's.
-_KEEP_FILE: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
 _open_outputs: set["SocketOutput"] = set()
 
 
@@ -77,7 +74,7 @@ class SocketOutput:
         for unused in inherited_listeners().keys() - {Path(os.path.abspath(output.path)) for output in _open_outputs}:
             log.warning('nobody serves systemd\'s socket %s; run "sightd service install" again', unused)
         server = await asyncio.get_running_loop().create_unix_server(
-            lambda: Client(self._clients, hello), sock=self._listener, backlog=MAX_CLIENTS, **_KEEP_FILE
+            lambda: Client(self._clients, hello), sock=self._listener, backlog=MAX_CLIENTS, **KEEP_FILE
         )
         self._cleanup.callback(server.close)
 

@@ -3,12 +3,14 @@
 import hmac
 from urllib.parse import parse_qs
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sightd.core.messages import to_json
 from sightd.core.secret import Secret
+from sightd.plugins.outputs.common.http.guesses import GuessLimit
 
 SECURITY_HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -32,9 +34,14 @@ class RequireToken:
         self._app, self._form, self._digest = app, form, _digest_of(token.reveal())
         # A browser shares a host's cookies among its ports.
         self._cookie = f"sightd-{port}"
+        self._guesses = GuessLimit("web", "token")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = await self._own_answer(Request(scope, receive))
+        try:
+            answer = await self._own_answer(Request(scope, receive))
+        except HTTPException as error:
+            answer = error_response(error.status_code, error.detail)
+            answer.headers.update(error.headers or {})
         await (answer or self._app)(scope, receive, send)
 
     async def _own_answer(self, request: Request) -> Response | None:
@@ -48,7 +55,7 @@ class RequireToken:
         if scheme.lower() == "bearer":
             token = bearer.strip().encode("latin-1").decode(errors="replace")
         digest = request.cookies.get(self._cookie, "") if token is None else _digest_of(token)
-        if self._accepts(digest) or path in _NEEDED_BY_FORM:
+        if path in _NEEDED_BY_FORM or self._accepts(request, digest):
             return None
         reason = "the token is missing or wrong"
         response = HTMLResponse(self._form, 401) if path == "/" else error_response(401, reason)
@@ -56,7 +63,7 @@ class RequireToken:
         return response
 
     def _sign_in(self, request: Request, token: str) -> Response:
-        if not self._accepts(digest := _digest_of(token)):
+        if not self._accepts(request, digest := _digest_of(token)):
             return HTMLResponse(self._form.replace(" hidden", ""), 401, {"www-authenticate": "Bearer"})
         response = RedirectResponse("./", 303)
         is_secure = request.headers.get("x-forwarded-proto") == "https"
@@ -64,8 +71,8 @@ class RequireToken:
         response.set_cookie(self._cookie, digest, _COOKIE_SECONDS, path=None, secure=is_secure, httponly=True)
         return response
 
-    def _accepts(self, digest: str) -> bool:
-        return hmac.compare_digest(digest.encode(), self._digest.encode())
+    def _accepts(self, request: Request, digest: str) -> bool:
+        return self._guesses.matches(request, digest.encode(), self._digest.encode())
 
 
 def _digest_of(token: str) -> str:

@@ -1,9 +1,11 @@
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import signal
 import socket
+import struct
 
 import pytest
 from hypothesis import given, settings
@@ -179,6 +181,35 @@ async def test_beyond_the_limit_an_idle_connection_makes_room_and_a_busy_one_doe
         busy[0][1].close()
         await until(lambda: len(HANGING) == 1)
         assert await answer_on((await send(GET))[0]) == (200, {"bytes": 0})
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"POST /" + HEAD + b"Content-Length: 9\r\n\r\n1", (b"GET /big" + HEAD + b"\r\n") * 2],
+    ids=["nothing", "half a body", "no reading"],
+)
+@in_loop
+async def test_clients_that_keep_the_server_waiting_lock_nobody_out(sent):
+    async with listening() as (send, _):
+        for _ in range(3):
+            await send(sent)
+            await asyncio.sleep(0.03)
+        assert await answer_on((await send(GET))[0]) == (200, {"bytes": 0})
+
+
+@in_loop
+async def test_a_connection_that_is_reset_is_forgotten_at_once():
+    def is_forgotten():
+        gc.collect()
+        return not any(type(found) is server._Protocol and found.server[1] == port for found in gc.get_objects())
+
+    async with listening() as (send, port), asyncio.timeout(connections.IDLE_SECONDS / 2):
+        reader, writer = await send(GET)
+        await answer_on(reader)
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.transport.abort()
+        await asyncio.sleep(0.02)
+        await until(is_forgotten)
 
 
 @in_loop

@@ -7,8 +7,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sightd.plugins.context import BusyError
+from sightd.plugins.outputs.common.held_bytes import HeldBytes
+
 BODY_SECONDS = 10.0
-MAX_HELD_BYTES = 64_000_000
 
 
 class BodyLimits:
@@ -16,28 +18,27 @@ class BodyLimits:
 
     def __init__(self, app: ASGIApp, max_bytes: int) -> None:
         self._app, self._max_bytes = app, max_bytes
-        self._held_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, chunks, size = Request(scope, receive), deque[bytes](), 0
+        request, chunks, held = Request(scope, receive), deque[bytes](), HeldBytes()
         self._check_size(int(request.headers.get("content-length", 0)))
         try:
             async with asyncio.timeout(BODY_SECONDS):
-                # Counted as it arrives, so that a slow client holds no more than it has sent.
                 async for chunk in request.stream():
+                    self._check_size(held.size + len(chunk))
+                    held.add(len(chunk))
                     chunks.append(chunk)
-                    size += len(chunk)
-                    self._held_bytes += len(chunk)
-                    self._check_size(size)
-                    if chunk and self._held_bytes > MAX_HELD_BYTES:
-                        raise HTTPException(503, f"more than {MAX_HELD_BYTES:,} bytes of requests are waiting")
+        except BusyError as error:
+            raise HTTPException(503, str(error)) from None
         except TimeoutError:
             reason = f"the request took more than {BODY_SECONDS:g} s to arrive"
             raise HTTPException(408, reason, {"connection": "close"}) from None
         else:
             await self._answer(scope, chunks, receive, send)
         finally:
-            self._held_bytes -= size
+            held.release()
+            # An exception's traceback may keep this frame until the collector runs.
+            chunks.clear()
 
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:

@@ -1,10 +1,15 @@
 """Where an output listens for HTTP, and under which names."""
 
+import logging
 import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from sightd.core.secret import Secret
+
+log = logging.getLogger(__name__)
+
+MIN_SECRET_CHARACTERS = 12
 
 
 def as_address(text: str) -> IPv4Address | IPv6Address | None:
@@ -47,3 +52,8 @@ class ListenOptions:
             raise ValueError(f"{key}: is empty")
         if not (self.is_loopback or secret or self.allow_unauthenticated):
             raise ValueError(f"host: other machines can reach {self.host}; set {key}, or allow_unauthenticated: true")
+        if secret and not self.is_loopback and len(secret.reveal()) < MIN_SECRET_CHARACTERS:
+            problem = (
+                f"other machines can guess the {key} of {self.url}, as it has under {MIN_SECRET_CHARACTERS} characters"
+            )
+            log.warning('%s; "openssl rand -hex 16" makes a good one', problem)

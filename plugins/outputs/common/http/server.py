@@ -17,7 +17,8 @@ from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from sightd.core.errors import SightdError
 from sightd.core.throttle import Throttle
@@ -42,6 +43,12 @@ class _EmbeddedServer(uvicorn.Server):
         yield
 
 
+class _Protocol(H11Protocol):
+    def connection_lost(self, exc: Exception | None) -> None:
+        """After an error such as a reset, uvicorn would hold the connection's state until its keep-alive timer ran."""
+        super().connection_lost(None)
+
+
 @dataclass
 class HttpServer:
     output: str
@@ -57,10 +64,10 @@ class HttpServer:
 
     def __post_init__(self) -> None:
         handlers = dict.fromkeys((HTTPException, Exception), self._handle_error)
-        app = Starlette(routes=self.routes, middleware=self.middleware, exception_handlers=handlers)
+        self._app = Starlette(routes=self.routes, middleware=self.middleware, exception_handlers=handlers)
         # Such a redirect has no JSON in it, and would lead out of a proxy's prefix.
-        app.router.redirect_slashes = False
-        self._app = BodyLimits(app, self.max_body_bytes)
+        self._app.router.redirect_slashes = False
+        self._read_and_answer = BodyLimits(self._answer, self.max_body_bytes)
         self._throttle = Throttle()
         self._serving: asyncio.Task[None] | None = None
 
@@ -69,7 +76,7 @@ class HttpServer:
         config = uvicorn.Config(
             self._serve_request,
             interface="asgi3",
-            http="h11",
+            http=_Protocol,
             ws="none",
             lifespan="off",
             proxy_headers=False,
@@ -117,16 +124,29 @@ class HttpServer:
         return listening
 
     async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._socket.serving(scope) as busy_connections, contextlib.suppress(ClientDisconnect):
+        if (connection := self._socket.connection_of(scope)) is None:
+            return
+        with connection.serving(), contextlib.suppress(ClientDisconnect):
             try:
-                if busy_connections > self.max_connections:
-                    reason = f"there are already {self.max_connections} connections"
-                    raise HTTPException(503, reason, {"connection": "close"})
                 check_host_and_origin(Headers(scope=scope), self.options)
-                await self._app(scope, receive, send)
+                await self._read_and_answer(scope, receive, send)
             except HTTPException as error:
                 response = await self._handle_error(Request(scope), error)
                 await response(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A connection is busy only now that its body is here, and not while its client leaves an answer unread."""
+        if (connection := self._socket.connection_of(scope)) is None:
+            return
+        if self._socket.busy_connections >= self.max_connections:
+            raise HTTPException(503, f"there are already {self.max_connections} connections", {"connection": "close"})
+
+        async def send_as_idle(message: Message) -> None:
+            with connection.counting_answers(-1):
+                await send(message)
+
+        with connection.counting_answers(+1):
+            await self._app(scope, receive, send_as_idle)
 
     async def _handle_error(self, _: Request, error: Exception) -> Response:
         if not isinstance(error, HTTPException):

@@ -2,9 +2,9 @@ import asyncio
 import contextlib
 import http.client
 import io
+import signal
 import struct
 import tempfile
-import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,12 +19,12 @@ from sightd.core.errors import SourceError
 from sightd.core.records import Detection
 from sightd.core.secret import Secret
 from sightd.plugins.context import BusyError
-from sightd.plugins.outputs.common.http import bodies
-from sightd.plugins.outputs.deepstack import output as deepstack
+from sightd.plugins.outputs.common import held_bytes
+from sightd.plugins.outputs.deepstack import decoder
 from sightd.plugins.outputs.deepstack.form import read_confidence, read_form
 from sightd.plugins.outputs.deepstack.output import DeepstackOptions, DeepstackOutput
 from sightd.plugins.outputs.deepstack.posted_picture import decode_picture
-from tests.support.daemon import wait_for
+from tests.support.daemon import DEADLINE, wait_for
 from tests.support.outputs.recorders import TOY_RENAMES, call, encoded, form, running_in_thread
 from tests.support.servers import free_port
 from tests.support.toy import cell_box, scene
@@ -223,23 +223,42 @@ def test_a_large_picture_is_never_written_to_a_file(port, monkeypatch):
     assert spooled == []
 
 
-def test_a_picture_waits_for_one_of_two_decoders_no_longer_than_max_wait(daemon, monkeypatch):
-    started, release = [], threading.Event()
+def test_a_picture_waits_for_the_decoder_no_longer_than_max_wait_and_a_lost_decoder_is_replaced():
+    async def run():
+        with contextlib.closing(pictures := decoder.Decoder()):
+            pictures.open()
+            pictures._process.send_signal(signal.SIGSTOP)
+            first = asyncio.create_task(pictures.decode(PNG, (128, 128), False, DEADLINE))
+            await asyncio.sleep(0)
+            with pytest.raises(BusyError, match="other pictures are being decoded"):
+                await pictures.decode(PNG, (128, 128), False, 0.05)
+            pictures._process.send_signal(signal.SIGCONT)
+            assert (await first).size == (256, 128)
+            pictures._process.kill()
+            pictures._process.wait()
+            assert (await pictures.decode(PNG, (128, 128), False, DEADLINE)).size == (256, 128)
 
-    def slow_decode(*arguments, **options):
-        started.append(True)
-        release.wait()
-        return decode_picture(*arguments, **options)
+    asyncio.run(run())
 
-    monkeypatch.setattr(deepstack, "decode_picture", slow_decode)
-    with serving(daemon, max_wait=0.5) as port, ThreadPoolExecutor(2) as pool:
-        try:
-            decoding = [pool.submit(call, port, *form(image=PNG)) for _ in range(2)]
-            wait_for(lambda: len(started) == 2)
-            assert refused(call(port, *form(image=PNG))).endswith("other pictures are being decoded")
-        finally:
-            release.set()
-        assert [predicted(answer.result()) for answer in decoding] == [[("dog", cell_box())]] * 2
+
+def test_a_small_file_cannot_take_much_memory_or_time(port, monkeypatch):
+    small = Image.new("RGB", (16, 16))
+    webp, jpeg = encoded(small, "WEBP", lossless=True), encoded(small, "JPEG", progressive=True, subsampling=0)
+    large_webp = webp[:21] + struct.pack("<I", 4095 | 4095 << 14) + webp[25:]
+    large_jpeg = jpeg.replace(b"\x08\x00\x10\x00\x10", b"\x08" + struct.pack(">HH", 6000, 6000))
+    for image in (large_webp, large_jpeg):
+        assert "limit of 90 MB" in refused(call(port, *form(image=image)))
+    with monkeypatch.context() as patch:
+        patch.setattr(decoder, "MAX_SECONDS", 0.01)
+        padded = jpeg[:2] + b"\xff" * 5_000_000 + jpeg[2:]
+        assert refused(call(port, *form(image=padded))) == "400 the image takes more than the limit of 0.01 s to decode"
+    assert predicted(call(port, *form(image=PNG))) == [("dog", cell_box())]
+
+
+def test_guessing_the_key_is_slowed(daemon):
+    with serving(daemon, api_key=Secret("sésame")) as port:
+        assert [call(port, *form(image=PNG, api_key=str(guess)))[0] for guess in range(10)] == [401] * 10
+        assert any(call(port, *form(image=PNG, api_key=str(guess)))[0] == 429 for guess in range(10, 30))
 
 
 def test_a_fault_is_answered_in_json_too(daemon, port):
@@ -268,7 +287,8 @@ def test_a_caller_that_times_out_gives_up_its_place(daemon, port):
 
 def test_the_bytes_held_are_limited_and_given_back(daemon, port, monkeypatch):
     body, headers = form(image=PNG)
-    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", len(body) + 10)
+    monkeypatch.setattr(held_bytes, "MAX_HELD_BYTES", len(body) + 10)
+    monkeypatch.setattr(held_bytes, "SMALL_REQUEST_BYTES", 0)
     daemon.is_stalled = True
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(call, port, body, headers)

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from sightd.core.errors import SightdError
 from sightd.core.records import Detection
 from sightd.plugins.context import BusyError, ModelInfo
+from sightd.plugins.outputs.common import held_bytes
 from sightd.plugins.outputs.common.detector import service
-from sightd.plugins.outputs.frigate import router
+from sightd.plugins.outputs.common.held_bytes import HeldBytes
+from sightd.plugins.outputs.frigate import router, zmtp
 from sightd.plugins.outputs.frigate.output import FrigateOptions, FrigateOutput
 from tests.support.daemon import DEADLINE, wait_for
 from tests.support.outputs.recorders import (
@@ -178,14 +180,65 @@ def test_a_connection_beyond_the_limit_is_refused_until_there_is_room(daemon, en
             wait_for(lambda: second.send(b"{}") or second.poll(100))
 
 
-def test_a_part_beyond_the_limit_ends_only_its_connection(daemon, monkeypatch):
-    monkeypatch.setitem(router._OPTIONS, zmq.MAXMSGSIZE, len(PARTS[1]))
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [([b""] * 9, "limit of 8 parts"), ([PARTS[1], PARTS[1]], "limit of 100,000 bytes")],
+    ids=["parts", "bytes"],
+)
+def test_a_message_beyond_the_limits_ends_only_its_connection(daemon, monkeypatch, caplog, parts, cause):
+    monkeypatch.setattr(zmtp, "MAX_MESSAGE_BYTES", 100_000)
     with serving(daemon) as output, zmq_caller(str(output)) as caller, zmq_caller(str(output)) as greedy:
         with greedy.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
-            greedy.send_multipart([PARTS[0], PARTS[1] + b"!"])
+            greedy.send_multipart(parts)
             assert monitor.poll(1000 * DEADLINE)
             greedy.disable_monitor()
         assert_finds_the_dog(exchange(caller, PARTS))
+    assert (cause in caplog.text, HeldBytes.total) == (True, 0)
+
+
+def test_with_no_room_a_picture_is_refused_but_a_handshake_is_not(daemon, monkeypatch):
+    monkeypatch.setattr(held_bytes, "MAX_HELD_BYTES", sum(map(len, PARTS)) + 1000)
+    daemon.is_stalled = True
+    with serving(daemon) as output, zmq_caller(str(output)) as first, zmq_caller(str(output)) as second:
+        first.send_multipart(PARTS)
+        wait_for(lambda: daemon.waiting)
+        assert "bytes of requests are waiting" in refusal_in(exchange(second, PARTS))
+        assert json.loads(*exchange(second, [b'{"model_request": true}'.ljust(2000)])) == READY
+        daemon.is_stalled = False
+        assert_finds_the_dog(first.recv_multipart())
+        assert_finds_the_dog(exchange(second, PARTS))
+
+
+def test_a_caller_with_heartbeats_a_name_and_numbered_requests(daemon):
+    with serving(daemon) as output, zmq.Context.instance().socket(zmq.REQ) as caller:
+        caller.rcvtimeo, caller.linger, caller.identity = 1000 * DEADLINE, 0, b"x" * 255
+        caller.req_correlate, caller.heartbeat_ivl, caller.heartbeat_timeout = 1, 1, 1000 * DEADLINE
+        caller.connect(str(output))
+        for _ in range(5):
+            assert_finds_the_dog(exchange(caller, PARTS))
+
+
+GREETING = bytes.fromhex("ff 0000000000000001 7f 0301") + b"NULL" + bytes(48)
+
+
+@pytest.mark.parametrize(
+    ("sent", "ending"),
+    [
+        (b"", bytes(48)),
+        (b"GET / HTTP/1.1\r\n".ljust(64), bytes(48)),
+        (GREETING + b"\x06" + b"\xff" * 8, b"ROUTER"),
+        (GREETING + b"\x04\x09\x04PING\0\0hi" + b"\x00\xffcut short", b"\x04\x07\x04PONGhi"),
+    ],
+    ids=["silent", "http", "long command", "ping and half a message"],
+)
+def test_a_caller_that_breaks_the_protocol_is_closed(daemon, monkeypatch, sent, ending):
+    monkeypatch.setattr(zmtp, "GREETING_SECONDS", DEADLINE if sent else 0.01)
+    monkeypatch.setattr(zmtp, "MESSAGE_SECONDS", 0.01)
+    port = free_port()
+    with serving(daemon, f"tcp://127.0.0.1:{port}"), socket.create_connection(("127.0.0.1", port), DEADLINE) as raw:
+        raw.sendall(sent)
+        assert b"".join(iter(lambda: raw.recv(1000), b"")).endswith(ending)
+    assert HeldBytes.total == 0
 
 
 def test_a_place_in_use_is_refused_and_is_free_after_closing(daemon, endpoint):

@@ -1,10 +1,13 @@
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
+from starlette.exceptions import HTTPException
 
 from sightd.core.errors import ConfigError
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
+from sightd.plugins.outputs.common.http import guesses
 from tests.support.daemon import write_config
 from tests.support.outputs.web import in_loop, serving
 
@@ -60,12 +63,51 @@ async def test_every_answer_carries_the_policy_and_only_the_pages_files_are_serv
             assert answer.headers["x-content-type-options"] == "nosniff"
 
 
-def test_the_configuration_needs_nothing_on_loopback_and_a_token_elsewhere(tmp_path, toy_model):
+def test_the_configuration_needs_nothing_on_loopback_and_a_token_elsewhere(tmp_path, toy_model, caplog):
     def read(web):
         write_config(tmp_path, toy_model, {"door": {"source": "demo:photos"}}, outputs={"web": web})
         return resolve_config(tmp_path / "sightd.yaml").config.outputs[0].options
 
     assert read(None).url == "http://127.0.0.1:8480"
+    assert read({"token": "abc"}).token != read({"host": "0.0.0.0", "token": TOKEN}).token
+    assert not caplog.text
     assert read({"host": "0.0.0.0", "token": "abc"}).token.reveal() == "abc"
+    assert "other machines can guess the token" in caplog.text
     with pytest.raises(ConfigError, match=r"outputs\.web\.host: .*set token"):
         read({"host": "0.0.0.0"})
+
+
+@in_loop
+async def test_guesses_in_any_form_are_slowed_and_logged_but_an_old_token_locks_nobody_out(monkeypatch, caplog):
+    clock = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr(guesses, "time", clock)
+    right = f"/healthz?{urlencode({'token': TOKEN})}"
+    async with serving(token=Secret(TOKEN)) as site:
+        for _ in range(12):
+            assert (await site.get("/healthz?token=old")).status == 401
+        assert (await site.get(right)).status == 200
+        for guess in range(3):
+            assert (await site.get("/", "POST", f"token=form{guess}")).status == 401
+            assert (await site.get("/metrics", Authorization=f"Bearer header{guess}")).status == 401
+            assert (await site.get("/metrics", Cookie=f"sightd-{site.port}=cookie{guess}")).status == 401
+        refusal = await site.get(right)
+        assert (refusal.status, refusal.headers["retry-after"]) == (429, "6")
+        clock.monotonic = lambda: 106
+        assert (await site.get(right)).status == 200
+    assert caplog.messages == ['the output "web" got a wrong token from 127.0.0.1']
+
+
+def test_each_address_has_its_own_guesses_until_there_are_too_many_addresses(monkeypatch):
+    def offer(address, token):
+        return limit.matches(SimpleNamespace(client=SimpleNamespace(host=address)), token.encode(), b"right")
+
+    monkeypatch.setattr(guesses, "MAX_ADDRESSES", 2)
+    monkeypatch.setattr(guesses, "SECONDS_PER_GUESS", 3600)
+    limit = guesses.GuessLimit("web", "token")
+    assert not any(offer("first", str(guess)) for guess in range(10))
+    assert (offer("second", "right"), offer("second", "wrong")) == (True, False)
+    assert not any(offer(f"other{guess}", str(guess)) for guess in range(10))
+    for address in ("first", "one more"):
+        with pytest.raises(HTTPException, match="too many wrong tokens"):
+            offer(address, "right")
+    assert offer("second", "right")
