@@ -16,7 +16,7 @@ from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.control import control_socket
-from sightd.daemon.heap import keep_trimming_heap
+from sightd.daemon.heap import keep_heap_small
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.requests import Requests
 from sightd.daemon.inference.scheduler import Scheduler
@@ -117,7 +117,7 @@ class Supervisor:
         self._engine.serve()
         self._cameras.may_open.set()
         self._tasks.start(self._status.keep_reporting(self._outputs.publish))
-        self._tasks.start(keep_trimming_heap())
+        self._tasks.start(keep_heap_small())
         await self.reloader.run()
 
     def _make_engine(self, resolved: ResolvedConfig) -> InferenceClient:

@@ -236,6 +236,7 @@ def test_a_detector_with_no_cameras_gets_its_label_map_and_its_endpoints_folder(
     unit = settings(service("install", "--print", config=config))
     assert f'"-{place}/map.txt"' in unit["BindReadOnlyPaths"]
     assert not {"ReadWritePaths", "BindPaths", "ListenStream"} & set(unit)
+    assert "docker.service" in unit["Before"][0].split()
     assert "after a reboot" not in caplog.text
     unit = settings(service("install", "--print", config=config.replace("/run/sightd", "/run/no-such")))
     assert unit["ReadWritePaths"] == ['"-/run/no-such"']

@@ -41,6 +41,7 @@ class Needs:
     written: tuple[Path, ...] = ()
     """The folders that outputs are told to write in."""
     devices: DeviceAccess = DeviceAccess()  # noqa: RUF009
+    serves_frigate: bool = False
 
 
 def find_needs(config_path: Path, root: Path) -> Needs:
@@ -77,6 +78,7 @@ def find_needs(config_path: Path, root: Path) -> Needs:
         environment=environment,
         credentials=tuple(credentials),
         socket=sockets[0] if sockets else None,
+        serves_frigate=any(output.name == "frigate" for output in config.outputs),
         written=(
             *(written for output in config.outputs for written in _written_folders(output.options)),
             *(path.parent for path in sockets[1:]),

@@ -12,6 +12,10 @@ from sightd.daemon.tools.service.sandbox import View, is_hidden
 SERVICE, SOCKET = "sightd.service", "sightd.socket"
 SIGNATURE = '# Written by "sightd service install", which replaces it. Make changes with "systemctl edit".\n'
 _SHIPPED = Path(sightd.__file__).with_name("systemd")
+_BEFORE_FRIGATE = (
+    "# Frigate gives up for good if its first handshake waits 30 s, so containers start once sightd answers.",
+    "Before=docker.service podman-restart.service frigate.service",
+)
 
 
 def render_units(needs: Needs, view: View) -> dict[str, str]:
@@ -33,6 +37,8 @@ def render_units(needs: Needs, view: View) -> dict[str, str]:
         *(f"LoadCredential={name}:{CREDENTIAL_STORE / name}" for name in needs.credentials),
     ]
     service = _replace(service, "ExecStart=.*", own)
+    if needs.serves_frigate:
+        service = _replace(service, r"\[Unit\]", ["[Unit]", *_BEFORE_FRIGATE])
     if not view.follows_edits:
         service = _replace(service, "ExecReload=.*", ["# No reload: it could not see an edit of the configuration."])
     if needs.socket is None:

@@ -23,6 +23,8 @@ from sightd.plugins.context import BusyError
 from sightd.plugins.outputs.deepstack.posted_picture import MAX_MEGABYTES, PostedPicture, decode_picture
 
 MAX_SECONDS = 10.0
+# With glibc's thresholds fixed, a large picture's memory goes back to the system after it.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "8000000"}
 
 
 class Decoder:
@@ -38,7 +40,7 @@ class Decoder:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | _ENVIRONMENT,
             start_new_session=True,
         )
 
@@ -89,8 +91,12 @@ class Decoder:
 
 
 def _serve() -> None:
+    from PIL import AvifImagePlugin
+
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # The stack of a thread for each core would count against the limit.
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1
     data_pages = int(Path("/proc/self/statm").read_text().split()[5])
     # It fails only if a lower limit is in force.
     with contextlib.suppress(ValueError):

@@ -14,7 +14,7 @@ from sightd.imaging.pictures import DAMAGE, load_eight_bits, on_white, open_pict
 
 MAX_JPEG_PIXELS = 36_000_000
 MAX_OTHER_PIXELS = 4096 * 4096
-MAX_MEGABYTES = 90
+MAX_MEGABYTES = 80
 """What the process that decodes may take."""
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP")

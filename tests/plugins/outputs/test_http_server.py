@@ -21,6 +21,7 @@ from sightd.daemon.configuration import resolve_config
 from sightd.plugins.outputs.common.http import bodies, connections, server
 from sightd.plugins.outputs.common.http.hosts import check_host_and_origin
 from sightd.plugins.outputs.common.http.options import ListenOptions
+from sightd.plugins.outputs.common.http.protocol import HttpProtocol
 from sightd.plugins.outputs.common.http.server import HttpServer
 from tests.support.outputs.web import fetch, in_loop, until
 from tests.support.servers import free_port
@@ -201,7 +202,7 @@ async def test_clients_that_keep_the_server_waiting_lock_nobody_out(sent):
 async def test_a_connection_that_is_reset_is_forgotten_at_once():
     def is_forgotten():
         gc.collect()
-        return not any(type(found) is server._Protocol and found.server[1] == port for found in gc.get_objects())
+        return not any(type(found) is HttpProtocol and found.server[1] == port for found in gc.get_objects())
 
     async with listening() as (send, port), asyncio.timeout(connections.IDLE_SECONDS / 2):
         reader, writer = await send(GET)

@@ -11,6 +11,7 @@ from sightd.plugins.context import BusyError
 from sightd.plugins.outputs.common.held_bytes import HeldBytes
 
 BODY_SECONDS = 10.0
+_PIECE_BYTES = 32 << 10
 
 
 class BodyLimits:
@@ -27,7 +28,7 @@ class BodyLimits:
                 async for chunk in request.stream():
                     self._check_size(held.size + len(chunk))
                     held.add(len(chunk))
-                    chunks.append(chunk)
+                    chunks.extend(chunk[at : at + _PIECE_BYTES] for at in range(0, len(chunk) or 1, _PIECE_BYTES))
         except BusyError as error:
             raise HTTPException(503, str(error)) from None
         except TimeoutError:

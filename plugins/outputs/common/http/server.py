@@ -18,7 +18,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from sightd.core.errors import SightdError
 from sightd.core.throttle import Throttle
@@ -26,6 +25,7 @@ from sightd.plugins.outputs.common.http.bodies import BodyLimits
 from sightd.plugins.outputs.common.http.connections import IDLE_SECONDS, ListeningSocket
 from sightd.plugins.outputs.common.http.hosts import check_host_and_origin
 from sightd.plugins.outputs.common.http.options import ListenOptions, as_address
+from sightd.plugins.outputs.common.http.protocol import HttpProtocol
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,6 @@ class _EmbeddedServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Leaves the signals to the daemon."""
         yield
-
-
-class _Protocol(H11Protocol):
-    def connection_lost(self, exc: Exception | None) -> None:
-        """After an error such as a reset, uvicorn would hold the connection's state until its keep-alive timer ran."""
-        super().connection_lost(None)
 
 
 @dataclass
@@ -76,7 +70,7 @@ class HttpServer:
         config = uvicorn.Config(
             self._serve_request,
             interface="asgi3",
-            http=_Protocol,
+            http=HttpProtocol,
             ws="none",
             lifespan="off",
             proxy_headers=False,

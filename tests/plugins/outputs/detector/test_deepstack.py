@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import io
 import signal
+import socket
 import struct
 import tempfile
 import zlib
@@ -247,12 +248,21 @@ def test_a_small_file_cannot_take_much_memory_or_time(port, monkeypatch):
     large_webp = webp[:21] + struct.pack("<I", 4095 | 4095 << 14) + webp[25:]
     large_jpeg = jpeg.replace(b"\x08\x00\x10\x00\x10", b"\x08" + struct.pack(">HH", 6000, 6000))
     for image in (large_webp, large_jpeg):
-        assert "limit of 90 MB" in refused(call(port, *form(image=image)))
+        assert "limit of 80 MB" in refused(call(port, *form(image=image)))
     with monkeypatch.context() as patch:
         patch.setattr(decoder, "MAX_SECONDS", 0.01)
         padded = jpeg[:2] + b"\xff" * 5_000_000 + jpeg[2:]
         assert refused(call(port, *form(image=padded))) == "400 the image takes more than the limit of 0.01 s to decode"
     assert predicted(call(port, *form(image=PNG))) == [("dog", cell_box())]
+
+
+def test_a_form_may_come_in_chunks_but_not_byte_by_byte(port):
+    body, headers = form(image=encoded(scene(), "BMP"))
+    chunks = (body[at : at + 256] for at in range(0, len(body), 256))
+    assert predicted(call(port, chunks, headers)) == [("dog", cell_box())]
+    with socket.create_connection(("127.0.0.1", port), DEADLINE) as raw:
+        raw.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\nx\r\n" * 300)
+        assert b" 400 " in raw.recv(100)
 
 
 def test_guessing_the_key_is_slowed(daemon):

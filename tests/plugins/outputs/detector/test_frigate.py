@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import stat
+import threading
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from sightd.plugins.outputs.common.detector import service
 from sightd.plugins.outputs.common.held_bytes import HeldBytes
 from sightd.plugins.outputs.frigate import router, zmtp
 from sightd.plugins.outputs.frigate.output import FrigateOptions, FrigateOutput
-from tests.support.daemon import DEADLINE, wait_for
+from tests.support.daemon import DEADLINE, running_daemon, wait_for
 from tests.support.outputs.recorders import (
     DOG,
     TOY_RENAMES,
@@ -30,7 +31,7 @@ from tests.support.outputs.recorders import (
     tensor_parts,
     zmq_caller,
 )
-from tests.support.servers import free_port
+from tests.support.servers import free_port, http_server
 from tests.support.toy import scene
 
 PICTURE = scene("red", column=1, row=2)[None]
@@ -272,3 +273,14 @@ def test_only_loopback_needs_no_waiver():
     for junk in ("5555", "tcp://127.0.0.1", "tcp://127.0.0.1:0", "tcp://eth0:1", "ipc://here", "udp://127.0.0.1:1"):
         with pytest.raises(ValueError, match="endpoint: expected"):
             FrigateOptions(endpoint=junk)
+
+
+@pytest.mark.rig
+def test_the_daemon_answers_the_handshake_before_it_has_its_model(tmp_path, monkeypatch):
+    asked, release, endpoint = threading.Event(), threading.Event(), f"tcp://127.0.0.1:{free_port()}"
+    with http_server(lambda _: asked.set() or release.wait(DEADLINE)) as mirror, zmq_caller(endpoint) as caller:
+        monkeypatch.setenv("SIGHTD_MODEL_MIRROR", mirror)
+        with running_daemon(tmp_path, "yolov3-tiny", {}, outputs={"frigate": {"endpoint": endpoint}}):
+            assert (handshake(caller), asked.wait(DEADLINE), handshake(caller)) == (READY, True, READY)
+            assert "the model is loading" in refusal_in(exchange(caller, PARTS))
+        release.set()
