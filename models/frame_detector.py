@@ -48,7 +48,7 @@ class FrameDetector:
 
         options = replace(options, input_range=card.preprocessing.value_range)
         # Frames that choose their own size may never run at the model's, so that one is not tuned.
-        settings = untuned if self.fits_frames else options
+        settings = replace(options, gpu_tuning=0) if self.fits_frames else options
 
         # Closures, not methods: a cache that held `self` would keep the weights until the collector ran.
         @functools.lru_cache(_SIZES_KEPT)

@@ -54,7 +54,7 @@ class ModelCopy:
         if all(map(os.path.isfile, self._copies.values())):
             if changed:
                 log.warning("%s has changed; %s runs as it was loaded until a reload", changed, self._card.name)
-            return replace(self._card, files=self._files._make(self._copies[path] for path in self._files))
+            return replace(self._card, files=ModelFiles(*(self._copies[path] for path in self._files)))
         if changed:
             raise SightdError(f"{changed} has changed since it was loaded, and there is no copy in {self._folder}")
         return replace(self._card, files=self._files)

@@ -195,10 +195,10 @@ def test_with_no_home_and_no_driver_auto_says_why_once_and_opencl_fails(monkeypa
     assert "BackendError: the opencl backend cannot run: there is no OpenCL device" in done.stderr
 
 
-@pytest.mark.parametrize(("mean", "scale", "values"), [(0, 1, (0, 255)), (127.5, 1 / 127.5, (-1, 1))])
-def test_the_self_check_feeds_the_values_that_the_model_expects(gpu, toy_model, monkeypatch, mean, scale, values):
+@pytest.mark.parametrize(("size", "mean", "scale", "values"), [(None, 0, 1, (0, 255)), ("fit", 128, 1 / 128, (-1, 1))])
+def test_the_self_check_feeds_the_values_that_the_model_expects(gpu, toy_model, monkeypatch, size, mean, scale, values):
     fed = []
     monkeypatch.setattr(benchmark, "error_of", lambda outputs, graph, image: fed.append(image) or 0)
     card = replace(resolve_card(toy_model), preprocessing=Preprocessing(mean=(mean,), scale=(scale,)))
-    assert FrameDetector(card, None, "auto", compile_options(1)).backend == "opencl"
+    assert FrameDetector(card, size, "auto", compile_options(1)).backend == "opencl"
     assert (fed[0].min(), fed[0].max()) == pytest.approx(values, abs=0.05)
