@@ -23,7 +23,7 @@ from tests.support.outputs.mosquitto import Mosquitto
 from tests.support.outputs.webhook_server import Receiver
 from tests.support.servers import free_port, http_server, jpeg, stream_mjpeg
 
-FPS, SAMPLES, RELOAD_SECONDS = 2, 200, 30
+FPS, SAMPLES, RELOAD_SECONDS = 1, 200, 60
 
 
 class Sample(NamedTuple):
