@@ -20,7 +20,7 @@ COMMON_FLAGS = [
     *("-std=gnu11", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast"),
     *("-Wall", "-Wextra", "-Wshadow", "-Wvla"),
 ]
-COMMON_FILES: dict[str, list[str]] = {"cpu.c": [], "pool.c": [], "isa_portable.c": []}
+COMMON_FILES: dict[str, list[str]] = {"cpu.c": [], "pixels.c": [], "pool.c": [], "isa_portable.c": []}
 # GCC's first scheduling pass hoists loads until the register tile spills.
 ARM_FLAGS = ["-fno-schedule-insns"]
 FILES_BY_MACHINE = {
@@ -66,6 +66,9 @@ class BuildKernels(build_ext):
             objects = list(compilers.map(compiled, files, files.values()))
         library.parent.mkdir(parents=True, exist_ok=True)
         link_flags = ["-shared", *from_environment("LDFLAGS"), "-lm"]
+        if machine not in FILES_BY_MACHINE:
+            # Some processors, such as ARMv6, have no 64-bit atomic instructions.
+            link_flags += ["-Wl,--as-needed", "-latomic"]
         subprocess.run([*compile_command, *objects, *link_flags, "-o", library], check=True)
 
     @staticmethod

@@ -1,13 +1,14 @@
 """The daemon's configuration. docs/configuration.md describes each key."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
 from sightd.core import limits
 from sightd.core.options import Dimensions, Fraction
+from sightd.core.preparation import Preparation
 from sightd.core.rules import CameraRules
 
 
@@ -29,7 +30,7 @@ class EngineSettings:
 
 
 @dataclass(frozen=True)
-class CameraSettings:
+class CameraSettings(Preparation):
     source: str = field(repr=False)
     enabled: bool = True
     fps: Annotated[float, Ge(0.0001)] | None = None
@@ -40,6 +41,10 @@ class CameraSettings:
     model: str | None = None
     priority: Annotated[float, Ge(0.1), Le(100)] = 1.0
     max_age: Annotated[float, Ge(0.01), Le(3600)] | None = None
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(**{key.name: getattr(self, key.name) for key in fields(Preparation)})
 
 
 @dataclass(frozen=True)

@@ -33,17 +33,26 @@ def to_eight_bits(values: NDArray[Any]) -> Bytes:
 
 
 def decode_deep(data: bytes, codec: str, max_pixels: int) -> Bytes:
-    """Decodes to 8-bit RGBA with FFmpeg, since Pillow keeps only the high byte of each colour, or cannot read it."""
+    """Decodes to RGB or RGBA with FFmpeg, since Pillow keeps only the high byte of each colour, or cannot read it."""
     import av
 
     decoder = av.CodecContext.create(codec, "r")
-    decoder.options = {"max_pixels": str(max_pixels), "err_detect": "explode"}
+    # The JPEG decoder would fill in what is missing. Told to be strict, the TIFF decoder refuses any unknown tag.
+    decoder.options = {"max_pixels": str(max_pixels), "err_detect": "0" if codec == "tiff" else "explode"}
     try:
         frames = [*decoder.decode(av.Packet(data)), *decoder.decode(None)]  # type: ignore[attr-defined]
         if not frames:
             raise SourceError("it holds no pixels")
-        rgba = frames[0].to_ndarray(format="gbrapf32le" if "f32" in frames[0].format.name else "rgba64le")
+        frame, name = frames[0], frames[0].format.name
+        if name.startswith(("rgbf32", "rgbaf32")):
+            # A conversion would clip these at 1.
+            shape, order = (
+                (frame.height, frame.width, len(frame.format.components)),
+                "<" if name.endswith("le") else ">",
+            )
+            strides = frame.planes[0].line_size, 4 * shape[2], 4
+            return to_eight_bits(np.ndarray(shape, f"{order}f4", memoryview(frame.planes[0]), strides=strides)[..., :3])
+        rgba = frame.to_ndarray(format="rgba64le")
     except av.FFmpegError as cause:
         raise SourceError(f"it is damaged, cut short or too large ({cause.strerror})") from None
-    alpha = rgba[..., 3] * 255 if rgba.dtype.kind == "f" else rgba[..., 3] >> 8
-    return np.dstack([to_eight_bits(rgba[..., :3]), alpha.clip(0, 255).astype(np.uint8)])
+    return np.dstack([to_eight_bits(rgba[..., :3]), (rgba[..., 3] >> 8).astype(np.uint8)])

@@ -8,7 +8,7 @@ import numpy as np
 
 from sightd.core import limits
 from sightd.core.errors import SourceError
-from sightd.core.records import PIXEL_FORMATS, Bytes, Frame, FrameFormat, Matrix
+from sightd.core.records import PIXEL_FORMATS, SPARE_BYTES, Bytes, Frame, FrameFormat, Matrix
 
 if TYPE_CHECKING:
     import av
@@ -48,6 +48,12 @@ def frame_from_rgb(rgb: Bytes) -> Frame:
     height, width, _ = rgb.shape
     check_picture_size(width, height)
     return Frame(FrameFormat("rgb24", width, height), (rgb.reshape(height, width * 3),))
+
+
+def empty_frame(layout: FrameFormat) -> Frame:
+    """Its planes have room after them, so that the scaler reads them in place."""
+    buffers = ((np.zeros(rows * used + SPARE_BYTES, np.uint8), rows, used) for rows, used in layout.plane_shapes)
+    return Frame(layout, tuple(buffer[: rows * used].reshape(rows, used) for buffer, rows, used in buffers))
 
 
 def frame_from_buffer(layout: FrameFormat, data: Bytes, stride: int) -> Frame:

@@ -29,8 +29,6 @@ _MAX_GAP, _MAX_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 # Before 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise. From 19 the argument is gone.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-# A tag beyond this is taken for a mistake.
-_MAX_PIXEL_ASPECT = 4
 
 
 class CutShortError(SourceError):
@@ -49,7 +47,8 @@ class PixelShape:
     def aspect(self) -> float:
         """A pixel's width over its height, in the frame that was decoded last."""
         aspect = float(self._override or self._decoder.sample_aspect_ratio or 1)
-        return aspect if 1 / _MAX_PIXEL_ASPECT <= aspect <= _MAX_PIXEL_ASPECT else 1.0
+        # A tag beyond the limit is taken for a mistake.
+        return aspect if 1 / limits.MAX_PIXEL_ASPECT <= aspect <= limits.MAX_PIXEL_ASPECT else 1.0
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
+from sightd.core.errors import SourceError
 from sightd.core.messages import Message, detections_message
 from sightd.core.records import DetectionResult, Frame
 from sightd.imaging.drawing import draw_detections, save_picture, video_writer
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import is_picture, read_picture
+from sightd.imaging.preparation import Preparer
 from sightd.imaging.scaler import Scaler
 from sightd.imaging.video import read_video
 from sightd.models.frame_detector import FrameDetector
@@ -38,16 +40,23 @@ class FileDetection:
         yield message
 
     def _video(self, path: Path) -> Iterator[Message]:
-        scaler, append = Scaler(), None
+        scaler, preparer, append, fault = Scaler(), Preparer(), None, None
         with contextlib.ExitStack() as stack:
-            for index, timed in enumerate(read_video(path)):
-                result, message = self._detect(timed.frame, path, index)
-                if self._draw_folder:
-                    target = self._draw_folder / f"{path.stem}.mp4"
-                    append = append or stack.enter_context(video_writer(self._free_name(target)))
-                    rgb = scaler.scale(timed.frame, timed.frame.format.upright_size)
-                    append(draw_detections(rgb, result.detections), timed.offset)
-                yield message
+            try:
+                for index, timed in enumerate(read_video(path)):
+                    frame = preparer.prepare(timed.frame)
+                    result, message = self._detect(frame, path, index)
+                    if self._draw_folder:
+                        target = self._draw_folder / f"{path.stem}.mp4"
+                        append = append or stack.enter_context(video_writer(self._free_name(target)))
+                        rgb = scaler.scale(frame, frame.format.upright_size)
+                        append(draw_detections(rgb, result.detections), timed.offset)
+                    yield message
+            except SourceError as error:
+                # What has been drawn so far is kept.
+                fault = error
+        if fault:
+            raise fault
 
     def _detect(self, frame: Frame, path: Path, index: int) -> tuple[DetectionResult, Message]:
         wall, started = time.time(), time.monotonic()

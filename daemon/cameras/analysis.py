@@ -11,6 +11,7 @@ from sightd.core.records import DetectionResult, Frame, FrameFormat, Size, Timed
 from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.messages import Analysed, CameraJob, Declined, Detect, Online, Pictures, Progress, Settings
+from sightd.daemon.cameras.preparation import preparer_for
 from sightd.daemon.ipc.channel import Channel
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.imaging.jpeg import encode_picture
@@ -48,8 +49,9 @@ class Analysis:
         self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._guard, job.first_track_id)
 
     def run(self, on_settings: Callable[[Camera], None]) -> None:
-        is_online = False
-        for timed in self._buffer.frames(_IDLE_SECONDS):
+        is_online, prepare = False, preparer_for(self._settings.camera)
+        for captured in self._buffer.frames(_IDLE_SECONDS):
+            timed = captured and prepare(captured)
             if not is_online and (timed or self._progress.waiting_time):
                 is_online = True
                 self._channel.send(Online(timed.frame.format if timed else None))

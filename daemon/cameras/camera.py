@@ -72,7 +72,9 @@ class CameraRuntime:
         return {"state": self.state, **reason, **({} if self.detecting else {"detecting": False})}
 
     def needs_reopening(self, camera: Camera) -> bool:
-        return (camera.source, camera.address) != (self.config.source, self.config.address)
+        """Tracks cannot go on in a picture that is turned or straightened in another way."""
+        new, old = ((each.source, each.address, each.settings.preparation) for each in (camera, self.config))
+        return new != old
 
     def reconfigure(self, camera: Camera, card: ModelCard) -> None:
         """Tracks and open events go on, unless the new model has other labels."""

@@ -34,7 +34,8 @@ async def keep_running(camera: CameraRuntime, may_open: asyncio.Event) -> None:
     The first worker starts at once, to load its code while the model loads, but opens nothing until `may_open`.
     """
     memory, source = camera.services.memory, camera.config.source
-    plays_once = SOURCES.load(source.name).pace != "camera" and not getattr(source.options, "loop", False)
+    is_endless = getattr(source.options, "loop", False) or getattr(source.options, "watch", False)
+    plays_once = SOURCES.load(source.name).pace != "camera" and not is_endless
     backoff, failures = Backoff(_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS), 0
     with memory.slot() as progress_slot, memory.slot() as picture_slot, camera.counts.shared(memory, progress_slot):
         while True:

@@ -11,9 +11,9 @@ from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.names import safe_name
 from sightd.core.records import TimedFrame
 from sightd.daemon.cameras.capture import RateLimit
+from sightd.daemon.cameras.preparation import preparer_for
 from sightd.imaging.video import read_video
-from sightd.plugins.sources.folder import FolderSource
-from sightd.plugins.sources.playback import PlaybackOptions
+from sightd.plugins.sources.folder import FolderOptions, FolderSource
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,12 @@ def replayable_cameras(cameras: Sequence[Camera], names: Sequence[str], stand_in
 
 def timed_frames(camera: Camera) -> Iterator[TimedFrame]:
     """The frames that `fps` lets through, once. Pictures come at `fps`, or one a second."""
+    return map(preparer_for(camera), _source_frames(camera))
+
+
+def _source_frames(camera: Camera) -> Iterator[TimedFrame]:
     if camera.source.name == "folder":
-        for number, frame in enumerate(FolderSource(camera.address, PlaybackOptions()).frames()):
+        for number, frame in enumerate(FolderSource(camera.address, FolderOptions()).pictures()):
             time = number / (camera.settings.fps or 1)
             yield TimedFrame(frame, number, time, time)
         return

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,22 +10,41 @@ from sightd.core.errors import SourceError
 from sightd.core.records import Frame
 from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.pictures import list_pictures, read_picture
-from sightd.plugins.protocols import Pace
+from sightd.plugins.protocols import Notice, Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class FolderOptions(PlaybackOptions):
+    watch: bool = False
+
+    def __post_init__(self) -> None:
+        if self.watch and self.loop:
+            raise ValueError('watch: it analyses each picture once, and "loop" repeats them; keep one')
+
+
 class FolderSource:
-    Options: ClassVar[type] = PlaybackOptions
+    Options: ClassVar[type] = FolderOptions
     pace: ClassVar[Pace] = "stills"
 
-    def __init__(self, address: str, options: PlaybackOptions) -> None:
+    def __init__(self, address: str, options: FolderOptions) -> None:
         self._path = Path(address)
         self._options = options
-        self._list()
+        if not options.watch:
+            self._list()
+        elif self._path.is_file():
+            raise SourceError(f'"watch" needs a folder; give {self._path.parent}')
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame | Offer | Notice, None, None]:
+        if self._options.watch:
+            from sightd.plugins.sources.uploads import watch_folder
+
+            return watch_folder(self._path)
+        return self.pictures()
+
+    def pictures(self) -> Generator[Frame, None, None]:
         reported: set[Path] = set()
         while True:
             readable = 0

@@ -1,4 +1,4 @@
-"""A real RTSP server, mediamtx, on the loopback address."""
+"""A real RTSP and RTMP server, mediamtx, on the loopback address."""
 
 import contextlib
 import itertools
@@ -10,6 +10,14 @@ import threading
 import av
 import pytest
 
+from sightd import SightdError
+from sightd.core.secret import Secret
+from sightd.imaging.scaler import Scaler
+from sightd.plugins.sources.network.options import NetworkOptions
+from sightd.plugins.sources.network.tls import fingerprint_to_trust
+from sightd.plugins.sources.rtmp import RtmpSource
+from sightd.plugins.sources.rtsp import RtspOptions, RtspSource
+from tests.support.certificates import certificate
 from tests.support.daemon import running_daemon, wait_for
 from tests.support.needs import program
 from tests.support.servers import free_port
@@ -39,7 +47,7 @@ def publish(url, label, started, stop):
 
 
 @contextlib.contextmanager
-def camera(folder, port, label, authentication):
+def camera(folder, port, label, authentication, **more):
     """Yields the server's process, which is killed in mid-stream at the end."""
     rtp = free_port() & ~1
     settings = {
@@ -56,7 +64,7 @@ def camera(folder, port, label, authentication):
             {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "read"}]},
         ],
         "paths": {"door": {}, "idle": {}},
-    }
+    } | more
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
     started, stop = threading.Event(), threading.Event()
     publisher = threading.Thread(target=publish, args=(f"rtsp://127.0.0.1:{port}/door", label, started, stop))
@@ -125,3 +133,25 @@ def test_streams_outlive_a_server_that_is_frozen_killed_and_restarted(tmp_path, 
         with camera(tmp_path, port, "blue", "digest"):
             until_each(daemon, VIEWERS, sees("blue"))
     assert not any(secret in daemon.log for secret in ("guess", "p%40ss", "p@ss"))
+
+
+def test_rtsps_rtmp_and_rtmps(tmp_path):
+    def plays(source):
+        with contextlib.closing(source.frames()) as offers:
+            frame = list(itertools.islice(offers, 3))[-1].make()
+            return Scaler().scale(frame, (64, 64))[40, 24].tolist() == pytest.approx([255, 0, 0], abs=6)
+
+    own, ports = certificate(tmp_path / "tls"), {scheme: free_port() for scheme in ("rtsps", "rtmp", "rtmps")}
+    settings = {"rtmp": True, "rtspTransports": ["tcp"], "rtspEncryption": "optional", "rtmpEncryption": "optional"}
+    settings |= {f"{scheme}Address": f"127.0.0.1:{port}" for scheme, port in ports.items()}
+    settings |= {f"{name}Server{part}": str(own.key_and_chain) for name in ("rtsp", "rtmp") for part in ("Key", "Cert")}
+    rtsps, rtmp, rtmps = (f"{scheme}://127.0.0.1:{port}/door" for scheme, port in ports.items())
+    login, query = {"username": Secret("viewer"), "password": Secret(PASSWORD)}, "?user=viewer&pass=p%40ss%231%2Bx"
+    with camera(tmp_path, free_port(), "red", "digest", **settings):
+        with pytest.raises(SightdError, match="not trusted"):
+            plays(RtspSource(rtsps, RtspOptions(**login)))
+        assert plays(RtspSource(rtsps, RtspOptions(fingerprint=fingerprint_to_trust(rtsps), **login)))
+        assert plays(RtmpSource(rtmp + query, NetworkOptions()))
+        assert plays(RtmpSource(rtmps + query, NetworkOptions(ca_file=own.ca_file)))
+        with pytest.raises(SightdError, match=r"gives no RTMP stream; check .* the login"):
+            plays(RtmpSource(rtmp + "?user=viewer&pass=guess", NetworkOptions()))

@@ -1,8 +1,10 @@
 """As much of picamera2 and libcamera as sightd uses, with the traps of the real ones."""
 
 import enum
+import json
 import os
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,8 +24,34 @@ _CONTROLS = {
     "ColourGains": ("Float", 2, 0.0, 32.0),
     "ExposureTime": ("Integer32", 0, 26, 1_000_000),
     "FrameDurationLimits": ("Integer64", 2, 20_000, 20_000_000),
+    "LensPosition": ("Float", 0, 0.0, 15.0),
     "NoiseReductionMode": ("Integer32", 0, 0, 4),
     "ScalerCrop": ("Rectangle", 0, (0, 0, 64, 64), (0, 0, 4608, 2592)),
+    "ScalerCrops": ("Rectangle", 2**64 - 1, (0, 0, 64, 64), (0, 0, 4608, 2592)),
+}
+# As "rpicam-hello --list-cameras" gives them: the size, the bits and the window.
+_MODES = {
+    "ov5647": [
+        ((640, 480), 10, (16, 0, 2560, 1920)),
+        ((1296, 972), 10, (0, 0, 2592, 1944)),
+        ((1920, 1080), 10, (348, 434, 1928, 1080)),
+        ((2592, 1944), 10, (0, 0, 2592, 1944)),
+    ],
+    "imx219": [
+        (size, bits, window)
+        for bits in (8, 10)
+        for size, window in (
+            ((640, 480), (1000, 752, 1280, 960)),
+            ((1640, 1232), (0, 0, 3280, 2464)),
+            ((1920, 1080), (680, 692, 1920, 1080)),
+            ((3280, 2464), (0, 0, 3280, 2464)),
+        )
+    ],
+    "imx708": [
+        ((1536, 864), 10, (768, 432, 3072, 1728)),
+        ((2304, 1296), 10, (0, 0, 4608, 2592)),
+        ((4608, 2592), 10, (0, 0, 4608, 2592)),
+    ],
 }
 
 
@@ -31,13 +59,32 @@ class Picamera2:
     """Stalls after five frames. A subclass sets what differs, and has its own `calls`."""
 
     applied, space, array = "BGR888", "sRGB", np.zeros((576, 704, 3), np.uint8)
-    fault = controls = calls = None
+    sensor, is_listed = "imx708", False
+    fault = controls = calls = requested = tuning = None
 
-    @staticmethod
-    def global_camera_info():
+    @classmethod
+    def global_camera_info(cls):
+        cls.is_listed = True
         return [{"Model": "imx708", "Id": "/base/soc/i2c0mux"}]
 
-    def __init__(self, number):
+    @staticmethod
+    def load_tuning_file(name):
+        if name == "imx219_noir.json":
+            return {"name": name}
+        if not os.path.isfile(name):
+            raise RuntimeError("Tuning file not found")
+        return json.loads(Path(name).read_text())
+
+    @property
+    def sensor_modes(self):
+        if self.sensor not in _MODES:
+            return [{"format": "MJPEG"}]
+        return [{"size": size, "bit_depth": bits, "crop_limits": window} for size, bits, window in _MODES[self.sensor]]
+
+    def __init__(self, number, tuning=None):
+        # libcamera has read its tuning once the cameras have been listed.
+        type(self).tuning = None if self.is_listed else tuning
+        self.global_camera_info()[number]
         if self.fault:
             raise self.fault
         self._buffers, self._held, self._frames_left, self._queued_jobs = [], set(), 5, 0
@@ -49,6 +96,7 @@ class Picamera2:
         return options
 
     def configure(self, config):
+        type(self).requested = config
         self._buffers = [os.open(os.devnull, os.O_RDONLY) for _ in range(config["buffer_count"])]
         main = {"format": self.applied, "size": (704, 576)}
         self.camera_config = {"main": main, "colour_space": f"<libcamera.ColorSpace '{self.space}'>"}

@@ -56,6 +56,7 @@ class RtspCamera:
     pictures: list = field(default_factory=list)
     media: str = VIDEO
     login: str | None = None
+    challenge: str = 'Basic realm="camera"'
     transports: tuple = ("tcp", "udp")
     refusal: str = "461 Unsupported Transport"
     """With "200 OK", it answers with a transport that was not asked for."""
@@ -99,7 +100,7 @@ class _Session(socketserver.StreamRequestHandler):
         status, extra, body = "200 OK", "", ""
         login = self.camera.login
         if login and headers.get("Authorization") != "Basic " + base64.b64encode(login.encode()).decode():
-            status, extra = "401 Unauthorized", 'WWW-Authenticate: Basic realm="camera"\r\n'
+            status, extra = "401 Unauthorized", f"WWW-Authenticate: {self.camera.challenge}\r\n"
         elif "/door" not in url:
             status = "404 Not Found"
         elif method == "DESCRIBE":
@@ -135,12 +136,14 @@ class _Session(socketserver.StreamRequestHandler):
 
 
 @contextlib.contextmanager
-def rtsp_camera(pictures=(), **behaviour):
+def rtsp_camera(pictures=(), tls=None, **behaviour):
     camera = RtspCamera(pictures, **behaviour)
     with (
         socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Session) as server,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
     ):
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         udp.bind(("127.0.0.1", 0))
         server.camera, server.udp, server.daemon_threads = camera, udp, True
         camera.url = f"rtsp://127.0.0.1:{server.server_address[1]}/door"

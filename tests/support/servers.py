@@ -29,7 +29,7 @@ def http_server(respond, tls=None):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(OSError):
                 respond(self)
 
         def log_message(self, *_):

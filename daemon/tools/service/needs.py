@@ -70,7 +70,6 @@ def find_needs(config_path: Path, root: Path) -> Needs:
             *(path for card in resolved.cards if card.runtime for path in _paths_in(card.runtime.options)),
             *model_folders,
             *_source_files(config),
-            *(file for camera in config.cameras for file in _read_files(camera.source.options)),
             *(file for output in config.outputs for file in _read_files(output.options)),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sightd.core.errors import SourceError, excerpt, suggest
+from sightd.plugins.sources.picamera2.sensor import Window
 
 Written = str | tuple[str, ...]
 
@@ -21,6 +22,9 @@ _MAX_LIST = 64
 _ZERO_IS_AUTOMATIC = ("ExposureTime", "AnalogueGain")
 # The limits are float32s, and a frame's duration is cut to whole microseconds.
 _TOLERANCE = 1e-4
+_USUAL_FPS = 30
+# The least rate at night: where `fps` is not set, and however low it is, since a longer exposure smears a walker.
+_DEFAULT_NIGHT_FPS, _MIN_NIGHT_FPS = 15, 5
 
 
 def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]:
@@ -28,11 +32,38 @@ def read_controls(written: Mapping[str, Written], camera: Any) -> dict[str, Any]
     controls = {}
     for name, value in written.items():
         try:
-            controls[name] = _read(
-                name, [str(part) for part in (value if isinstance(value, tuple) else [value])], camera
-            )
+            controls[name] = _read(name, _words(value), camera)
         except ValueError as problem:
             raise SourceError(f"the control {excerpt(name)}: {problem}") from None
+    return controls
+
+
+def read_crop(written: Mapping[str, Written]) -> Window | None:
+    """It decides the frames' shape, so it is needed before the camera is configured."""
+    if (value := written.get("ScalerCrop")) is None:
+        return None
+    try:
+        left, top, width, height = _rectangle(_words(value), _SHAPES["Rectangle"])
+    except ValueError as problem:
+        raise SourceError(f'the control "ScalerCrop": {problem}') from None
+    return left, top, width, height
+
+
+def default_controls(camera: Any, chosen: Mapping[str, Any], fps: float | None) -> dict[str, Any]:
+    """What a watching camera needs, where the user has `chosen` nothing."""
+    offered, controls = camera.camera_controls, dict[str, Any]()
+    if "FrameDurationLimits" in offered and not chosen.keys() & {"FrameRate", "FrameDurationLimits"}:
+        # The exposure cannot outlast a frame. In the light, the camera keeps to the shorter limit by itself.
+        shortest = 1e6 / max(_USUAL_FPS, fps or 0)
+        longest = max(1e6 / max(fps or _DEFAULT_NIGHT_FPS, _MIN_NIGHT_FPS), chosen.get("ExposureTime", 0))
+        low, high = _duration_limits(offered)
+        controls["FrameDurationLimits"] = tuple(int(min(max(low, wanted), high)) for wanted in (shortest, longest))
+    if "AfMode" in offered and not chosen.keys() & {"AfMode", "LensPosition"}:
+        # Left alone, the lens stays focused at 1 m.
+        controls["AfMode"] = _modes("AfMode", *offered["AfMode"][:2])["Continuous"]
+    if "ScalerCrop" in chosen and "ScalerCrops" in offered:
+        # On a Pi 5 picamera2 sets ScalerCrops, which libcamera prefers to ScalerCrop.
+        controls["ScalerCrops"] = [chosen["ScalerCrop"]]
     return controls
 
 
@@ -42,13 +73,24 @@ def max_frame_seconds(controls: Mapping[str, Any]) -> float:
     return float(max(controls.get("FrameDurationLimits", [0])) / 1e6)
 
 
+def _words(value: Written) -> list[str]:
+    return [str(part) for part in (value if isinstance(value, tuple) else [value])]
+
+
+def _duration_limits(offered: Mapping[str, Any]) -> list[int]:
+    return [max(1, limit[0] if isinstance(limit, tuple) else limit) for limit in offered["FrameDurationLimits"][:2]]
+
+
+def _rectangle(words: list[str], length: int) -> tuple[int, ...]:
+    _check_length(words, length)
+    return tuple(int(_number(word, int, 0, 2**31 - 1)) for word in words)
+
+
 def _read(name: str, words: list[str], camera: Any) -> Any:
     limits = {known: (low, high) for known, (low, high, _) in camera.camera_controls.items()}
     if "FrameDurationLimits" in limits:
         # FrameRate is picamera2's own control, which it turns into FrameDurationLimits.
-        shortest, longest = (
-            max(1, limit[0] if isinstance(limit, tuple) else limit) for limit in limits["FrameDurationLimits"]
-        )
+        shortest, longest = _duration_limits(camera.camera_controls)
         limits["FrameRate"] = 1e6 / longest, 1e6 / shortest
     if name not in limits:
         raise ValueError(f"this camera does not have it; {_suggest_name(name, list(limits))}")
@@ -57,8 +99,7 @@ def _read(name: str, words: list[str], camera: Any) -> Any:
     is_list = getattr(identity, "isArray", name in _LENGTHS)
 
     if kind in _SHAPES:
-        _check_length(words, _SHAPES[kind])
-        shape = tuple(_number(word, int, 0, 2**31 - 1) for word in words)
+        shape = _rectangle(words, _SHAPES[kind])
         return [shape] if is_list else shape
     length = getattr(identity, "size", _LENGTHS.get(name, 1)) if is_list else 1
     # A list of any length reports the largest size_t as its size.

@@ -7,7 +7,10 @@ import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from annotated_types import Predicate
 
 from sightd.core.errors import SourceError
 from sightd.core.options import Dimensions
@@ -15,8 +18,14 @@ from sightd.core.records import Frame, FrameFormat, Matrix
 from sightd.imaging.frames import frame_from_buffer
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.device_errors import describe_fault, why_no_camera
-from sightd.plugins.sources.orientation import OrientationOptions, orient
-from sightd.plugins.sources.picamera2.controls import Written, max_frame_seconds, read_controls
+from sightd.plugins.sources.picamera2.controls import (
+    Written,
+    default_controls,
+    max_frame_seconds,
+    read_controls,
+    read_crop,
+)
+from sightd.plugins.sources.picamera2.sensor import check_crop, choose_mode, fit_window, sensor_modes
 
 # libcamera names formats by word order, so BGR888 yields R, G, B bytes.
 _PIXELS = {
@@ -36,14 +45,17 @@ _MAX_CONTROLS = 64
 
 
 @dataclass(frozen=True)
-class PicameraOptions(OrientationOptions):
+class PicameraOptions:
     resolution: Dimensions = (1280, 720)
+    """The frames fit within it, and have the shape of the view."""
+    sensor_mode: Dimensions | None = None
+    tuning_file: Annotated[str, Predicate(lambda name: "/" not in name)] | Path | None = None
+    """The name of one of libcamera's own, or a path."""
     format: Literal["XBGR8888", "XRGB8888", "BGR888", "RGB888", "YUV420", "YUYV"] = "XBGR8888"
     controls: dict[str, Written] = field(default_factory=dict, hash=False)
     """The keys are libcamera's names. Only the open camera knows which controls it has, and their limits."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if len(self.controls) > _MAX_CONTROLS:
             raise ValueError(f"controls: {len(self.controls)} are more than the limit of {_MAX_CONTROLS}")
         if {"FrameRate", "FrameDurationLimits"} <= self.controls.keys():
@@ -59,23 +71,50 @@ class PicameraSource:
             raise SourceError("write picamera2:N, where N is the camera's number, from 0")
         self._number = int(match[1])
         self._options = options
+        self._fps: float | None = None
+
+    def set_fps(self, fps: float | None) -> None:
+        self._fps = fps
 
     def frames(self) -> Generator[Offer, None, None]:
         camera_class = import_picamera2()
-        with self._explain_faults():
-            if self._number >= len(camera_class.global_camera_info()):
-                advice = why_no_camera() or 'check its cable, and see "rpicam-hello --list-cameras"'
-                raise SourceError(f"there is no camera {self._number}; {advice}")
-            with contextlib.closing(camera_class(self._number)) as camera:
-                main = {"size": self._options.resolution, "format": self._options.format}
-                camera.configure(camera.create_video_configuration(main=main, buffer_count=4))
-                layout = _applied_format(camera.camera_config)
-                controls = read_controls(self._options.controls, camera)
-                camera.set_controls(controls)
-                camera.start()
-                yield from self._capture(camera, layout, max_frame_seconds(controls))
+        with self._explain_faults(), contextlib.closing(self._open(camera_class)) as camera:
+            self._configure(camera)
+            yield from self._capture(camera, _applied_format(camera.camera_config))
 
-    def _capture(self, camera: Any, layout: FrameFormat, frame_seconds: float) -> Iterator[Offer]:
+    def _open(self, camera_class: Any) -> Any:
+        # libcamera reads its tuning when the cameras are first listed, so nothing may list them before this.
+        tuning = {"tuning": _load_tuning(camera_class, self._options.tuning_file)} if self._options.tuning_file else {}
+        try:
+            return camera_class(self._number, **tuning)
+        except (RuntimeError, IndexError):
+            if self._number < len(camera_class.global_camera_info()):
+                raise
+        # A camera whose tuning libcamera refuses is left off the list.
+        suspects = '"tuning_file" and its cable' if tuning else "its cable"
+        advice = why_no_camera() or f'check {suspects}, and see "rpicam-hello --list-cameras"'
+        raise SourceError(f"there is no camera {self._number}; {advice}")
+
+    def _configure(self, camera: Any) -> None:
+        options, size, sensor = self._options, self._options.resolution, {}
+        if mode := choose_mode(sensor_modes(camera), options.resolution, options.sensor_mode):
+            if crop := read_crop(options.controls):
+                check_crop(crop, mode)
+            size = fit_window(crop or mode.window, options.resolution)
+            sensor = {"output_size": mode.size, "bit_depth": mode.bit_depth}
+        main = {"size": size, "format": options.format}
+        camera.configure(camera.create_video_configuration(main=main, sensor=sensor, buffer_count=4))
+
+    def _apply_controls(self, camera: Any, fps: float | None) -> float:
+        """Returns the longest that a frame may take."""
+        written = read_controls(self._options.controls, camera)
+        controls = default_controls(camera, written, fps) | written
+        camera.set_controls(controls)
+        return max_frame_seconds(controls)
+
+    def _capture(self, camera: Any, layout: FrameFormat) -> Iterator[Offer]:
+        frame_seconds = self._apply_controls(camera, fps := self._fps)
+        camera.start()
         wait = 2 * _WAIT_SECONDS + _START_FRAMES * frame_seconds
         try:
             while True:
@@ -84,6 +123,8 @@ class PicameraSource:
                     yield Offer(partial(self._copy_frame, request, layout))
                 finally:
                     request.release()
+                if fps != self._fps:
+                    frame_seconds = self._apply_controls(camera, fps := self._fps)
                 wait = _WAIT_SECONDS + frame_seconds
         except TimeoutError:
             raise SourceError(f"no frame for {wait:.0f} s; check the camera's cable and power") from None
@@ -96,7 +137,7 @@ class PicameraSource:
         with self._explain_faults():
             array = request.make_array("main")
         # make_array strips the padding of RGB rows but keeps that of YUV rows.
-        return orient(frame_from_buffer(layout, array.reshape(-1), array[0].size), self._options)
+        return frame_from_buffer(layout, array.reshape(-1), array[0].size)
 
     @contextlib.contextmanager
     def _explain_faults(self) -> Iterator[None]:
@@ -104,6 +145,16 @@ class PicameraSource:
             yield
         except (RuntimeError, OSError, IndexError) as fault:
             raise SourceError(f"camera {self._number}: {_describe(fault)}") from None
+
+
+def _load_tuning(camera_class: Any, file: str | Path) -> object:
+    try:
+        return camera_class.load_tuning_file(str(file))
+    except RuntimeError:
+        where = "" if isinstance(file, Path) else " in /usr/share/libcamera/ipa/rpi; for your own, write its path"
+        raise SourceError(f'"tuning_file": there is no {file}{where}') from None
+    except ValueError as cause:
+        raise SourceError(f'"tuning_file": {file} is not JSON ({cause})') from None
 
 
 def _describe(fault: BaseException) -> str:

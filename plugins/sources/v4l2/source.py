@@ -15,7 +15,6 @@ from sightd.core.records import Bytes, Frame, FrameFormat
 from sightd.imaging.frames import check_picture_size, frame_from_av, frame_from_buffer
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.device_errors import describe_fault
-from sightd.plugins.sources.orientation import OrientationOptions, orient
 from sightd.plugins.sources.v4l2.device import AppliedFormat, Device
 
 # The best format comes first. V4L2's codes give the bytes in memory order.
@@ -33,7 +32,7 @@ PIXELS = {
 
 
 @dataclass(frozen=True)
-class V4l2Options(OrientationOptions):
+class V4l2Options:
     resolution: Dimensions | None = None
     """The default is the size that the device is set to."""
     format: Literal["YUYV", "NV12", "YU12", "UYVY", "RGB3", "BGR3", "MJPG", "JPEG", "GREY"] | None = None
@@ -58,13 +57,9 @@ class V4l2Source:
                 pixels = PIXELS[applied.code]
                 read = _raw_reader(pixels, applied) if pixels else _jpeg_reader()
                 for data in device.stream():
-                    yield Offer(None if data is None else partial(self._make_frame, read, data))
+                    yield Offer(None if data is None else partial(read, data))
         except OSError as cause:
             raise SourceError(describe_fault(self._path, cause)) from None
-
-    def _make_frame(self, read: Callable[[Bytes], Frame | None], data: Bytes) -> Frame | None:
-        frame = read(data)
-        return frame and orient(frame, self._options)
 
     def _choose(self, offered: list[str]) -> str:
         for code in [self._options.format] if self._options.format else PIXELS:

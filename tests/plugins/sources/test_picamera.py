@@ -104,14 +104,15 @@ def test_reopening_after_errors_releases_each_request_once_and_leaks_nothing(fak
     assert all(now <= then for now, then in zip(in_use(), before, strict=True))
 
 
-def test_a_configuration_sets_the_rotation_and_the_controls(fake, tmp_path):
+def test_a_configuration_sets_the_controls(fake, tmp_path):
     controls = """{AfMode: continuous, AeEnable: no, ExposureTime: 0, Brightness: -0.5, ColourGains: [1.5, 2],
         FrameRate: 10, ScalerCrop: [0, 0, 640, 480], AfWindows: [1, 2, 3, 4], NoiseReductionMode: Off}"""
     path = tmp_path / "sightd.yaml"
     path.write_text(f"cameras: {{door: {{source: 'picamera2:0', rotation: 90, controls: {controls}}}}}")
     (camera,) = resolve_config(path).config.cameras
-    assert first_frame(**vars(camera.source.options)).format.upright_size == (576, 704)
+    assert first_frame(**vars(camera.source.options))
     expected = {
+        "ScalerCrops": [(0, 0, 640, 480)],
         "AfMode": 2,
         "AeEnable": False,
         "ExposureTime": 0,
@@ -127,6 +128,66 @@ def test_a_configuration_sets_the_rotation_and_the_controls(fake, tmp_path):
     path.write_text("cameras:\n  door:\n    source: picamera2:0\n    rotation: 45")
     with pytest.raises(SightdError, match=r"yaml:4: cameras\.door\.rotation: expected 0, 90, 180 or 270"):
         resolve_config(path)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "options", "mode", "size"),
+    [
+        ("imx219", {}, (1640, 1232), (960, 720)),
+        ("imx219", {"resolution": (640, 480)}, (1640, 1232), (640, 480)),
+        ("imx219", {"resolution": (1920, 1080)}, (1640, 1232), (1438, 1080)),
+        ("imx219", {"resolution": (3280, 2464)}, (3280, 2464), (3280, 2464)),
+        ("imx219", {"sensor_mode": (1920, 1080)}, (1920, 1080), (1280, 720)),
+        ("ov5647", {"resolution": (640, 480)}, (1296, 972), (640, 480)),
+        ("imx708", {}, (2304, 1296), (1280, 720)),
+        ("imx708", {"resolution": (640, 480)}, (2304, 1296), (640, 360)),
+        ("imx708", {"controls": {"ScalerCrop": ("1000", "0", "2592", "2592")}}, (2304, 1296), (720, 720)),
+    ],
+)
+def test_the_whole_view_is_seen_at_any_resolution(fake, sensor, options, mode, size):
+    fake.sensor = sensor
+    first_frame(**options)
+    assert fake.requested["sensor"] == {"output_size": mode, "bit_depth": 10}
+    assert fake.requested["main"]["size"] == size
+
+
+def test_a_camera_without_modes_a_mode_that_is_missing_and_a_crop_outside_it(fake):
+    with pytest.raises(SightdError, match="no mode 640x480; it has 1536x864, 2304x1296, 4608x2592"):
+        first_frame(sensor_mode=(640, 480))
+    with pytest.raises(SightdError, match=r"ScalerCrop.*within the sensor mode's \[768, 432, 3072, 1728\]"):
+        first_frame(sensor_mode=(1536, 864), controls={"ScalerCrop": ("0", "0", "2304", "1296")})
+    fake.sensor = "webcam"
+    first_frame()
+    assert (fake.requested["sensor"], fake.requested["main"]["size"]) == ({}, (1280, 720))
+
+
+def test_the_exposure_may_lengthen_as_fps_allows_and_follows_a_reload(fake):
+    source = PicameraSource("picamera2:0", PicameraOptions())
+    offers = source.frames()
+    for fps, durations in (
+        (None, (33_333, 66_666)),
+        (10, (33_333, 100_000)),
+        (1, (33_333, 200_000)),
+        (90, (20_000,) * 2),
+    ):
+        source.set_fps(fps)
+        next(offers)
+        assert fake.controls == {"FrameDurationLimits": durations, "AfMode": 2}
+    first_frame(controls={"ExposureTime": "500000", "LensPosition": "0.5"})
+    assert fake.controls == {"FrameDurationLimits": (33_333, 500_000), "ExposureTime": 500_000, "LensPosition": 0.5}
+
+
+def test_a_tuning_file_by_name_or_by_path(fake, tmp_path):
+    def tuning(written):
+        (tmp_path / "a.yaml").write_text(f"cameras: {{door: {{source: 'picamera2:0', tuning_file: {written}}}}}")
+        fake.is_listed = False
+        first_frame(**vars(resolve_config(tmp_path / "a.yaml").config.cameras[0].source.options))
+        return fake.tuning
+
+    (tmp_path / "own.json").write_text('{"version": 2}')
+    assert (tuning("imx219_noir.json"), tuning("./own.json")) == ({"name": "imx219_noir.json"}, {"version": 2})
+    with pytest.raises(SightdError, match=r"there is no noir\.json in /usr/share"):
+        tuning("noir.json")
 
 
 @pytest.mark.parametrize(

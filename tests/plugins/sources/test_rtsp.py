@@ -4,6 +4,7 @@ import itertools
 import socket
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 
@@ -111,6 +112,21 @@ def test_each_refusal_has_its_own_reason(clip):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         assert "refused the connection" in reason(f"rtsp://127.0.0.1:{unheard.getsockname()[1]}/door")
+
+
+def test_a_digest_that_ffmpeg_cannot_do_is_not_blamed_on_the_password(clip):
+    challenge, login = 'Digest realm="a", nonce="b", algorithm="{}"', {"username": Secret("a"), "password": Secret("b")}
+    with rtsp_camera(clip, login="a:b", challenge=challenge.format("SHA-256")) as camera:
+        is_able = not av.__version__.startswith("18.")
+        assert ("user name or password" if is_able else "asks for SHA-256 Digest") in reason(camera.url, **login)
+        camera.challenge = challenge.format("MD5")
+        assert "user name or password" in reason(camera.url, **login)
+
+
+def test_a_stream_that_stops_before_its_first_frame_is_not_blamed_on_the_address(busy_clip):
+    for pictures in ([], rtp(busy_clip[1:4])):
+        with rtsp_camera(pictures) as camera:
+            assert "sent no whole frame" in reason(camera.url)
 
 
 @pytest.mark.parametrize(

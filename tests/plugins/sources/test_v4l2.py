@@ -8,7 +8,6 @@ import os
 import numpy as np
 import pytest
 import videodev2 as v4l2
-from PIL import Image
 
 from sightd import SightdError
 from sightd.imaging.scaler import Scaler
@@ -109,17 +108,6 @@ def test_a_broken_frame_shows_only_when_it_is_made_and_spoils_no_other(camera, c
     frames = camera(code, [b"junk" * 50, whole])
     assert next(frames).make() is None
     assert_red(next(frames))
-
-
-@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
-@pytest.mark.parametrize(("hflip", "vflip"), [(False, False), (True, False), (False, True), (True, True)])
-def test_the_picture_is_turned_clockwise_and_then_flipped(camera, rotation, hflip, vflip):
-    stored = np.random.default_rng(0).integers(0, 256, (HEIGHT, STRIDE), np.uint8)
-    frames = camera("RGB3", [stored.tobytes()], options=V4l2Options(rotation=rotation, hflip=hflip, vflip=vflip))
-    frame = next(frames).make()
-    expected = Image.fromarray(stored[:, : 3 * WIDTH].reshape(HEIGHT, WIDTH, 3)).rotate(-rotation, expand=True)
-    expected = np.asarray(expected)[:: -1 if vflip else 1, :: -1 if hflip else 1]
-    assert np.array_equal(Scaler().scale(frame, frame.format.upright_size), expected)
 
 
 def test_a_stable_name_is_followed_anew_after_a_replug(camera, tmp_path):
