@@ -21,7 +21,7 @@ def to_eight_bits(values: NDArray[Any]) -> Bytes:
     Values that fit none, or fill little of it, as a thermal camera's do, are stretched from the least to the greatest.
     """
     if values.dtype.kind == "u" and values.itemsize == 2 and not (values % _WIDENING).any():
-        return (values // _WIDENING).astype(np.uint8)
+        return np.asarray(values // _WIDENING, np.uint8)
     levels = values.astype(np.float32)
     finite = levels[np.isfinite(levels)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
@@ -29,7 +29,7 @@ def to_eight_bits(values: NDArray[Any]) -> Bytes:
     if high > low and (low < 0 or high - low < _MIN_SHARE_OF_RANGE * white):
         black, white = low, high
     scale = 255 / (white - black)
-    return np.rint(np.nan_to_num(levels * scale - black * scale).clip(0, 255)).astype(np.uint8)
+    return np.asarray(np.rint(np.nan_to_num(levels * scale - black * scale).clip(0, 255)), np.uint8)
 
 
 def decode_deep(data: bytes, codec: str, max_pixels: int) -> Bytes:
