@@ -70,7 +70,9 @@ class MjpegSource(NetworkSource):
 
         options = QUICK_START if container_format in ("mpjpeg", "mjpeg") else UNANNOUNCED_START
         # FFmpeg itself is to open nothing that the reply names.
-        options = options | {"protocol_whitelist": "none", "http_persistent": "0"}
+        options = (
+            options | {"protocol_whitelist": "none"} | ({"http_persistent": "0"} if container_format == "hls" else {})
+        )
         return self._play(partial(open_container, body, container_format, options, io_open=open_part))
 
     def _single_picture(self, body: Body) -> bytes | None:

@@ -31,18 +31,20 @@ class CameraUrl:
         # In "user:12/a?b=c@host", what looks like a port is a piece of the password.
         self.server = "the camera" if "@" in parts.query else server.lower()
         rest = address.partition("//")[2].removeprefix(parts.netloc)
-        self._login, self._rest = login and f"{login}@", rest
-        self.whole = Secret(f"{parts.scheme}://{self._login}{server}{rest}")
+        self.whole = Secret(f"{parts.scheme}://{login}{'@' if login else ''}{server}{rest}")
         self.without_login = Secret(f"{parts.scheme}://{server}{rest}")
 
     def login(self) -> tuple[bytes, bytes]:
         """The user name and the password."""
-        user, _, password = self._login.removesuffix("@").partition(":")
+        user, _, password = urlsplit(self.whole.reveal()).netloc.rpartition("@")[0].partition(":")
         return unquote_to_bytes(user), unquote_to_bytes(password)
 
     def at_local_port(self, port: int) -> Secret:
         """The same login and path, without TLS."""
-        return Secret(f"{self.scheme.removesuffix('s')}://{self._login}127.0.0.1:{port}{self._rest}")
+        netloc = urlsplit(self.whole.reveal()).netloc
+        login, at, _ = netloc.rpartition("@")
+        rest = self.whole.reveal().partition("//")[2].removeprefix(netloc)
+        return Secret(f"{self.scheme.removesuffix('s')}://{login}{at}127.0.0.1:{port}{rest}")
 
 
 def _host_and_port(url: str) -> tuple[str, int | None]:
