@@ -20,16 +20,23 @@ def to_eight_bits(values: NDArray[Any]) -> Bytes:
 
     Values that fit none, or fill little of it, as a thermal camera's do, are stretched from the least to the greatest.
     """
-    if values.dtype.kind == "u" and values.itemsize == 2 and not (values % _WIDENING).any():
-        return np.asarray(values // _WIDENING, np.uint8)
-    levels = values.astype(np.float32)
-    finite = levels[np.isfinite(levels)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    black, white = 0.0, float(next((level for level in _WHITE_LEVELS if high <= level), high))
-    if high > low and (low < 0 or high - low < _MIN_SHARE_OF_RANGE * white):
-        black, white = low, high
-    scale = 255 / (white - black)
-    return np.asarray(np.rint(np.nan_to_num(levels * scale - black * scale).clip(0, 255)), np.uint8)
+    is_16_bit = values.dtype.kind == "u" and values.itemsize == 2
+    if is_16_bit and not any((row % _WIDENING).any() for row in values):
+        black, white = 0.0, float(_WHITE_LEVELS[-1])
+    else:
+        black, white = _range_of(values[np.isfinite(values)] if values.dtype.kind == "f" else values)
+    result, scale = np.empty(values.shape, np.uint8), 255 / (white - black)
+    # Row by row, since floating-point copies of a large picture would take many times its memory.
+    for row, target in zip(values, result, strict=True):
+        target[...] = np.rint(np.nan_to_num((row.astype(np.float64) - black) * scale).clip(0, 255))
+    return result
+
+
+def _range_of(values: NDArray[Any]) -> tuple[float, float]:
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    white = float(next((level for level in _WHITE_LEVELS if high <= level), high))
+    is_unusual = low < 0 or high - low < _MIN_SHARE_OF_RANGE * white
+    return (low, high) if is_unusual and high > low else (0.0, white)
 
 
 def decode_deep(data: bytes, codec: str, max_pixels: int) -> Bytes:
