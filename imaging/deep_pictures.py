@@ -40,7 +40,7 @@ def _range_of(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def decode_deep(data: bytes, codec: str, max_pixels: int) -> Bytes:
-    """Decodes to RGB or RGBA with FFmpeg, since Pillow keeps only the high byte of each colour, or cannot read it."""
+    """Decodes to 8-bit RGB or RGBA with FFmpeg, which keeps every bit until then."""
     import av
 
     decoder = av.CodecContext.create(codec, "r")

@@ -27,6 +27,7 @@ _HEIF = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1(?!.*avif)|msf1(?!.*avis)
 # FFmpeg's decoders for what Pillow cannot open, such as a 12-bit JPEG or a TIFF of floating-point colours.
 _CODECS = {b"\xff\xd8\xff": "mjpeg", b"II*": "tiff", b"MM\0": "tiff"}
 _PNG_DEPTH_BYTE, _TIFF_DEPTH_TAG = 24, 0x0102
+_MAX_HIGH_BYTE_OF_14_BITS = 63
 _ORIENTATION_TAG = 0x0112
 # EXIF's orientations: whether to mirror, and then how many quarter turns anticlockwise.
 _ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
@@ -91,20 +92,27 @@ def load_eight_bits(image: "PillowImage", file: IO[bytes]) -> "PillowImage":
     """Decodes an open picture. What is left to turn stays in its EXIF: Pillow sets a TIFF upright as it loads."""
     from PIL import Image
 
+    codec = _codec_if_deep(image, file)
+    stored_orientation = image.getexif().get(_ORIENTATION_TAG, 1) if codec == "tiff" else None
+    image.load()
     if image.mode.startswith(("I", "F")):
-        image.load()
-        pixels = to_eight_bits(np.asarray(image))
-    elif image.format == "PNG" and _start_of(file, _PNG_DEPTH_BYTE + 1)[-1] > 8:
-        pixels = decode_deep(_start_of(file), "png", limits.MAX_PICTURE_PIXELS)
-    elif image.format == "TIFF" and image.mode.startswith("RGB") and np.max(image.getexif()[_TIFF_DEPTH_TAG]) > 8:
-        pixels = decode_deep(_start_of(file), "tiff", limits.MAX_PICTURE_PIXELS)
+        reduced, stored_orientation = Image.fromarray(to_eight_bits(np.asarray(image))), None
+    elif codec and np.max(image.getextrema()[:3]) <= _MAX_HIGH_BYTE_OF_14_BITS:
+        reduced = Image.fromarray(decode_deep(_start_of(file), codec, limits.MAX_PICTURE_PIXELS))
     else:
-        image.load()
         return image
-    reduced = Image.fromarray(pixels)
     with contextlib.suppress(*DAMAGE):
-        reduced.getexif()[_ORIENTATION_TAG] = image.getexif().get(_ORIENTATION_TAG, 1)
+        reduced.getexif()[_ORIENTATION_TAG] = stored_orientation or image.getexif().get(_ORIENTATION_TAG, 1)
     return reduced
+
+
+def _codec_if_deep(image: "PillowImage", file: IO[bytes]) -> str | None:
+    """Of 16-bit colours Pillow keeps the high byte, which is too little if they do not use all of their bits."""
+    if image.format == "PNG" and _start_of(file, _PNG_DEPTH_BYTE + 1)[-1] > 8:
+        return "png"
+    if image.format == "TIFF" and image.mode.startswith("RGB") and np.max(image.getexif()[_TIFF_DEPTH_TAG]) > 8:
+        return "tiff"
+    return None
 
 
 def on_white(image: "PillowImage") -> "PillowImage":

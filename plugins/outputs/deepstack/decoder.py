@@ -97,14 +97,22 @@ def _serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     # The stack of a thread for each core would count against the limit.
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-    data_pages = int(Path("/proc/self/statm").read_text().split()[5])
-    # It fails only if a lower limit is in force.
-    with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_DATA, (data_pages * resource.getpagesize() + MAX_MEGABYTES * 10**6,) * 2)
+    modules = 0
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
+            # A library that one picture needed, such as HEIC's, must not leave less for the others.
+            if modules != (modules := len(sys.modules)):
+                _limit_memory()
             pickle.dump(_decode_in_time(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
             sys.stdout.buffer.flush()
+
+
+def _limit_memory() -> None:
+    in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
+    # It fails only if a lower limit is in force.
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (in_use + MAX_MEGABYTES * 10**6, hard_limit))
 
 
 def _decode_in_time(data: bytes, network: Size, letterbox: bool, seconds: float) -> PostedPicture | SightdError:
