@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.records import Shape, Size
@@ -63,6 +63,25 @@ class SsdDecoding:
     nms_iou: float
 
 
+@dataclass(frozen=True)
+class NmsDecoding:
+    """The settings of a non-maximum suppression, which is removed from the graph with all that follows it."""
+
+    nms_iou: float
+    centres: bool
+    """Whether it reads a box as its centre and sides, and not as its corners."""
+
+
+class Tracer(Protocol):
+    """Makes the nodes of a file whose own operators compute with shapes, so that each size has other nodes."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """The tensors that can be outputs."""
+
+    def nodes(self, size: Size, outputs: tuple[str, ...]) -> tuple[Node[Op], ...]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Graph:
     input: str
@@ -73,6 +92,18 @@ class Graph:
     letterbox: bool = False
     yolo: YoloDecoding | None = None
     ssd: SsdDecoding | None = None
+    nms: NmsDecoding | None = None
+    tracer: Tracer | None = None
+    """If this is set, `nodes` are right for one size and the file's own outputs only."""
+    any_size: bool = False
+    """Whether the file says that its input's sides are free."""
+    stride: int | None = None
+    """The width in pixels of the coarsest cells, where the nodes' strides do not tell it."""
+    takes_bytes: bool = False
+    """Whether the file declares its input as 8-bit pixels, which it scales itself."""
+    labels: tuple[str, ...] | None = None
+    task: str | None = None
+    """The labels and the task, such as `detect`, are those in the file's metadata."""
 
     @property
     def unsized(self) -> "Graph":
@@ -90,7 +121,7 @@ class Graph:
         return sum(array.size for node in self.unsized.nodes for array in arrays_of(node.op))
 
     def with_outputs(self, names: tuple[str, ...]) -> "Graph":
-        known = {self.input, *(node.output for node in self.unsized.nodes)}
+        known = {self.input, *(self.tracer.names if self.tracer else (node.output for node in self.unsized.nodes))}
         if not names:
             raise ModelError("outputs names no blob; leave it out to get the graph's own outputs")
         for name in names:

@@ -19,12 +19,24 @@ Indices = NDArray[np.int32]
 MathFunction = Literal[
     "abs", "neg", "floor", "ceil", "square", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
     "atan", "reciprocal", "tanh", "log10", "round", "trunc", "sign", "expm1", "sinh", "asinh", "cosh", "acosh",
-    "atanh", "log1p",
+    "atanh", "log1p", "erf",
 ]  # fmt: skip
 Fold = Literal["add", "mul", "max", "min"]
-BinaryFunction = Fold | Literal["sub", "div", "prelu", "pow", "atan2", "fmod", "logaddexp", "floordiv", "remainder"]
+BinaryFunction = Fold | Literal[
+    "sub", "div", "prelu", "pow", "atan2", "fmod", "logaddexp", "floordiv", "remainder", "greater", "equal",
+]  # fmt: skip
 
 INT8_LIMIT = 127
+
+
+class Levels(NamedTuple):
+    """Says that each weight is exactly (q - zero point) * scale, for a whole q from -128 to 127.
+
+    There is one pair in all, or one for each output. Unsigned values are shifted by 128, with their zero points.
+    """
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +47,8 @@ class Weights:
     read: Callable[[], Floats]
     depth: int = 0
     """The number of changes that have been applied to the stored array."""
+    levels: Levels | None = None
+    """The scales of weights that a file stores quantized. Any change to the array drops them."""
 
     @classmethod
     def of(cls, array: Floats) -> "Weights":
@@ -121,7 +135,18 @@ class Mish:
     """Computes x * tanh(log(1 + exp(x)))."""
 
 
-Activation = Leaky | Clip | Sigmoid | Swish | Mish | HardSigmoid | HardSwish
+@dataclass(frozen=True)
+class Quantized:
+    """Rounds to the nearest (q - zero_point) * scale for a whole q from -128 to 127, with ties to even.
+
+    This is ONNX's quantization and dequantization in one, so a backend may keep the result as the 8-bit q.
+    """
+
+    scale: float
+    zero_point: int
+
+
+Activation = Leaky | Clip | Sigmoid | Swish | Mish | HardSigmoid | HardSwish | Quantized
 
 
 @dataclass(frozen=True)
@@ -195,7 +220,10 @@ class Math:
 
 @dataclass(frozen=True)
 class Binary:
-    """Combines two tensors of one rank, broadcasting axes of length 1. `prelu` takes its slope from the second."""
+    """Combines two tensors of one rank, broadcasting axes of length 1.
+
+    `prelu` takes its slope from the second, and a comparison gives 1 or 0.
+    """
 
     function: BinaryFunction
 
@@ -225,6 +253,27 @@ class Resample:
     axis: int
     indices: Indices
     weights: Floats
+
+
+@dataclass(frozen=True)
+class TopK:
+    """Gives the indices of the greatest values along the axis, as floats.
+
+    The greatest comes first, of equal values the earlier one, and NaN last.
+    """
+
+    axis: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Picks along the axis by the indices in a second tensor of the same rank. The other axes broadcast.
+
+    A negative index counts from the end, and one that is out of range picks the first value.
+    """
+
+    axis: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,6 +330,8 @@ class Constant:
     values: Weights
 
 
-Computation = Conv | MaxPool | Activation | Quantize | Math | Binary | Reduce | Softmax | MatMul | Resample
+Computation = (
+    Conv | MaxPool | Activation | Quantize | Math | Binary | Reduce | Softmax | MatMul | Resample | TopK | Gather
+)
 Movement = Take | Concat | Slice | Pad | Upsample | Permute | Reshape | Identity | Constant
 Op = Computation | Movement

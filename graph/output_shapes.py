@@ -56,6 +56,12 @@ def _unchecked(op: ops.Op, inputs: Sequence[Shape]) -> Shape:
             return (*_broadcast(first[:-2], inputs[1][:-2], inputs), first[-2], inputs[1][-1])
         case ops.Reduce(axis=axis):
             return with_side(first, axis, 1)
+        case ops.TopK(axis) | ops.Gather(axis) if first[axis] > limits.MAX_INDEXED_SIDE:
+            raise ShapeError(f"a float cannot hold every index along axis {axis} of {show(first)}")
+        case ops.TopK(axis, count):
+            return with_side(first, axis, count)
+        case ops.Gather(axis):
+            return _broadcast(with_side(first, axis, 1), inputs[1], inputs)
         case ops.Resample(axis, indices) | ops.Take(axis, indices):
             return with_side(first, axis, len(indices))
         case ops.Concat(axis):
@@ -80,7 +86,7 @@ def _unchecked(op: ops.Op, inputs: Sequence[Shape]) -> Shape:
             return shape
         case ops.Leaky() | ops.Clip() | ops.Sigmoid() | ops.Swish() | ops.Mish() | ops.HardSigmoid() | ops.HardSwish():
             return first
-        case ops.Quantize() | ops.Math() | ops.Softmax() | ops.Identity() | ops.Constant():
+        case ops.Quantize() | ops.Quantized() | ops.Math() | ops.Softmax() | ops.Identity() | ops.Constant():
             return first
         case _:
             assert_never(op)

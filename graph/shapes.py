@@ -23,6 +23,12 @@ def with_size(graph: Graph, size: Size) -> SizedGraph:
     if graph.channels * height * width > limits.MAX_TENSOR_VALUES:
         raise ModelError(f"the input would hold more than the limit of {limits.MAX_TENSOR_VALUES:,} values")
 
+    if graph.tracer:
+        try:
+            graph = replace(graph, nodes=graph.tracer.nodes(size, graph.outputs))
+        except ModelError as error:
+            raise ModelError(f"{error}{size_hint(graph, size) if error.setting else ''}", error.setting) from None
+
     sizing = _Sizing(graph, size)
     for node in graph.nodes:
         try:

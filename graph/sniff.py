@@ -8,7 +8,23 @@ from sightd.core.errors import ModelError
 from sightd.core.files import decode, open_file, read_text
 
 _BINARY_PARAM_MAGIC = b"\xdd\x85\x76\x00"
+# The field that holds the format's version, and then the tag of another of a model's fields.
+_ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 _OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a PyTorch file", b"\x1f\x8b\x08": "a gzip archive"}
+
+
+def is_onnx(path: Path) -> bool:
+    """A download cache links to a file whose own name has no suffix, so the first bytes count too."""
+    return path.suffix.lower() == ".onnx" or bool(_ONNX_START.match(_first_bytes(path)))
+
+
+def check_is_onnx(path: Path) -> None:
+    start = _first_bytes(path)
+    _refuse_other_formats(path, start, "an ONNX model")
+    if not start:
+        raise ModelError(f"{path} is empty; copy or download it again")
+    if not _ONNX_START.match(start):
+        raise ModelError(f"{path} is not an ONNX model; export the model with format=onnx, or download it again")
 
 
 def read_graph_text(path: Path) -> str:
@@ -52,4 +68,4 @@ def _refuse_other_formats(path: Path, start: bytes, wanted: str) -> None:
         raise ModelError(f"{path} is a web page, not {wanted}; download the raw file instead")
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
-            raise ModelError(f"{path} is {kind}, not {wanted}; sightd reads unpacked ncnn and darknet files")
+            raise ModelError(f"{path} is {kind}, not {wanted}; sightd reads unpacked ONNX, ncnn and darknet files")

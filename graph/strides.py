@@ -38,6 +38,8 @@ def cell_sizes(graph: Graph) -> dict[str, Stride]:
 
 def size_step(graph: Graph) -> Size:
     """Returns the width and height whose multiples divide evenly through every stride that must not round."""
+    if graph.stride:
+        return graph.stride, graph.stride
     cells = cell_sizes(graph)
     enlarged = (node.inputs[0] for node in graph.unsized.nodes if min(_stride(node.op)) < 1)
     whole = _common_multiple(cells.values())

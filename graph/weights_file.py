@@ -38,12 +38,27 @@ class WeightsFile:
         """Claims the next `count` values, and the padding up to a multiple of four bytes."""
         offset, length = self._offset, count * np.dtype(dtype).itemsize
         self._offset += -(-length // 4) * 4
-        if self.path is not None and self._offset > self._opened[0]:
+        self._check_reaches(self._offset, layer)
+        return self.reader(offset, dtype, count, layer)
+
+    def reader(self, offset: int, dtype: str, count: int, layer: str) -> Reader:
+        self._check_reaches(offset + count * np.dtype(dtype).itemsize, layer)
+        return lambda: self._read(offset, np.empty(count, dtype))
+
+    def contents(self, limit: int) -> bytes:
+        if self._opened[0] > limit:
+            raise ModelError(f"{self.path} is larger than the limit of {limit:,} bytes for such a file")
+        try:
+            return os.pread(self._file.fileno(), self._opened[0], 0)
+        except OSError as cause:
+            raise ModelError(f"cannot read {self.path}: {cause.strerror}") from None
+
+    def _check_reaches(self, end: int, layer: str) -> None:
+        if self.path is not None and end > self._opened[0]:
             raise ModelError(
                 f"{self.path} ends after {self._opened[0]:,} bytes, but {layer} needs those up to "
-                f"{self._offset:,}: it is cut short, or not the partner of {self._graph_path.name}"
+                f"{end:,}: it is cut short, or not the partner of {self._graph_path.name}"
             )
-        return lambda: self._read(offset, np.empty(count, dtype))
 
     def weights(self, shape: Shape, layer: str, read: Reader, *, allow_infinity: bool = False) -> Weights:
         def read_checked() -> Floats:

@@ -32,6 +32,7 @@ _COST_PER_VALUE = 8
 _MAX_ROW = 4096
 # Locating a plane takes divisions, which are worth their cost only for this many rows.
 _MIN_ROWS = 8
+_RANK_BYTES = 8
 
 
 class _Loop(NamedTuple):
@@ -179,6 +180,16 @@ class LoopSteps:
             {"nest": nest, "depth": depth, "depth_stride": source.strides[op.axis]},
             tiles,
         )
+
+    def top_k(self, op: ops.TopK, source: TensorView, output: TensorView) -> Step:
+        depth = source.shape[op.axis]
+        fields: Fields = {"depth": depth, "depth_stride": source.strides[op.axis]}
+        step = self._step("top_k", "depth_args", (output, source), fields, row_axis=op.axis, depth=depth // op.count)
+        return replace(step, scratch_bytes=_RANK_BYTES * op.count)
+
+    def gather(self, op: ops.Gather, source: TensorView, indices: TensorView, output: TensorView) -> Step:
+        fields: Fields = {"depth": source.shape[op.axis], "depth_stride": source.strides[op.axis]}
+        return self._step("gather", "depth_args", (output, source.sliced(op.axis, 0, 1), indices), fields)
 
     def pick(self, op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Step:
         """Gathers along an axis, which must be the innermost of every operand."""

@@ -150,6 +150,10 @@ class _Lowering:
                 yield loops.matmul(self._with_innermost(source, len(source.shape) - 1), inputs[1], output)
             case ops.Resample():
                 yield loops.resample(op, source, output)
+            case ops.TopK():
+                yield loops.top_k(op, source, output)
+            case ops.Gather():
+                yield loops.gather(op, source, inputs[1], output)
             case ops.Take(axis) if len(inputs) > 1 or output.unit_axis == axis:
                 yield loops.pick(op, [self._with_innermost(view, axis) for view in inputs], output)
             case ops.Take(axis, indices):

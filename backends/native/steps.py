@@ -118,6 +118,7 @@ _ACTIVATION_KINDS: dict[type, str] = {
     ops.Mish: "MISH",
     ops.HardSigmoid: "HARD_SIGMOID",
     ops.HardSwish: "HARD_SWISH",
+    ops.Quantized: "QUANTIZED",
 }
 
 

@@ -1,5 +1,6 @@
 """A plain NumPy implementation of each operator."""
 
+import math
 from collections.abc import Callable
 from typing import assert_never
 
@@ -27,6 +28,8 @@ _BINARY: dict[ops.BinaryFunction, Function] = {
     "floordiv": lambda a, b: np.floor(a / b),
     # This is C's remainder, which rounds the quotient to the nearest whole number.
     "remainder": lambda a, b: (a - np.round(a.astype(np.float64) / b) * b).astype(np.float32),
+    "greater": lambda a, b: (a > b).astype(np.float32),
+    "equal": lambda a, b: (a == b).astype(np.float32),
 }
 # Functions that are not listed have the same name in NumPy.
 _MATH: dict[ops.MathFunction, Function] = {
@@ -38,6 +41,7 @@ _MATH: dict[ops.MathFunction, Function] = {
     "asinh": np.arcsinh,
     "acosh": np.arccosh,
     "atanh": np.arctanh,
+    "erf": np.vectorize(math.erf, [np.float32]),
 }
 
 
@@ -66,6 +70,10 @@ def function_for(op: ops.Op, output: Shape) -> Function:
             return lambda a, b: np.ascontiguousarray(a) @ np.ascontiguousarray(b)
         case ops.Resample():
             return lambda x: _resample(x, op)
+        case ops.TopK(axis, count):
+            return lambda x: np.argsort(-x, axis, kind="stable").take(range(count), axis).astype(np.float32)
+        case ops.Gather(axis):
+            return lambda x, indices: _gather(x, indices, axis)
         case _:
             assert_never(op)
 
@@ -86,6 +94,8 @@ def _activation(op: ops.Activation) -> Function:
             return lambda x: np.clip(x * np.float32(slope) + np.float32(offset), 0, 1)
         case ops.HardSwish(slope, offset):
             return lambda x: x * np.clip(x * np.float32(slope) + np.float32(offset), 0, 1)
+        case ops.Quantized(scale, zero):
+            return lambda x: np.rint(x / np.float32(scale)).clip(-128 - zero, 127 - zero) * np.float32(scale)
         case _:
             assert_never(op)
 
@@ -119,3 +129,8 @@ def _resample(x: Floats, op: ops.Resample) -> Floats:
     rows = np.moveaxis(x, op.axis, -1)
     total = sum(rows[..., indices] * weights for indices, weights in zip(op.indices.T, op.weights.T, strict=True))
     return np.moveaxis(np.asarray(total, np.float32), -1, op.axis)
+
+
+def _gather(x: Floats, indices: Floats, axis: int) -> Floats:
+    places = np.where(indices < 0, indices + x.shape[axis], indices)
+    return np.take_along_axis(x, np.where((places >= 0) & (places < x.shape[axis]), places, 0).astype(np.intp), axis)

@@ -21,6 +21,7 @@ _ACTIVATIONS = {
     ops.Mish: "mish",
     ops.HardSigmoid: "hard_sigmoid",
     ops.HardSwish: "hard_swish",
+    ops.Quantized: "quantized",
 }
 
 

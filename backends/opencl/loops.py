@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ _BINARY: dict[ops.BinaryFunction, str] = {
     "div": "quotient(x, y)",
     "prelu": "x < 0.0f ? x * y : x",
     "floordiv": "floor(quotient(x, y))",
+    "greater": "x > y ? (floats)(1.0f) : (floats)(0.0f)",
+    "equal": "x == y ? (floats)(1.0f) : (floats)(0.0f)",
 }
 
 
@@ -92,7 +95,8 @@ def _loop_launch(
     """`along` has the strides of the output and each input on the axis that a work-item loops over."""
     operands = output, inputs[0], inputs[1] if len(inputs) > 1 else None, table
     loops = _loops(operands, output.shape)
-    lanes = 4 if _can_vectorize(loops, operands, along, kernel in ("map", "fold")) else 1
+    is_scalar = kernel in ("gather", "top_k")
+    lanes = 4 if not is_scalar and _can_vectorize(loops, operands, along, kernel in ("map", "fold")) else 1
     sides, strides = tuple(loop.side for loop in loops), zip(*(loop.strides for loop in loops), strict=True)
     sizes: Sizes = {
         "sides": sides,
@@ -176,3 +180,17 @@ def take(op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Lau
         depth=first.shape[op.axis],
         along=(0, first.strides[op.axis], second.strides[op.axis]),
     )
+
+
+def gather(op: ops.Gather, source: TensorView, indices: TensorView, output: TensorView) -> Launch:
+    inputs, along = [source.sliced(op.axis, 0, 1), indices], (0, source.strides[op.axis], 0)
+    return _loop_launch("gather", output, inputs, depth=source.shape[op.axis], along=along)
+
+
+def top_k(op: ops.TopK, source: TensorView, output: TensorView) -> Launch:
+    """There is a work-item for each value of the source."""
+    depth, along = source.shape[op.axis], (output.strides[op.axis], source.strides[op.axis], 0)
+    rows = replace(output.sliced(op.axis, 0, 1), shape=source.shape)
+    table = packing.table(np.arange(depth, dtype=np.int32), op.axis, len(source.shape))
+    launch = _loop_launch("top_k", rows, [source.sliced(op.axis, 0, 1)], table=table, depth=depth, along=along)
+    return replace(launch, defines={**launch.defines, "COUNT": op.count})

@@ -119,6 +119,10 @@ def _launches(op: ops.Op, inputs: list[TensorView], output: TensorView) -> Itera
             yield loops.matmul(source, inputs[1], output)
         case ops.Resample():
             yield loops.resample(op, source, output)
+        case ops.TopK():
+            yield loops.top_k(op, source, output)
+        case ops.Gather():
+            yield loops.gather(op, source, inputs[1], output)
         case ops.Take():
             yield loops.take(op, inputs, output)
         case ops.Upsample():

@@ -104,6 +104,8 @@ def _order_for(op: ops.Op, inputs: Sequence[TensorView], rank: int) -> Order | N
         return None
     if isinstance(op, ops.MatMul):
         return range(rank)
+    if isinstance(op, ops.Gather):
+        return inputs[0].order
     order = max(inputs, key=lambda view: math.prod(view.shape)).order
     if isinstance(op, ops.Softmax) or (isinstance(op, ops.Take) and len(inputs) > 1):
         order = with_innermost(order, op.axis)

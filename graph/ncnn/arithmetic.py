@@ -46,7 +46,8 @@ def binary_op(layer: Layer, _: WeightsFile) -> AnyOp:
 
 def unary_op(layer: Layer, _: WeightsFile) -> AnyOp:
     # The functions are listed in ncnn's order.
-    return ops.Math(layer.choice(0, "operation", get_args(ops.MathFunction)))
+    functions = tuple(function for function in get_args(ops.MathFunction) if function != "erf")
+    return ops.Math(layer.choice(0, "operation", functions))
 
 
 def eltwise(layer: Layer, _: WeightsFile) -> AnyOp:

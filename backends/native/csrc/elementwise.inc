@@ -109,10 +109,22 @@ static float (*const MATH_FUNCTIONS[])(float) = {
     [MATH_COSH] = coshf,    [MATH_ACOSH] = acoshf,       [MATH_ATANH] = atanhf,       [MATH_LOG1P] = log1pf,
 };
 
+/* Transformers apply this to their largest tensors, so it alone has a vector form. */
+static void erf_tile(const struct nest *nest, int tile) {
+    FOR_EACH_PLANE(p, nest, tile)
+        for (int r = 0; r < p.rows; r++)
+            for (int c = 0; c < p.columns; c += LANES)
+                store_up_to(row_of(p.output, r) + c, vec_erf(load_at(p.first, r, c, p.columns)), p.columns - c);
+}
+
 static void KERNEL(math)(const void *arguments, int tile, void *scratch) {
     const struct math_args *a = arguments;
-    float (*const function)(float) = MATH_FUNCTIONS[a->function];
     (void)scratch;
+    if (a->function == MATH_ERF) {
+        erf_tile(&a->nest, tile);
+        return;
+    }
+    float (*const function)(float) = MATH_FUNCTIONS[a->function];
     FOR_EACH_PLANE(p, &a->nest, tile)
         for (int r = 0; r < p.rows; r++)
             for (int c = 0; c < p.columns; c++) row_of(p.output, r)[c] = function(row_of(p.first, r)[c * p.first.step]);
@@ -132,6 +144,8 @@ INLINE vec combine(vec a, vec b, enum binary_function function) {
 
 static float log_of_exp_sum(float a, float b) { return fmaxf(a, b) + log1pf(expf(a == b ? 0 : -fabsf(a - b))); }
 static float floored_quotient(float a, float b) { return floorf(a / b); }
+static float is_greater(float a, float b) { return a > b; }
+static float is_equal(float a, float b) { return a == b; }
 
 static float (*const BINARY_FUNCTIONS[])(float, float) = {
     [BINARY_POW] = powf,
@@ -140,6 +154,8 @@ static float (*const BINARY_FUNCTIONS[])(float, float) = {
     [BINARY_LOGADDEXP] = log_of_exp_sum,
     [BINARY_FLOORDIV] = floored_quotient,
     [BINARY_REMAINDER] = remainderf,
+    [BINARY_GREATER] = is_greater,
+    [BINARY_EQUAL] = is_equal,
 };
 
 INLINE void combine_plane(struct plane p, enum binary_function function) {

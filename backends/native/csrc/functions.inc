@@ -16,6 +16,18 @@ INLINE vec vec_exp(vec x) {
     return (vec)(((ints)shifted & (2 * EXPONENT_BIAS + 1)) << MANTISSA_BITS) * vec_fma(vec_splat(1), r, p);
 }
 
+/* Formula 7.1.26 of Abramowitz and Stegun: within 5e-7 in floats. */
+INLINE vec vec_erf(vec x) {
+    const vec one = vec_splat(1), t = one / vec_fma(one, vec_max(-x, x), vec_splat(0.3275911f));
+    vec p = vec_fma(vec_splat(-1.453152027f), t, vec_splat(1.061405429f));
+    p = vec_fma(vec_splat(1.421413741f), t, p);
+    p = vec_fma(vec_splat(-0.284496736f), t, p);
+    p = vec_fma(vec_splat(0.254829592f), t, p);
+    /* Bounding the exponent keeps the product clear of subnormal numbers, which are slow. */
+    const vec magnitude = one - p * t * vec_exp(vec_max(vec_splat(-20), -x * x));
+    return (vec)((ints)magnitude ^ ((ints)x & (ints)vec_splat(-0.0f)));
+}
+
 /* In halves an infinity is an overflow, which must reach the outputs. As NaN it outlasts every activation. */
 INLINE vec vec_keep_overflow(vec x) { return MANTISSA_BITS > 10 ? x : vec_fma(x, x, vec_splat(0)); }
 
@@ -34,6 +46,11 @@ INLINE vec activate(vec x, enum activation_kind kind, float first, float second)
     }
     case ACTIVATION_HARD_SIGMOID: return vec_clip(vec_fma(vec_splat(second), x, vec_splat(first)), 0, 1);
     case ACTIVATION_HARD_SWISH: return x * vec_clip(vec_fma(vec_splat(second), x, vec_splat(first)), 0, 1);
+    case ACTIVATION_QUANTIZED: {
+        /* A sum of this size has no bits left for a fraction. */
+        const vec rounder = vec_splat(3 << (MANTISSA_BITS - 1));
+        return ((vec_clip(x / vec_splat(first), -128 - second, 127 - second) + rounder) - rounder) * vec_splat(first);
+    }
     default: return x;
     }
 }

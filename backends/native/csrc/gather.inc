@@ -144,3 +144,64 @@ static void KERNEL(pick)(const void *arguments, int tile, void *scratch) {
                 pick_vector(p, (struct range){r, min_int(r + PICKED_ROWS, p.rows)}, c, entries, a->loads);
         }
 }
+
+INLINE ptrdiff_t place_of(float index, int depth) {
+    if (index < 0) index += depth;
+    return index >= 0 && index < depth ? (ptrdiff_t)index : 0;
+}
+
+static void KERNEL(gather)(const void *arguments, int tile, void *scratch) {
+    const struct depth_args *a = arguments;
+    (void)scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r++) {
+            const real *input = row_of(p.first, r), *indices = row_of(p.second, r);
+            real *output = row_of(p.output, r);
+            if (p.second.step) {
+                for (int c = 0; c < p.columns; c++)
+                    output[c] = input[c * p.first.step + place_of(indices[c * p.second.step], a->depth) * a->depth_stride];
+                continue;
+            }
+            input += place_of(*indices, a->depth) * a->depth_stride;
+            for (int c = 0; c < p.columns; c += LANES)
+                store_up_to(output + c, load_spaced(input + c * p.first.step, p.first.step, p.columns - c), p.columns - c);
+        }
+}
+
+/* A number above 0 that is greater for a greater value, and among equal values for an earlier index. */
+INLINE uint64_t rank_of(float value, int index) {
+    uint32_t bits;
+    value += 0.0f; /* -0 becomes 0 */
+    memcpy(&bits, &value, sizeof bits);
+    bits = value != value ? 0 : bits >> 31 ? ~bits : bits | 1u << 31;
+    return (uint64_t)bits << 32 | (uint32_t)~index;
+}
+
+/* Replaces the least of a heap. */
+static void sift_down(uint64_t *heap, int count, uint64_t rank) {
+    int at = 0;
+    for (int child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[child] >= rank) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = rank;
+}
+
+/* Scratch holds a heap of the best ranks so far. */
+static void KERNEL(top_k)(const void *arguments, int tile, void *scratch) {
+    const struct depth_args *a = arguments;
+    uint64_t *heap = scratch;
+    FOR_EACH_PLANE(p, &a->nest, tile)
+        for (int r = 0; r < p.rows; r++) {
+            memset(heap, 0, p.columns * sizeof *heap);
+            for (int k = 0; k < a->depth; k++) {
+                const uint64_t rank = rank_of(row_of(p.first, r)[k * a->depth_stride], k);
+                if (rank > heap[0]) sift_down(heap, p.columns, rank);
+            }
+            for (int left = p.columns - 1; left >= 0; left--) {
+                row_of(p.output, r)[left * p.output.step] = (float)(uint32_t)~heap[0];
+                sift_down(heap, left, heap[left]);
+            }
+        }
+}

@@ -28,12 +28,12 @@ struct window {
 
 enum activation_kind {
     ACTIVATION_NONE, ACTIVATION_LEAKY, ACTIVATION_CLIP, ACTIVATION_SIGMOID, ACTIVATION_SWISH, ACTIVATION_MISH,
-    ACTIVATION_HARD_SIGMOID, ACTIVATION_HARD_SWISH, ACTIVATION_KINDS
+    ACTIVATION_HARD_SIGMOID, ACTIVATION_HARD_SWISH, ACTIVATION_QUANTIZED, ACTIVATION_KINDS
 };
 
 struct activation {
     enum activation_kind kind;
-    float first, second; /* a slope, two bounds, or a slope and an offset */
+    float first, second; /* a slope, two bounds, a slope and an offset, or a scale and a zero point */
 };
 
 /* output = quantize(activation(sum * scale + shift) + residual), where NULL leaves a part out. */
@@ -135,7 +135,8 @@ struct activate_args {
 enum math_function {
     MATH_ABS, MATH_NEG, MATH_FLOOR, MATH_CEIL, MATH_SQUARE, MATH_SQRT, MATH_RSQRT, MATH_EXP, MATH_LOG, MATH_SIN,
     MATH_COS, MATH_TAN, MATH_ASIN, MATH_ACOS, MATH_ATAN, MATH_RECIPROCAL, MATH_TANH, MATH_LOG10, MATH_ROUND,
-    MATH_TRUNC, MATH_SIGN, MATH_EXPM1, MATH_SINH, MATH_ASINH, MATH_COSH, MATH_ACOSH, MATH_ATANH, MATH_LOG1P
+    MATH_TRUNC, MATH_SIGN, MATH_EXPM1, MATH_SINH, MATH_ASINH, MATH_COSH, MATH_ACOSH, MATH_ATANH, MATH_LOG1P,
+    MATH_ERF
 };
 
 struct math_args {
@@ -146,7 +147,7 @@ struct math_args {
 /* Those from BINARY_POW on have no vector form. */
 enum binary_function {
     BINARY_ADD, BINARY_MUL, BINARY_MAX, BINARY_MIN, BINARY_SUB, BINARY_DIV, BINARY_PRELU, BINARY_POW, BINARY_ATAN2,
-    BINARY_FMOD, BINARY_LOGADDEXP, BINARY_FLOORDIV, BINARY_REMAINDER
+    BINARY_FMOD, BINARY_LOGADDEXP, BINARY_FLOORDIV, BINARY_REMAINDER, BINARY_GREATER, BINARY_EQUAL
 };
 
 struct binary_args {
@@ -163,7 +164,9 @@ struct quantize_args {
 /* Each output gathers `depth` inputs, along an axis that is not among the loops.
  * reduce folds those of the first operand with `function`.
  * resample sums those that the second operand lists, as pairs of an int32 place and a weight.
- * matmul multiplies the first, whose stride there is 1, with the second. */
+ * matmul multiplies the first, whose stride there is 1, with the second.
+ * gather takes the one whose index the second operand holds.
+ * top_k fills each row with the indices of the greatest. */
 struct depth_args {
     struct nest nest;
     int depth;
@@ -185,7 +188,7 @@ typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 struct kernel_table {
     int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, live_depth, word_values, splits_weight_words;
     tile_function conv, winograd_input, winograd, depthwise, chain, max_pool;
-    tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick;
+    tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick, gather, top_k;
     tile_function quantize;      /* where values are floats */
     tile_function narrow, widen; /* where they are halves: from floats and back. A float's strides count halves. */
     /* Multiplies whole vectors PEAK_MULTIPLIES times and does nothing else. The argument is an int: words or not. */

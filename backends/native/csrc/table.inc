@@ -42,6 +42,8 @@ const struct kernel_table TABLE = {
     .softmax = KERNEL(softmax),
     .matmul = KERNEL(matmul),
     .pick = KERNEL(pick),
+    .gather = KERNEL(gather),
+    .top_k = KERNEL(top_k),
     .peak = KERNEL(peak),
 #ifdef HAS_WORDS
     .word_values = WORD_VALUES,

@@ -81,3 +81,13 @@ static floats hard_sigmoid(floats x, float slope, float offset) {
 static floats hard_swish(floats x, float slope, float offset) {
     return x * hard_sigmoid(x, slope, offset);
 }
+
+/* A GPU's division may be 2.5 units in the last place off, which rounding after it would turn into a whole one. */
+static floats quotient(floats x, floats y) {
+    const floats rough = x / y, better = rough + fma(-rough, y, x) / y;
+    return isfinite(better) ? better : rough;
+}
+
+static floats quantized(floats x, float scale, float zero_point) {
+    return rint(clip(quotient(x, (floats)(scale)), -128.0f - zero_point, 127.0f - zero_point)) * scale;
+}

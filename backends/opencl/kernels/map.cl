@@ -2,12 +2,6 @@
 
 #include "nest.h"
 
-/* A GPU's division may be 2.5 units in the last place off, which a floor after it would turn into a whole one. */
-static floats quotient(floats x, floats y) {
-    const floats rough = x / y, better = rough + fma(-rough, y, x) / y;
-    return isfinite(better) ? better : rough;
-}
-
 static floats logaddexp(floats x, floats y) {
     return x == y ? x + M_LN2_F : larger(x, y) + log1p(exp(-fabs(x - y)));
 }
