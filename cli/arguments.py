@@ -16,9 +16,7 @@ else:
 
 N = TypeVar("N", int, float)
 
-MODEL_HELP = (
-    "starter (the default), a catalogue name, a card, an Ultralytics folder, or a .param or .cfg with its weights"
-)
+MODEL_HELP = "starter (the default), a catalogue name, a card, an .onnx, an Ultralytics folder, or a .param or .cfg"
 
 
 def add_command(

@@ -41,13 +41,6 @@ def _read_text_graph(path: Path, weights_path: Path | None) -> Graph:
     return (read_darknet if _is_darknet(text, path) else read_ncnn)(text, path, weights_path)
 
 
-def external_data(graph_path: Path) -> tuple[Path, ...]:
-    """Returns the files that an ONNX model names for its weights."""
-    from sightd.graph.onnx.file import parse_onnx
-
-    return parse_onnx(graph_path).data_paths if is_onnx(graph_path) else ()
-
-
 def _is_darknet(text: str, path: Path) -> bool:
     has_sections = path.suffix.lower() == ".cfg" or re.search(r"^[ \t]*\[(net|network)\]", text, re.MULTILINE)
     return bool(has_sections) and not text.lstrip().startswith(MAGIC)

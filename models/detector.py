@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Detector:
-    """`model` is "starter", a catalogue name, a card, an Ultralytics folder, or a .param or .cfg with its weights.
+    """`model` is "starter", a catalogue name, a card, an .onnx, an Ultralytics folder, or a .param or .cfg.
 
     `size` is the network's input: (width, height), "fit" for each picture's own shape, or the model's.
     `gpu` names an OpenCL device, `gpu_memory` is in megabytes and `gpu_tuning` in seconds.

@@ -10,6 +10,7 @@ from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import GPU_BACKEND, compile_graph
 from sightd.core.errors import ModelError
 from sightd.core.records import DetectionResult, Frame, Rectangle, Size
+from sightd.graph import ops
 from sightd.graph.composites.sliding import conv_in
 from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import Graph, SizedGraph
@@ -102,6 +103,7 @@ class _GraphModel:
             raise ModelError(f"{card.name} reads {graph.channels} channels, which is not {card.preprocessing.colour}")
         self.card, self._backend = card, backend
         self.is_int8 = any(conv.quantization for node in graph.nodes if (conv := conv_in(node.op)))
+        self.is_int8 |= any(isinstance(node.op, ops.Quantized) for node in graph.nodes)
         self.fit_step = size_step(graph) if size == "fit" else None
         check_size(card, graph, size)
         self._sized = functools.lru_cache(1)(functools.partial(with_size, graph))

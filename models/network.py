@@ -42,7 +42,7 @@ class Network:
         return self._program.precision if isinstance(self._program, Profiled) else "fp32"
 
     def run(self, image: ArrayLike) -> dict[str, Floats]:
-        """Takes (channels, height, width) floats, and returns each output blob in ncnn's shape."""
+        """Takes (channels, height, width) floats, and returns each output blob without a batch axis."""
         array = as_array(image)
         if array.shape != self._input_shape or array.dtype.kind != "f":
             raise SightdError(
@@ -65,7 +65,7 @@ def load_network(
     gpu_memory: int | None = None,
     gpu_tuning: float = 0,
 ) -> Network:
-    """Loads an ncnn .param and .bin, or a darknet .cfg and .weights.
+    """Loads an ONNX file, an ncnn .param and .bin, or a darknet .cfg and .weights.
 
     `weights` defaults to the file beside `graph`, and `size` (width, height) to the one that the graph
     states. `outputs` names blobs: by default those that nobody reads, or a detection-output layer's inputs.

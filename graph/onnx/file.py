@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,12 @@ class OnnxNode:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
 
-    def nested(self) -> Iterator["OnnxNode"]:
-        """Yields this node and those in its branches."""
-        yield self
+    def reads(self) -> Iterator[str]:
+        """Yields the names of its inputs, and of all that its branches read."""
+        yield from filter(None, self.inputs)
         for body in (value for value in self.attributes.values() if isinstance(value, Body)):
-            yield from (inner for node in body.nodes for inner in node.nested())
+            yield from body.outputs
+            yield from (name for node in body.nodes for name in node.reads())
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,6 @@ class OnnxFile:
     inputs: tuple[OnnxInput, ...]
     body: Body
     metadata: Mapping[str, str]
-    data_paths: tuple[Path, ...]
-    """The files of external data."""
 
 
 def dtype_of(number: int) -> np.dtype[Any] | None:
@@ -96,11 +96,10 @@ def parse_onnx(path: Path) -> OnnxFile:
     if model.functions:
         raise ModelError(f"{path} defines functions of its own; expand them with onnx.inliner, or simplify the model")
 
-    parser = _Parser(path, file, data)
-    body = parser.body(model.graph)
+    body = _Parser(path, file, data).body(model.graph)
     inputs = tuple(_input(entry) for entry in model.graph.input if _text(entry.name) not in body.constants)
     metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
-    return OnnxFile(path, opset, inputs, body, metadata, tuple(parser.data_files))
+    return OnnxFile(path, opset, inputs, body, metadata)
 
 
 def _text(value: str | bytes) -> str:
@@ -117,15 +116,33 @@ class _Parser:
     def __init__(self, path: Path, file: WeightsFile, data: bytes) -> None:
         self._path, self._file, self._data = path, file, data
         self._searched = self._nodes = self._values = 0
-        self.data_files: dict[Path, WeightsFile] = {}
+        self._data_files: dict[Path, WeightsFile] = {}
 
     def body(self, graph: Any) -> Body:
         self._nodes += len(graph.node)
         if self._nodes > limits.MAX_OPERATORS:
             raise ModelError(f"{self._path} has more than the limit of {limits.MAX_OPERATORS:,} nodes")
-        nodes = tuple(map(self._node, graph.node))
+        nodes = self._in_order(list(map(self._node, graph.node)))
         constants = {_text(tensor.name): self._constant(tensor) for tensor in graph.initializer}
         return Body(nodes, constants, tuple(_text(entry.name) for entry in graph.output))
+
+    def _in_order(self, nodes: list[OnnxNode]) -> tuple[OnnxNode, ...]:
+        """The standard asks for running order, but the common converter to fp16 puts its casts last."""
+        writers = {name: index for index, node in enumerate(nodes) for name in node.outputs if name}
+        sources = [{writers[name] for name in node.reads() if name in writers} for node in nodes]
+        try:
+            TopologicalSorter(dict(enumerate(sources))).prepare()
+        except CycleError as cycle:
+            raise ModelError(f"{self._path}: {nodes[cycle.args[1][0]].name}: depends on its own result") from None
+        # Each node moves no further than it must, since the order decides how long tensors are kept.
+        done: dict[int, OnnxNode] = {}
+        waiting = list(reversed(range(len(nodes))))
+        while waiting:
+            if missing := [source for source in sources[waiting[-1]] if source not in done]:
+                waiting += missing
+            else:
+                done.setdefault(index := waiting.pop(), nodes[index])
+        return tuple(done.values())
 
     def _node(self, node: Any) -> OnnxNode:
         kind = _text(node.op_type) if node.domain in _OWN_DOMAINS else f"{_text(node.domain)}.{_text(node.op_type)}"
@@ -190,10 +207,10 @@ class _Parser:
         is_sound = offset.isascii() and offset.isdecimal() and len(offset) < 19 and location.isprintable()
         if not is_sound or tensor.data_type == _BFLOAT16 or entries.get("length", str(length)) != str(length):
             raise ModelError(f"{self._path}: {title} has external data that does not fit its shape and type")
-        if (path := self._path.parent / location) not in self.data_files:
+        if (path := self._path.parent / location) not in self._data_files:
             # A download cache keeps the files themselves in one folder, and links to them in another.
             folders = Path(os.path.realpath(self._path.parent)), Path(os.path.realpath(self._path)).parent
             if not any(map(Path(os.path.realpath(path)).is_relative_to, folders)):
                 raise ModelError(f"{self._path}: {title} is kept in {excerpt(location)}, outside the model's folder")
-            self.data_files[path] = WeightsFile(path, self._path)
-        return self.data_files[path], int(offset)
+            self._data_files[path] = WeightsFile(path, self._path)
+        return self._data_files[path], int(offset)

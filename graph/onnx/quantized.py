@@ -50,7 +50,7 @@ def _quantize(x: Value, scale: Value, zero: Value | None, axis: int = 1, default
     if x.is_constant or not (scale.is_constant and zero.is_constant) or scale.rank or zero.rank or bounds.bits != 8:
         levels = ((x.cast(FLOAT) / scale).math("round") + zero).combine("max", bounds.min).combine("min", bounds.max)
         return levels.cast(dtype)
-    step, offset = scale.array().item(), zero.array().item()
+    step, offset = float(scale.array()), float(zero.array())
     if not 0 < step < math.inf:
         raise UnsupportedError(f"with a scale of {step}")
     floats = x.apply(ops.Quantized(step, _int8_zero(offset, dtype)))

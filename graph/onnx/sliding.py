@@ -61,7 +61,7 @@ def _conv_op(call: Call, kernels: Value) -> ops.Conv:
         raise ShapeError(f"weights of {show(kernels.shape)} in {groups} group(s) do not fit {show(call[0].shape)}")
     window = _window(call, tuple(kernel))
     weights = replace(weights.reshaped((outputs, inputs, *window.kernel)), levels=weights.levels)
-    return ops.Conv(weights, bias and as_weights(call, bias.reshape(outputs)), window, groups)
+    return ops.Conv(weights, as_weights(call, bias.reshape(outputs)) if bias else None, window, groups)
 
 
 def convolution(call: Call) -> Value:
@@ -105,9 +105,15 @@ def _padded_further(window: ops.Window, extra: ops.Pair) -> ops.Window:
     return replace(window, padding=ops.Padding(top, bottom + extra[0], left, right + extra[1]))
 
 
+def _pool_window(call: Call, x: Tensor) -> ops.Window:
+    if max(call.integers("dilations"), default=1) > 1:
+        raise UnsupportedError("with dilations")
+    return with_explicit_padding(_window(call, call.integers("kernel_shape")), x)
+
+
 def _max_pool(call: Call) -> Value:
     def pool(x: Tensor) -> Tensor:
-        window = with_explicit_padding(_window(call, call.integers("kernel_shape")), x)
+        window = _pool_window(call, x)
         return x.apply(ops.MaxPool(_padded_further(window, _overhang(call, window, x))))
 
     return on_grids(call, call[0], pool)
@@ -121,11 +127,9 @@ def average_pool(call: Call) -> Value:
         and call.choice("auto_pad", *_AUTO_PADS)[0] != "S"
     ):
         return global_average_pool(call)
-    if max(call.integers("dilations"), default=1) > 1:
-        raise UnsupportedError("with dilations")
 
     def pool(x: Tensor) -> Tensor:
-        window = with_explicit_padding(_window(call, kernel), x)
+        window = _pool_window(call, x)
         overhang, counts_padding = _overhang(call, window, x), bool(call.integer("count_include_pad", 0))
         if counts_padding and any(overhang):
             # The stated padding counts, but what rounding adds does not.

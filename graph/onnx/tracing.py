@@ -37,9 +37,7 @@ def needed_nodes(nodes: Sequence[OnnxNode], outputs: Iterable[str]) -> list[Onnx
     for node in reversed(nodes):
         if needed.intersection(node.outputs):
             kept.append(node)
-            for inner in node.nested():
-                bodies = (value for value in inner.attributes.values() if isinstance(value, Body))
-                needed.update(filter(None, inner.inputs), *(body.outputs for body in bodies))
+            needed.update(node.reads())
     return kept[::-1]
 
 

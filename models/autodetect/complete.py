@@ -4,20 +4,29 @@ import contextlib
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sightd.core.errors import ModelError
+from sightd.core.errors import ModelError, excerpt
 from sightd.core.records import Size
+from sightd.graph.cutting import cut_at
 from sightd.graph.model import Graph
 from sightd.graph.shapes import with_size
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.alternatives import DETECTOR_HEADS, OPTION_VALUES, fitting_decoders
-from sightd.models.autodetect.defaults import DEFAULT_SIZE, HEAD_DEFAULTS, HeadDefaults, describe_input
+from sightd.models.autodetect.defaults import (
+    DEFAULT_SIZE,
+    HEAD_DEFAULTS,
+    NO_SUPPRESSION,
+    ULTRALYTICS_INPUT,
+    HeadDefaults,
+    describe_input,
+)
 from sightd.models.autodetect.features import GraphFeatures, features_of
 from sightd.models.autodetect.guesses import guessed_keys, needs_proof
 from sightd.models.autodetect.head import recognise_head
+from sightd.models.autodetect.tails import find_tail
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.label_files import fit_labels, is_placeholder, read_labels
 from sightd.models.cards.labels import COCO_LABELS
@@ -43,12 +52,14 @@ class CardFields:
 
 
 def find_head(files: ModelFiles, graph: Graph, size: Size | None, *, has_anchors: bool) -> str:
-    return _recognise(files, _features(graph, size), has_anchors)
+    tail = find_tail(files, graph, size or DEFAULT_SIZE)
+    return tail.head if tail else _recognise(files, _features(graph, size), has_anchors)
 
 
 def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields) -> ModelCard:
     assumed: list[str] = []
     graph = with_trained_anchors(graph, files.weights)
+    graph, stated = _with_what_the_file_says(files, graph, stated)
     features = _features(graph, stated.size)
     head = stated.head or _recognise(files, features, "anchors" in stated.head_options)
     # Nothing is known of a plugin's head, so it gets darknet's preprocessing.
@@ -77,7 +88,8 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         assumed.append(f"the labels in {beside.name}")
     if labels and head == "ssd" and is_placeholder(labels[0]):
         labels = labels[1:]
-    classes = 1 if labels is None else len(labels)
+    # Where the outputs do not tell how many classes there are, the usual labels fit.
+    classes = len(labels or defaults.labels[1]) or 1
     try:
         head_type(options, features.blobs, features.graph.size, classes)
     except ModelError as error:
@@ -92,7 +104,7 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
 
     if assumed:
         log.warning("%s: assuming %s; a model card can say otherwise", files.graph.name, "; ".join(assumed))
-    decoding, has_card = graph.yolo or graph.ssd, stated.preprocessing is not None
+    decoding, has_card = graph.yolo or graph.ssd or graph.nms, stated.preprocessing is not None
     stated_keys = {*(stated.preprocessing or ()), *(["head"] if stated.head else [])}
     keys = guessed_keys(features, head, stated_keys, anchors_guessed=anchors_guessed, has_card=has_card)
     # A darknet graph has its convention, and nothing is known of a plugin's head.
@@ -106,8 +118,8 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         outputs=graph.outputs,
         head=head,
         head_options=options,
-        nms_iou=stated.nms_iou or (decoding.nms_iou if decoding else ModelCard.nms_iou),
-        fixed_size=features.decodes_boxes,
+        nms_iou=stated.nms_iou or (decoding.nms_iou if decoding else defaults.nms_iou or ModelCard.nms_iou),
+        fixed_size=(features.decodes_boxes or head in ("boxes", "detr")) and not graph.any_size,
         assumed=tuple(assumed),
         guessed=keys,
         needs_proof=not has_card and needs_proof(features, head, labels, keys),
@@ -131,6 +143,29 @@ def complete_bare_card(files: ModelFiles, graph: Graph, name: str) -> ModelCard:
                     keys = card.guessed | {"head", *(OPTION_VALUES.keys() & stated.head_options.keys())}
                     return replace(card, guessed=keys, needs_proof=True, assumed=(*card.assumed, f"a {head} head"))
         raise
+
+
+def _with_what_the_file_says(files: ModelFiles, graph: Graph, stated: CardFields) -> tuple[Graph, CardFields]:
+    """Cuts a known tail off, and takes from the file's metadata what the card leaves out."""
+    if graph.task not in (None, "detect", "classify") and not stated.head:
+        raise ModelError(f"{files.graph}: sightd decodes detect and classify models, not {excerpt(graph.task or '')}")
+    known: dict[str, Any] = {"mean": (0.0,), "scale": (1.0,)} if graph.takes_bytes else {}
+    size = stated.size or DEFAULT_SIZE
+    if not stated.head_options and (tail := find_tail(files, graph, size)) and stated.head in (None, tail.head):
+        graph = cut_at(graph, tail.outputs, size)
+        nms_iou = stated.nms_iou or (NO_SUPPRESSION if tail.end_to_end else None)
+        stated = replace(stated, head=tail.head, head_options=tail.options, nms_iou=nms_iou)
+    if graph.task == "classify":
+        known, stated = asdict(Preprocessing(resize="crop")) | known, replace(stated, head=stated.head or "classifier")
+    elif graph.task == "detect":
+        # Of Ultralytics' detectors, RT-DETR alone is stretched.
+        is_detr = not stated.head and _features(graph, None).picks_queries
+        known = asdict(Preprocessing() if is_detr else ULTRALYTICS_INPUT) | known
+    if known:
+        grey = {"colour": "grey"} if graph.channels == 1 else {}
+        stated = replace(stated, preprocessing={**known, **grey, **(stated.preprocessing or {})})
+    beside = _labels_beside(files, stated.head or "")
+    return graph, replace(stated, labels=stated.labels or (None if beside else graph.labels))
 
 
 def _features(graph: Graph, size: Size | None) -> GraphFeatures:

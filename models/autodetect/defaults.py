@@ -11,12 +11,16 @@ from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.features import GraphFeatures
 from sightd.models.cards.labels import COCO_LABELS, VOC_LABELS
 from sightd.plugins.heads.anchors import YOLOV3_ANCHORS, YOLOV3_TINY_ANCHORS, YOLOV7_ANCHORS, Anchors
+from sightd.plugins.heads.boxes import boxes_and_scores, is_rows
 from sightd.plugins.heads.checks import listed
+from sightd.plugins.heads.detr import COCO_ID_COUNT
 from sightd.plugins.heads.fastestv2 import FASTESTV2_ANCHORS
 from sightd.plugins.heads.tables import coarsest_first, grid_shape
 from sightd.plugins.heads.yolov5 import is_decoded
 
 DEFAULT_SIZE = (416, 416)
+NO_SUPPRESSION = 1.0
+_DETR_SIZE = (640, 640)
 
 ULTRALYTICS_INPUT = Preprocessing(resize="letterbox", pad=114)
 YOLOX_INPUT = Preprocessing("bgr", scale=(1,), resize="letterbox-topleft", pad=114)
@@ -56,6 +60,8 @@ class HeadDefaults:
     """The default anchors and their model's name for each number of outputs, if the graph lacks the anchors."""
     labels: tuple[str, tuple[str, ...]] = ("COCO", COCO_LABELS)
     """The name and the labels of the data set that such a model is usually trained on."""
+    nms_iou: float | None = None
+    """`NO_SUPPRESSION` for a model that gives one box for each object."""
 
 
 def _yolov3(features: GraphFeatures) -> HeadDefaults:
@@ -136,6 +142,28 @@ def _ssd(features: GraphFeatures) -> HeadDefaults:
     return HeadDefaults("SSD", _MOBILENET_SSD_INPUT, options, (300, 300), labels=("Pascal VOC", VOC_LABELS))
 
 
+def _boxes(features: GraphFeatures) -> HeadDefaults:
+    nms, is_detr = features.graph.nms, features.picks_queries
+    preprocessing = Preprocessing() if is_detr else ULTRALYTICS_INPUT
+    if boxes_and_scores(features.blobs):
+        return HeadDefaults("box list", preprocessing, {"centres": bool(nms and nms.centres)}, _DETR_SIZE)
+    # Ultralytics' RT-DETR ranks its boxes, but leaves them as its queries gave them.
+    as_queries = is_detr and is_rows(features.blobs) and features.graph.task is not None
+    options = {"classes": features.ranked_classes or 0, "centres": as_queries, "normalised": as_queries}
+    return HeadDefaults("box list", preprocessing, options, _DETR_SIZE, nms_iou=NO_SUPPRESSION)
+
+
+def _detr(features: GraphFeatures) -> HeadDefaults:
+    """The first DETR has learnt queries and a softmax. Those that took its COCO ids also took its normalisation."""
+    pair = boxes_and_scores(features.blobs)
+    columns = pair[1].shape[1] if pair else 0
+    options = {"logits": bool(pair), "softmax": bool(pair) and not features.picks_queries and columns != COCO_ID_COUNT}
+    is_rf_detr = {blob.name for blob in features.blobs} == {"dets", "labels"}
+    is_normalised = is_rf_detr or options["softmax"] or columns == COCO_ID_COUNT
+    preprocessing = _TORCHVISION_INPUT if is_normalised else Preprocessing()
+    return HeadDefaults("DETR", preprocessing, options, _DETR_SIZE, nms_iou=NO_SUPPRESSION)
+
+
 def _classifier(features: GraphFeatures) -> HeadDefaults:
     preprocessing = _CAFFE_INPUT if features.graph.declared_size == _CAFFE_CROP else _TORCHVISION_INPUT
     options = {"logits": not (features.has_softmax or features.sigmoid_widths)}
@@ -152,6 +180,9 @@ HEAD_DEFAULTS: dict[str, Callable[[GraphFeatures], HeadDefaults]] = {
     "yolov5": _yolov5,
     "yolov8": _yolov8,
     "yolox": _yolox,
+    # These fit many outputs, so a trial takes them last.
+    "boxes": _boxes,
+    "detr": _detr,
 }
 
 

@@ -26,6 +26,11 @@ class GraphFeatures:
     has_softmax: bool
     decodes_boxes: bool
     """Whether the tail decodes boxes into one matrix, using a constant table of cell positions."""
+    has_attention: bool
+    picks_queries: bool
+    """Whether it picks its best cells before the tail, as DETRs do for their decoders."""
+    ranked_classes: int | None
+    """Where the tail ranks all pairs of a box and a class, how many classes there are, or 0 if that is unclear."""
 
 
 def output_blobs(graph: SizedGraph) -> list[Blob]:
@@ -40,6 +45,7 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
             tail.append(node)
             wanted.update(() if node.output in convolutions else node.inputs)
     constants = [graph.shapes[node.output] for node in tail if isinstance(node.op, ops.Constant)]
+    rankings = [node for node in tail if isinstance(node.op, ops.TopK)]
     is_matrix = [len(graph.shapes[name]) for name in graph.outputs] == [2]
     return GraphFeatures(
         graph=graph,
@@ -51,7 +57,20 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
         sigmoid_widths=frozenset(graph.shapes[node.output][0] for node in tail if _applies(node, ops.Sigmoid)),
         has_softmax=any(_applies(node, ops.Softmax) for node in tail),
         decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),
+        has_attention=any(isinstance(node.op, ops.MatMul) for node in graph.nodes),
+        picks_queries=sum(isinstance(node.op, ops.TopK) for node in graph.nodes) > len(rankings),
+        ranked_classes=_ranked_classes(rankings[0], tail, graph) if rankings else None,
     )
+
+
+def _ranked_classes(ranking: Node[ops.Op], tail: list[Node[ops.Op]], graph: SizedGraph) -> int:
+    """Goes back from the ranked vector to the matrix of (boxes, classes) that it was flattened from."""
+    name = ranking.inputs[0]
+    for node in tail:
+        if node.output == name and len(graph.shapes[name]) == 1 and node.inputs:
+            name = node.inputs[0]
+    shape = graph.shapes[name]
+    return shape[1] if len(shape) == 2 and math.prod(shape) == math.prod(graph.shapes[ranking.inputs[0]]) else 0
 
 
 def _has_elan(graph: SizedGraph) -> bool:

@@ -2,11 +2,12 @@
 
 from sightd.core.errors import ModelError
 from sightd.models.autodetect.features import GraphFeatures
+from sightd.plugins.heads.boxes import boxes_and_scores, is_rows, listed_boxes
 from sightd.plugins.heads.checks import listed
 from sightd.plugins.heads.classifier import is_one_vector
 from sightd.plugins.heads.nanodet import stride_pairs
 from sightd.plugins.heads.table_head import BOX_FIELDS
-from sightd.plugins.heads.tables import is_fields_first
+from sightd.plugins.heads.tables import is_fields_first, pyramid_of
 from sightd.plugins.heads.yolov5 import is_list_of_cells
 from sightd.plugins.registry import HEADS
 
@@ -46,6 +47,8 @@ def _anchorless_head(features: GraphFeatures) -> str | None:
         return "ssd"
     if is_one_vector(blobs):
         return "classifier"
+    if head := _box_list_head(features):
+        return head
     if stride_pairs(blobs, size) and features.sigmoid_widths:
         return "nanodet"
     if len(blobs) == 1 and len(blobs[0].shape) == 2:
@@ -57,6 +60,17 @@ def _anchorless_head(features: GraphFeatures) -> str | None:
         head = _raw_head(features, *channels)
         return "fastestdet" if head == "yolox" and len(blobs) == 1 and features.has_softmax else head
     return None
+
+
+def _box_list_head(features: GraphFeatures) -> str | None:
+    blobs = features.blobs
+    if features.ranked_classes is not None and (is_rows(blobs) or listed_boxes(blobs)):
+        return "boxes"
+    if pair := boxes_and_scores(blobs):
+        if features.graph.nms or (features.sigmoid_widths and pyramid_of(pair[0].shape[0], features.graph.size)):
+            return "boxes"
+        return "detr" if features.has_attention else None
+    return "detr" if features.picks_queries and [len(blob.shape) for blob in blobs] == [2] else None
 
 
 def _raw_head(features: GraphFeatures, fields: int) -> str | None:

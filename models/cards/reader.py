@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sightd.config.document import Document
 from sightd.config.tree import Entry
+from sightd.graph.cutting import cut_at
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.sniff import check_is_weights
 from sightd.models.autodetect.complete import CardFields, complete_card, find_head
@@ -35,7 +36,7 @@ def read_card(path: Path) -> ModelCard:
     labels = read_card_labels(document, keys)
     with document.blame(entries["graph"], entries):
         graph = load_graph(keys.graph, None)
-        graph = graph.with_outputs(keys.outputs) if keys.outputs else graph
+        graph = cut_at(graph, keys.outputs, keys.size) if keys.outputs else graph
     if keys.weights:
         with document.blame(entries["weights"]):
             check_is_weights(keys.weights)

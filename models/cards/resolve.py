@@ -7,6 +7,7 @@ from pathlib import Path
 from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.files import StrPath, as_path, read_text
 from sightd.core.limits import MAX_YAML_BYTES
+from sightd.graph.cutting import cut_at
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
 from sightd.models.autodetect.complete import complete_bare_card
@@ -21,7 +22,7 @@ _EXPORT_METADATA = "metadata.yaml"
 
 
 def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
-    """Returns the files of a model that is named by its .param or .cfg, and None for any other."""
+    """Returns the files of a model that is named by its .onnx, .param or .cfg, and None for any other."""
     path = folder / os.path.expanduser(model)
     return ModelFiles(path, weights_beside(path)) if path.suffix.lower() in WEIGHTS_SUFFIXES else None
 
@@ -67,7 +68,9 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
         )
     refuse_copyleft(written)
     if "/" in written or os.path.exists(path):
-        raise ModelError(f"{path} is not a model card (.yaml), an ncnn .param, a darknet .cfg or an Ultralytics folder")
+        raise ModelError(
+            f"{path} is not a model card (.yaml), an .onnx, an ncnn .param, a darknet .cfg or an Ultralytics folder"
+        )
     raise ModelError(f"there is no model {excerpt(written)}; {suggest(written, [STARTER, *CATALOGUE])}")
 
 
@@ -79,4 +82,4 @@ def obtain_files(card: ModelCard) -> ModelFiles:
 def open_graph(card: ModelCard) -> Graph:
     """Loads the graph with its weights, and downloads those of a catalogue model if needed."""
     graph = load_graph(*obtain_files(card))
-    return graph.with_outputs(card.outputs) if card.outputs else graph
+    return cut_at(graph, card.outputs, card.size) if card.outputs else graph

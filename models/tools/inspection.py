@@ -1,5 +1,6 @@
 """Opens and describes a model, which need not be a detector and need not have weights."""
 
+import contextlib
 import logging
 import os
 from collections import Counter
@@ -11,6 +12,7 @@ from sightd.backends.options import compile_options
 from sightd.backends.registry import prepared, refusals_by_backend
 from sightd.core.errors import ModelError, SightdError
 from sightd.core.records import Size
+from sightd.graph.cutting import cut_at
 from sightd.graph.files import load_graph, weights_beside
 from sightd.graph.fixed_size import takes_one_size
 from sightd.graph.model import SizedGraph
@@ -40,8 +42,14 @@ class InspectedModel:
 
 def open_model(model: str, size: Size | None) -> InspectedModel:
     """Opens a model. Its weights are checked if they are on this machine, but never downloaded."""
-    files = bare_files(model)
-    return _open(model, None if files and not export_metadata(files.graph) else resolve_card(model), size)
+    files, card = bare_files(model), None
+    if not files or export_metadata(files.graph):
+        card = resolve_card(model)
+    elif files.graph == files.weights:
+        # An ONNX file is opened as a detector opens it, without its decoding tail, if it is one.
+        with contextlib.suppress(ModelError):
+            card = resolve_card(model)
+    return _open(model, card, size)
 
 
 def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedModel:
@@ -54,7 +62,7 @@ def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedMod
         graph_path, weights_path = cache.obtain_file(CATALOGUE[model], CATALOGUE[model].graph), None
     graph = load_graph(graph_path, weights_path)
     if card and card.outputs:
-        graph = graph.with_outputs(card.outputs)
+        graph = cut_at(graph, card.outputs, card.size)
     size = size or (card.size if card else graph.declared_size)
     if size is None:
         log.warning("%s states no input size; assuming %dx%d", graph_path.name, *DEFAULT_SIZE)

@@ -16,7 +16,7 @@ from sightd.plugins.protocols import Blob
 Strides = Annotated[tuple[Annotated[int, Ge(1), Le(limits.MAX_PICTURE_SIDE)], ...], MaxLen(8)]
 """The pixels per cell of each grid, in the order in which an output joins them. Empty means the usual ones."""
 
-_STRIDES = (4, 8, 16, 32, 64, 128)
+STRIDES = (4, 8, 16, 32, 64, 128)
 _PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (8, 16, 32, 64, 128))
 
 
@@ -50,7 +50,7 @@ def grid_of(size: Size, stride: int) -> Size:
 
 def stride_of(cells: int, size: Size) -> int | None:
     """Returns the stride whose grid has that many cells."""
-    return next((stride for stride in _STRIDES if _cell_count(size, [stride]) == cells), None)
+    return next((stride for stride in STRIDES if _cell_count(size, [stride]) == cells), None)
 
 
 def pyramid_of(cells: int, size: Size, strides: Sequence[int] = ()) -> Sequence[int] | None:
@@ -117,7 +117,7 @@ def anchorless_tables(
         return [list_table(blob, size, () if decoded else joined or (), fields_first=fields_first)]
     if decoded or any(len(blob.shape) != 3 for blob in blobs):
         return None
-    by_grid = {grid_of(size, stride): stride for stride in strides or _STRIDES}
+    by_grid = {grid_of(size, stride): stride for stride in strides or STRIDES}
     if any(grid_shape(blob) not in by_grid for blob in blobs):
         return None
     return [grid_table(blob, size, stride=by_grid[grid_shape(blob)]) for blob in blobs]

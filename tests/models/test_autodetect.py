@@ -33,7 +33,7 @@ KNOWN = {
     "graphs/yolov6n.param": ("yolox", 416, 80, {"decoded": False, "logits": False}),
     "graphs/yolov8n.ncnn.param": ("yolov8", 416, 80, {"decoded": False}),
     "models/squeezenet-v1.1/squeezenet-v1.1.param": ("classifier", 227, 1000, {"logits": False}),
-    "models/yolo11n-person-int8/yolo11n-person-int8.param": ("yolov8", 480, 1, {"decoded": True}),
+    "models/yolo11n-person-int8/yolo11n-person-int8.param": ("yolov8", 480, 1, {"decoded": False}),
     "models/yolov5-lite-s-int8/yolov5-lite-s-int8.param": ("yolov5", 416, 80, {"logits": True}),
 }
 

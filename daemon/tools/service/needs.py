@@ -15,7 +15,7 @@ from sightd.config.schema import Config
 from sightd.config.secret_reader import CREDENTIAL_STORE
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, excerpt
-from sightd.core.files import read_text
+from sightd.core.files import noting_model_files, read_text
 from sightd.core.limits import MAX_YAML_BYTES
 from sightd.daemon.configuration import resolve_config
 from sightd.daemon.tools.check import check_config
@@ -165,7 +165,11 @@ def _code() -> Iterator[Path]:
 def _model_files(tree: Entry, folder: Path) -> Iterator[Path]:
     owners = (tree, *_section(tree, "cameras"))
     for written in {model for owner in owners for model in _text(owner, "model")}:
-        yield from resolve_card(written, folder).files or ()
+        # An ONNX file may keep its weights in others, which reading it opens.
+        opened: list[Path] = []
+        with noting_model_files(opened.append):
+            files = resolve_card(written, folder).files
+        yield from (*(files or ()), *opened)
         named = folder / os.path.expanduser(written)
         yield named
         if metadata := export_metadata(named):
