@@ -104,4 +104,5 @@ def convert(arguments: argparse.Namespace) -> int:
 
 
 def _print_pair(graph: Path, weights: Path, as_json: bool) -> None:
-    print(to_json({"graph": str(graph), "weights": str(weights)}) if as_json else f"{graph}\n{weights}")
+    names = dict.fromkeys(map(str, (graph, weights)))
+    print(to_json({"graph": str(graph), "weights": str(weights)}) if as_json else "\n".join(names))

@@ -37,7 +37,8 @@ def obtain(entry: CatalogueEntry, *, always_convert: bool = False) -> ModelFiles
         if pair.graph.parent != folder or not sums.exists() or sums.read_bytes() == _checksums(pair):
             return pair
         log.warning("the converted files in %s are damaged (their SHA-256 differs); making them again", folder)
-    files = ModelFiles(obtain_file(entry, entry.graph), obtain_file(entry, entry.weights))
+    graph = obtain_file(entry, entry.graph)
+    files = ModelFiles(graph, graph if entry.weights is entry.graph else obtain_file(entry, entry.weights))
     if not entry.converted or not (always_convert or pair or files.weights.parent == folder):
         return files
     log.info("converting %s to an ncnn pair in %s", entry.card.name, folder)
@@ -64,7 +65,7 @@ def obtain_file(entry: CatalogueEntry, remote: RemoteFile) -> Path:
     if found and found != cached:
         # A graph's text differs with as little as its line ends, so only different weights get a warning.
         if remote is entry.weights:
-            load_graph(obtain_file(entry, entry.graph), found)
+            load_graph(found if remote is entry.graph else obtain_file(entry, entry.graph), found)
             log.warning("%s is not the published file (its SHA-256 differs); using it all the same", found)
         return found
     if found:

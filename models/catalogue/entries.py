@@ -39,6 +39,13 @@ class CatalogueEntry:
     weights: RemoteFile
     converted: bool = False
     """Whether the cache keeps an ncnn pair made from the two files."""
+    verified: bool = True
+    """False if this project has never had the weights. Their pin is one that several other projects agree on."""
+
+    @property
+    def files(self) -> set[RemoteFile]:
+        """An ONNX model's graph and weights are one file."""
+        return {self.graph, self.weights}
 
 
 def _card(name: str, side: int, anchors: tuple[tuple[int, ...], ...]) -> ModelCard:
@@ -82,6 +89,14 @@ def _ncnn_entry(
     return CatalogueEntry(card, graph_file, weights_file)
 
 
+def _yolox_release(size: str, side: int, length: int, sha256: str) -> CatalogueEntry:
+    name = f"yolox_{size}.onnx"
+    url = f"https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/{name}"
+    file, card = RemoteFile(name, length, sha256, (url,)), _card(f"yolox-{size}", side, ())
+    card = replace(card, preprocessing=YOLOX_INPUT, head="yolox", head_options=YoloxOptions())
+    return CatalogueEntry(card, file, file, verified=False)
+
+
 _ENTRIES = (
     CatalogueEntry(
         _card("yolov3", 416, YOLOV3_ANCHORS),
@@ -97,6 +112,7 @@ _ENTRIES = (
             ),
         ),
         converted=True,
+        verified=False,
     ),
     CatalogueEntry(
         _card("yolov3-tiny", 416, YOLOV3_TINY_ANCHORS),
@@ -169,6 +185,9 @@ _ENTRIES = (
         param=(22_073, "ee80b3cb89579aedae8ade8b61eacef366b502296acee2dad082174747f25c59"),
         weights=(1_825_280, "5baf60130ef0accb6d1bf3cc4457e9d2b66d86f234e152d070931d6d9274fb30"),
     ),
+    _yolox_release("tiny", 416, 20_219_662, "427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7"),
+    _yolox_release("s", 640, 35_858_002, "c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063"),
+    _yolox_release("m", 640, 101_259_744, "21ff6cfdeb53b013bac2249599e55f00bff3cfdfdab37ed7a4620818c1d15b3f"),
 )
 CATALOGUE = {entry.card.name: entry for entry in _ENTRIES}
 

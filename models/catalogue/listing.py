@@ -14,7 +14,7 @@ def list_all() -> Iterator[dict[str, Any]]:
     starter = resolve_card(STARTER)
     yield _row(starter, sum(path.stat().st_size for path in starter.files or ()), starter.files)
     for entry in CATALOGUE.values():
-        yield _row(entry.card, entry.graph.length + entry.weights.length, local_files(entry))
+        yield _row(entry.card, sum(file.length for file in entry.files), local_files(entry))
 
 
 def _row(card: ModelCard, length: int, files: ModelFiles | None) -> dict[str, Any]:

@@ -43,6 +43,9 @@ _CONVERTED = "Apache-2.0 AND BSD-3-Clause"
 
 # The best at finding people comes first.
 RATINGS = (
+    Rating("yolox-m", 73.8, _APACHE, makers_map=0.469),
+    Rating("yolox-s", 26.8, _APACHE, makers_map=0.405),
+    Rating("yolox-tiny", 6.45, _APACHE, makers_map=0.328),
     Rating("yolov3", 65.86, _YOLO, makers_map=0.310),
     Rating(STARTER, 1.359, _APACHE, 0.647, 0.552, 0.547),
     Rating("yolox-nano", 1.05, _CONVERTED, 0.642, 0.501, 0.631, 0.460, slowness=1.8),

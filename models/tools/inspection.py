@@ -58,6 +58,8 @@ def _open(model: str, card: ModelCard | None, size: Size | None) -> InspectedMod
     files = card.files or cache.local_files(CATALOGUE[card.name]) if card else bare_files(model)
     if files:
         graph_path, weights_path = files.graph, files.weights if os.path.lexists(files.weights) else None
+    elif len(CATALOGUE[model].files) == 1:
+        raise ModelError(f'{model} is one file with its weights; fetch it first with "sightd models pull {model}"')
     else:
         graph_path, weights_path = cache.obtain_file(CATALOGUE[model], CATALOGUE[model].graph), None
     graph = load_graph(graph_path, weights_path)

@@ -131,7 +131,7 @@ def test_list_and_pull(sightd, shared_models, monkeypatch):
     monkeypatch.delenv("SIGHTD_MODEL_PATH")
     monkeypatch.setenv("SIGHTD_MODEL_MIRROR", shared_models.as_uri())
     listed = sightd("models", "list")[0]
-    assert listed.count("not pulled") == 7
+    assert listed.count("not pulled") == 10
     assert re.search(r"\nfastestdet +352x352 +0.5 MB +0.24 +0.42 +0.45 +0.42 +0.32 +BSD-3-Clause ", listed)
     sightd("models", "pull", "yolo-fastest-1.1", "yolox-nano")
     assert [model["name"] for model in sightd("models", "list", "--json")[0] if model["folder"]] == [

@@ -66,7 +66,7 @@ def test_squeezenet_gives_ncnns_best_class(step):
         assert (best.class_id, best.score) == (expected.argmax(), pytest.approx(expected.max(), abs=1e-4)), path.name
 
 
-@pytest.mark.parametrize("model", ["starter", *CATALOGUE])
+@pytest.mark.parametrize("model", ["starter", *(name for name, entry in CATALOGUE.items() if len(entry.files) == 2)])
 def test_the_listed_operations_are_the_graphs(shared_models, model):
     operations = open_model(model, None).graph.operation_count()
     assert operations / 1e9 == pytest.approx(rating_of(model).gigaflop, abs=0.006)

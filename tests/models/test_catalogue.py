@@ -6,9 +6,11 @@ import pytest
 import sightd
 from sightd.core.errors import DownloadError
 from sightd.graph.files import load_graph
+from sightd.imaging.pictures import read_picture
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE, RemoteFile, is_copy_of
 from tests.support.engine.darknet import CFG, write_darknet_weights
+from tests.support.needs import shared
 from tests.support.servers import http_server, reply
 
 
@@ -136,12 +138,23 @@ def test_the_model_path_comes_first_and_is_never_written(mirrors, tmp_path, monk
         cache.obtain(mirrors.entry("good"))
 
 
-def test_the_pins_are_those_of_the_real_files(shared_models):
-    files = {
-        remote: shared_models / name / remote.name
-        for name, entry in CATALOGUE.items()
-        for remote in (entry.graph, entry.weights)
-    }
-    assert [path.name for remote, path in files.items() if not (path.exists() and is_copy_of(path, remote))] == [
-        "yolov3.weights"
-    ]
+def test_the_verified_pins_are_those_of_the_real_files(shared_models):
+    for name, entry in CATALOGUE.items():
+        paths = {remote: shared_models / name / remote.name for remote in entry.files}
+        assert all(is_copy_of(path, remote) for remote, path in paths.items() if path.exists()), name
+        assert all(path.exists() for path in paths.values()) == entry.verified, name
+
+
+def test_a_model_of_one_onnx_file_is_fetched_once_and_runs(mirrors, monkeypatch, tmp_path, caplog):
+    """YOLOX-Nano stands in for YOLOX-Tiny, which has the same input and output."""
+    mirrors.files["yolox_tiny.onnx"] = data = shared("onnx/yolox-nano.onnx").read_bytes()
+    monkeypatch.setenv("SIGHTD_MODEL_MIRROR", f"{mirrors.url}/good")
+    published = CATALOGUE["yolox-tiny"]
+    file = replace(published.graph, length=len(data), sha256=hashlib.sha256(data).hexdigest())
+    monkeypatch.setitem(CATALOGUE, "yolox-tiny", replace(published, graph=file, weights=file))
+    assert sightd.Detector("yolox-tiny").detect(read_picture(shared("samples/camera.png")))[0].label == "person"
+    assert (mirrors.requests, cached()) == (["/good/yolox-tiny/yolox_tiny.onnx"], ["yolox_tiny.onnx"])
+
+    monkeypatch.setenv("SIGHTD_MODEL_PATH", str(cache.cache_folder().rename(tmp_path / "own")))
+    assert cache.obtain(published).weights == tmp_path / "own/yolox-tiny/yolox_tiny.onnx"
+    assert caplog.text.count("is not the published file") == 1
