@@ -44,7 +44,7 @@ def possible_inputs(card: ModelCard) -> list[Preprocessing]:
 def possible_decoders(card: ModelCard, blobs: Sequence[Blob]) -> list[Decoder]:
     """Those that can read the blobs. The card's own comes first, if it is one of them."""
     names = dict.fromkeys((card.head, *(DETECTOR_HEADS if "head" in card.guessed else ())))
-    own = {key: value for key, value in vars(card.head_options).items() if value != () or len(names) == 1}
+    own = vars(card.head_options)
     return [
         decoder
         for name in names

@@ -37,6 +37,7 @@ NORMALISATIONS = tuple(
 )
 """Each mean and scale that is in common use, for RGB."""
 USUAL_INPUTS = {
+    "boxes": ULTRALYTICS_INPUT,
     "classifier": _TORCHVISION_INPUT,
     "fastestdet": FASTESTDET_INPUT,
     "fastestv2": FASTESTDET_INPUT,

@@ -8,7 +8,7 @@ from sightd.config.document import Document
 from sightd.core.errors import ModelError
 from sightd.core.files import open_file
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.models.autodetect.defaults import USUAL_INPUTS
+from sightd.models.autodetect.defaults import USUAL_INPUTS, can_be_tried
 from sightd.models.autodetect.guesses import INPUT_KEYS
 from sightd.models.cards.card import ModelCard, ModelFiles, RuntimeChoice
 from sightd.models.cards.keys import CardKeys, read_card_labels, stated_preprocessing
@@ -34,19 +34,21 @@ def read_runtime_card(document: Document, path: Path) -> ModelCard:
         options: list[Any] = [document.read(root, schema) for schema in (runtime_type, head_type)]
     with document.blame(entries["graph"]):
         open_file(keys.graph, ModelError).close()
-    labels = read_card_labels(document, keys)
+    labels = read_card_labels(document, keys) or COCO_LABELS
     stated = stated_preprocessing(document, keys, keys.head, is_grey=False)
     document.raise_problems()
 
     usual = USUAL_INPUTS.get(keys.head, Preprocessing())
-    head_keys = {"logits", "decoded"} & {field.name for field in fields(head_type)}
+    # Whether the outputs need anchors is not known yet. Where no trial can find them, the head asks for them itself.
+    open_keys = {"logits", "decoded", *(["anchors"] if can_be_tried(keys.head, labels) else [])}
+    head_keys = open_keys & {field.name for field in fields(head_type)}
     return ModelCard(
         name=path.stem,
         files=ModelFiles(keys.graph, keys.graph),
         runtime=RuntimeChoice(keys.runtime, options[0]),
         size=keys.size,
         preprocessing=replace(usual.in_colour(keys.colour or usual.colour), **stated),
-        labels=labels or COCO_LABELS,
+        labels=labels,
         head=keys.head,
         head_options=options[1],
         nms_iou=keys.nms_iou or ModelCard.nms_iou,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 import sightd
@@ -135,3 +136,25 @@ def test_cameras_send_the_corrected_colours_and_the_supervisor_runs_no_network(s
         assert "using BGR scaled by 1," in daemon.log
         with open(f"/proc/{daemon.process.pid}/maps") as libraries:
             assert "backends/native" not in libraries.read()
+
+
+@pytest.mark.rig
+def test_a_bare_onnx_file_gets_the_colours_and_scale_that_it_needs(tmp_path, caplog):
+    """The input's normalisation is undone at the start of the graph, so that the model needs it."""
+    model = onnx.load(source := shared("onnx/yolox-nano.onnx"))
+    name, nodes = model.graph.input[0].name, list(model.graph.node)
+    constants = {"deviation": (58.395, 57.12, 57.375), "average": (123.675, 116.28, 103.53)}
+    for key, values in constants.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(values).reshape(1, 3, 1, 1), key))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([2, 1, 0]), "order"))
+    model.graph.input[0].name = "normalised"
+    start = [
+        onnx.helper.make_node("Mul", ["normalised", "deviation"], ["centred"]),
+        onnx.helper.make_node("Add", ["centred", "average"], ["rgb"]),
+        onnx.helper.make_node("Gather", ["rgb", "order"], [name], axis=1),
+    ]
+    model.graph.ClearField("node")
+    model.graph.node.extend([*start, *nodes])
+    onnx.save(model, tmp_path / "old.onnx")
+    assert_finds_what(tmp_path / "old.onnx", source)
+    assert "old: using RGB less [123.675, 116.28, 103.53]" in caplog.text
