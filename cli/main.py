@@ -21,10 +21,12 @@ from sightd.cli import (
     events,
     frigate,
     init,
+    mark,
     models,
     reload,
     replay,
     run,
+    score,
     service,
     watch,
 )
@@ -39,7 +41,25 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sightd", description="Finds objects in camera pictures.")
     parser.add_argument("--version", action="version", version=f"sightd {version('sightd')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    every = demo, init, run, reload, watch, events, check, detect, replay, bench, eval, doctor, models, service, frigate
+    every = (
+        demo,
+        init,
+        run,
+        reload,
+        watch,
+        events,
+        mark,
+        check,
+        detect,
+        replay,
+        score,
+        bench,
+        eval,
+        doctor,
+        models,
+        service,
+        frigate,
+    )
     for command in every:
         command.register(commands)
     return parser

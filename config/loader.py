@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol
 from sightd.config.document import Document
 from sightd.config.outputs_reader import OutputsReader
 from sightd.config.pipeline_reader import PipelineReader
-from sightd.config.rules_reader import RulesReader
+from sightd.config.rules_reader import RulesReader, with_event_labels
 from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings, Plugin
 from sightd.config.tree import Entry
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
+from sightd.core.labels import has_group, is_among, with_groups
 from sightd.core.rules import CameraRules, LabelRule
 
 _ANALYSIS_KEYS = ("zones", "lines", "rules", "pipeline")
@@ -61,6 +62,8 @@ def load_config(path: Path, installed: Installed) -> Config:
 
     model = top.get("model", Entry(EngineSettings.model, document.root.line, "model"))
     labels = _model_labels(document, model, installed)
+    if engine and engine.closer_model:
+        _model_labels(document, top["closer_look"], installed)
     if "backend" in top and isinstance(backend := top["backend"].value, str) and backend not in installed.backends():
         document.report(top["backend"], f"unknown backend {excerpt(backend)}; {suggest(backend, installed.backends())}")
 
@@ -80,7 +83,8 @@ def load_config(path: Path, installed: Installed) -> Config:
     document.raise_problems()
     assert engine is not None
     described = [*filter(None, read)]
-    cameras = tuple(camera for camera in described if isinstance(camera, Camera))
+    enabled = (camera for camera in described if isinstance(camera, Camera))
+    cameras = tuple(_with_common_rules(camera, engine, outputs_reader.labels, pipelines) for camera in enabled)
     if not cameras and not serves_detector:
         document.report(listed, 'every camera has "enabled: false"; enable one')
 
@@ -147,6 +151,16 @@ def _camera(
     return settings and Camera(name, settings, source, address, *places, rules, stages)
 
 
+def _with_common_rules(
+    camera: Camera, engine: EngineSettings, output_labels: set[str], pipelines: PipelineReader
+) -> Camera:
+    rules = with_event_labels(camera.rules, output_labels)
+    can_look = "track" in pipelines.roles(camera.stages) and any(
+        map(has_group, rules.wanted_labels or rules.model_labels)
+    )
+    return replace(camera, rules=replace(rules, has_closer_look=engine.has_closer_look and can_look))
+
+
 def _model_labels(document: Document, model: Entry, installed: Installed) -> Sequence[str] | None:
     if isinstance(model.value, str):
         with document.blame(model):
@@ -171,9 +185,15 @@ def _check_rules_are_used(document: Document, keys: dict[str, Entry], rules: Cam
 def _known_names(
     cameras: Sequence[Camera | _DisabledCamera], labels_of: Callable[[str | None], Sequence[str]]
 ) -> dict[str, set[str]]:
+    labels = (
+        label
+        for camera in cameras
+        for label in labels_of(camera.settings.model)
+        if is_among(label, camera.settings.labels)
+    )
     return {
         "cameras": {camera.name for camera in cameras},
-        "labels": {label for camera in cameras for label in camera.settings.labels or labels_of(camera.settings.model)},
+        "labels": set(with_groups(labels)),
         "zones": {zone for camera in cameras for zone in camera.rules.zones},
         "lines": {line for camera in cameras for line in camera.rules.lines},
     }

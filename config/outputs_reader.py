@@ -36,6 +36,12 @@ class OutputsReader:
     def outputs(self) -> tuple[Plugin, ...]:
         return tuple(output for output, _ in self._read)
 
+    @property
+    def labels(self) -> set[str]:
+        """Those that the outputs' filters name."""
+        filtered = (output.options for output in self.outputs if "labels" in getattr(output.options, "name_lists", ()))
+        return {label for options in filtered for label in getattr(options, "labels", None) or ()}
+
     def check_names(self, known: Mapping[str, set[str]]) -> None:
         """Reports unknown cameras, labels, zones and lines in filters, where a typo would silently match nothing."""
         for output, entry in self._read:

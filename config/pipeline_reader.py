@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sightd.config.document import Document
-from sightd.config.schema import Plugin
+from sightd.config.schema import SWITCHES, Plugin
 from sightd.config.tree import Entry
 from sightd.core.errors import excerpt
 
@@ -13,7 +13,6 @@ DEFAULT_STAGES = ("motion", "second_look", "filter", "track", "moved", "visits",
 # Pictures need not follow one another as a video's frames do.
 _NOT_FOR_STILLS = ("motion", "second_look")
 _FIRST_TO_MAKE_EVENTS = "visits"
-_SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class PipelineReader:
             return plan
         if isinstance(entry.value, list):
             return self._read_list(entry.value, plan)
-        if _SWITCHES.get(entry.value.lower()) is False:
+        if SWITCHES.get(entry.value.lower()) is False:
             return {name: replace(step, is_on=False) for name, step in plan.items()}
         self._document.report(entry, 'expected changes, as in "{motion: off}", or every stage, as in "[track, visits]"')
         return plan
@@ -119,7 +118,7 @@ class PipelineReader:
 
     def _step(self, name: str, written: Entry, inherited: _Step | None) -> _Step:
         self._load(name)
-        switch = _SWITCHES.get(written.value.lower()) if isinstance(written.value, str) else None
+        switch = SWITCHES.get(written.value.lower()) if isinstance(written.value, str) else None
         options = self._document.mapping(inherited.options) if inherited else {}
         if switch is None:
             options = options | self._document.mapping(written)

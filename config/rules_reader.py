@@ -1,6 +1,6 @@
 """Reads a camera's `labels`, `zones`, `lines` and `rules`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ from sightd.config.document import Document
 from sightd.config.tree import Entry
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
+from sightd.core.labels import default_event_labels, is_among, names_for, with_groups
 from sightd.core.rules import CameraRules, LabelRule, Line, Zone
 
 Place = TypeVar("Place", Zone, Line)
@@ -15,18 +16,28 @@ Place = TypeVar("Place", Zone, Line)
 _ANY_LABEL = "any"
 
 
+def with_event_labels(rules: CameraRules, also_named: Collection[str]) -> CameraRules:
+    """Without `labels`, the usual labels make events, and so does any that the configuration names."""
+    places: list[Zone | Line] = [*rules.zones.values(), *rules.lines.values()]
+    named = {*also_named, *rules.label_rules, *(label for place in places for label in place.labels or ())}
+    labels = {*default_event_labels(rules.model_labels), *named.intersection(rules.model_labels)}
+    is_all = rules.labels or labels == set(rules.model_labels)
+    return rules if is_all else replace(rules, event_labels=frozenset(with_groups(labels)))
+
+
 class RulesReader:
     """Checks labels against `known`, the model's labels. That is None if the model could not be read."""
 
     def __init__(self, document: Document, known: Sequence[str] | None) -> None:
-        self._document, self._known = document, known
+        self._document, self._known, self._model_labels = document, known and with_groups(known), tuple(known or ())
         self._reported: Sequence[str] | None = None
 
     def read(self, keys: Mapping[str, Entry], base_rules: CameraRules, shared: Entry | None = None) -> CameraRules:
         """`shared` are the rules of all cameras, which may name labels that this one does not report."""
         if "labels" in keys:
             self._check_labels(keys["labels"])
-        self._reported = base_rules.labels
+        wanted = [label for label in self._model_labels if is_among(label, base_rules.labels)]
+        self._reported = base_rules.labels and [*base_rules.labels, *with_groups(wanted)]
         rules = self._label_rules(keys.get("rules"), shared)
         return replace(
             base_rules,
@@ -34,6 +45,7 @@ class RulesReader:
             lines=self._places(keys.get("lines"), Line),
             other_labels=rules.pop(_ANY_LABEL, LabelRule()),
             label_rules=rules,
+            model_labels=self._model_labels,
         )
 
     def _places(self, listed: Entry | None, kind: type[Place]) -> dict[str, Place]:
@@ -80,6 +92,7 @@ class RulesReader:
             entries[label] = (
                 replace(entry, value=entries[label].as_dict() | document.mapping(entry)) if label in entries else entry
             )
+        written: dict[str, Entry] = {}
         common = document.mapping(entries[_ANY_LABEL]) if _ANY_LABEL in entries else {}
         for label, entry in entries.items():
             if hasattr(LabelRule, label) and not isinstance(entry.value, dict):
@@ -88,8 +101,13 @@ class RulesReader:
             if label != _ANY_LABEL and label in own:
                 self._check_labels(replace(entry, value=label))
             document.check_keys(entry, LabelRule)
-            if rule := document.read(replace(entry, value=common | document.mapping(entry)), LabelRule):
-                rules[label] = rule
+            written[label] = entry
+        for label in dict.fromkeys([*written, *self._model_labels]):
+            # A label's settings override those of its groups, and theirs those of `any`.
+            if given := [written[name] for name in names_for(label) if name in written]:
+                settings = common | {key: value for entry in given for key, value in document.mapping(entry).items()}
+                if rule := document.read(replace(given[-1], value=settings), LabelRule):
+                    rules[label] = rule
         return rules
 
     def _check_labels(self, entry: Entry) -> None:

@@ -11,10 +11,13 @@ from sightd.core.options import Dimensions, Fraction
 from sightd.core.preparation import Preparation
 from sightd.core.rules import CameraRules
 
+SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
+
 
 @dataclass(frozen=True)
 class EngineSettings:
     model: str = "starter"
+    closer_look: str = "auto"
     backend: str = "auto"
     threads: Annotated[int, Ge(1), Le(limits.MAX_THREADS)] | None = None
     precision: Literal["auto", "fp32", "fp16"] = "auto"
@@ -27,6 +30,15 @@ class EngineSettings:
         if self.gpu is not None and not 1 <= len(self.gpu.strip()) <= limits.MAX_GPU_NAME:
             wanted = f'a device\'s number, up to {limits.MAX_GPU_NAME} characters of its name, "auto" or "none"'
             raise ValueError(f"gpu: expected {wanted}")
+
+    @property
+    def has_closer_look(self) -> bool:
+        return SWITCHES.get(self.closer_look.lower(), True)
+
+    @property
+    def closer_model(self) -> str | None:
+        """The model that `closer_look` names, if it names one."""
+        return None if self.closer_look.lower() in ("auto", *SWITCHES) else self.closer_look
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,11 @@ def iou(one: Box, other: Box) -> float:
     return shared / (area(one) + area(other) - shared)
 
 
+def overlap_share(one: Box, other: Box) -> float:
+    """Returns the fraction of the smaller box that lies in the larger."""
+    return shared_area(one, other) / min(area(one), area(other))
+
+
 def shares(boxes: Iterable[Box], others: Iterable[Box]) -> Numbers:
     """Returns the fraction of each box (a row) that lies in each of the others (a column)."""
     ours = table(boxes, 4)

@@ -108,6 +108,18 @@ class DetectionResult:
 
 
 @dataclass(frozen=True)
+class Look:
+    """How a place looked when an object was announced there."""
+
+    box: Box
+    """In fractions of the frame."""
+    patch: bytes
+    """A small grey picture of the box."""
+    colours: bytes
+    """Its colour histograms."""
+
+
+@dataclass(frozen=True)
 class Track:
     """One object over time, as of this frame. Times are on the scene's clock."""
 
@@ -122,3 +134,5 @@ class Track:
     last_seen: float
     """The scene's own time, unless the object is hidden or missed just now."""
     confirmed: bool
+    look: Look | None = None
+    """What a user's mark of its events remembers."""

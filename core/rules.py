@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
+from sightd.core.labels import is_among
 from sightd.core.options import Fraction
+from sightd.core.records import Look
 
 Point = tuple[float, float]
 Polygon = Annotated[tuple[Point, ...], "polygon"]
@@ -60,15 +63,39 @@ class LabelRule:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """An event that the user called false."""
+
+    event: str
+    label: str
+    look: Look
+
+
+@dataclass(frozen=True)
 class CameraRules:
     name: str = "camera"
     threshold: float = 0.4
     labels: tuple[str, ...] | None = None
+    """As written, so some may be groups."""
     zones: Mapping[str, Zone] = field(default_factory=dict)
     lines: Mapping[str, Line] = field(default_factory=dict)
     label_rules: Mapping[str, LabelRule] = field(default_factory=dict)
     """Each rule is complete: it includes what the user gave for all labels."""
     other_labels: LabelRule = LabelRule()
+    model_labels: tuple[str, ...] = ()
+    event_labels: frozenset[str] | None = None
+    """The labels that make events, if not all do."""
+    has_closer_look: bool = False
+    marks: tuple[Mark, ...] = ()
+
+    @cached_property
+    def wanted_labels(self) -> tuple[str, ...] | None:
+        """`labels`, with the members of their groups."""
+        members = (label for label in self.model_labels if is_among(label, self.labels))
+        return self.labels and tuple(dict.fromkeys((*self.labels, *members)))
+
+    def makes_events(self, label: str) -> bool:
+        return self.event_labels is None or label in self.event_labels
 
     def rule_for(self, label: str) -> LabelRule:
         return self.label_rules.get(label, self.other_labels)
@@ -80,4 +107,4 @@ class CameraRules:
     @property
     def lowest_threshold(self) -> float:
         # No model has an empty label, so it stands for the labels without a rule.
-        return min(map(self.threshold_for, self.labels or ("", *self.label_rules)))
+        return min(map(self.threshold_for, self.wanted_labels or ("", *self.label_rules)))

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
+from sightd.daemon.inference.closer_look import CropCard, best_other_card, crop_card
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.protocols import Output, Stage
@@ -34,10 +36,28 @@ class ResolvedConfig:
                 cards.append(card)
         return tuple(cards)
 
+    @cached_property
+    def closer_cards(self) -> Mapping[str, ModelCard]:
+        """The models for the closer look, by camera. They are chosen once, since a download may change the choice."""
+        named = self.config.engine.closer_model
+        cameras = (camera for camera in self.config.cameras if camera.rules.has_closer_look)
+        own = {camera.name: card for camera in cameras if (card := self.card_of(camera)).head != "classifier"}
+        if named is None:
+            return {camera: best_other_card(card) for camera, card in own.items()}
+        card = self.named_cards[named]
+        return dict.fromkeys(own, card if card in self.cards else crop_card(card))
+
+    @property
+    def engine_cards(self) -> tuple[ModelCard, ...]:
+        """`cards`, and then those that only the closer look uses."""
+        cards = list(self.cards)
+        cards.extend(card for card in self.closer_cards.values() if card not in cards)
+        return tuple(cards)
+
     @property
     def devices(self) -> set[str]:
         """The device nodes that the models' runtimes declare."""
-        return {path for card in self.cards if card.runtime for path in RUNTIMES.load(card.runtime.name).devices}
+        return {path for card in self.engine_cards if card.runtime for path in RUNTIMES.load(card.runtime.name).devices}
 
     def card_of(self, camera: Camera) -> ModelCard:
         return self.card if camera.settings.model is None else self.named_cards[camera.settings.model]
@@ -51,6 +71,9 @@ class ResolvedConfig:
             if isinstance(error, DownloadError | DeviceError) or not self.config.places:
                 raise
             places = dict(self.config.places)
+            if isinstance(card, CropCard):
+                place = places.get("closer_look", places["model"])
+                raise ConfigError(f'{place}: {card.name}, the model of "closer_look", does not load: {error}') from None
             if card != self.card:
                 places["model"] = next(
                     camera for camera in self.config.cameras if self.card_of(camera) == card

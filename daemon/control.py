@@ -1,17 +1,18 @@
-"""The socket on which `sightd reload` finds a daemon and waits for the outcome. Only its user and root may connect.
+"""The socket on which commands such as `sightd reload` find a daemon. Only its user and root may connect.
 
-The daemon writes one JSON line with its configuration's path and its health. To the line `reload` it answers with
-another.
+The daemon writes one JSON line with its configuration's path and its health. To a line with a `command` and its
+`arguments`, it answers with a `result` or an `error`.
 """
 
 import asyncio
 import contextlib
 import errno
+import inspect
 import json
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -24,10 +25,13 @@ log = logging.getLogger(__name__)
 _PATTERN = "control-*.sock"
 _GREETING_SECONDS = 10.0
 
+Command = Callable[..., Any]
+"""Returns what JSON can hold, or an awaitable of that, and may raise `SightdError`."""
+
 
 @contextlib.asynccontextmanager
 async def control_socket(
-    config: Path, reload: Callable[[], Awaitable[str | None]], health: Callable[[], Message]
+    config: Path, commands: Mapping[str, Command], health: Callable[[], Message]
 ) -> AsyncIterator[None]:
     """A daemon that cannot listen runs all the same, since SIGHUP reloads it too."""
     path, clients = daemon_socket().with_name(f"control-{os.getpid()}.sock"), set[asyncio.StreamWriter]()
@@ -37,8 +41,8 @@ async def control_socket(
         # asyncio logs a handler that is cancelled, as this one is when the daemon stops during a reload.
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError, asyncio.CancelledError):
             writer.write(json.dumps({"config": str(config.absolute()), **health()}).encode() + b"\n")
-            if await reader.readline() == b"reload\n":
-                writer.write(json.dumps({"error": await reload()}).encode() + b"\n")
+            if line := await reader.readline():
+                writer.write(json.dumps(await _answer(json.loads(line), commands)).encode() + b"\n")
         clients.discard(writer)
 
     with contextlib.ExitStack() as cleanup:
@@ -46,14 +50,35 @@ async def control_socket(
             server = await asyncio.start_unix_server(serve, sock=_listen(path, cleanup))
             cleanup.callback(server.close)
         except (OSError, SightdError) as cause:
-            log.warning('"sightd reload" will not find this daemon, so use SIGHUP: %s', cause)
+            log.warning("commands will not find this daemon, so reload it with SIGHUP: %s", cause)
         yield
         for writer in clients:
             writer.close()
 
 
+async def _answer(request: Message, commands: Mapping[str, Command]) -> Message:
+    try:
+        if (command := commands.get(request["command"])) is None:
+            raise SightdError("the running daemon is of an older version; restart it")
+        result = command(**request["arguments"])
+        return {"result": await result if inspect.isawaitable(result) else result}
+    except SightdError as error:
+        return {"error": str(error)}
+
+
 def request_reload(config: Path | None) -> Path:
     """Returns the configuration that the daemon has read again. Raises `ConfigError` if it has refused it."""
+    path, problem = _ask(config, "reload", {})
+    if problem:
+        raise ConfigError(f"the reload failed, so the old configuration runs:\n{problem}")
+    return path
+
+
+def ask_daemon(config: Path | None, command: str, **arguments: object) -> Any:
+    return _ask(config, command, arguments)[1]
+
+
+def _ask(config: Path | None, command: str, arguments: Message) -> tuple[Path, Any]:
     with contextlib.ExitStack() as cleanup:
         daemons = _find_daemons(cleanup)
         chosen = [daemon for daemon in daemons if config is None or daemon[0] == Path(os.path.realpath(config))]
@@ -65,12 +90,12 @@ def request_reload(config: Path | None) -> Path:
             raise SightdError(f"no daemon of this user is running{f' with {config}' if config else ''}; {hint}")
         ((path, lines, _),) = chosen
         with contextlib.suppress(OSError):
-            print("reload", file=lines, flush=True)
+            print(json.dumps({"command": command, "arguments": arguments}), file=lines, flush=True)
             if answer := _read(lines):
-                if answer["error"]:
-                    raise ConfigError(f"the reload failed, so the old configuration runs:\n{answer['error']}")
-                return path
-        raise SightdError("the daemon stopped before it had reloaded")
+                if "error" in answer:
+                    raise SightdError(answer["error"])
+                return path, answer["result"]
+        raise SightdError("the daemon stopped before it had answered")
 
 
 def running_daemons() -> list[Message]:

@@ -15,7 +15,7 @@ from sightd.core.store import StateStore
 from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
-from sightd.daemon.control import control_socket
+from sightd.daemon.control import Command, control_socket
 from sightd.daemon.heap import keep_heap_small
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.requests import Requests
@@ -42,7 +42,7 @@ def run_daemon(path: Path, sighup: SighupHandler) -> None:
             stop_on_signals_in_time(supervisor.stop)
             sighup.connect(reload, supervisor.stop)
             with exiting_in_time():
-                async with supervisor, control_socket(path, reload, supervisor.health):
+                async with supervisor, control_socket(path, supervisor.commands(path), supervisor.health):
                     await supervisor.serve()
 
     asyncio.run(run(resolve_config(path, needs_files=False)))
@@ -65,6 +65,7 @@ class Supervisor:
             self._outputs,
             store,
             input_of=lambda card: self._engine.input_of(card),
+            closer_card_of=lambda camera: self._engine.resolved.closer_cards.get(camera),
             default_max_age=lambda: self._cameras.default_max_age(),
             on_state=lambda: self._status.notify(),
         )
@@ -90,6 +91,16 @@ class Supervisor:
         self._scheduler.withdraw_all(self._requests.share)
         await self._outputs.close(HURRIED_CLOSE_SECONDS if self._was_stopped else CLOSE_SECONDS)
         self._memory.close()
+
+    def commands(self, path: Path) -> dict[str, Command]:
+        """What `sightd reload` and other commands can ask for."""
+        cameras = self._cameras
+        return {
+            "reload": partial(self.reloader.ask, path),
+            "mark": cameras.mark,
+            "unmark": cameras.unmark,
+            "marks": cameras.marks,
+        }
 
     def health(self) -> Message:
         return self._status.health_fields()
@@ -156,7 +167,10 @@ class Supervisor:
         self._log_setup("reloaded: ")
 
     def _log_setup(self, prefix: str = "") -> None:
-        models = ", ".join(f"{card.name} runs on {self._engine.backend_of(card)}" for card in self._engine.cards)
+        resolved = self._engine.resolved
+        models = ", ".join(f"{card.name} runs on {self._engine.backend_of(card)}" for card in resolved.cards)
+        if closer := sorted({card.name for card in resolved.closer_cards.values()}):
+            models += f"; {' and '.join(closer)} for the closer look"
         log.info("%s%s; publishing on %s", prefix, models, self._outputs)
 
     def _hello(self) -> Message:

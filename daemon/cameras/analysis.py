@@ -96,15 +96,18 @@ class Analysis:
             self._new_settings.append(self._channel.receive())
 
     def _detect(self, captured_at: float, frame: Frame, request: InferenceRequest) -> DetectionResult | None:
-        spec, is_crop = self._settings.input, request.crop is not None
-        if spec is None or (is_crop and self._buffer.has_frame):
+        settings = self._settings
+        spec = settings.closer_input if request.purpose == "closer look" else settings.input
+        if spec is None or (request.purpose == "crop" and self._buffer.has_frame):
             return None
         part, region = spec.select(frame, request.crop)
         size: Size = region.placement.width, region.placement.height
         pixels = self._scaler_for(region.placement).scale(part, size, spec.preprocessing.pixel_format)
         layout = FrameFormat(spec.preprocessing.pixel_format, *size)
         self._memory.read(self._slot, layout).planes[0].reshape(pixels.shape)[...] = pixels
-        ask = Detect(self._settings.generation, captured_at, layout, region, request.threshold, request.labels, is_crop)
+        ask = Detect(
+            settings.generation, captured_at, layout, region, request.threshold, request.labels, request.purpose
+        )
         while (answer := self._ask(ask)) is Declined.ASK_AGAIN:
             if self._new_settings or self._buffer.has_frame:
                 return None

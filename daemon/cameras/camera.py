@@ -4,13 +4,14 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sightd.config.schema import Camera
 from sightd.core.messages import CameraState, Message, message
 from sightd.core.records import Size
 from sightd.core.store import StateStore
 from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.marks import CameraMarks
 from sightd.daemon.cameras.messages import Analysed, Declined, Pictures, Settings
 from sightd.daemon.inference.scheduler import Scheduler, Share
 from sightd.daemon.ipc.process import Worker
@@ -36,6 +37,7 @@ class Services:
     outputs: OutputManager
     store: StateStore
     input_of: Callable[[ModelCard], InputSpec]
+    closer_card_of: Callable[[str], ModelCard | None]
     default_max_age: Callable[[], float]
     on_state: Callable[[], None]
 
@@ -49,6 +51,7 @@ class CameraRuntime:
         if not self.detecting:
             log.warning("%s: detection is still switched off", self.name)
         self.events = EventTable(camera.name, secrets.token_hex(), services.store.table(f"crossings/{camera.name}"))
+        self.marks = CameraMarks(camera.name, services.store)
         self.share = Share(camera.settings.priority)
         self.counts = CameraCounts(camera.settings.fps)
         self.worker: Worker | None = None
@@ -61,6 +64,10 @@ class CameraRuntime:
     @property
     def detecting(self) -> bool:
         return bool(self._switches.get(self.name, True))
+
+    @property
+    def closer_card(self) -> ModelCard | None:
+        return self.services.closer_card_of(self.name)
 
     @property
     def is_stills(self) -> bool:
@@ -87,7 +94,7 @@ class CameraRuntime:
         if has_new_labels:
             self.end_events("reloaded")
         self._end_obsolete_events()
-        self._send_settings()
+        self.send_settings()
 
     def reset(self, camera: Camera, card: ModelCard) -> None:
         """Prepares for the camera to be opened again. Frame numbers and ids go on."""
@@ -100,7 +107,7 @@ class CameraRuntime:
             self._switches[self.name] = on
             log.info("%s: detection is switched %s", self.name, "on" if on else "off")
             self.end_events("paused")
-            self._send_settings()
+            self.send_settings()
             self._publish_state()
 
     def end_events(self, reason: str) -> None:
@@ -118,7 +125,9 @@ class CameraRuntime:
         self._note_size((fields["width"], fields["height"]))
         age = self.counts.count_analysed(changes.time, skipped="skipped" in fields, crops=analysed.crops)
         fields |= {"seq": outputs.next_seq(), "age_ms": round(age * 1000)}
-        outputs.publish(fields, *self.events.apply(changes))
+        events = self.events.apply(changes)
+        self.marks.note(events, changes.tracks)
+        outputs.publish(fields, *events)
         if analysed.generation != self.generation:
             self._end_obsolete_events()
         self._picture_request = outputs.request_pictures(fields)
@@ -139,9 +148,11 @@ class CameraRuntime:
 
     def worker_settings(self) -> Settings:
         spec = self.services.input_of(self.card) if self.detecting else None
-        return Settings(self.config, spec, self.card.head == "classifier", self.generation, self._tracks_since)
+        closer_spec = self.services.input_of(self.closer_card) if self.closer_card else None
+        camera = replace(self.config, rules=replace(self.config.rules, marks=self.marks.marks))
+        return Settings(camera, spec, self.card.head == "classifier", self.generation, self._tracks_since, closer_spec)
 
-    def _send_settings(self) -> None:
+    def send_settings(self) -> None:
         self.generation += 1
         if self.worker:
             self.worker.send(self.worker_settings())

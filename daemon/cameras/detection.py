@@ -17,10 +17,16 @@ _MIN_REFRESH_SECONDS = 0.25
 async def detect(camera: CameraRuntime, ask: Detect, slot: Slot) -> DetectionResult | Declined:
     if ask.generation != camera.generation:
         return Declined.ASK_AGAIN
-    job = Job(camera.share, camera.card, slot, ask.format, ask.region, ask.threshold, ask.labels, returns=True)
+    card = (ask.purpose == "closer look" and camera.closer_card) or camera.card
+    job = Job(camera.share, card, slot, ask.format, ask.region, ask.threshold, ask.labels, returns=True)
     max_age = camera.config.settings.max_age or camera.services.default_max_age()
     deadline = math.inf if camera.is_stills else ask.captured_at + max_age
-    return await (_detect_in_crop if ask.is_crop else _detect_in_frame)(camera, job, deadline)
+    if ask.purpose == "frame":
+        return await _detect_in_frame(camera, job, deadline)
+    # A second look gets spare time only, while a closer look takes its turn.
+    if ask.purpose == "crop" and camera.services.scheduler.waiting:
+        return Declined.TOO_LATE
+    return await _detect_in_crop(camera, job, deadline)
 
 
 async def _detect_in_frame(camera: CameraRuntime, job: Job, deadline: float) -> DetectionResult | Declined:
@@ -39,9 +45,9 @@ async def _detect_in_frame(camera: CameraRuntime, job: Job, deadline: float) -> 
 
 
 async def _detect_in_crop(camera: CameraRuntime, job: Job, deadline: float) -> DetectionResult | Declined:
-    """A crop gets spare time only. When its time is up, the frame is published without it."""
+    """When its time is up, the frame is published without it."""
     scheduler, time_left = camera.services.scheduler, deadline - time.monotonic()
-    if scheduler.waiting or time_left <= 0:
+    if time_left <= 0:
         return Declined.TOO_LATE
     seconds = None if camera.is_stills else time_left + COSTS_OF_SLACK * job.share.duration.seconds
     try:

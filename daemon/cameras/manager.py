@@ -1,13 +1,18 @@
 """The cameras that are running, and how they change at a reload."""
 
 import asyncio
+import logging
 
-from sightd.core.errors import SourceError
+from sightd.core.errors import SightdError, SourceError, excerpt, suggest
+from sightd.core.messages import Message
 from sightd.daemon.cameras.camera import CameraRuntime, Services
 from sightd.daemon.cameras.detection import COSTS_OF_SLACK
+from sightd.daemon.cameras.marks import MAX_RECENT_EVENTS
 from sightd.daemon.cameras.process import keep_running
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.tasks import Task, Tasks
+
+log = logging.getLogger(__name__)
 
 _MIN_MAX_AGE = 2.0
 
@@ -24,6 +29,40 @@ class CameraManager:
 
     def find(self, name: str) -> CameraRuntime | None:
         return next((camera for camera in self.running if camera.name == name), None)
+
+    def mark(self, event: str | None, camera: str | None = None) -> Message:
+        """Marks that event as false, or else the latest one."""
+        if event is None:
+            latest = max(filter(None, (found.marks.latest() for found in self._named(camera))), default=None)
+            if latest is None:
+                raise SightdError("there has been no event to mark")
+            event = latest[1]
+        owner = self._owner_of(event)
+        described = owner.marks.add(event)
+        log.info("%s: the event %s is marked as false", owner.name, event)
+        owner.send_settings()
+        return described
+
+    def unmark(self, event: str) -> Message:
+        owner = self._owner_of(event)
+        described = owner.marks.remove(event)
+        log.info("%s: the event %s is no longer marked as false", owner.name, event)
+        owner.send_settings()
+        return described
+
+    def marks(self, camera: str | None = None) -> list[Message]:
+        return [mark for found in self._named(camera) for mark in found.marks.described()]
+
+    def _named(self, name: str | None) -> list[CameraRuntime]:
+        names = [camera.name for camera in self.running]
+        if name is not None and name not in names:
+            raise SightdError(f"there is no camera {excerpt(name)}; {suggest(name, names)}")
+        return [camera for camera in self.running if name in (None, camera.name)]
+
+    def _owner_of(self, event: str) -> CameraRuntime:
+        if owner := next((camera for camera in self.running if camera.marks.knows(event)), None):
+            return owner
+        raise SightdError(f"{excerpt(event)} is not the id of one of a camera's last {MAX_RECENT_EVENTS:,} events")
 
     def default_max_age(self) -> float:
         """A camera that lost a frame is first in line, so its next one waits for one inference, which this outlasts."""

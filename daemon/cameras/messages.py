@@ -15,6 +15,7 @@ from sightd.daemon.ipc.shared_memory import SharedMemory, Slot
 from sightd.imaging.jpeg import Picture
 from sightd.imaging.network_input import InputSpec, Region
 from sightd.plugins.pipeline.recorder import FrameChanges
+from sightd.plugins.pipeline.runner import Purpose
 
 
 class Progress(ctypes.Structure):
@@ -53,6 +54,7 @@ class Settings:
     """Rises with each change, so that the supervisor can tell what was made under older settings."""
     tracks_since: int = 0
     """The generation at which the supervisor last ended all events. A new value makes the worker forget its tracks."""
+    closer_input: InputSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Detect:
     region: Region
     threshold: float
     labels: tuple[str, ...] | None
-    is_crop: bool
+    purpose: Purpose
 
 
 class Declined(enum.Enum):

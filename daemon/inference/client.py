@@ -35,7 +35,7 @@ class InferenceClient:
     def __init__(
         self, resolved: ResolvedConfig, scheduler: Scheduler, memory: SharedMemory, on_change: Callable[[], None]
     ) -> None:
-        self.cards = resolved.cards
+        self.cards = resolved.engine_cards
         self.loaded = asyncio.Event()
         """Clear while there is no worker with the models."""
         self.resolved, self._scheduler, self._memory, self._on_change = resolved, scheduler, memory, on_change
@@ -100,8 +100,8 @@ class InferenceClient:
         """Whether it has the same settings, and the same models from unchanged files. This reads the disk."""
         return (
             replace(resolved.config.engine, model="") == replace(self.resolved.config.engine, model="")
-            and len(resolved.cards) == len(self.cards)
-            and all(card in self.cards for card in resolved.cards)
+            and len(resolved.engine_cards) == len(self.cards)
+            and all(card in self.cards for card in resolved.engine_cards)
             and not any(copy.changed_file() for copy in self._copies.values())
         )
 

@@ -57,7 +57,7 @@ class Status:
 
     def notify(self, *before: str) -> None:
         cameras, engine = self._cameras.running, self._engine()
-        models = (f"{card.name} on {engine.backend_of(card)}" for card in engine.cards)
+        models = (f"{card.name} on {engine.backend_of(card)}" for card in engine.resolved.cards)
         states = Counter(camera.state for camera in cameras)
         parts = (
             self.reload_problem and f"the reload failed, so the old configuration runs: {self.reload_problem[:400]}",

@@ -19,6 +19,9 @@ def check_config(path: Path) -> dict[str, Any]:
     resolved = resolve_config(path)
     check_recordings(resolved.config.cameras)
     models = [{"model": card.name, "backend": _check_model(resolved, card)} for card in resolved.cards]
+    if resolved.config.engine.closer_model:
+        for card in resolved.engine_cards[len(resolved.cards) :]:
+            _check_model(resolved, card)
     return {
         **models[0],
         **({"other_models": models[1:]} if models[1:] else {}),

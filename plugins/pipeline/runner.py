@@ -3,14 +3,18 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from sightd.core import limits
-from sightd.core.records import Box, DetectionResult, Frame, Rectangle, Size, TimedFrame
+from sightd.core.labels import is_among
+from sightd.core.records import Box, Detection, DetectionResult, Frame, Rectangle, Size, TimedFrame
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.recorder import EndAll, EventRecorder, FrameChanges
 from sightd.plugins.pipeline.scene import DebugNote, Scene, Sighting
 from sightd.plugins.protocols import Stage
+
+Purpose = Literal["frame", "crop", "closer look"]
+_CLOSER_LOOK_MIN_SCORE = 0.1
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class InferenceRequest:
     threshold: float
     labels: tuple[str, ...] | None
     crop: Rectangle | None = None
+    purpose: Purpose = "frame"
 
 
 Detect = Callable[[Frame, InferenceRequest], DetectionResult | None]
@@ -92,18 +97,25 @@ class Pipeline:
         self._check_size(frame.format.upright_size)
 
         def detect_crop(crop: Rectangle) -> list[Sighting] | None:
-            if (found := detect(frame, InferenceRequest(self._min_score, self.rules.labels, crop))) is None:
+            if (
+                found := detect(frame, InferenceRequest(self._min_score, self.rules.wanted_labels, crop, "crop"))
+            ) is None:
                 return None
             crops.append(crop)
             return self._sightings(found)
 
+        def look_closer(crop: Rectangle) -> list[Detection] | None:
+            found = detect(frame, InferenceRequest(_CLOSER_LOOK_MIN_SCORE, None, crop, "closer look"))
+            return found.detections if found else None
+
         scene = Scene(frame, timed.time, self._events, self._track_ids.__next__, network_size, detect_crop)
+        scene.look_closer = look_closer if network_size and self.rules.has_closer_look else None
         scene.must_look, scene.last_boxes = self._must_detect, self._last_boxes
         self._run_stages("prepare", scene)
         if scene.must_look or not scene.skipped:
             # Should this frame be dropped, the next one must not be skipped.
             scene.skipped, self._must_detect = False, True
-            if (found := detect(frame, InferenceRequest(self._min_score, self.rules.labels))) is None:
+            if (found := detect(frame, InferenceRequest(self._min_score, self.rules.wanted_labels))) is None:
                 return None
             self._detected = found
         scene.sightings = self._sightings(self._detected)
@@ -115,7 +127,7 @@ class Pipeline:
 
     def why_left_out(self, sighting: Sighting) -> DebugNote:
         """Explains a box that the detector was not even asked for."""
-        if (labels := self.rules.labels) and sighting.label not in labels:
+        if (labels := self.rules.labels) and not is_among(sighting.label, labels):
             return DebugNote("labels", f"{sighting.label} is not among {', '.join(labels)}", sighting)
         if sighting.score < self.rules.threshold_for(sighting.label):
             return DebugNote("threshold", self._too_weak(sighting), sighting)

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from sightd.core.records import Box, Frame, Rectangle, Size, Track
+from sightd.core.records import Box, Detection, Frame, Rectangle, Size, Track
 from sightd.plugins.pipeline.recorder import EventRecorder
+
+if TYPE_CHECKING:
+    from sightd.plugins.stages.motion.background import BackgroundModel
 
 
 @dataclass(eq=False)
@@ -44,6 +48,8 @@ class Scene:
     """The detector's input. None if the model is a classifier, which cannot place what it finds."""
     detect: Callable[[Rectangle], list[Sighting] | None] = lambda _: None
     """Runs the detector on a part of the frame. Returns None if the engine has no time for it."""
+    look_closer: Callable[[Rectangle], list[Detection] | None] | None = None
+    """Runs the camera's `closer_look` model on a part of the frame, if it has one. Returns None if it is too late."""
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
     last_boxes: list[Box] = field(default_factory=list)
@@ -52,6 +58,8 @@ class Scene:
     skipped: bool = False
     """The detector does not run, and `sightings` holds what it found when it last did."""
     motion: list[Box] = field(default_factory=list)
+    background: "BackgroundModel | None" = None
+    """Set by `motion`."""
     new_view: bool = False
     """The whole view has changed since the last look, so a step between the two is not a movement. Set by `track`."""
     sightings: list[Sighting] = field(default_factory=list)

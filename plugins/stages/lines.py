@@ -1,24 +1,21 @@
 """Makes an event for each crossing of a line."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from sightd.core.geometry import anchor_of
+from sightd.core.labels import is_among
 from sightd.core.records import Size, Track
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages import moved
 from sightd.plugins.stages.regions.anchor import JITTER, AnchorEstimator
 from sightd.plugins.stages.regions.crossing import MIN_TRAVEL, CrossingState, Tripwire
-from sightd.plugins.stages.regions.stitching import TrackStitcher
 
 # A track that is lost just past a line will not get any farther, so after this long it counts without the margin.
 _LOST_SECONDS = 1.0
 _HELD_BACK_SECONDS = 10.0  # How long to remember a track that `moved` holds back, since its end is not reported.
-_MAX_PENDING = 64
 
 
 @dataclass(frozen=True)
@@ -28,17 +25,12 @@ class LinesOptions:
 
 @dataclass(slots=True)
 class _TrackLineState:
-    history: TrackStitcher
+    track: Track
     anchor: AnchorEstimator
     crossings: dict[str, CrossingState]
     is_held_back: bool = False
-    is_new: bool = True
     # Crossings that wait for the track to be confirmed: the line's name, and the side that the track went to.
     pending: list[tuple[str, int]] = field(default_factory=list)
-
-    @property
-    def track(self) -> Track:
-        return self.history.last
 
 
 class LinesStage:
@@ -73,9 +65,6 @@ class LinesStage:
                 self._update(before.pop(track.id, None), track, scene.time, size).is_held_back = True
         for state in [self._update(before.pop(track.id, None), track, scene.time, size) for track in scene.tracks]:
             state.is_held_back = False
-            if state.is_new and state.track.confirmed:
-                state.is_new = False
-                self._stitch(scene, state)
             for crossing in state.crossings.values():
                 if crossing.beyond > 0:
                     self._check_crossing(scene, state, crossing)
@@ -101,30 +90,14 @@ class LinesStage:
 
     def _update(self, state: _TrackLineState | None, track: Track, time: float, size: Size) -> _TrackLineState:
         is_seen = state is None or track.last_seen >= time
-        state = state or _TrackLineState(TrackStitcher(track), AnchorEstimator(track), self._new_crossings())
+        state = state or _TrackLineState(track, AnchorEstimator(track), self._new_crossings())
         self._states[track.id] = state
-        state.history.extend(track)
+        state.track = track
         if is_seen:
             state.anchor.update(track, size)
             for crossing in state.crossings.values():
                 crossing.step(state.anchor.points[crossing.wire.anchor])
         return state
-
-    def _stitch(self, scene: Scene, state: _TrackLineState) -> None:
-        """If this track continues a lost one, it is given each crossing that happened between the two."""
-        hidden = (other for other in self._states.values() if other.track.last_seen < scene.time)
-        lost = min(hidden, key=lambda other: other.history.distance_to(state.history), default=None)
-        if lost is None or lost.history.distance_to(state.history) == math.inf:
-            return
-        for name, wire in self._wires.items():
-            earlier, own = lost.crossings[name], state.crossings[name]
-            start = anchor_of(state.history.first.box, wire.anchor, scene.size)
-            if earlier.side * wire.distance(start) < 0 and earlier.side == -own.side:
-                earlier.step(start)
-                earlier.step(own.point)
-                # Should the lost track be found again, it starts afresh and is not counted a second time.
-                state.crossings[name], lost.crossings[name] = earlier, CrossingState(wire)
-                _remark(scene, state.track, f"continues track {lost.track.id} across line {name}")
 
     def _check_crossing(self, scene: Scene, state: _TrackLineState, crossing: CrossingState) -> None:
         wire, anchor, track = crossing.wire, state.anchor, state.track
@@ -142,7 +115,7 @@ class LinesStage:
             wire = self._wires[name]
             if not track.confirmed:
                 _remark(scene, track, f"crossed line {name}, but is not confirmed")
-            elif wire.labels and track.label not in wire.labels:
+            elif not is_among(track.label, wire.labels):
                 _remark(scene, track, f"crossed line {name}, whose labels do not include {track.label}")
             else:
                 scene.events.note("line", track, line=name, direction=wire.directions[side])
@@ -154,7 +127,10 @@ def _cross(scene: Scene, state: _TrackLineState, crossing: CrossingState) -> Non
     crossing.change_side()
     if crossing.overshoot:
         _remark(scene, state.track, f"passed {crossing.overshoot:.3f} beyond the end of line {crossing.wire.name}")
-    elif len(state.pending) < _MAX_PENDING or state.track.confirmed:
+    elif (back := (crossing.wire.name, -crossing.side)) in state.pending:
+        # A parked thing's box may wander over a line for hours before its track is confirmed.
+        state.pending.remove(back)
+    else:
         state.pending.append((crossing.wire.name, crossing.side))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core.geometry import Area, anchor_of
+from sightd.core.labels import is_among
 from sightd.core.records import Size, Track
 from sightd.core.rules import CameraRules, Seconds, Zone
 from sightd.plugins.pipeline.recorder import EventRecorder
@@ -39,7 +40,7 @@ class _ZoneEventState:
         if not track.confirmed:
             self.pending = dwell or self.pending
             return
-        applies = _applies_to(self.zone, track.label)
+        applies = is_among(track.label, self.zone.labels)
         if self.pending and self.pending is not dwell and applies:
             self._start(events, track, self.pending)
         self.pending = None
@@ -118,7 +119,8 @@ class ZonesStage:
                 sighting.zones = [
                     name
                     for name, zone, area in self._zones
-                    if _applies_to(zone, sighting.label) and area.contains(anchor_of(sighting.box, zone.anchor, size))
+                    if is_among(sighting.label, zone.labels)
+                    and area.contains(anchor_of(sighting.box, zone.anchor, size))
                 ]
 
     def _new_zones(self) -> dict[str, _ZoneEventState]:
@@ -161,7 +163,3 @@ def _describe(scene: Scene, sighting: Sighting, state: _TrackZoneState) -> None:
                 f"{presence.entry_depth(state.margin):.3f} inside, or after {presence.delay:g} s"
             )
             scene.remark("zones", reason, sighting)
-
-
-def _applies_to(zone: Zone, label: str) -> bool:
-    return zone.labels is None or label in zone.labels

@@ -251,7 +251,7 @@ def test_a_reload_looks_at_the_configuration_and_the_model_away_from_the_event_l
 
     async def run():
         supervisor = Supervisor(resolve_config(config))
-        async with supervisor, control_socket(config, lambda: supervisor.reloader.ask(config), supervisor.health):
+        async with supervisor, control_socket(config, supervisor.commands(config), supervisor.health):
             serving = asyncio.create_task(supervisor.serve())
             with monkeypatch.context() as patch:
                 patch.setattr(os.path, "realpath", watched(os.path.realpath))

@@ -66,14 +66,14 @@ def find_needs(config_path: Path, root: Path) -> Needs:
         config=config_path,
         code=(*_code(), *searched["PYTHONPATH"]),
         data=(
-            *_model_files(tree, folder),
-            *(path for card in resolved.cards if card.runtime for path in _paths_in(card.runtime.options)),
+            *_model_files(tree, folder, config.engine.closer_model),
+            *(path for card in resolved.engine_cards if card.runtime for path in _paths_in(card.runtime.options)),
             *model_folders,
             *_source_files(config),
             *(file for output in config.outputs for file in _read_files(output.options)),
             *(folder / os.path.expanduser(file) for file in _secrets(tree, "file")),
         ),
-        devices=device_access(resolved.cards),
+        devices=device_access(resolved.engine_cards),
         environment=environment,
         credentials=tuple(credentials),
         socket=sockets[0] if sockets else None,
@@ -162,9 +162,9 @@ def _code() -> Iterator[Path]:
     yield from (child for child in package.iterdir() if child.is_symlink())
 
 
-def _model_files(tree: Entry, folder: Path) -> Iterator[Path]:
+def _model_files(tree: Entry, folder: Path, closer_model: str | None) -> Iterator[Path]:
     owners = (tree, *_section(tree, "cameras"))
-    for written in {model for owner in owners for model in _text(owner, "model")}:
+    for written in filter(None, {closer_model, *(model for owner in owners for model in _text(owner, "model"))}):
         # An ONNX file may keep its weights in others, which reading it opens.
         opened: list[Path] = []
         with noting_model_files(opened.append):

@@ -1,13 +1,14 @@
 """What a subscriber asks for, in the one line that it may send."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from typing import Annotated, Self
 
 from annotated_types import MaxLen, MinLen
 
 from sightd.core.errors import SightdError, excerpt, suggest
+from sightd.core.labels import is_among, with_groups
 from sightd.core.messages import Message
 
 MAX_FILTER_BYTES = 16 << 10
@@ -51,7 +52,7 @@ class Filter:
         cameras = hello.get("cameras", {})
         _check_known("camera", self.cameras, list(cameras))
         labels = [label for owner in (hello, *cameras.values()) for label in owner.get("labels", ())]
-        _check_known("label", self.labels, labels)
+        _check_known("label", self.labels, with_groups(labels))
         return self
 
     def apply(self, content: Message) -> Message | None:
@@ -67,14 +68,17 @@ class Filter:
                 return content | {"cameras": cameras}
             if "camera" in content and content["camera"] not in self.cameras:
                 return None
-        if kind == "event" and self.labels and {content["label"], *content.get("was", ())}.isdisjoint(self.labels):
+        if kind == "event" and not self.has_any([content["label"], *content.get("was", ())]):
             return None
         if kind == "detections" and (self.labels is not None or self.min_score):
             return content | {"detections": list(filter(self._keeps, content["detections"]))}
         return content
 
+    def has_any(self, labels: Iterable[str]) -> bool:
+        return any(is_among(label, self.labels) for label in labels)
+
     def _keeps(self, found: Message) -> bool:
-        return (self.labels is None or found["label"] in self.labels) and found["score"] >= (self.min_score or 0)
+        return is_among(found["label"], self.labels) and found["score"] >= (self.min_score or 0)
 
 
 def _names(key: str, written: object) -> frozenset[str] | None:

@@ -7,12 +7,13 @@ import sqlite3
 import stat
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from sightd.core.errors import SightdError, excerpt, suggest
+from sightd.core.labels import with_members
 from sightd.core.messages import Message, message
 from sightd.core.state import SERVICE_STATE
 from sightd.plugins.outputs.common.media.filenames import find_picture
@@ -120,6 +121,7 @@ def _names(selection: Selection) -> tuple[str, dict[str, object]]:
     since, until = selection.since, selection.until
     values: dict[str, object] = {"since": -math.inf if since is None else since}
     values["until"], parts = math.inf if until is None else until, ["true"]
+    selection = replace(selection, labels=with_members(selection.labels))
     for column in (*_NAMED, "id", "visitor"):
         if names := {f"{column}{at}": storable(name) for at, name in enumerate(getattr(selection, f"{column}s"))}:
             parts.append(f"{column} IN (:{', :'.join(names)})")

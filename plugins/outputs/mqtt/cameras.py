@@ -7,6 +7,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sightd.core.labels import names_for, with_groups
 from sightd.core.messages import Message
 from sightd.core.rules import CameraRules, Line
 from sightd.imaging.jpeg import Picture
@@ -36,7 +37,8 @@ class CameraTopics:
         self.rules, self._model_labels, self.configs = rules, model_labels, None
         self.zones = [None, *rules.zones]
         self._seen_labels = {
-            zone: [label for label in self._seen_labels.get(zone, ()) if label in model_labels] for zone in self.zones
+            zone: [label for label in self._seen_labels.get(zone, ()) if label in with_groups(model_labels)]
+            for zone in self.zones
         }
         self._lines = [line_path(name, way) for name, line in rules.lines.items() for way in directions_of(line)]
         self._present: dict[str, tuple[str | None, str]] = {}
@@ -74,8 +76,8 @@ class CameraTopics:
             if confirmed is None or (retained.get("status") == b"offline" and not confirmed <= int(text) <= total):
                 self._saved[f"{self.slug}/{path}"] = [int(text) + total - (confirmed or 0), int(text)]
         for zone in self.zones:
-            for label in self._model_labels:
-                if f"{self.slug}/{count_path(zone, label)}" in retained:
+            for label in with_groups(self._model_labels):
+                if self.rules.makes_events(label) and f"{self.slug}/{count_path(zone, label)}" in retained:
                     self._add_label(zone, label)
         self.jpeg = self.jpeg or retained.get(f"{self.slug}/picture")
 
@@ -103,8 +105,7 @@ class CameraTopics:
         return {"available": "offline"} | states
 
     def counts(self) -> dict[str, str]:
-        present: Counter[tuple[str | None, str | None]] = Counter(self._present.values())
-        present.update((zone, None) for zone, _ in self._present.values())
+        present = Counter((zone, name) for zone, label in self._present.values() for name in (None, *names_for(label)))
         return {
             count_path(zone, label): str(present[zone, label])
             for zone in self.zones

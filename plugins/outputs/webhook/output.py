@@ -49,9 +49,9 @@ class WebhookOutput:
         return is_in_place and (kinds is None or event["kind"] in kinds) and self._filter.apply(event) is not None
 
     def _wants_phase(self, event: Message) -> bool:
-        phases, labels = self._options.phases, self._filter.labels
+        phases = self._options.phases
         if phases is None or event["phase"] in phases:
             return True
         # Whoever waits for a person's start must also hear of one who was first taken for a dog.
-        is_first_match = event["phase"] == "update" and labels is not None and set(labels).isdisjoint(event["was"])
+        is_first_match = event["phase"] == "update" and not self._filter.has_any(event["was"])
         return is_first_match and "start" in phases

@@ -6,6 +6,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from sightd.core import limits
+from sightd.core.labels import PERSON, group_of, is_among
 from sightd.core.overlap import ious, shares
 from sightd.core.records import Box, Rectangle, Size
 from sightd.core.rules import CameraRules
@@ -57,7 +58,7 @@ class SecondLookStage:
     def reconfigure(self, options: SecondLookOptions, camera: CameraRules) -> None:
         """Keeps the small objects, since one that stands still would never be found again."""
         self._max_crops = options.crops
-        self._known = [known for known in self._known if not camera.labels or known.sighting.label in camera.labels]
+        self._known = [known for known in self._known if is_among(known.sighting.label, camera.labels)]
         for known in self._known:
             known.sighting.weak = known.sighting.score < camera.threshold_for(known.sighting.label)
 
@@ -124,7 +125,7 @@ class SecondLookStage:
         movers = [
             (scene.time, sighting.box)
             for sighting, share, overlap in zip(large, moving, stayed, strict=True)
-            if share > _MIN_MOVING or (sighting.label == "person" and overlap > 0.6)
+            if share > _MIN_MOVING or (group_of(sighting.label) == PERSON and overlap > 0.6)
         ]
         self._large_movers = (recent + movers)[-limits.MAX_DETECTIONS :]
         explained = shares(scene.motion, [_padded(box) for _, box in self._large_movers]).max(axis=1, initial=0)

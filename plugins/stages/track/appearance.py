@@ -4,7 +4,7 @@ import numpy as np
 
 from sightd.core.overlap import Numbers
 from sightd.core.records import Floats
-from sightd.plugins.stages.track.pixels import Pixels
+from sightd.plugins.stages.pixels import Pixels
 
 _STRIPES, _SAMPLES_PER_STRIPE, _BINS = 4, 16, 16
 _LENGTH = _STRIPES * 3 * _BINS
@@ -39,3 +39,7 @@ def differences(remembered: Floats, seen: Floats) -> Floats:
     lengths = np.sqrt(np.einsum("ij,ij->i", remembered, remembered))
     distances: Floats = np.sqrt(np.maximum(1 - remembered @ seen.T / lengths[:, None], 0))
     return distances
+
+
+def difference(remembered: Floats, seen: Floats) -> float:
+    return float(differences(remembered[None], seen[None] / np.linalg.norm(seen)).item())

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from sightd.core.records import Box, Size
+from sightd.plugins.stages.movement import cut_edges
 
 # Standard deviations. A pedestrian covers about 1.5 sizes a second, and a car in town about 4.
 CENTRE_NOISE = 0.1
@@ -11,7 +12,6 @@ _FIRST_SPEED = 1.5
 _SPEED_DRIFT, _SPEED_DRIFT_PER_SPEED = 0.25, 0.15
 SIZE_NOISE, _SIZE_DRIFT = 0.08, 0.1  # These apply to the logarithms of width and height.
 _SPEED_MEMORY = 4.0  # After this many seconds, its last speed says little about where an unseen object is.
-_BORDER = 0.02
 
 
 class Prediction(NamedTuple):
@@ -35,9 +35,8 @@ class Prediction(NamedTuple):
 
 def cut_by_border(box: Box, frame: Size) -> tuple[bool, bool]:
     """Returns whether the frame's border cuts the box's width, and whether it cuts its height."""
-    (x0, y0, x1, y1), (width, height) = box, frame
-    across, down = _BORDER * width, _BORDER * height
-    return x0 < across or x1 > width - across, y0 < down or y1 > height - down
+    left, top, right, bottom = cut_edges(box, frame)
+    return left or right, top or bottom
 
 
 class KalmanFilter:

@@ -4,15 +4,18 @@ import lap
 import numpy as np
 from numpy.typing import NDArray
 
-from sightd.core.overlap import Numbers, table
+from sightd.core.overlap import Numbers, ious, table
+from sightd.plugins.stages.pixels import Pixels
 from sightd.plugins.stages.track.appearance import differences
 from sightd.plugins.stages.track.detections import FrameDetections
 from sightd.plugins.stages.track.kalman import CENTRE_NOISE, SIZE_NOISE, Prediction
-from sightd.plugins.stages.track.state import TrackState
+from sightd.plugins.stages.track.spot import SAME_SPOT_IOU
+from sightd.plugins.stages.track.tracklet import Tracklet, TrackState
 
 _MAX_COST = 8.5  # A box that costs more is more likely a new object.
 _WEAK_COST, _OTHER_LABEL_COST = 4.0, 2.5
-_UNCONFIRMED_COST, _MISSED_COST, _LEAVING_COST = 1.0, 0.5, 4.0
+_MISSED_COST = 0.5
+_STATE_COSTS = {TrackState.TENTATIVE: 1.0, TrackState.LEAVING: 4.0}
 _NEVER = 1e3
 _USUAL_DIFFERENCE, _APPEARANCE_WEIGHT, _MAX_APPEARANCE_COST = 0.22, 30.0, 5.0
 # Student's t, as objects do turn sharply and boxes do jump.
@@ -21,48 +24,45 @@ _DEGREES_OF_FREEDOM = 4.0
 _WIDTH_SLACK, _CUT_SLACK = 2.0, 5.0
 # No similarity makes up for a jump of so many deviations and sizes, once a track has shown its speed.
 _MAX_DEVIATIONS, _MAX_SIZES, _ESTABLISHED_HITS = 7.0, 1.25, 5
-_STALE_SECONDS = 3.0
+_PASSER_BY_IOU = 0.4
 
 
 def match(
-    tracks: list[TrackState], predictions: list[Prediction], detections: FrameDetections, time: float
+    tracks: list[Tracklet], predictions: list[Prediction], detections: FrameDetections, clock: float, pixels: Pixels
 ) -> list[int]:
     """Returns the index of each track's sighting, or -1, from the cheapest assignment over all tracks."""
     if not tracks or not detections.sightings:
         return [-1] * len(tracks)
     remembered = np.array([track.appearance for track in tracks])
     appearance = _APPEARANCE_WEIGHT * (differences(remembered, detections.appearances) - _USUAL_DIFFERENCE)
-    penalties = [
-        _UNCONFIRMED_COST * (not track.confirmed) + _MISSED_COST * (track.misses > 0) + _LEAVING_COST * track.is_leaving
-        for track in tracks
-    ]
-    weak_costs = [_WEAK_COST if track.is_trusted(time) else _NEVER for track in tracks]
-    other_label = np.array([track.class_id for track in tracks])[:, None] != detections.classes
+    other_label = np.array([track.vote.class_ids[track.label] for track in tracks])[:, None] != detections.classes
     established = np.array([track.hits >= _ESTABLISHED_HITS for track in tracks])
-    base_costs = (
+    costs = (
         _motion_costs(table(predictions, len(Prediction._fields)), detections, established)
-        + np.array(penalties)[:, None]
-        + np.array(weak_costs)[:, None] * detections.weak
+        + np.array([_STATE_COSTS.get(track.state, 0) + _MISSED_COST * (track.misses > 0) for track in tracks])[:, None]
+        + _WEAK_COST * detections.weak
         + other_label * (_OTHER_LABEL_COST + np.maximum(appearance, 0))
+        + _NEVER * _passers_by(tracks, detections, pixels)
     )
+    for row, track in enumerate(tracks):
+        if not track.is_trusted(clock):
+            costs[row, detections.weak_for(track.label)] = _NEVER
     # A change of light alters every colour, so appearance alone never separates a box from a track of its label.
-    costs = base_costs + np.minimum(appearance, _MAX_APPEARANCE_COST)
+    costs += np.minimum(appearance, _MAX_APPEARANCE_COST)
     # This does what lap's `cost_limit` does, without doubling the matrix's sides.
     gains = np.minimum(costs - _MAX_COST, 0)
-    if stale := [row for row, track in enumerate(tracks) if track.misses and time - track.last_strong > _STALE_SECONDS]:
-        # A long-missed track fits whoever comes to its place, but must not take the box of a track that walked there.
-        present = gains[[track.confirmed and not track.misses for track in tracks]]
-        gains[np.ix_(stale, present.argmin(axis=1)[present.min(axis=1) < 0])] = 0
     pairs = enumerate(lap.lapjv(gains, extend_cost=True, return_cost=False)[0].tolist())
-    chosen = [column if column >= 0 and gains.item(row, column) else -1 for row, column in pairs]
-    if unmatched := [row for row, track in enumerate(tracks) if chosen[row] < 0 and not track.misses]:
-        # Appearance only serves to tell objects apart, so a pair with no rival is matched without it.
-        near = (base_costs < _MAX_COST) & ~detections.weak & ~other_label
-        for row in unmatched:
-            columns = near[row].nonzero()[0].tolist()
-            if len(columns) == 1 and columns[0] not in chosen and near[:, columns[0]].sum() == 1:
-                chosen[row] = columns[0]
-    return chosen
+    return [column if column >= 0 and gains.item(row, column) else -1 for row, column in pairs]
+
+
+def _passers_by(tracks: list[Tracklet], detections: FrameDetections, pixels: Pixels) -> NDArray[np.bool_]:
+    """Marks the boxes that lie elsewhere, while the pixels show that a stationary object is still in its spot."""
+    marked = np.zeros((len(tracks), len(detections.sightings)), bool)
+    if rows := [row for row, track in enumerate(tracks) if track.state is TrackState.STATIONARY]:
+        for row, overlaps in zip(rows, ious([tracks[row].spot.box for row in rows], detections.boxes), strict=True):
+            if overlaps.max() >= SAME_SPOT_IOU or tracks[row].spot.is_unchanged(pixels):
+                marked[row] = overlaps < _PASSER_BY_IOU
+    return marked
 
 
 def _motion_costs(predictions: Numbers, detections: FrameDetections, established: NDArray[np.bool_]) -> Numbers:

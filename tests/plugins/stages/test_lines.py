@@ -104,10 +104,10 @@ def test_a_crossing_while_hidden_counts():
     assert script.event_fields("direction") == ["right"]
 
 
-@pytest.mark.parametrize(("then", "ways"), [(at(0.4), ["right", "left"]), ({}, [])])
-def test_crossings_before_confirmation_wait_for_it(then, ways):
+@pytest.mark.parametrize(("then", "ways"), [(at(0.6), ["right"]), ({}, [])])
+def test_crossings_before_confirmation_wait_for_it_and_cancel_out(then, ways):
     script = script_of()
-    script.walk((0.4, 0.7), (0.6, 0.7), (0.4, 0.7), confirmed=False)
+    script.walk((0.4, 0.7), (0.6, 0.7), (0.4, 0.7), (0.6, 0.7), confirmed=False)
     assert not script.events
     script.frame(then)
     assert script.event_fields("direction") == ways
@@ -142,25 +142,3 @@ def test_a_wider_margin_asks_for_more():
     script = script_of(stage=("lines", {"margin": 0.05}))
     script.walk((0.3, 0.7), (0.54, 0.7), (0.3, 0.7))
     assert not script.events
-
-
-@pytest.mark.parametrize(
-    ("pause", "pace", "other", "ways"),
-    [
-        (0.4, 0.02, {}, ["right"]),
-        (2.4, 0.02, {}, []),
-        (0.4, -0.004, {}, []),
-        (0.4, 0.02, {"label": "dog"}, []),
-        (0.4, 0.02, {"height": 0.1}, []),
-        (0.4, 0.02, {"y": 0.3}, []),
-    ],
-)
-def test_a_track_that_breaks_at_the_line_counts_if_the_new_one_carries_on(pause, pace, other, ways):
-    script = script_of()
-    script.walk((0.3, 0.7), (0.46, 0.7))
-    script.hold(HIDDEN, pause)
-    for step in range(4):
-        script.frame({1: HIDDEN, 2: at(0.55 + pace * step, confirmed=step > 1, **other)})
-    assert script.event_fields("direction") == ways
-    script.frame({1: at(0.65)})
-    assert script.event_fields("direction") == ["right"]

@@ -68,6 +68,15 @@ def test_walking_straight_at_the_camera_or_away_is_movement(growth):
     assert script.event_fields("phase") == ["start"]
 
 
+@pytest.mark.parametrize("fps", RATES)
+@pytest.mark.parametrize("way", [((0.5, 1.2), (0.5, 1.05)), ((-0.02, 0.7), (0.02, 0.7))], ids=["bottom", "side"])
+def test_entering_at_an_edge_is_movement_before_all_of_it_shows(way, fps):
+    script = script_of(fps=fps)
+    script.walk(*way)
+    script.frame(at(*way[1]))
+    assert script.event_fields("phase") == ["start"]
+
+
 def test_a_box_without_a_track_is_rejected():
     script = script_of()
     script.frame({}, [found(WHOLE), found(WHOLE, "dog")])

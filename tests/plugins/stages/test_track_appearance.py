@@ -8,8 +8,8 @@ import pytest
 
 from sightd.core.records import PIXEL_FORMATS, Frame
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
+from sightd.plugins.stages.pixels import Pixels
 from sightd.plugins.stages.track.appearance import describe, differences
-from sightd.plugins.stages.track.pixels import Pixels
 
 BOXES = np.array([(0, 0, 32, 64), (32, 0, 64, 64), (64, 0, 96, 64)], float)
 

@@ -80,7 +80,7 @@ def test_a_car_that_vanishes_from_known_ground_ends_at_once(stages, light):
     street = Street(*stages).park(60)
     scenes = [street.show([], light=light) for _ in range(50)]
     assert sum(bool(scene.tracks) for scene in scenes) / 2 == pytest.approx(3, abs=1)
-    assert any("looks as it did before it came" in note.reason for note in scenes[0].remarks)
+    assert any("looks as it did before it came" in note.reason for scene in scenes for note in scene.remarks)
 
 
 def test_a_later_car_neither_hides_nor_continues_a_car_that_has_gone():

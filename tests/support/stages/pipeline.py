@@ -13,7 +13,17 @@ from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.registry import STAGES
 
 BLACK = frame_from_rgb(np.zeros((480, 640, 3), np.uint8))
-CLASS_IDS = {"person": 0, "bicycle": 1, "car": 2, "truck": 7, "cat": 15, "dog": 16}
+CLASS_IDS = {
+    "Pedestrian": 80,
+    "cell phone": 67,
+    "chair": 56,
+    "person": 0,
+    "bicycle": 1,
+    "car": 2,
+    "truck": 7,
+    "cat": 15,
+    "dog": 16,
+}
 
 
 @dataclass
@@ -70,10 +80,12 @@ def found(box, label="person", score=0.8):
     return Detection(label, CLASS_IDS[label], score, tuple(map(float, box)))
 
 
-def show(pipeline, time, detections=(), frame=BLACK):
+def show(pipeline, time, detections=(), frame=BLACK, look_closer=lambda: None):
     """Analyses one frame, in which the detector finds these boxes. It has no time for crops."""
 
     def detect(request):
+        if request.purpose == "closer look":
+            return None if (seen := look_closer()) is None else DetectionResult(seen)
         wanted = (box for box in detections if not request.labels or box.label in request.labels)
         return None if request.crop else DetectionResult([box for box in wanted if box.score >= request.threshold])
 

@@ -35,6 +35,9 @@ class Street:
     """The detector gives the box of what is in view of each thing, if that is most of it."""
 
     def __init__(self, *stages, **rules):
+        self.closer = []
+        """What the closer look finds, or None if the engine has no time."""
+        self.looks = 0
         self.pipeline, self.count, self.events = pipeline_of(*stages or ["track"], "visits", **rules), 0, []
 
     def show(self, things, light="same", blind_to=(), label="car", ground=STREET, score=0.8):
@@ -50,10 +53,17 @@ class Street:
                 boxes.append(found((columns[0], 70 - len(paint), columns[-1] + 1, 70), label, score))
         lit = picture // 100 + 4 if light == DARK else LIGHTS[light](picture)
         frame = frame_from_rgb((lit + NOISE[self.count % 7]).astype(np.uint8))
-        outcome = show(self.pipeline, self.count / 2, boxes, frame)
+        outcome = show(self.pipeline, self.count / 2, boxes, frame, self._look_closer)
         self.count += 1
         self.events += outcome.events
         return outcome.scene
+
+    def _look_closer(self):
+        self.looks += 1
+        return self.closer
+
+    def starts(self, field="track"):
+        return [event[field] for event in self.events if event["phase"] == "start"]
 
     def reload(self, **changes):
         self.events += self.pipeline.reload(replace(self.pipeline.rules, **changes))

@@ -12,7 +12,7 @@ from sightd.imaging.frames import is_yuv
 
 _MIN_CORRELATION = 0.8
 # In levels of grey. A patch with a smaller standard deviation shows only noise.
-_MIN_CONTRAST, _MIN_EDGE_CONTRAST, _MAX_NOISE = 1.0, 0.5, 10.0
+_MIN_CONTRAST, _MIN_EDGE_CONTRAST = 1.0, 0.5
 
 
 class Pixels:
@@ -72,12 +72,6 @@ def correlate(one: Floats, other: Floats, minimum: float = _MIN_CORRELATION, con
     energies = float(one @ one), float(other @ other)
     is_flat = min(energies) < contrast**2 * one.size
     return not is_flat and float(one @ other) >= minimum * math.sqrt(energies[0] * energies[1])
-
-
-def differ_by_noise(one: Floats, other: Floats) -> bool:
-    """Whether no cell differs by more than sensor noise, once both have the contrast of the dimmer patch."""
-    dim, bright = sorted((patch - patch.mean() for patch in (one, other)), key=np.std)
-    return bool(np.abs(dim * bright.std() - bright * dim.std()).max() < _MAX_NOISE * bright.std())
 
 
 def _edges(patch: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Decides which tracks are visitors: real, new, and not yet gone."""

@@ -1,0 +1,93 @@
+"""Shows a crop round a new track to a second model, whose mistakes are seldom the detector's own."""
+
+import enum
+import math
+
+from sightd.core.labels import group_of, has_group
+from sightd.core.overlap import iou
+from sightd.core.records import Box, Detection, Rectangle, Size
+from sightd.core.rules import CameraRules
+from sightd.plugins.pipeline.scene import Scene
+from sightd.plugins.stages.track.tracker import Tracker
+from sightd.plugins.stages.track.tracklet import Tracklet
+
+RULE = "closer_look"
+_CROP_SIDES = 2.2  # Of the box's longer side. A detector needs to see some of what is around an object.
+_MIN_CROP = 48
+_SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.3, 0.6
+_LOOKS, _FIRST_PAUSE, _MAX_PAUSE = 3, 0.15, 30.0
+# The mean of both models' scores must reach the camera's threshold, but no more than this.
+_MAX_BAR = 0.4
+
+
+class Verdict(enum.Enum):
+    REAL = enum.auto()
+    UNDECIDED = enum.auto()
+    FALSE = enum.auto()
+
+
+class CloserLook:
+    """One track's looks. They come ever more seldom, so that a false thing that sways costs little."""
+
+    def __init__(self) -> None:
+        self._looks, self._refusals, self._due = 0, 0, -math.inf
+
+    def is_due(self, clock: float) -> bool:
+        return clock >= self._due
+
+    def judge(self, scene: Scene, track: Tracklet, tracker: Tracker, clock: float) -> Verdict:
+        # A user's own label may need its whole scene, and no second model knows it.
+        if scene.look_closer is None or not has_group(track.label):
+            return Verdict.REAL
+        if not self.is_due(clock):
+            return Verdict.UNDECIDED
+        self._due = clock + min(_FIRST_PAUSE * 2 ** min(self._looks, 10), _MAX_PAUSE)
+        if (found := scene.look_closer(_crop_around(track.box, scene.size))) is None:
+            self._refusals += 1
+            scene.remark(RULE, f"the engine has no time for track {track.id}")
+            # Something that moves may be gone before there is time.
+            return Verdict.REAL if track.has_moved or self._refusals >= _LOOKS else Verdict.UNDECIDED
+        self._looks += 1
+        camera, rivals = tracker.camera, [other for other in tracker.tracks if other is not track and not other.misses]
+        found = [seen for seen in found if _shows(seen, track, rivals)]
+        _settle_label(track, found, camera)
+        group, own = group_of(track.label), track.vote.mean_score(track.label)
+        same = (seen for seen in found if group_of(seen.label) == group)
+        second, bar = max((seen.score for seen in same), default=0.0), min(camera.threshold_for(track.label), _MAX_BAR)
+        is_real = (own + second) / 2 >= bar
+        scene.remark(
+            RULE,
+            f"track {track.id} is {'' if is_real else 'not '}confirmed as {track.label}: it scores {own:.2f}, "
+            f"and {second:.2f} at look {self._looks}; their mean must be {bar:g}",
+        )
+        return Verdict.REAL if is_real else Verdict.UNDECIDED if self._looks < _LOOKS else Verdict.FALSE
+
+
+def _shows(seen: Detection, track: Tracklet, rivals: list[Tracklet]) -> bool:
+    """Whether the box is of this track, and not of a neighbour."""
+    overlap, group = iou(seen.box, track.box), group_of(seen.label)
+    others = (iou(seen.box, rival.box) for rival in rivals if group_of(rival.label) == group)
+    return overlap >= _SAME_OBJECT_IOU and overlap >= max(others, default=0)
+
+
+def _settle_label(track: Tracklet, found: list[Detection], camera: CameraRules) -> None:
+    vote = track.vote
+    for seen in found:
+        if (
+            seen.label in camera.model_labels
+            and camera.makes_events(seen.label)
+            and iou(seen.box, track.box) >= _SAME_BOX_IOU
+        ):
+            vote.second_opinion[seen.label] = max(seen.score, vote.second_opinion.get(seen.label, 0.0))
+            if seen.score >= camera.threshold_for(seen.label):
+                vote.class_ids.setdefault(seen.label, camera.model_labels.index(seen.label))
+    vote.elect(camera.makes_events, is_settled=False)
+
+
+def _crop_around(box: Box, size: Size) -> Rectangle:
+    x0, y0, x1, y1 = box
+    side = max(_CROP_SIDES * max(x1 - x0, y1 - y0), _MIN_CROP)
+    width, height = (round(min(side, limit)) for limit in size)
+    left = round(min(max((x0 + x1 - width) / 2, 0), size[0] - width))
+    top = round(min(max((y0 + y1 - height) / 2, 0), size[1] - height))
+    return left, top, left + width, top + height
