@@ -1,0 +1,62 @@
+"""`sightd mark`, against the real daemon."""
+
+import json
+
+import numpy as np
+import pytest
+
+from sightd.cli.main import main
+from sightd.core.records import Look, Track
+from sightd.core.store import StateStore
+from sightd.daemon.cameras import marks
+from tests.support.daemon import running_daemon
+from tests.support.toy import scene, write_video
+
+
+@pytest.mark.rig
+def test_a_mark_ends_its_event_holds_over_a_restart_and_can_be_undone(tmp_path_factory, toy_model, capsys):
+    folder = tmp_path_factory.mktemp("m")
+    write_video(folder / "still.mp4", [scene()] * 6, rate=30)
+    write_video(folder / "other.mp4", [np.maximum(scene(), scene("red", column=3))] * 9, rate=10)
+    cameras, config = {"door": {"source": "still.mp4", "loop": True}}, str(folder / "sightd.yaml")
+
+    def run(*arguments, status=0):
+        assert main([*arguments, "--json"]) == status
+        out, run.log = capsys.readouterr()
+        return list(map(json.loads, out.splitlines()))
+
+    def mark(*arguments, **how):
+        return run("mark", "--config", config, *arguments, **how)
+
+    with running_daemon(folder, toy_model, cameras) as daemon:
+        event = daemon.expect("event", phase="start")["id"]
+        mark("nonsense", status=1)
+        assert "is not the id of one of a camera's last 2,000 events" in run.log
+        (marked,) = mark("--last", "--camera", "door")
+        assert (marked["event"], marked["label"], marked["box"]) == (event, "red", [0.25, 0.5, 0.5, 0.75])
+        assert daemon.expect("event", phase="end")["id"] == event
+        daemon.process.terminate()
+        daemon.process.wait()
+
+    replayed = run("replay", config, "--source", str(folder / "other.mp4"))
+    assert [message["box"][0] for message in replayed if message.get("phase") == "start"] == [192]
+
+    with running_daemon(folder, toy_model, cameras) as daemon:
+        results = [daemon.expect("detections") for _ in range(30)]
+        assert all(result["detections"][0]["tentative"] for result in results)
+        assert mark("--list") == [marked] == mark("--undo", event)
+        assert daemon.expect("event", phase="start")["label"] == "red"
+        assert mark("--list") == []
+
+
+def test_old_events_are_forgotten_with_their_looks_but_marks_stay(monkeypatch):
+    monkeypatch.setattr(marks, "MAX_RECENT_EVENTS", 4)
+    store, look = StateStore(), Look((0, 0, 1, 1), b"patch", b"colours")
+    kept = marks.CameraMarks("door", store)
+    for number in range(20):
+        track = Track(number // 2, "cat", 0, 0.5, (0, 0, 1, 1), 0, 0, True, look)
+        kept.note([{"id": f"a-{number}", "phase": "start", "track": track.id, "label": "cat", "time": number}], [track])
+        if number == 1:
+            kept.add("a-0")
+    assert [number for number in range(20) if kept.knows(f"a-{number}")] == [0, 16, 17, 18, 19]
+    assert (len(store.table("looks/door")), kept.marks[0].look, kept.latest()) == (2, look, (19, "a-19"))
