@@ -28,6 +28,7 @@ from sightd.cli import (
     run,
     score,
     service,
+    switches,
     watch,
 )
 from sightd.core.errors import ConfigError, SightdError
@@ -46,6 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
         init,
         run,
         reload,
+        switches,
         watch,
         events,
         mark,

@@ -97,6 +97,8 @@ class Supervisor:
         cameras = self._cameras
         return {
             "reload": partial(self.reloader.ask, path),
+            "arm": self._outputs.arming.switch,
+            "detection": cameras.switch,
             "mark": cameras.mark,
             "unmark": cameras.unmark,
             "marks": cameras.marks,

@@ -91,6 +91,13 @@ class DaemonApi(Protocol):
     def set_detection(self, camera: str, *, on: bool) -> None:
         """Switches a camera's detection, which a `camera` message confirms. An unknown name is ignored."""
 
+    @property
+    def armed(self) -> bool:
+        """Whether alerts are to be sent."""
+
+    def set_armed(self, armed: bool) -> None:
+        """It holds at once, and the next `status` message shows it."""
+
     def camera_rules(self, name: str) -> CameraRules | None:
         """The rules that are in force, or None for an unknown name."""
 

@@ -30,6 +30,12 @@ class CameraManager:
     def find(self, name: str) -> CameraRuntime | None:
         return next((camera for camera in self.running if camera.name == name), None)
 
+    def switch(self, camera: str | None, on: bool | None) -> dict[str, bool]:
+        """Switches the detection of that camera or of all, unless `on` is None, and returns each one's."""
+        for found in () if on is None else self._named(camera):
+            found.switch(on=bool(on))
+        return {found.name: found.detecting for found in self._named(camera)}
+
     def mark(self, event: str | None, camera: str | None = None) -> Message:
         """Marks that event as false, or else the latest one."""
         if event is None:

@@ -49,7 +49,7 @@ class Status:
             | ({"events": events} if (events := camera.events.still_open()) else {})
             for camera in self._cameras.running
         }
-        return {**shared, "overloaded": self.is_overloaded, "cameras": cameras}
+        return {**shared, **self._flags(), "cameras": cameras}
 
     def health_fields(self) -> Message:
         outputs = {name: asdict(stats) for name, stats in self._outputs.stats().items()}
@@ -62,6 +62,7 @@ class Status:
         parts = (
             self.reload_problem and f"the reload failed, so the old configuration runs: {self.reload_problem[:400]}",
             *(problem[:200] for problem in describe_problems(self.health_fields())[:3]),
+            not self._outputs.arming.is_armed and "disarmed",
             self.is_overloaded and "the board cannot keep up",
             ", ".join(models) if engine.loaded.is_set() else "the inference worker is being replaced",
             f"cameras: {', '.join(f'{count} {state}' for state, count in states.items()) or 'none'}",
@@ -77,11 +78,14 @@ class Status:
             for camera in cameras:
                 camera.counts.sample(is_online=camera.state == "online", is_stills=camera.is_stills)
             statuses = {camera.name: _status_fields(camera) for camera in cameras}
-            fields = {"overloaded": self.is_overloaded, "cameras": statuses, **self.health_fields()}
+            fields = {**self._flags(), "cameras": statuses, **self.health_fields()}
             publish(message("status", time=round(time.time(), 3), **fields))
             self._log_load()
             if self.is_overloaded != was_overloaded or count % _SAMPLES_PER_NOTIFICATION == 0:
                 self.notify()
+
+    def _flags(self) -> Message:
+        return {"overloaded": self.is_overloaded, "armed": self._outputs.arming.is_armed}
 
     def _describe(self, card: ModelCard) -> Message:
         return {"model": card.name, "backend": self._engine().backend_of(card), "labels": card.labels}

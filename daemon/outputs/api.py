@@ -52,6 +52,13 @@ class SupervisorApi:
         if found := self.cameras.find(camera):
             asyncio.get_running_loop().call_soon(partial(found.switch, on=on))
 
+    @property
+    def armed(self) -> bool:
+        return self.outputs.arming.is_armed
+
+    def set_armed(self, armed: bool) -> None:
+        self.outputs.arming.switch(armed)
+
     def camera_rules(self, name: str) -> CameraRules | None:
         return camera.config.rules if (camera := self.cameras.find(name)) else None
 

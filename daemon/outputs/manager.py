@@ -11,6 +11,7 @@ from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.store import StateStore
+from sightd.daemon.outputs.arming import Arming
 from sightd.daemon.outputs.open_events import OpenEvents
 from sightd.daemon.outputs.pictures import PictureChooser, PictureRequest
 from sightd.daemon.outputs.runner import Backlog, MakeOutput, OutputRunner, make_output
@@ -31,6 +32,7 @@ class OutputManager:
     ) -> None:
         self.seq, self.store = 0, store or StateStore()
         self._slots, self._open_events = self.store.table("outputs"), OpenEvents(self.store)
+        self.arming = Arming(self.store)
         self._hello, self._make = hello, make
         self._serving: list[OutputRunner] = []
         self._unclosed: list[OutputRunner] = []

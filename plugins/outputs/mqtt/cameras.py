@@ -12,6 +12,7 @@ from sightd.core.messages import Message
 from sightd.core.rules import CameraRules, Line
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.outputs.mqtt.names import count_path, line_path, slug
+from sightd.plugins.outputs.mqtt.node import NodeStatus
 
 MAX_SEEN_LABELS = 12
 _USUAL_LABEL = "person"
@@ -131,7 +132,7 @@ class NodeState:
     version: str = ""
     run_id: str = field(default_factory=lambda: f"{int(time.time() * 1000):014d}-{secrets.token_hex(4)}")
     """Of two daemons, the one that started first has the smaller."""
-    problems: dict[str, str | None] = field(default_factory=dict)
+    status: NodeStatus | None = None
     """As last published."""
     is_restored: bool = False
     lacks_discovery_rights: bool = False

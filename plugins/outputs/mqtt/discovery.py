@@ -1,12 +1,11 @@
 """The entities that Home Assistant makes of a camera."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
 from sightd.core.messages import CameraState, to_json
 from sightd.plugins.outputs.mqtt.cameras import CameraTopics, directions_of
-from sightd.plugins.outputs.mqtt.names import ROOT, config_topic, count_path, event_path, line_path
+from sightd.plugins.outputs.mqtt.names import ROOT, config_topic, count_path, entity_id, event_path, line_path
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 
 _Entity = tuple[str, str, str, dict[str, Any]]
@@ -49,7 +48,7 @@ def discovery_configs(camera: CameraTopics, options: MqttOptions, version: str) 
         config_topic(options.discovery_prefix, node, component, f"{camera.slug}/{path}"): to_json(
             {
                 "name": name,
-                "default_entity_id": _entity_id(component, camera.name, name),
+                "default_entity_id": entity_id(component, camera.name, name),
                 "unique_id": f"{base}/{path}",
                 "image_topic" if component == "image" else "state_topic": f"{base}/{path}",
                 **common,
@@ -91,11 +90,6 @@ def _controls(base: str) -> Iterator[_Entity]:
     states = {"device_class": "enum", "options": get_args(CameraState), "entity_category": "diagnostic"}
     yield "sensor", "state", "State", states | {"icon": "mdi:cctv"}
     yield "switch", "detection", "Detection", {"command_topic": f"{base}/detection/set", "icon": "mdi:motion-sensor"}
-
-
-def _entity_id(component: str, camera: str, name: str) -> str:
-    """Without it, Home Assistant adds the device's area to a new entity's id. It turns other letters into ASCII."""
-    return f"{component}." + re.sub(r"[\s._-]+", "_", f"{camera} {name}".lower())
 
 
 def _name(*words: str | None) -> str:

@@ -54,6 +54,11 @@ def event_path(kind: str, place: str | None) -> str:
     return f"event/{slug(kind)}" + ("" if place is None else f"/{slug(place)}")
 
 
+def entity_id(component: str, device: str, name: str) -> str:
+    """Without it, Home Assistant adds the device's area to a new entity's id. It turns other letters into ASCII."""
+    return f"{component}." + re.sub(r"[\s./_-]+", "_", f"{device} {name}".lower())
+
+
 def config_filter(prefix: str, node: str) -> str:
     return f"{prefix}/+/{ROOT}-{node}/+/config"
 

@@ -14,8 +14,8 @@ from sightd.plugins.delivery import DAY, DeliveryError, QueuePolicy
 from sightd.plugins.outputs.mqtt.cameras import CameraTopics, NodeState
 from sightd.plugins.outputs.mqtt.connection import MAX_UNCONFIRMED
 from sightd.plugins.outputs.mqtt.errors import BrokerError
-from sightd.plugins.outputs.mqtt.health import find_problems
 from sightd.plugins.outputs.mqtt.names import ROOT
+from sightd.plugins.outputs.mqtt.node import NodeStatus
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.session import PICTURE_SIDE, REPEAT_SECONDS, Session
 from sightd.plugins.outputs.mqtt.tls import load_tls_context
@@ -65,7 +65,7 @@ class MqttOutput:
             camera.note_state(message)
         elif kind == "detections" and camera and camera.is_interrupted:
             camera.is_interrupted = False
-        elif kind != "status" or find_problems(self.context) == self._state.problems:
+        elif kind != "status" or NodeStatus.of(self.context) == self._state.status:
             return
         self.context.queue.wake()
 

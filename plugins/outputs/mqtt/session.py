@@ -13,8 +13,8 @@ from sightd.plugins.outputs.mqtt.cameras import CameraTopics, NodeState
 from sightd.plugins.outputs.mqtt.connection import Connection
 from sightd.plugins.outputs.mqtt.discovery import EXPIRY_SECONDS, discovery_configs
 from sightd.plugins.outputs.mqtt.errors import BrokerError
-from sightd.plugins.outputs.mqtt.health import find_problems, health_topics
 from sightd.plugins.outputs.mqtt.names import ROOT, board_id, event_path, slug
+from sightd.plugins.outputs.mqtt.node import NodeStatus, node_topics
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.sweep import Sweep
 
@@ -32,7 +32,7 @@ class Session:
     def __init__(self, options: MqttOptions, context: OutputContext, state: NodeState, in_use: Container[str]) -> None:
         self._options, self._context, self._state, self._board = options, context, state, board_id()
         self._base, self._birth = f"{ROOT}/{options.node_name}", f"{options.discovery_prefix}/status"
-        self._status = f"{self._base}/status"
+        self._status, self._arm = f"{self._base}/status", f"{self._base}/armed/set"
         client_id = f"{ROOT}-{options.node_name}-{state.run_id[-8:]}"
         self.connection = Connection(options, client_id, self._receive, on_end=context.queue.wake)
         self._sweep = Sweep(self.connection, options, state, in_use)
@@ -55,7 +55,7 @@ class Session:
             self._retained = dict.fromkeys(found)
             if not self._sweep.is_name_taken:
                 self._obey_retained(found)
-                self.connection.subscribe(self._status, f"{self._base}/+/detection/set")
+                self.connection.subscribe(self._status, self._arm, f"{self._base}/+/detection/set")
         if self._sweep.is_name_taken:
             # If this daemon has begun to report, its will makes the other one sweep again.
             if not self._retained:
@@ -82,15 +82,28 @@ class Session:
         return {"board": self._board, "cameras": list(self._state.cameras), "discovery_prefix": prefix}
 
     def _obey_retained(self, found: dict[str, bytes]) -> None:
-        """The switch guards privacy, so an old command can only turn it off.
+        """An old command can only do what is safe: arm the alerts, or turn off detection, which guards privacy.
 
-        So can the switch's own retained state when sightd has no record of it, as after its state folder was lost.
+        So can the detection's own retained state when sightd has no record of it, as after its state folder was lost.
         """
+        if _read_command(found.get(self._arm, b"")):
+            self._context.daemon.set_armed(True)
         paths = ("detection/set",) if self._context.saved.get("has_connected") else ("detection/set", "detection")
         self._context.saved["has_connected"] = True
         for camera in self._state.cameras.values():
             if any(_read_command(found.get(f"{self._base}/{camera.slug}/{path}", b"")) is False for path in paths):
                 self._switch(camera, on=False)
+
+    def _obey(self, topic: str, *, on: bool) -> None:
+        # MQTT does not tell a subscriber whether a new message is retained, so its topic is cleared in any case.
+        if topic == self._arm:
+            self._retained[topic] = None
+            self._context.daemon.set_armed(on)
+            self._context.queue.wake()
+        for camera in self._state.cameras.values():
+            if topic == self._command_topic(camera):
+                self._retained[topic] = None
+                self._switch(camera, on=on)
 
     def _switch(self, camera: CameraTopics, *, on: bool) -> None:
         # The daemon confirms it only later, and until then "ON" must not go out, nor the command be cleared.
@@ -107,11 +120,11 @@ class Session:
             for camera in cameras:
                 self._retained |= {f"{self._base}/{camera.slug}/{path}": None for path in camera.counts()}
         about = {f"{self._base}/about": to_json(self._about()).encode()}
-        self._state.problems = find_problems(self._context)
-        health = health_topics(self._state.problems, self._options, self._state.version)
+        self._state.status = NodeStatus.of(self._context)
+        node = node_topics(self._state.status, self._options, self._state.version)
         totals = [camera.totals() for camera in cameras]
         # "online" comes last, or a state from before a crash would show for a moment.
-        wanted = about | retained_states(self._state, self._options) | health | {self._status: b"online"}
+        wanted = about | retained_states(self._state, self._options) | node | {self._status: b"online"}
         kept = wanted.keys() | {topic for topic, camera in self._picture_topics() if camera.jpeg}
         # A retained "OFF" stays until detection is switched on.
         kept |= {self._command_topic(camera) for camera in cameras if not camera.is_detecting}
@@ -160,11 +173,7 @@ class Session:
             # It is the will of an earlier connection, which the broker has only now given up.
             self._must_sweep = True
         elif (on := _read_command(bytes(message.payload))) is not None:
-            for camera in self._state.cameras.values():
-                if message.topic == self._command_topic(camera):
-                    # MQTT does not tell a subscriber whether a new message is retained.
-                    self._retained[message.topic] = None
-                    self._switch(camera, on=on)
+            self._obey(message.topic, on=on)
         if self._must_sweep or self._sweep.is_name_taken:
             self._context.queue.wake()
 

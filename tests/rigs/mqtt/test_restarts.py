@@ -95,3 +95,18 @@ def test_a_read_only_state_folder_is_reported_everywhere_and_stops_no_alert(brok
             assert (fetch(port, "/healthz").status, daemon_health()["ok"]) == (200, True)
             wait_for((card / "sightd/history.db").exists)
             assert "Traceback" not in daemon.log
+
+
+@pytest.mark.parametrize(("left", "armed"), [("ON", False), ("OFF", True)])
+def test_a_retained_command_can_arm_but_not_disarm(broker, boards, left, armed):
+    subscriber, board = broker.start().subscribe(), boards()
+    subscriber.publish("sightd/pi/armed/set", left, retain=True)
+    subscriber.expect("sightd/pi/armed/set", left.encode())
+    board.daemon.armed = armed
+    board.connect(broker.port)
+    subscriber.expect("sightd/pi/status", b"online")
+    assert broker.retained()["sightd/pi/armed"] == b"ON"
+    assert "sightd/pi/armed/set" not in broker.retained()
+    subscriber.publish("sightd/pi/armed/set", "off")
+    subscriber.expect("sightd/pi/armed", b"OFF")
+    assert not board.daemon.armed

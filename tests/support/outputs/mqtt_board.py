@@ -23,7 +23,9 @@ class Board:
     def __init__(self, *cameras):
         self.cameras, self.switched = cameras or (DOOR,), []
         self._outputs = OutputManager(self.hello)
-        self._outputs.daemon = SimpleNamespace(
+        self.daemon = self._outputs.daemon = SimpleNamespace(
+            armed=True,
+            set_armed=lambda armed: setattr(self.daemon, "armed", armed),
             camera_rules=self.camera_rules,
             set_detection=self.set_detection,
             stats=lambda: SimpleNamespace(outputs=self._outputs.stats(), state_problem=None),

@@ -12,8 +12,8 @@ from jinja2 import Template
 
 from sightd.core.rules import CameraRules, Line, Zone
 from sightd.plugins.outputs.mqtt.cameras import MAX_SEEN_LABELS, CameraTopics, NodeState
-from sightd.plugins.outputs.mqtt.health import health_topics
 from sightd.plugins.outputs.mqtt.names import default_node, slug
+from sightd.plugins.outputs.mqtt.node import NodeStatus, node_topics
 from sightd.plugins.outputs.mqtt.options import MqttOptions
 from sightd.plugins.outputs.mqtt.session import event_message, retained_states
 from sightd.plugins.outputs.mqtt.sweep import read_about
@@ -172,9 +172,9 @@ def test_home_assistant_makes_no_event_of_a_late_one():
 
 def test_each_output_and_the_state_have_a_problem_entity_with_its_reason():
     problems = {"state": None, "webhook-2_output": 'it said "{{ no }}"'}
-    topics = health_topics(problems, MqttOptions("broker", node="pi"), "1")
+    topics = node_topics(NodeStatus(problems, armed=True), MqttOptions("broker", node="pi"), "1")
     shown = []
-    for config in (json.loads(payload) for topic, payload in topics.items() if topic.endswith("/config")):
+    for config in (json.loads(payload) for topic, payload in topics.items() if "/binary_sensor/" in topic):
         content = json.loads(topics[config["state_topic"]])
         state, attributes = (
             Template(config[f"{key}_template"]).render(value_json=content) for key in ("value", "json_attributes")
