@@ -99,6 +99,7 @@ class Supervisor:
             "reload": partial(self.reloader.ask, path),
             "arm": self._outputs.arming.switch,
             "detection": cameras.switch,
+            "links": self._outputs.sign_in_links,
             "mark": cameras.mark,
             "unmark": cameras.unmark,
             "marks": cameras.marks,

@@ -72,6 +72,8 @@ class Stats:
     outputs: Mapping[str, OutputStats]
     state_problem: str | None = None
     """Why the daemon's state is not being saved."""
+    reload_problem: str | None = None
+    """Why the last reload was refused."""
 
 
 class DaemonApi(Protocol):

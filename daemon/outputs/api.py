@@ -75,6 +75,7 @@ class SupervisorApi:
             request_latency=self.requests.latency,
             outputs=self.outputs.stats(),
             state_problem=self.outputs.store.problem,
+            reload_problem=self.status.reload_problem,
         )
 
     def options_of(self, output: str) -> Any | None:

@@ -75,6 +75,9 @@ class OutputManager:
             if message["type"] == "event":
                 self._pictures.note(message)
 
+    def sign_in_links(self) -> list[str]:
+        return [link for runner in self._serving if (link := runner.call("sign_in_link"))]
+
     def request_pictures(self, detections: Message) -> PictureRequest:
         return self._pictures.request(detections)
 

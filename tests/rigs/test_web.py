@@ -110,11 +110,13 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
             return [x, y, canvas.getContext("2d").getImageData(x, y, 1, 1).data[0]];
         }""")
         assert under_box == pytest.approx([96, 80, 255], abs=5)
+        tab.get_by_role("link", name="Events").click()
         row = tab.locator("#events li").filter(has_text=re.compile(r"red #\d+ in ")).filter(has_text=f"in {ODD}").first
         row.scroll_into_view_if_needed()
         expect(row.locator("img")).to_have_js_property("naturalWidth", 256)
         wait_for(lambda: b"JFIF" in fetch(port, "/" + row.locator("a").get_attribute("href")).body)
         assert tab.locator("img[src=x]").count() == 0
+        tab.go_back()
 
         # A headless browser calls every tab visible.
         hide = """(value) => {
@@ -172,11 +174,11 @@ def test_what_is_drawn_and_copied_is_read_as_configuration(on_phone, house, brow
         page.goto(f"http://127.0.0.1:{house[1]}/")
         expect(page.locator(".state")).to_have_text(["Live"] * 8)
         draw("zone", name, [(0.2, 0.2), (0.8, 0.2), (0.3, 0.7), (0.9, 0.99)])
-        expect(page.locator(".warning")).to_contain_text("crosses itself")
+        expect(page.locator(".editor .warning")).to_contain_text("crosses itself")
         expect(page.get_by_text("Copy YAML")).to_be_disabled()
         drag((0.3, 0.7), (0.9, 0.6))
         page.get_by_label("Name").fill("a\u2028b")
-        expect(page.locator(".warning")).to_contain_text("invisible")
+        expect(page.locator(".editor .warning")).to_contain_text("invisible")
         page.get_by_label("Name").fill(name)
         copied = copy()
         draw("line", "gate", [(0.5, 0.01), (0.5, 0.8), (0.1, 0.5)])
@@ -195,7 +197,7 @@ def test_the_page_refuses_the_same_zones_as_the_configuration(house, browser):
     with visiting(browser) as context:
         page = context.new_page()
         page.goto(f"http://127.0.0.1:{house[1]}/")
-        check = "async (zones) => { const { faultOf } = await import('./page/shapes.js'); "
+        check = "async (zones) => { const { faultOf } = await import('./page/cameras/shapes.js'); "
         faults = page.evaluate(check + "return zones.map((it) => faultOf('zone', 'a', it)); }", zones)
     assert [bool(fault) for fault in faults] == [bool(polygon_problem(zone)) for zone in zones]
 
@@ -288,5 +290,6 @@ def test_the_page_works_under_a_proxys_prefix(house, browser, expect):
         page = context.new_page()
         page.goto(f"{url}/cams/")
         expect(page.locator(".state")).to_have_text(["Live"] * 8)
+        page.get_by_role("link", name="Events").click()
         expect(page.locator("#events img").first).to_have_js_property("naturalWidth", 256)
     assert not strays

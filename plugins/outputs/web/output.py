@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, ClassVar
+from urllib.parse import urlencode
 
 from annotated_types import Ge, Le
 from starlette.middleware import Middleware
@@ -13,24 +15,33 @@ from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
-from sightd.plugins.outputs.web.access import SECURITY_HEADERS, RequireToken, error_response
+from sightd.plugins.outputs.web.access import SECURITY_HEADERS, Guard, error_response
 from sightd.plugins.outputs.web.recent import THUMBNAIL_SIDE
 from sightd.plugins.outputs.web.routes import Routes
+from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.state import WebState
 
 MAX_CONNECTIONS = 128
-MAX_BODY_BYTES = 4096
+MAX_BODY_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class WebOptions(ListenOptions):
     port: int = 8480
     token: Secret | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
     fps: Annotated[float, Ge(0.1), Le(30)] = 10
     longest_side: Annotated[int, Ge(160), Le(1920)] = 960
 
     def __post_init__(self) -> None:
         self.validate(self.token, "token")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file: needs cert_file too")
+
+    @property
+    def certificate(self) -> tuple[Path, Path | None] | None:
+        return (self.cert_file, self.key_file) if self.cert_file else None
 
 
 class WebOutput:
@@ -46,10 +57,11 @@ class WebOutput:
         return self._options.url
 
     def open(self) -> None:
-        options, self._state = self._options, WebState(self.context, self._options.fps)
+        options = self._options
+        self._state = WebState(self.context, options.fps, Sessions(options.token, options.port, self.context.saved))
         routes = Routes(self._state)
         form = routes.files["sign-in.html"].decode()
-        middleware = [Middleware(RequireToken, options.token, options.port, form)] if options.token else []
+        middleware = [Middleware(Guard, self._state.sessions, form)]
         self._server = HttpServer(
             "web", options, routes.table, error_response, MAX_CONNECTIONS, MAX_BODY_BYTES, middleware, SECURITY_HEADERS
         )
@@ -57,6 +69,10 @@ class WebOutput:
 
     async def start(self, hello: Callable[[], Message]) -> None:
         self._state.start(hello)
+
+    def sign_in_link(self) -> str:
+        """For `sightd link`."""
+        return f"{self._options.url_for_browsers}/?{urlencode({'token': self._state.sessions.token.reveal()})}"
 
     def publish(self, message: Message) -> None:
         self._state.publish(message)

@@ -36,7 +36,7 @@ class LivePictures:
 
     def is_wanted(self, name: str) -> bool:
         camera = self.cameras[name]
-        is_awaited = bool(camera.requests) or any(name not in viewer.pictures for viewer in self._viewers())
+        is_awaited = bool(camera.requests) or any(viewer.awaits(name) for viewer in self._viewers())
         return is_awaited and time.monotonic() >= camera.due_at
 
     def reset(self, name: str) -> None:

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from prometheus_client import CollectorRegistry, generate_latest
 from starlette.datastructures import QueryParams
@@ -17,6 +18,7 @@ from sightd.core.errors import SightdError, excerpt, suggest
 from sightd.core.messages import Message, to_json
 from sightd.plugins.context import CameraStats, Stats
 from sightd.plugins.outputs.common.filter import Filter
+from sightd.plugins.outputs.web.changes import log_change
 from sightd.plugins.outputs.web.metrics import CONTENT_TYPE, Metrics
 from sightd.plugins.outputs.web.state import WebState
 from sightd.plugins.outputs.web.streams import EventStream, Viewer
@@ -30,17 +32,19 @@ _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript",
 class Routes:
     def __init__(self, state: WebState) -> None:
         self._state, self._daemon = state, state.context.daemon
-        self.files = {file.name: file.read_bytes() for file in (files(__package__) / "page").iterdir()}
+        self.files = dict(_files_in(files(__package__) / "page"))
         self.table = [
             Route("/", self._file),
             Route("/healthz", self._health),
             Route("/metrics", self._metrics),
             Route("/messages", self._messages),
             Route("/picture.jpg", self._picture),
+            Route("/sign-out", self._sign_out, methods=["POST"]),
+            Route("/page/session", self._session),
             Route("/page/live", self._live),
             Route("/page/events", self._events),
             Route("/page/events/{id}.jpg", self._event_picture),
-            Route("/page/{name}", self._file),
+            Route("/page/{name:path}", self._file),
         ]
 
     async def _file(self, request: Request) -> Response:
@@ -70,9 +74,10 @@ class Routes:
     async def _messages(self, request: Request) -> Response:
         hello = self._admit_stream()
         try:
-            return EventStream(self._state.streams, hello, _filter_from(request.query_params).checked_against(hello()))
+            wanted = _filter_from(request.query_params).checked_against(hello())
         except SightdError as error:
             raise HTTPException(400, str(error)) from None
+        return EventStream(self._state.streams, hello, wanted, self._state.sessions.id_of(request))
 
     async def _picture(self, request: Request) -> Response:
         if (name := request.query_params.get("camera")) is None:
@@ -87,8 +92,23 @@ class Routes:
         except TimeoutError:
             raise HTTPException(503, f"this camera gave no picture in {PICTURE_SECONDS:g} s") from None
 
-    async def _live(self, _: Request) -> Response:
-        return Viewer(self._state.streams, self._admit_stream())
+    async def _session(self, request: Request) -> Response:
+        sessions = self._state.sessions
+        return _json({"signed_in": sessions.is_signed_in(request), "is_viewing_open": sessions.is_viewing_open})
+
+    async def _sign_out(self, request: Request) -> Response:
+        sessions, response = self._state.sessions, _json({})
+        if session := sessions.id_of(request):
+            sessions.sign_out(request, response)
+            for stream in self._state.streams:
+                if stream.session == session:
+                    stream.finish()
+            log_change(request, "signed out")
+        return response
+
+    async def _live(self, request: Request) -> Response:
+        session, only = self._state.sessions.id_of(request), request.query_params.get("only")
+        return Viewer(self._state.streams, self._admit_stream(), session, only)
 
     async def _events(self, _: Request) -> Response:
         return _json({"events": await self._state.recent.events()})
@@ -105,6 +125,14 @@ class Routes:
         if len(self._state.streams) >= MAX_STREAMS:
             raise HTTPException(503, f"there are already {MAX_STREAMS} pages and message streams")
         return self._state.hello
+
+
+def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+    for child in folder.iterdir():
+        if child.is_dir():
+            yield from _files_in(child, f"{prefix}{child.name}/")
+        else:
+            yield prefix + child.name, child.read_bytes()
 
 
 def _json(content: Message, status: int = 200) -> Response:

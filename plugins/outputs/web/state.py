@@ -9,12 +9,13 @@ from sightd.plugins.outputs.common.subscribers import broadcast
 from sightd.plugins.outputs.web.metrics import EVENT_LABELS
 from sightd.plugins.outputs.web.pictures import LivePictures
 from sightd.plugins.outputs.web.recent import RecentEvents
+from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.streams import EventStream, Viewer
 
 
 class WebState:
-    def __init__(self, context: OutputContext, fps: float) -> None:
-        self.context = context
+    def __init__(self, context: OutputContext, fps: float, sessions: Sessions) -> None:
+        self.context, self.sessions = context, sessions
         self.hello: Callable[[], Message] | None = None
         """None while the model loads."""
         self.streams: set[EventStream] = set()
@@ -55,4 +56,12 @@ class WebState:
             | {"latency_ms": self.pictures.cameras[name].latency_ms}
             for name, camera in stats.cameras.items()
         }
-        return message("health", problem=stats.engine_problem, overloaded=stats.overloaded, cameras=cameras)
+        return message(
+            "health",
+            problem=stats.engine_problem,
+            overloaded=stats.overloaded,
+            cameras=cameras,
+            outputs={name: output.problem for name, output in stats.outputs.items() if output.problem},
+            state_problem=stats.state_problem,
+            reload_problem=stats.reload_problem,
+        )

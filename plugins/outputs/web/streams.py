@@ -23,8 +23,9 @@ class EventStream(Subscriber, Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, streams: set["EventStream"], hello: Callable[[], Message], wanted: Filter) -> None:
+    def __init__(self, streams: set["EventStream"], hello: Callable[[], Message], wanted: Filter, session: str) -> None:
         super().__init__(hello, wanted)
+        self.session = session
         self.init_headers({"x-accel-buffering": "no"})
         self.pictures: dict[str, bytes] = {}
         """For a `Viewer`: each camera's newest picture, until it is sent."""
@@ -74,9 +75,15 @@ class Viewer(EventStream):
 
     media_type = "application/octet-stream"
 
-    def __init__(self, streams: set[EventStream], hello: Callable[[], Message]) -> None:
-        super().__init__(streams, hello, Filter(types=frozenset({"event", "health"})))
+    def __init__(self, streams: set[EventStream], hello: Callable[[], Message], session: str, only: str | None) -> None:
+        """With `only`, it gets no pictures but those of the camera of that name."""
+        super().__init__(streams, hello, Filter(types=frozenset({"event", "health"})), session)
+        self._only = only
+
+    def awaits(self, camera: str) -> bool:
+        return self._only in (None, camera) and camera not in self.pictures
 
     def show(self, camera: str, record: bytes) -> None:
-        self.pictures[camera] = record
-        self._has_news.set()
+        if self._only in (None, camera):
+            self.pictures[camera] = record
+            self._has_news.set()

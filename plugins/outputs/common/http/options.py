@@ -2,8 +2,10 @@
 
 import logging
 import re
+import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 
 from sightd.core.secret import Secret
 
@@ -27,8 +29,24 @@ class ListenOptions:
     allow_unauthenticated: bool = False
 
     @property
+    def certificate(self) -> tuple[Path, Path | None] | None:
+        """For TLS: the certificate's file, and the key's if that is another."""
+        return None
+
+    @property
     def url(self) -> str:
-        return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
+        return self._url_of(self.host)
+
+    @property
+    def url_for_browsers(self) -> str:
+        """`url`, but with a name in place of an address that stands for all."""
+        address = as_address(self.host)
+        if address and address.is_unspecified:
+            return self._url_of(next(iter(self.allowed_hosts), f"{socket.gethostname().partition('.')[0]}.local"))
+        return self.url
+
+    def _url_of(self, host: str) -> str:
+        return f"{'https' if self.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
     def listens_on(self) -> tuple[IPv4Address | IPv6Address | None, int]:

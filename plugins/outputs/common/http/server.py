@@ -20,6 +20,7 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from sightd.core.errors import SightdError
+from sightd.core.files import open_file
 from sightd.core.throttle import Throttle
 from sightd.plugins.outputs.common.http.bodies import BodyLimits
 from sightd.plugins.outputs.common.http.connections import IDLE_SECONDS, ListeningSocket
@@ -67,6 +68,7 @@ class HttpServer:
 
     def open(self) -> None:
         """Serves at once, so that a caller can be told that the model is loading."""
+        certificate, key = self.options.certificate or (None, None)
         config = uvicorn.Config(
             self._serve_request,
             interface="asgi3",
@@ -81,7 +83,12 @@ class HttpServer:
             log_config=None,
             log_level="critical",
             access_log=False,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+            # With no password at all, OpenSSL would wait for an encrypted key's on the terminal.
+            ssl_keyfile_password="none",
         )
+        self._load(config)
         self._socket = ListeningSocket(self._listen(), self.max_connections)
         self._server = _EmbeddedServer(config)
         self._serving = asyncio.create_task(self._server.serve([self._socket]))
@@ -98,6 +105,20 @@ class HttpServer:
             await asyncio.wait([self._serving], timeout=_FLUSH_SECONDS)
             self._socket.hang_up_all()
             await self._serving
+
+    def _load(self, config: uvicorn.Config) -> None:
+        """Reads the certificate now, while a fault can still refuse the configuration."""
+        try:
+            for path in filter(None, self.options.certificate or ()):
+                open_file(path, SightdError).close()
+            config.load()
+        except SightdError as error:
+            raise SightdError(f"outputs.{self.output}: {error}") from None
+        except OSError:
+            raise SightdError(
+                f"outputs.{self.output}.cert_file: {config.ssl_certfile} must be a certificate in PEM form, "
+                "with its own key, unencrypted, in the same file or in key_file"
+            ) from None
 
     def _listen(self) -> socket.socket:
         host = str(as_address(self.options.host))

@@ -2,6 +2,11 @@
 
 export const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 
+/** For the page's own fixed markup. Nothing that a user wrote may be in it. */
+export function fromHtml(markup) {
+  return Object.assign(document.createElement("template"), { innerHTML: markup }).content.firstElementChild;
+}
+
 export function element(tag, className, text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
@@ -14,6 +19,29 @@ export function setText(node, text) {
 export function setPill(node, text, tone) {
   setText(node, text);
   node.dataset.tone = tone;
+}
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
+const TOAST_MS = { good: 3000, bad: 10_000 };
+let toastTimer;
+
+export function toast(text, tone = "good") {
+  const node = document.getElementById("toast");
+  setPill(node, text, tone);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => setText(node, ""), TOAST_MS[tone]);
+}
+
+/** Asks before something is lost. Resolves to true for `yes`, and to false for `no` and Escape. */
+export function ask(question, yes, no = "Cancel") {
+  const dialog = document.getElementById("question");
+  for (const [selector, text] of [["h2", question], [".danger", yes], [".cancel", no]]) {
+    dialog.querySelector(selector).textContent = text;
+  }
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
 export const percent = (fraction) => `${100 * fraction}%`;

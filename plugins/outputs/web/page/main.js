@@ -1,53 +1,54 @@
-import { Camera } from "./camera.js";
-import { setPill, setText } from "./dom.js";
-import { loadEvents, noteEvent } from "./events.js";
-import { follow } from "./stream.js";
+// Shows the view that the address selects, and hands every view the daemon's messages.
 
-const [engine, link, notice, grid] = ["engine", "link", "notice", "cameras"].map((id) => document.getElementById(id));
-const cameras = new Map();
+import { live } from "./cameras/live.js";
+import { showSession } from "./changes.js";
+import { showHealth } from "./health.js";
+import { events } from "./review/events.js";
+import { follow, watch } from "./stream.js";
 
-function tell(state, tone, text = "") {
-  setPill(link, state, tone);
-  setText(notice, text);
-  notice.hidden = !text;
+/**
+ * By the first key after the "#", as in #camera=door or #events&label=person. A view has:
+ * - `node`, its element, and `tab`, the key in the header's link that it belongs to;
+ * - `show(address)`, called with the URLSearchParams at each change of the address. It may also have:
+ * - `hide()`, and `receive(message)`, which is called while it is hidden too. `{type: "break"}` means that the daemon
+ *   has gone, and a `hello` that events may have been missed;
+ * - `mayLeave()`, which resolves to false to keep the address as it is.
+ * A view that wants live pictures calls `watch` in `show`.
+ */
+const VIEWS = { live, camera: live, events };
+
+const views = [...new Set(Object.values(VIEWS))];
+let shown = null;
+let shownAt = location.href;
+
+async function route() {
+  const wanted = location.href;
+  if (shown?.mayLeave) {
+    history.replaceState(history.state, "", shownAt);
+    if (!(await shown.mayLeave())) return;
+    history.replaceState(history.state, "", wanted);
+  }
+  const address = new URLSearchParams(location.hash.slice(1));
+  const [key] = address.keys();
+  const view = Object.hasOwn(VIEWS, key) ? VIEWS[key] : live;
+  if (view !== shown) {
+    shown?.hide?.();
+    for (const other of views) other.node.hidden = other !== view;
+    scrollTo(0, 0);
+  }
+  [shown, shownAt] = [view, wanted];
+  for (const link of document.querySelectorAll(".top nav a")) {
+    link.setAttribute("aria-current", link.hash === `#${view.tab}` ? "page" : "false");
+  }
+  watch({ only: "" });
+  view.show(address);
 }
 
-const handlers = {
-  hello(hello) {
-    engine.textContent = `${hello.model} · ${hello.backend} backend · v${hello.version}`;
-    for (const [name, camera] of cameras) {
-      if (Object.hasOwn(hello.cameras, name)) continue;
-      camera.card.remove();
-      cameras.delete(name);
-    }
-    for (const [name, described] of Object.entries(hello.cameras)) {
-      if (!cameras.has(name)) {
-        cameras.set(name, new Camera(name));
-        grid.append(cameras.get(name).card);
-      }
-      cameras.get(name).describe(described);
-    }
-    grid.classList.add("known");
-    tell("Connected", "good");
-    loadEvents();
-  },
-  health({ problem, overloaded, cameras: all }) {
-    if (problem) tell("No detection", "bad", `The engine gives no results: ${problem}.`);
-    else if (overloaded) tell("Overloaded", "warn");
-    else tell("Connected", "good");
-    for (const [name, health] of Object.entries(all)) {
-      cameras.get(name)?.update({ ...health, problem: health.problem ?? problem });
-    }
-  },
-  picture: (picture) => cameras.get(picture.camera)?.show(picture),
-  event: noteEvent,
-};
-
-follow(
-  (message) => handlers[message.type]?.(message),
-  (reason) => {
-    const text = reason ? `Waiting, because ${reason}.` : "The daemon does not answer. Trying again.";
-    tell("Not connected", "bad", document.hidden ? "" : text);
-    for (const camera of cameras.values()) camera.update(null);
-  },
-);
+document.querySelector("main").append(...views.map((view) => view.node));
+addEventListener("hashchange", route);
+await route();
+follow((message) => {
+  if (message.type === "hello") showSession();
+  showHealth(message);
+  for (const view of views) view.receive?.(message);
+});

@@ -4,18 +4,28 @@ const SILENCE_MS = 4000;
 const RETRY_MS = 1000;
 const NEWLINE = 10;
 
-/** Keeps reading while the tab can be seen. `onBreak` gets the daemon's reason, if it gave one. */
-export async function follow(onMessage, onBreak) {
-  let connection;
+let connection;
+let [wanted, connectedWith] = ["", ""];
+
+/** Chooses the pictures: all with {}, one camera's with {only: name}, and none with an empty name. */
+export function watch(query) {
+  wanted = String(new URLSearchParams(query));
+  // Of several calls in a row, only the last counts.
+  queueMicrotask(() => wanted !== connectedWith && connection?.abort());
+}
+
+/** Keeps reading while the tab can be seen. A message of the type `break` has the daemon's reason, if it gave one. */
+export async function follow(onMessage) {
   document.addEventListener("visibilitychange", () => document.hidden && connection?.abort());
   for (;;) {
     while (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     }
-    connection = new AbortController();
+    [connection, connectedWith] = [new AbortController(), wanted];
     const reason = await read(connection, onMessage).catch(() => undefined);
     connection.abort();
-    onBreak(reason);
+    if (wanted !== connectedWith) continue;
+    onMessage({ type: "break", reason });
     if (!document.hidden) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
@@ -27,7 +37,7 @@ async function read(connection, onMessage) {
     return promise.finally(() => clearTimeout(timer));
   }
 
-  const response = await inTime(fetch("page/live", { signal: connection.signal }));
+  const response = await inTime(fetch(`page/live?${connectedWith}`, { signal: connection.signal }));
   if (response.status === 401) location.reload();
   if (!response.ok) return (await inTime(response.json())).error;
 

@@ -1,4 +1,4 @@
-import { drawing, element, fromTemplate, placeAt, setText, shape } from "./dom.js";
+import { drawing, element, fromTemplate, placeAt, setText, shape } from "../dom.js";
 import { MIN_POINTS, MAX_POINTS, faultOf, yamlOf } from "./shapes.js";
 
 const SNAP_PIXELS = 10;

@@ -1,12 +1,23 @@
-import { fromTemplate } from "./dom.js";
+import { fromHtml } from "../dom.js";
 
 const MAX_EVENTS = 30;
-const list = document.getElementById("events");
+const ROW = `<li>
+  <a target="_blank"><img loading="lazy" alt="The event's picture"></a>
+  <div><p class="what"></p><p class="when"></p></div>
+</li>`;
+const list = fromHtml(`<ol id="events" class="card" aria-label="Events"></ol>`);
 const rows = new Map();
 let heardWhileLoading = null;
 
+export const events = {
+  node: list,
+  tab: "events",
+  show() {},
+  receive: (message) => ({ hello: loadEvents, event: noteEvent })[message.type]?.(message),
+};
+
 /** Replaces the list, since what was open may have ended unheard. */
-export async function loadEvents() {
+async function loadEvents() {
   const heard = (heardWhileLoading = []);
   const answer = await fetch("page/events").then((response) => response.json()).catch(() => ({}));
   if (heard !== heardWhileLoading) return;
@@ -17,10 +28,10 @@ export async function loadEvents() {
   events.forEach(noteEvent);
 }
 
-export function noteEvent(event) {
+function noteEvent(event) {
   heardWhileLoading?.push(event);
   if (!rows.has(event.id)) {
-    const row = fromTemplate("event");
+    const row = fromHtml(ROW);
     const older = [...list.children].find((other) => Number(other.dataset.since) <= event.since);
     Object.assign(row.dataset, { id: event.id, since: event.since });
     list.insertBefore(row, older ?? null);

@@ -1,4 +1,4 @@
-import { drawing, element, percent, placeAt, shape } from "./dom.js";
+import { drawing, element, percent, placeAt, shape } from "../dom.js";
 
 const TRAIL_SECONDS = 4;
 const TAG_PIXELS = 110;

@@ -1,4 +1,4 @@
-import { fromTemplate, setPill, setText } from "./dom.js";
+import { fromTemplate, setPill, setText } from "../dom.js";
 import { Editor } from "./editor.js";
 import { Overlay } from "./overlay.js";
 
