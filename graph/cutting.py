@@ -105,10 +105,10 @@ def _reshaped(axes: Sequence[tuple[int, Growth]], shape: Shape, size: Size) -> I
         growth = sum(down for _, (down, _) in taken), sum(across for _, (_, across) in taken)
         if len(made) == 1 or growth == _FIXED:
             yield from [growth] * len(made)
-        elif len(taken) > 1 or growth != _CELLS:
-            raise _SizeBoundError
-        elif len(made) == 2 and made[0] * size[0] == made[1] * size[1]:
+        elif growth == _CELLS and len(made) == 2 and made[0] * size[0] == made[1] * size[1]:
             yield from (_ROWS, _COLUMNS)
-        else:
+        elif growth == _CELLS and len(taken) == 1:
             # YOLO12 splits the cells into a fixed number of areas.
             yield from (*[_FIXED] * (len(made) - 1), _CELLS)
+        else:
+            raise _SizeBoundError

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from sightd.graph import ops
 from sightd.graph.onnx.calls import Call, Converter, UnsupportedError
 from sightd.graph.onnx.file import dtype_of
-from sightd.graph.onnx.matrices import fold_into_dense
+from sightd.graph.onnx.matrices import fold_into_dense, product
 from sightd.graph.onnx.values import FLOAT, Value, concatenate, foldable
 
 # Shapes may be computed with these, so on constants they are folded at once.
@@ -156,9 +157,14 @@ def _softmax(*, logarithm: bool) -> Converter:
 
 def _cumulative_sum(call: Call) -> Value:
     x, (axis,) = call[0], map(call[0].axis, call.integers("axis", 1))
-    order = np.arange(foldable([x.shape[axis]])[0])[:: -1 if call.integer("reverse", 0) else 1]
-    sums = Value.of(x.take(axis, order).array().cumsum(axis), x.dtype).take(axis, order)
-    return sums - x if call.integer("exclusive", 0) else sums
+    if x.is_constant and not (call.integer("exclusive", 0) or call.integer("reverse", 0)):
+        return Value.of(x.array().cumsum(axis), x.dtype)
+    terms = np.triu(np.ones(foldable([x.shape[axis]] * 2), np.float32), call.integer("exclusive", 0))
+    terms = terms.T if call.integer("reverse", 0) else terms
+    last = [*(other for other in range(x.rank) if other != axis), axis]
+    rows = x.transpose(*last)
+    sums = product(call, rows, Value.of(terms))
+    return replace(sums.transpose(*map(last.index, range(x.rank))), dtype=x.dtype)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -105,7 +105,9 @@ def _attention(call: Call) -> Value:
     if not is_plain or call.integer("is_causal", 0) or call.real("softcap", 0.0) or any(call.inputs[4:]):
         raise UnsupportedError("with the options of a language model")
     if mask and mask.dtype.kind != "f":
-        raise UnsupportedError("with a mask of truth values")
+        if not (mask.is_constant and mask.array().any(axis=-1).all()):
+            raise UnsupportedError("with a mask that may hide every key")
+        mask = None if mask.array().all() else Value.of(np.where(mask.array(), 0, -np.inf), FLOAT)
 
     def by_head(x: Value, heads: str) -> Value:
         return x if x.rank == 4 else x.reshape(*x.shape[:2], call.integer(heads), -1).transpose(0, 2, 1, 3)

@@ -73,7 +73,7 @@ def _blend(call: Call, positions: Array, old: int, scale: float, axis: int) -> o
 
 
 def _resize(call: Call) -> Value:
-    x, is_nearest = call.computed(call[0]), call.choice("mode", "nearest", "linear", "cubic") == "nearest"
+    x, is_nearest = call[0], call.choice("mode", "nearest", "linear", "cubic") == "nearest"
     changes = {
         axis: (_positions(call, x.shape[axis], new, scale), scale)
         for axis, (new, scale) in _new_sides(call).items()
@@ -81,12 +81,12 @@ def _resize(call: Call) -> Value:
     }
     if not is_nearest:
         for axis, (positions, scale) in reversed(changes.items()):
-            x = x.along(axis, partial(_blend, call, positions, x.shape[axis], scale))
+            x = call.computed(x).along(axis, partial(_blend, call, positions, x.shape[axis], scale))
         return x
     picks = {axis: _nearest(call, positions, x.shape[axis]) for axis, (positions, _) in changes.items()}
     factors = {axis: len(picked) // x.shape[axis] for axis, picked in picks.items()}
     repeats = (np.array_equal(picks[axis], np.arange(x.shape[axis]).repeat(factors[axis])) for axis in picks)
-    if x.rank == 4 and set(picks) == {2, 3} and all(repeats):
+    if not x.is_constant and x.rank == 4 and set(picks) == {2, 3} and all(repeats):
         return on_grids(call, x, lambda grid: grid.apply(ops.Upsample((factors[2], factors[3]))))
     for axis, picked in picks.items():
         x = x.take(axis, picked)

@@ -17,8 +17,8 @@ from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.alternatives import DETECTOR_HEADS, OPTION_VALUES, fitting_decoders
 from sightd.models.autodetect.defaults import (
     DEFAULT_SIZE,
+    END_TO_END_IOU,
     HEAD_DEFAULTS,
-    NO_SUPPRESSION,
     ULTRALYTICS_INPUT,
     HeadDefaults,
     describe_input,
@@ -153,7 +153,7 @@ def _with_what_the_file_says(files: ModelFiles, graph: Graph, stated: CardFields
     size = stated.size or DEFAULT_SIZE
     if not stated.head_options and (tail := find_tail(files, graph, size)) and stated.head in (None, tail.head):
         graph = cut_at(graph, tail.outputs, size)
-        nms_iou = stated.nms_iou or (NO_SUPPRESSION if tail.end_to_end else None)
+        nms_iou = stated.nms_iou or (END_TO_END_IOU if tail.end_to_end else None)
         stated = replace(stated, head=tail.head, head_options=tail.options, nms_iou=nms_iou)
     if graph.task == "classify":
         known, stated = asdict(Preprocessing(resize="crop")) | known, replace(stated, head=stated.head or "classifier")

@@ -19,7 +19,8 @@ from sightd.plugins.heads.tables import coarsest_first, grid_shape
 from sightd.plugins.heads.yolov5 import is_decoded
 
 DEFAULT_SIZE = (416, 416)
-NO_SUPPRESSION = 1.0
+END_TO_END_IOU = 0.7
+"""For models that are trained to need no suppression. They still give about 1 in 100 confident boxes twice."""
 _DETR_SIZE = (640, 640)
 
 ULTRALYTICS_INPUT = Preprocessing(resize="letterbox", pad=114)
@@ -62,7 +63,6 @@ class HeadDefaults:
     labels: tuple[str, tuple[str, ...]] = ("COCO", COCO_LABELS)
     """The name and the labels of the data set that such a model is usually trained on."""
     nms_iou: float | None = None
-    """`NO_SUPPRESSION` for a model that gives one box for each object."""
 
 
 def _yolov3(features: GraphFeatures) -> HeadDefaults:
@@ -151,7 +151,7 @@ def _boxes(features: GraphFeatures) -> HeadDefaults:
     # Ultralytics' RT-DETR ranks its boxes, but leaves them as its queries gave them.
     as_queries = is_detr and is_rows(features.blobs) and features.graph.task is not None
     options = {"classes": features.ranked_classes or 0, "centres": as_queries, "normalised": as_queries}
-    return HeadDefaults("box list", preprocessing, options, _DETR_SIZE, nms_iou=NO_SUPPRESSION)
+    return HeadDefaults("box list", preprocessing, options, _DETR_SIZE, nms_iou=END_TO_END_IOU)
 
 
 def _detr(features: GraphFeatures) -> HeadDefaults:
@@ -162,7 +162,7 @@ def _detr(features: GraphFeatures) -> HeadDefaults:
     is_rf_detr = {blob.name for blob in features.blobs} == {"dets", "labels"}
     is_normalised = is_rf_detr or options["softmax"] or columns == COCO_ID_COUNT
     preprocessing = _TORCHVISION_INPUT if is_normalised else Preprocessing()
-    return HeadDefaults("DETR", preprocessing, options, _DETR_SIZE, nms_iou=NO_SUPPRESSION)
+    return HeadDefaults("DETR", preprocessing, options, _DETR_SIZE, nms_iou=END_TO_END_IOU)
 
 
 def _classifier(features: GraphFeatures) -> HeadDefaults:

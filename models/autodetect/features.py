@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
+from sightd.graph.passes import drop_unused
 from sightd.plugins.protocols import Blob
 
 
@@ -28,7 +29,7 @@ class GraphFeatures:
     """Whether the tail decodes boxes into one matrix, using a constant table of cell positions."""
     has_attention: bool
     picks_queries: bool
-    """Whether it picks its best cells before the tail, as DETRs do for their decoders."""
+    """Whether it picks its best cells before a convolution, as DETRs do for their decoders."""
     ranked_classes: int | None
     """Where the tail ranks all pairs of a box and a class, how many classes there are, or 0 if that is unclear."""
 
@@ -45,7 +46,8 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
             tail.append(node)
             wanted.update(() if node.output in convolutions else node.inputs)
     constants = [graph.shapes[node.output] for node in tail if isinstance(node.op, ops.Constant)]
-    rankings = [node for node in tail if isinstance(node.op, ops.TopK)]
+    trunk = {node.output for node in drop_unused(graph.nodes, convolutions)}
+    rankings = [node for node in tail if isinstance(node.op, ops.TopK) and node.output not in trunk]
     is_matrix = [len(graph.shapes[name]) for name in graph.outputs] == [2]
     return GraphFeatures(
         graph=graph,
@@ -58,7 +60,7 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
         has_softmax=any(_applies(node, ops.Softmax) for node in tail),
         decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),
         has_attention=any(isinstance(node.op, ops.MatMul) for node in graph.nodes),
-        picks_queries=sum(isinstance(node.op, ops.TopK) for node in graph.nodes) > len(rankings),
+        picks_queries=any(isinstance(node.op, ops.TopK) and node.output in trunk for node in graph.nodes),
         ranked_classes=_ranked_classes(rankings[0], tail, graph) if rankings else None,
     )
 

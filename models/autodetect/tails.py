@@ -42,7 +42,7 @@ class Tail:
     head: str
     options: dict[str, object]
     end_to_end: bool
-    """Whether the model gives one box for each object, and so needs no suppression."""
+    """Whether the model is trained to give one box for each object."""
 
 
 def find_tail(files: ModelFiles, graph: Graph, size: Size | None) -> Tail | None:
