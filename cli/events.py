@@ -114,7 +114,13 @@ def _describe_event(event: Message) -> str:
         parts.append(f"{_duration(event['duration'])} ({event.get('reason', 'ended')})")
     elif event["phase"] == "start":
         parts.append("not ended")
-    return "  ".join([*parts, event["picture"]] if "picture" in event else parts)
+    if "keep" in event:
+        parts.append("kept")
+    if "picture" in event:
+        parts.append(event["picture"])
+    if "clip" in event:
+        parts.append(f"{event['clip']} at {event['clip_offset']:.1f} s")
+    return "  ".join(parts)
 
 
 def _duration(seconds: float) -> str:

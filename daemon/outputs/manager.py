@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from sightd.config.schema import Plugin
 from sightd.core.errors import SightdError
@@ -77,6 +78,10 @@ class OutputManager:
 
     def sign_in_links(self) -> list[str]:
         return [link for runner in self._serving if (link := runner.call("sign_in_link"))]
+
+    def call(self, method: str, *arguments: object) -> list[Any]:
+        """Calls a hook of each output that has it, and returns the answers other than None."""
+        return [answer for runner in self._serving if (answer := runner.call(method, *arguments)) is not None]
 
     def request_pictures(self, detections: Message) -> PictureRequest:
         return self._pictures.request(detections)

@@ -7,21 +7,16 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from sightd.config.tree import Entry, read_tree
 from sightd.core.errors import ConfigError, SightdError
 from sightd.core.messages import Message
 from sightd.core.state import SERVICE_STATE, user_state
 from sightd.plugins.outputs.common.paths import HISTORY, SNAPSHOTS
+from sightd.plugins.outputs.history.changes import HistoryPaths
 from sightd.plugins.outputs.history.queries import Selection, find_outages, latest_numbers, read_events
 
 log = logging.getLogger(__name__)
-
-
-class HistoryPaths(NamedTuple):
-    history: Path
-    pictures: Path
 
 
 def find_history(named: Path | None) -> HistoryPaths:

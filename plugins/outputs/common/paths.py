@@ -7,7 +7,7 @@ from pathlib import Path
 from sightd.core.errors import SightdError
 from sightd.core.state import SERVICE_STATE, daemon_state, make_folder
 
-HISTORY, SNAPSHOTS = "history.db", "snapshots"
+HISTORY, SNAPSHOTS, CLIPS = "history.db", "snapshots", "clips"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 

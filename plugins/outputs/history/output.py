@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from sightd.core.clips import Clip
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, open_events
 from sightd.core.presence import is_note_due
@@ -100,6 +101,10 @@ class HistoryOutput:
         elif message["type"] in ("camera", "hello"):
             self._put_outages(self._outages.follow(message))
 
+    def publish_clip(self, clip: Clip) -> None:
+        if clip.offsets:
+            self.context.queue.put(clip)
+
     async def close(self) -> None:
         await self.context.run_blocking(self._store.close)
 
@@ -123,17 +128,18 @@ class HistoryOutput:
             if is_due and row["camera"] == detections["camera"] and row["track"] in tracks:
                 self._put(row | {"until": now})
 
-    async def _send(self, items: list[Row | Outage]) -> None:
+    async def _send(self, items: list[Row | Outage | Clip]) -> None:
         has_more_to_prune = await self.context.run_blocking(self._write, items)
         while has_more_to_prune and len(self.context.queue) == 0:
             has_more_to_prune = await self.context.run_blocking(self._store.maintain)
 
-    def _write(self, items: list[Row | Outage]) -> bool:
+    def _write(self, items: list[Row | Outage | Clip]) -> bool:
         if self._resume:
             # If an event's true end still waits from before a reload, it then takes the place of this one.
             self._resume()
             self._resume = None
         if items:
             rows = [item for item in items if isinstance(item, dict)]
-            self._store.write(rows, [item for item in items if isinstance(item, Outage)])
+            outages = [item for item in items if isinstance(item, Outage)]
+            self._store.write(rows, outages, [item for item in items if isinstance(item, Clip)])
         return all(self._store.maintain() for _ in range(_PRUNING_STEPS))

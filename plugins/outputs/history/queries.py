@@ -86,6 +86,11 @@ def page_events(
     return Page(events, "{!r}_{}".format(*keys[limit - 1]) if len(keys) > limit else None)
 
 
+def clips_of(event: Message) -> list[Path]:
+    """The files of an event that was read from the history, in order."""
+    return [Path(clip) for clip in (event.get("clip"), *event.get("later_clips", ())) if clip]
+
+
 def count_events(path: Path, selection: Selection) -> list[Message]:
     """With the events that were pruned, whose start is known to the quarter of an hour."""
     names, values = _names(selection)
@@ -180,12 +185,17 @@ def _parse_cursor(cursor: str | None) -> tuple[float, int]:
 
 def _event(row: Message, pictures: Path | None) -> Message:
     del row["clock_lag"]
+    first, offset, later = row.pop("clip", ""), row.pop("clip_offset", 0.0), json.loads(row.pop("later_clips", "[]"))
     duration = round(row.pop("until") - row["since"], 3)
     event = message("event", **row | {"box": json.loads(row["box"])} | ({"keep": True} if "keep" in row else {}))
     if event["phase"] != "instant":
         event["duration"] = duration
     if pictures and (picture := find_picture(pictures, event)):
         event["picture"] = str(picture)
+    # Clips have limits of their own, and mostly go before their events do.
+    if clips := [clip for clip in (first, *later) if clip and os.path.isfile(clip)]:
+        event |= {"clip": clips[0], "clip_offset": offset if clips[0] == first else 0.0}
+        event |= {"later_clips": clips[1:]} if clips[1:] else {}
     return event
 
 

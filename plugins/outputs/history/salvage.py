@@ -19,9 +19,9 @@ from sightd.plugins.outputs.history.schema import IS_INTACT
 log = logging.getLogger(__name__)
 
 _PAGE_SIZES = (PAGE_SIZE, 4096)
-# An event's number is its row id, and so is stored as NULL. A row from version 1 lacks the last four columns.
-_SHAPES = {"events": "-t{7}[n-]{2}tnntt(t[n-]nn)?", "totals": "nt{6}n", "outages": "tn[n-]tt"}
-_ADDED_IN_VERSION_2 = ["", None, 0, 0]
+# An event's number is its row id, and so is stored as NULL. A row from version 1 lacks the last five columns.
+_SHAPES = {"events": "-t{7}[n-]{2}tnntt(t[n-]nnt)?", "totals": "nt{6}n", "outages": "tn[n-]tt"}
+_ADDED_IN_VERSION_2 = ["", None, 0, 0, "[]"]
 
 
 def is_intact(connection: sqlite3.Connection) -> bool:

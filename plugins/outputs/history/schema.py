@@ -8,8 +8,9 @@ LONG_SECONDS = 600
 IS_LONG = f"{REACH} - since > {LONG_SECONDS}"
 VISITOR = "substr(id, 1, 12) || '-t' || track"
 """An id begins with a digest of its camera and run, and within those no track's number comes twice."""
+SHOWS_IN_CLIP = "(clip = :clip OR instr(later_clips, json_quote(:clip)))"
 IS_INTACT = (
-    "id != '' AND phase IN ('start', 'end', 'instant') AND json_valid(box) "
+    "id != '' AND phase IN ('start', 'end', 'instant') AND json_valid(box) AND json_valid(later_clips) "
     "AND typeof(since) = 'real' AND typeof(until) = 'real' AND abs(since) < 1e11 AND abs(until) < 1e11"
 )
 
@@ -62,6 +63,7 @@ _VERSION_2 = (
     "ALTER TABLE events ADD COLUMN clip_offset REAL",
     "ALTER TABLE events ADD COLUMN keep INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE events ADD COLUMN clock_lag INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE events ADD COLUMN later_clips TEXT NOT NULL DEFAULT '[]'",
     f"ALTER TABLE events ADD COLUMN visitor TEXT AS ({VISITOR}) VIRTUAL",
     "CREATE INDEX events_by_visitor ON events (visitor)",
     f"CREATE INDEX long_events ON events ({REACH}, since) WHERE {IS_LONG}",
@@ -79,7 +81,7 @@ VERSION = len(MIGRATIONS)
 
 VERSION_1_VIEWS = (
     f"""CREATE TEMP VIEW events AS SELECT *, '' AS clip, NULL AS clip_offset, 0 AS keep, 0 AS clock_lag,
-    {VISITOR} AS visitor FROM main.events""",
+    '[]' AS later_clips, {VISITOR} AS visitor FROM main.events""",
     f"CREATE TEMP {_OUTAGES}",
 )
 """With these, a reader sees an old file as a current one, and writes nothing to it."""

@@ -12,15 +12,18 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sightd.core.clips import Clip
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.core.state import make_folder
 from sightd.plugins.outputs.common.flushing import FlushPolicy
+from sightd.plugins.outputs.common.media.filenames import set_kept
 from sightd.plugins.outputs.common.retention import DAY, MEGABYTE, ClockState, Retention, first_clock
 from sightd.plugins.outputs.history import pruning
 from sightd.plugins.outputs.history.database import connect, error_code, pragma, storable
 from sightd.plugins.outputs.history.outages import Outage
 from sightd.plugins.outputs.history.salvage import holds_events, is_intact, salvage
+from sightd.plugins.outputs.history.schema import SHOWS_IN_CLIP
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,9 @@ _WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_CO
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
     until = excluded.until, phase = excluded.phase, reason = excluded.reason,
     clock_lag = max(clock_lag, excluded.clock_lag)"""
+_WRITE_CLIP = f"""UPDATE events SET clip = iif(clip = '', :clip, clip), clip_offset = coalesce(clip_offset, :offset),
+    later_clips = iif(clip = '', later_clips, json_insert(later_clips, '$[#]', :clip))
+WHERE id = :id AND NOT {SHOWS_IN_CLIP}"""
 _WRITE_OUTAGE = "INSERT INTO outages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET until = excluded.until"
 _LAST_SIGN_OF_LIFE = """SELECT max(alive, coalesce((SELECT until FROM events ORDER BY number DESC LIMIT 1), 0),
     coalesce((SELECT coalesce(until, since) FROM outages ORDER BY rowid DESC LIMIT 1), 0)) FROM clock"""
@@ -68,7 +74,7 @@ class Store:
         self._has_clock = False
         self._file: os.stat_result
 
-    def write(self, rows: Collection[Row], outages: Collection[Outage] = ()) -> None:
+    def write(self, rows: Collection[Row], outages: Collection[Outage] = (), clips: Collection[Clip] = ()) -> None:
         def insert(connection: sqlite3.Connection) -> None:
             # In WAL mode, a commit that is not flushed outlives a crash, and a power cut leaves the file whole.
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._flushing.should_flush() else 'NORMAL'}")
@@ -76,6 +82,8 @@ class Store:
             with connection:
                 connection.executemany(_WRITE, (row | lag for row in rows))
                 connection.executemany(_WRITE_OUTAGE, outages)
+                for clip in clips:
+                    _write_clip(connection, clip)
 
         self._run(insert)
 
@@ -190,6 +198,15 @@ class Store:
 
 class _DamageError(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def _write_clip(connection: sqlite3.Connection, clip: Clip) -> None:
+    for event_id, offset in clip.offsets.items():
+        connection.execute(_WRITE_CLIP, {"id": event_id, "clip": storable(str(clip.path)), "offset": offset})
+        # An event may be marked to keep while it is going on.
+        if connection.execute("SELECT 1 FROM events WHERE id = ? AND keep", [event_id]).fetchone():
+            with contextlib.suppress(OSError):
+                set_kept(clip.path, keep=True)
 
 
 def _clock_of(connection: sqlite3.Connection) -> ClockState:

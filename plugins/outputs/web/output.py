@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from annotated_types import Ge, Le
 from starlette.middleware import Middleware
 
+from sightd.core.clips import Clip
 from sightd.core.messages import Message
 from sightd.core.secret import Secret
 from sightd.imaging.jpeg import Picture
@@ -16,7 +17,6 @@ from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
 from sightd.plugins.outputs.web.access import SECURITY_HEADERS, Guard, error_response
-from sightd.plugins.outputs.web.recent import THUMBNAIL_SIDE
 from sightd.plugins.outputs.web.routes import Routes
 from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.state import WebState
@@ -47,11 +47,11 @@ class WebOptions(ListenOptions):
 class WebOutput:
     Options: ClassVar[type] = WebOptions
     wants_status = wants_context = True
-    picture_side, picture_interval = THUMBNAIL_SIDE, 2.0
+    picture_interval = 2.0
     context: OutputContext
 
     def __init__(self, options: WebOptions) -> None:
-        self._options = options
+        self._options, self.picture_side = options, options.longest_side
 
     def __str__(self) -> str:
         return self._options.url
@@ -85,6 +85,10 @@ class WebOutput:
 
     def publish_picture(self, event: Message, picture: Picture) -> None:
         self._state.recent.add_picture(event, picture)
+        self._state.media.add_picture(event, picture)
+
+    def publish_clip(self, clip: Clip) -> None:
+        self._state.media.add_clip(clip)
 
     async def close(self) -> None:
         for stream in self._state.streams:

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import os
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +13,8 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
-from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.history.queries import Selection, find_events
+from sightd.plugins.outputs.web.media import read_picture
 
 T = TypeVar("T")
 
@@ -24,7 +22,6 @@ MAX_EVENTS = 30
 THUMBNAIL_SIDE = 320
 FIRST_PICTURE_SECONDS = 2.0
 DISK_SECONDS = 10.0
-_MAX_FILE_BYTES = 16 << 20
 
 
 @dataclass
@@ -88,7 +85,7 @@ class RecentEvents:
             return None
         entry = self._entries.get(event_id)
         events = [entry.event] if entry else await self._from_history(Selection(ids=[event_id]))
-        return await self._in_thread(_read_picture, folder, events[0]) if events else None
+        return await self._in_thread(read_picture, folder, events[0]) if events else None
 
     async def _from_history(self, selection: Selection) -> list[Message]:
         if path := self._path_of("history"):
@@ -106,19 +103,3 @@ class RecentEvents:
     def _path_of(self, output: str) -> Path | None:
         options = self._context.daemon.options_of(output)
         return None if options is None else options.writes_to
-
-
-def _read_picture(folder: Path, event: Message) -> bytes | None:
-    """The path is made from the event, never from the request, and no link below the folder is followed."""
-    try:
-        with contextlib.ExitStack() as opened:
-            opened.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-            for part in picture_path(Path(), event).parts:
-                descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
-                opened.callback(os.close, descriptor)
-            found = os.fstat(descriptor)
-            if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_FILE_BYTES:
-                return None
-            return os.read(descriptor, found.st_size)
-    except (OSError, ValueError, OverflowError):
-        return None

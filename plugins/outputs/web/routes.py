@@ -41,6 +41,7 @@ class Routes:
             Route("/picture.jpg", self._picture),
             Route("/sign-out", self._sign_out, methods=["POST"]),
             Route("/page/session", self._session),
+            *state.media.routes,
             Route("/page/live", self._live),
             Route("/page/events", self._events),
             Route("/page/events/{id}.jpg", self._event_picture),

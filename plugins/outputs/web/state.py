@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sightd.core.messages import Message, message, open_events
 from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.subscribers import broadcast
+from sightd.plugins.outputs.web.media import EventMedia
 from sightd.plugins.outputs.web.metrics import EVENT_LABELS
 from sightd.plugins.outputs.web.pictures import LivePictures
 from sightd.plugins.outputs.web.recent import RecentEvents
@@ -21,6 +22,7 @@ class WebState:
         self.streams: set[EventStream] = set()
         self.pictures = LivePictures(fps, self.viewers)
         self.recent: RecentEvents = context.state.setdefault("recent", RecentEvents(context))
+        self.media: EventMedia = context.state.setdefault("media", EventMedia(context))
         self.event_counts: Counter[tuple[str, ...]] = context.state.setdefault("event_counts", Counter())
 
     def start(self, hello: Callable[[], Message]) -> None:
@@ -37,6 +39,7 @@ class WebState:
                 self.pictures.cameras[content["camera"]].latency_ms = content["age_ms"]
             case "event":
                 self.recent.add(content)
+                self.media.add_event(content)
                 if content["phase"] in ("start", "instant"):
                     self.event_counts[tuple(content.get(key, "") for key in EVENT_LABELS)] += 1
             case "camera":

@@ -44,6 +44,8 @@ def test_old_files_go_and_the_users_own_stay(tmp_path):
         shutil.copy2(old, path)
     MediaStore(tmp_path, 14, 1).prune()
     assert set(tmp_path.rglob("*.jpg")) == {new, paths[-1], *theirs}
+    assert existing(clips) == [True, True]
+    MediaStore(tmp_path, 14, 1, ".mp4").prune()
     assert existing([oldest.parent, *clips]) == [False, False, True]
 
 

@@ -56,6 +56,8 @@ def set_kept(path: Path, *, keep: bool) -> None:
     """The mark is an empty file beside it, so any process can set it, and it holds without a history."""
     mark = Path(f"{path}{KEEP_SUFFIX}")
     if keep:
-        mark.touch(FILE_MODE)
+        # It may be root's, which nobody else may touch.
+        if not is_kept(path):
+            mark.touch(FILE_MODE)
     else:
         mark.unlink(missing_ok=True)

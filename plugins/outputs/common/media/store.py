@@ -57,9 +57,13 @@ class _CameraFiles:
 
 
 class MediaStore:
-    """It belongs to one thread. Files that are marked to keep are outside its limits."""
+    """It belongs to one thread. Files that are marked to keep are outside its limits.
 
-    def __init__(self, folder: Path, days: float, megabytes: float) -> None:
+    It minds only the files with its `suffix`, so that in a folder with both kinds no clip evicts a hundred pictures.
+    """
+
+    def __init__(self, folder: Path, days: float, megabytes: float, suffix: str = ".jpg") -> None:
+        self._suffix = suffix
         self._folder, self._days, self._limit = folder, days, megabytes * MEGABYTE
         self._cameras: defaultdict[str, _CameraFiles] = defaultdict(_CameraFiles)
         self._retention: Retention | None = None
@@ -158,6 +162,7 @@ class MediaStore:
         found = {
             path: inodes.setdefault(status.st_ino, _measure(status)) if status.st_nlink > 1 else _measure(status)
             for path, status in own_files(self._folder)
+            if path.endswith(self._suffix)
         }
         known = [path for camera in self._cameras.values() for path in camera.by_path if path in found]
         self._cameras.clear()
