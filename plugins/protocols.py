@@ -168,6 +168,7 @@ class Output(Protocol):
       `event` is the event's first message. The picture may be larger than `picture_side`; `Picture.render` fits it;
     - `frame_side(message)`, called after each `detections` message. If it returns a number, `publish_frame(message,
       picture)` follows with that frame, whose longest side is at most that number;
+    - `event_fields(event)`, which returns fields to add to an `event` message before any output gets it;
     - `__str__`, which says where it publishes. A reload pairs old and new outputs of one kind by it.
     """
 

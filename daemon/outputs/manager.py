@@ -70,6 +70,8 @@ class OutputManager:
     def publish(self, *messages: Message) -> None:
         for message in messages:
             self._open_events.note(message)
+            if message["type"] == "event":
+                message = message | self._event_fields(message)
             for runner in self._serving:
                 if message["type"] != "status" or runner.wants_status:
                     runner.call("publish", message)
@@ -124,6 +126,14 @@ class OutputManager:
         self._serving.sort(key=lambda runner: plugins.index(runner.plugin))
         _number(self._serving)
         self._save_slots()
+
+    def _event_fields(self, event: Message) -> Message:
+        """Where two outputs give the same field, the first one's holds."""
+        fields: Message = {} if self.arming.is_armed else {"disarmed": True}
+        for runner in self._serving:
+            if not runner.backlog:
+                fields = (runner.call("event_fields", event) or {}) | fields
+        return fields
 
     def _new_runner(self, plugin: Plugin) -> OutputRunner:
         return OutputRunner(plugin, self.daemon, self._make, self.store)

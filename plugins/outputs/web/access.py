@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sightd.core.messages import to_json
+from sightd.plugins.outputs.web.links import EventLinks
 from sightd.plugins.outputs.web.sessions import Sessions
 
 SECURITY_HEADERS = {
@@ -30,8 +31,8 @@ def error_response(status: int, reason: str) -> Response:
 class Guard:
     """Any method but GET and HEAD counts as a change, so that no route can forget to ask for the sign-in."""
 
-    def __init__(self, app: ASGIApp, sessions: Sessions, form: str) -> None:
-        self._app, self._sessions, self._form = app, sessions, form
+    def __init__(self, app: ASGIApp, sessions: Sessions, links: EventLinks, form: str) -> None:
+        self._app, self._sessions, self._links, self._form = app, sessions, links, form
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -58,7 +59,8 @@ class Guard:
 
     def _may_view(self, request: Request) -> bool:
         is_open = self._sessions.is_viewing_open or request.scope["path"] in _NEEDED_BY_FORM
-        return is_open or self._sessions.is_signed_in(request)
+        is_signed = self._links.is_signed(request.scope["path"], request.query_params.get("signature", ""))
+        return is_open or is_signed or self._sessions.is_signed_in(request)
 
     def _check_change(self, request: Request) -> None:
         if not self._sessions.is_signed_in(request):

@@ -1,10 +1,11 @@
 """Serves the live page, metrics, health and the messages over HTTP."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from annotated_types import Ge, Le
 from starlette.middleware import Middleware
@@ -17,18 +18,23 @@ from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
 from sightd.plugins.outputs.web.access import SECURITY_HEADERS, Guard, error_response
+from sightd.plugins.outputs.web.links import EventLinks
 from sightd.plugins.outputs.web.routes import Routes
 from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.state import WebState
 
 MAX_CONNECTIONS = 128
 MAX_BODY_BYTES = 64 << 10
+_PUBLIC_URL = re.compile(
+    r"https?://([\w.-]{1,253}|\[[0-9a-fA-F:]+:[0-9a-fA-F]+\])(:\d{1,5})?(/[\w./~%-]{0,200})?", re.ASCII
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WebOptions(ListenOptions):
     port: int = 8480
     token: Secret | None = None
+    public_url: str | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
     fps: Annotated[float, Ge(0.1), Le(30)] = 10
@@ -38,6 +44,18 @@ class WebOptions(ListenOptions):
         self.validate(self.token, "token")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file: needs cert_file too")
+        if self.public_url is not None and not _PUBLIC_URL.fullmatch(self.public_url):
+            raise ValueError("public_url: expected an address such as https://cams.example.org, with no login or query")
+        if self.public_url and not (self.token or self.allow_unauthenticated):
+            raise ValueError("public_url: other machines can reach it; set token, or allow_unauthenticated: true")
+
+    @property
+    def known_hosts(self) -> tuple[str, ...]:
+        return (*self.allowed_hosts, *filter(None, [urlsplit(self.public_url or "").hostname]))
+
+    @property
+    def url_for_browsers(self) -> str:
+        return self.public_url.rstrip("/") if self.public_url else super().url_for_browsers
 
     @property
     def certificate(self) -> tuple[Path, Path | None] | None:
@@ -61,7 +79,8 @@ class WebOutput:
         self._state = WebState(self.context, options.fps, Sessions(options.token, options.port, self.context.saved))
         routes = Routes(self._state)
         form = routes.files["sign-in.html"].decode()
-        middleware = [Middleware(Guard, self._state.sessions, form)]
+        self._links = EventLinks(options.url_for_browsers, options.token, self.context.saved)
+        middleware = [Middleware(Guard, self._state.sessions, self._links, form)]
         self._server = HttpServer(
             "web", options, routes.table, error_response, MAX_CONNECTIONS, MAX_BODY_BYTES, middleware, SECURITY_HEADERS
         )
@@ -73,6 +92,9 @@ class WebOutput:
     def sign_in_link(self) -> str:
         """For `sightd link`."""
         return f"{self._options.url_for_browsers}/?{urlencode({'token': self._state.sessions.token.reveal()})}"
+
+    def event_fields(self, event: Message) -> Message:
+        return self._links.fields(event, has_clip=self.context.daemon.options_of("clips") is not None)
 
     def publish(self, message: Message) -> None:
         self._state.publish(message)

@@ -13,7 +13,7 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.
 
 
 def check_host_and_origin(headers: Headers, options: ListenOptions) -> None:
-    allowed = {name.lower().rstrip(".") for name in options.allowed_hosts}
+    allowed = {name.lower().rstrip(".") for name in options.known_hosts}
     host = headers.get("host", "").lower()
     if _name_in(host) not in allowed and not _is_this_machine(_name_in(host), options):
         raise HTTPException(403, f"the Host {excerpt(host, 80)} is not known here; add its name to allowed_hosts")

@@ -34,6 +34,11 @@ class ListenOptions:
         return None
 
     @property
+    def known_hosts(self) -> tuple[str, ...]:
+        """The names to answer to, besides this machine's own."""
+        return self.allowed_hosts
+
+    @property
     def url(self) -> str:
         return self._url_of(self.host)
 
