@@ -1,7 +1,7 @@
 """The interface of a backend. Its entry point in `sightd.backends` names a class that takes no arguments."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
 from sightd.core.records import Floats
@@ -22,9 +22,13 @@ class CompileOptions:
     """The seconds that compiling may spend on trying kernels."""
     input_range: tuple[float, float] = (0.0, 1.0)
     """The lowest and highest value of a real input. A model's rounding errors say little on others."""
+    takes_turns: bool = field(default=False, repr=False)
+    """Programs with this set never need to run at the same time, so they may share threads and working memory."""
 
 
 class Program(Protocol):
+    """It may also have `resized(graph)`, which compiles the same model at another size and shares its memory."""
+
     @property
     def backend(self) -> str:
         """The name of what runs the program, such as `neon`."""

@@ -42,10 +42,8 @@ class ResolvedConfig:
         named = self.config.engine.closer_model
         cameras = (camera for camera in self.config.cameras if camera.rules.has_closer_look)
         own = {camera.name: card for camera in cameras if (card := self.card_of(camera)).head != "classifier"}
-        if named is None:
-            return {camera: best_other_card(card) for camera, card in own.items()}
-        card = self.named_cards[named]
-        return dict.fromkeys(own, card if card in self.cards else crop_card(card))
+        chosen = {camera: self.named_cards[named] if named else best_other_card(card) for camera, card in own.items()}
+        return {camera: card if card in self.cards else crop_card(card) for camera, card in chosen.items()}
 
     @property
     def engine_cards(self) -> tuple[ModelCard, ...]:

@@ -103,6 +103,8 @@ class Candidates:
 
 
 class Head(Protocol):
+    """It may set `takes_windows = True`, if a part of a picture gives the boxes that the whole gives there."""
+
     Options: ClassVar[type]
 
     def __init__(self, options: Any, blobs: Sequence[Blob], size: Size, classes: int) -> None:

@@ -1,10 +1,12 @@
 """The native backend, and its variants that require one instruction set."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from sightd.backends.native.library import Kernels, load_kernels
+from sightd.backends.native.library import load_kernels
 from sightd.backends.native.lowering import lower
+from sightd.backends.native.pool import Pool, shared_pool
 from sightd.backends.native.program import NativeProgram
 from sightd.backends.planning.fp16 import mark_fp32_layers, supports_fp16
 from sightd.backends.protocols import CompileOptions, Program
@@ -28,15 +30,39 @@ class NativeBackend:
 
     def compile(self, graph: SizedGraph, options: CompileOptions) -> Program:
         kernels = load_kernels(self.instruction_set)
+        pool = (shared_pool if options.takes_turns else Pool)(kernels, options.threads)
+        return _Model(pool, use_fp16=options.precision != "fp32" and bool(kernels.fp16)).compile(graph)
+
+
+class _Model:
+    """What one model's programs share, whatever their input sizes. The first size decides how weights are packed."""
+
+    def __init__(self, pool: Pool, *, use_fp16: bool) -> None:
+        self._pool, self._use_fp16 = pool, use_fp16
+        self._packings: dict[bool, dict[str, str]] = {True: {}, False: {}}
+        self._fp32_tensors: set[str] | None = None
+
+    def compile(self, graph: SizedGraph) -> Program:
         graph = fuse(graph)
-        build_fp32 = partial(_build, graph, kernels, options.threads, use_fp16=False)
-        if options.precision == "fp32" or not kernels.fp16 or not supports_fp16(graph):
-            return build_fp32()
-        return GuardedProgram(_build(mark_fp32_layers(graph), kernels, options.threads, use_fp16=True), build_fp32)
+        if not self._use_fp16 or not supports_fp16(graph):
+            return self._build(graph, use_fp16=False)
+        return GuardedProgram(self._build(self._marked(graph), use_fp16=True), partial(self._leave_fp16, graph))
 
+    def _marked(self, graph: SizedGraph) -> SizedGraph:
+        """Marking reads every weight, so it is done once."""
+        if self._fp32_tensors is None:
+            self._fp32_tensors = {node.output for node in mark_fp32_layers(graph).nodes if node.needs_fp32}
+        nodes = (replace(node, needs_fp32=True) if node.output in self._fp32_tensors else node for node in graph.nodes)
+        return replace(graph, nodes=tuple(nodes))
 
-def _build(graph: SizedGraph, kernels: Kernels, threads: int, *, use_fp16: bool) -> NativeProgram:
-    return NativeProgram(lower(graph, threads, kernels.fp32, kernels.fp16 if use_fp16 else None), kernels, threads)
+    def _leave_fp16(self, graph: SizedGraph) -> NativeProgram:
+        self._use_fp16 = False
+        return self._build(graph, use_fp16=False)
+
+    def _build(self, graph: SizedGraph, *, use_fp16: bool) -> NativeProgram:
+        pool, kernels = self._pool, self._pool.kernels
+        plan = lower(graph, pool.threads, kernels.fp32, kernels.fp16 if use_fp16 else None, self._packings[use_fp16])
+        return NativeProgram(plan, pool, self.compile)
 
 
 class NeonBackend(NativeBackend):

@@ -68,17 +68,19 @@ def _fits_memory(plan: Winograd) -> bool:
     return plan.schedule == "local" or transformed <= _MAX_TRANSFORMED_BYTES
 
 
-def best_winograd(job: ConvJob) -> Winograd | None:
-    """Returns the cheapest Winograd plan, or None if direct convolution is cheaper."""
+def best_winograd(job: ConvJob, packing: str | None = None) -> Winograd | None:
+    """Returns the cheapest Winograd plan, or None for direct convolution. Weights that have a `packing` keep it."""
     plans = (Winograd(job, form, schedule) for form in forms_for(job) for schedule in get_args(Schedule))
-    best = min(filter(_fits_memory, plans), key=winograd_cost, default=None)
-    return best if best and winograd_cost(best) < direct_cost(job) else None
+    possible = (plan for plan in plans if packing in (None, plan.packing) and _fits_memory(plan))
+    best = min(possible, key=winograd_cost, default=None)
+    return best if best and (packing or winograd_cost(best) < direct_cost(job)) else None
 
 
-def convolution_steps(job: ConvJob) -> Iterator[Step]:
+def convolution_steps(job: ConvJob, name: str, packings: dict[str, str]) -> Iterator[Step]:
+    """`packings` notes how each layer's weights are packed, so that a model's other sizes need no second copy."""
     if is_depthwise(job.op):
         yield depthwise_step(job)
-    elif plan := best_winograd(job):
-        yield from plan.steps()
-    else:
-        yield gemm_step(job)
+        return
+    plan = best_winograd(job, packings.get(name))
+    packings.setdefault(name, plan.packing if plan else "dense")
+    yield from plan.steps() if plan else [gemm_step(job)]

@@ -25,9 +25,16 @@ from sightd.graph.symbolic import show
 _ONE = ops.Weights.of(np.ones(1, np.float32))
 
 
-def lower(graph: SizedGraph, threads: int, fp32: KernelTable, fp16: KernelTable | None = None) -> Plan:
+def lower(
+    graph: SizedGraph,
+    threads: int,
+    fp32: KernelTable,
+    fp16: KernelTable | None = None,
+    packings: dict[str, str] | None = None,
+) -> Plan:
     graph, fp16_tensors = convert_to_fp16(graph) if fp16 else (graph, set())
-    return _Lowering(graph, Target(fp32, threads), Target(fp16 or fp32, threads), fp16_tensors).plan()
+    lowering = _Lowering(graph, Target(fp32, threads), Target(fp16 or fp32, threads), fp16_tensors)
+    return lowering.plan({} if packings is None else packings)
 
 
 def _caller_view(shape: Shape, order: Order | None = None) -> TensorView:
@@ -58,7 +65,8 @@ class _Lowering:
         self._views = plan_placement(graph, lambda name: self._target_for(name).table.value_bytes)
         self._views |= {name: self._new_packed_int8(name) for name in self._packed_int8}
 
-    def plan(self) -> Plan:
+    def plan(self, packings: dict[str, str]) -> Plan:
+        self._packings = packings
         source, chains = self._views[self._graph.input], dict[str, Chain]()
         for chain in find_chains(self._graph, self._packed_int8, self._fp32.threads):
             chains |= {node.output: chain for node in chain if node}
@@ -127,7 +135,7 @@ class _Lowering:
             return
         match op:
             case ops.Conv():
-                yield from convolution_steps(self._conv_job(node))
+                yield from convolution_steps(self._conv_job(node), node.output, self._packings)
             case ops.MaxPool(window):
                 lowest = float(np.finfo(f"f{output.buffer.value_bytes}").min)
                 yield sliding_step("max_pool", window, self._grid(node.inputs[0]), output, lowest, self._target)

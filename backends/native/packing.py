@@ -17,7 +17,38 @@ from sightd.graph.ops import Weights
 P = ParamSpec("P")
 Packed = NDArray[Any]
 
-_packed: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()
+_packed: weakref.WeakKeyDictionary[Weights, dict[Hashable, weakref.ref[Packed]]] = weakref.WeakKeyDictionary()
+_in_use: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()
+_COMPARED_FIRST = 64
+
+
+def without_copies(array: Packed) -> Packed:
+    """Returns an equal array that a program already holds, or else this one.
+
+    Sizing a graph makes some weights anew, such as those with a batch norm folded in, so only their values tell.
+    """
+    values = array.reshape(-1)
+    sample = values[:: max(1, len(values) // _COMPARED_FIRST)].tobytes()
+    known = _in_use.setdefault((array.shape, array.dtype, sample), array)
+    return known if known is array or np.array_equal(_bytes(known), _bytes(array)) else array
+
+
+def _bytes(array: Packed) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def shared(pack: Callable[Concatenate[Weights, P], Packed]) -> Callable[Concatenate[Weights, P], Packed]:
+    """Caches a packing function, so that another input size need not read the weights again."""
+
+    @functools.wraps(pack)
+    def pack_once(weights: Weights, /, *args: P.args, **kwargs: P.kwargs) -> Packed:
+        known, key = _packed.setdefault(weights, {}), (pack, args, tuple(kwargs.items()))
+        if key not in known or (array := known[key]()) is None:
+            array = without_copies(pack(weights, *args, **kwargs))
+            known[key] = weakref.ref(array)
+        return array
+
+    return pack_once
 
 
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
@@ -30,6 +61,7 @@ def zeros(shape: Shape, table: KernelTable) -> Packed:
     return aligned_bytes(math.prod(shape) * table.value_bytes).view(f"f{table.value_bytes}").reshape(shape)
 
 
+@functools.lru_cache(256)
 def filled(count: int, value: float, table: KernelTable) -> Packed:
     array = zeros((count + table.lanes,), table)
     array[:] = value
@@ -42,21 +74,9 @@ def copied(values: Packed) -> Packed:
     return array
 
 
+@shared
 def plain(weights: Weights, table: KernelTable, order: tuple[int, ...] | None = None) -> Packed:
     return copied(weights.read().transpose(order or range(len(weights.shape))).astype(f"f{table.value_bytes}"))
-
-
-def shared(pack: Callable[Concatenate[Weights, P], Packed]) -> Callable[Concatenate[Weights, P], Packed]:
-    """Caches a packing function, so that programs for several input sizes share one copy of the packed weights."""
-
-    @functools.wraps(pack)
-    def pack_once(weights: Weights, /, *args: P.args, **kwargs: P.kwargs) -> Packed:
-        key = pack, weights, args, tuple(kwargs.items())
-        if (array := _packed.get(key)) is None:
-            array = _packed[key] = pack(weights, *args, **kwargs)
-        return array
-
-    return pack_once
 
 
 @shared

@@ -1,5 +1,6 @@
-"""The threads that run an array of steps, with their scratch memory."""
+"""The threads that run arrays of steps, and the working memory of the programs that take turns on them."""
 
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,16 +23,14 @@ class Call(NamedTuple):
 
 
 class Pool:
-    """Runs the steps on its threads. Only one caller may use it at a time."""
+    """A caller holds `lock` while it uses the threads or the memory."""
 
-    def __init__(self, steps: Sequence[Call], kernels: Kernels, threads: int, scratch_bytes: int) -> None:
-        self._ffi, self._lib = ffi, lib = kernels.ffi, kernels.lib
-        # C holds bare pointers into all of these.
-        self._arguments = [arguments for _, arguments, _ in steps]
-        self._steps = ffi.new("struct step[]", list(steps))
-        self._scratch = aligned_bytes(threads * scratch_bytes)
-        scratch = ffi.cast("char *", self._scratch.ctypes.data)
-        self._pool = lib.sightd_pool_create(self._steps, len(steps), threads, scratch, scratch_bytes)
+    def __init__(self, kernels: Kernels, threads: int) -> None:
+        self.kernels, self.threads, self.lock = kernels, threads, threading.Lock()
+        self._arena: NDArray[np.uint8] | None = None
+        self._scratch: NDArray[np.uint8] | None = None
+        lib = kernels.lib
+        self._pool = lib.sightd_pool_create(threads)
         if not self._pool:
             raise BackendError(f"the system refused to start {threads} threads; ask for fewer")
         # The pool is not destroyed at exit, when a daemon thread may still be inside run().
@@ -39,15 +38,38 @@ class Pool:
         if cpus := preferred_cpus(threads):
             lib.sightd_pool_confine(self._pool, cpus, len(cpus))
 
-    def set_first_step(self, step: Call) -> None:
-        """Replaces the first step."""
-        self._steps[0] = step
+    def memory(self, arena_bytes: int, scratch_bytes: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        """Returns an arena, and scratch for all threads. Each is the last one, if that is large enough."""
+        if self._arena is None or len(self._arena) < arena_bytes:
+            self._arena = aligned_bytes(arena_bytes)
+        if self._scratch is None or len(self._scratch) < self.threads * scratch_bytes:
+            self._scratch = aligned_bytes(self.threads * scratch_bytes)
+        return self._arena, self._scratch
 
-    def run(self) -> None:
-        self._lib.sightd_pool_run(self._pool)
+    def run(self, sequence: "CallSequence") -> None:
+        self.kernels.lib.sightd_pool_run(self._pool, sequence.struct)
 
-    def timed_run(self) -> NDArray[np.float64]:
+    def timed_run(self, sequence: "CallSequence") -> NDArray[np.float64]:
         """Runs the steps, and returns the seconds that each took."""
-        timestamps = np.zeros(len(self._steps) + 1, np.int64)
-        self._lib.sightd_pool_time(self._pool, self._ffi.from_buffer("int64_t[]", timestamps))
+        timestamps = np.zeros(sequence.struct.step_count + 1, np.int64)
+        moments = self.kernels.ffi.from_buffer("int64_t[]", timestamps)
+        self.kernels.lib.sightd_pool_time(self._pool, sequence.struct, moments)
         return np.diff(timestamps) / 1e9
+
+
+class CallSequence:
+    """A C `struct program`, and all that it points into."""
+
+    def __init__(self, calls: Sequence[Call], kernels: Kernels, scratch: NDArray[np.uint8], scratch_bytes: int) -> None:
+        ffi = kernels.ffi
+        self._arguments, self._scratch = [call.arguments for call in calls], scratch
+        self.steps = ffi.new("struct step[]", list(calls))
+        fields = self.steps, len(calls), ffi.cast("char *", scratch.ctypes.data), scratch_bytes
+        self.struct = ffi.new("struct program *", fields)
+
+
+_shared_pools: weakref.WeakValueDictionary[tuple[str, int], Pool] = weakref.WeakValueDictionary()
+
+
+def shared_pool(kernels: Kernels, threads: int) -> Pool:
+    return _shared_pools.get(key := (kernels.name, threads)) or _shared_pools.setdefault(key, Pool(kernels, threads))

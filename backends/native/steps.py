@@ -48,7 +48,7 @@ Fields = Mapping[str, "int | float | str | tuple[int, ...] | TensorView | Consta
 """The fields of a C struct. A string is the name of an enumerator."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Work:
     """What a step does, for a profile."""
 
@@ -59,7 +59,7 @@ class Work:
     is_int8: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Step:
     table: KernelTable
     kernel: str

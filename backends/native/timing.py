@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from sightd.backends.native.library import Kernels
-from sightd.backends.native.pool import Call, Pool
+from sightd.backends.native.pool import Call, CallSequence, Pool
 from sightd.backends.native.steps import KernelTable, Step
 from sightd.backends.protocols import LayerTiming
 
@@ -18,14 +18,16 @@ _PEAK_SCRATCH_BYTES = 4096
 def peak_rate(kernels: Kernels, table: KernelTable, threads: int, is_int8: bool) -> float:
     """Measures the peak rate, in multiplications per second."""
     step = Call(kernels.functions(table).peak, kernels.ffi.new("int *", is_int8), 4 * threads)
-    pool = Pool([step], kernels, threads, _PEAK_SCRATCH_BYTES)
+    pool = Pool(kernels, threads)
+    calls = CallSequence([step], kernels, pool.memory(0, _PEAK_SCRATCH_BYTES)[1], _PEAK_SCRATCH_BYTES)
     multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.word_values if is_int8 else 1)
-    return float(multiplications / min(pool.timed_run()[0] for _ in range(_PEAK_RUNS)))
+    return float(multiplications / min(pool.timed_run(calls)[0] for _ in range(_PEAK_RUNS)))
 
 
-def time_layers(steps: Sequence[Step], pool: Pool, kernels: Kernels, threads: int, runs: int) -> list[LayerTiming]:
+def time_layers(steps: Sequence[Step], pool: Pool, calls: CallSequence, runs: int) -> list[LayerTiming]:
     """Returns each layer's median time. A layer's steps, such as a transform and its product, count together."""
-    medians = np.median([pool.timed_run() for _ in range(runs)], axis=0)
+    kernels, threads = pool.kernels, pool.threads
+    medians = np.median([pool.timed_run(calls) for _ in range(runs)], axis=0)
     peak = functools.cache(lambda table, is_int8: peak_rate(kernels, table, threads, is_int8))
     timings = []
     for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda timed: _label(timed[0], kernels)):

@@ -83,6 +83,11 @@ class Winograd:
     schedule: Schedule
 
     @property
+    def packing(self) -> str:
+        """Plans with the same packing read the same array of weights."""
+        return "live" if self.schedule == "live" else self.form.name
+
+    @property
     def patches(self) -> int:
         return math.prod(divide_up(side, self.form.outputs) for side in self.job.output.shape[1:])
 

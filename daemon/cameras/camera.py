@@ -13,6 +13,7 @@ from sightd.core.store import StateStore
 from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.marks import CameraMarks
 from sightd.daemon.cameras.messages import Analysed, Declined, Pictures, Settings
+from sightd.daemon.inference.closer_look import closer_input
 from sightd.daemon.inference.scheduler import Scheduler, Share
 from sightd.daemon.ipc.process import Worker
 from sightd.daemon.ipc.shared_memory import SharedMemory
@@ -148,7 +149,7 @@ class CameraRuntime:
 
     def worker_settings(self) -> Settings:
         spec = self.services.input_of(self.card) if self.detecting else None
-        closer_spec = self.services.input_of(self.closer_card) if self.closer_card else None
+        closer_spec = closer_input(card, self.services.input_of(card)) if (card := self.closer_card) else None
         camera = replace(self.config, rules=replace(self.config.rules, marks=self.marks.marks))
         return Settings(camera, spec, self.card.head == "classifier", self.generation, self._tracks_since, closer_spec)
 

@@ -1,8 +1,9 @@
 """Chooses the model that looks at a crop round each new track."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from sightd.core.labels import PERSON, group_of
+from sightd.imaging.network_input import InputSpec
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import STARTER, resolve_card
 from sightd.models.catalogue.cache import local_files
@@ -19,9 +20,18 @@ class CropCard(ModelCard):
 
 def crop_card(card: ModelCard) -> CropCard:
     settings = {field.name: getattr(card, field.name) for field in fields(card)}
-    if card.name in (STARTER, *CATALOGUE) and not card.fixed_size:
+    if _takes_small_crops(card):
         settings["size"] = _CROP_SIZE
     return CropCard(**settings)
+
+
+def closer_input(card: ModelCard, spec: InputSpec) -> InputSpec:
+    """A model that is loaded for whole frames looks at crops with the same weights, at a size of their own."""
+    return replace(spec, size=_CROP_SIZE, fit_step=None) if spec.window_step and _takes_small_crops(card) else spec
+
+
+def _takes_small_crops(card: ModelCard) -> bool:
+    return card.name in (STARTER, *CATALOGUE) and not card.fixed_size
 
 
 def best_other_card(card: ModelCard) -> ModelCard:
@@ -30,5 +40,5 @@ def best_other_card(card: ModelCard) -> ModelCard:
     if PERSON in map(group_of, card.labels):
         for name in (rating.model for rating in RATINGS if rating.model != card.name):
             if name == STARTER or local_files(CATALOGUE[name]):
-                return crop_card(resolve_card(name))
+                return resolve_card(name)
     return card

@@ -1,5 +1,7 @@
 """Loads the configured model. The supervisor does not import this, and so stays free of FFmpeg."""
 
+from dataclasses import replace
+
 from sightd.backends.opencl.discovery import NO_GPU
 from sightd.backends.options import compile_options
 from sightd.config.schema import EngineSettings
@@ -14,4 +16,4 @@ def load_detector(card: ModelCard, engine: EngineSettings) -> FrameDetector:
     options = compile_options(
         engine.threads, engine.precision, gpu=engine.gpu, gpu_memory=engine.gpu_memory, gpu_tuning=engine.gpu_tuning
     )
-    return FrameDetector(card, engine.size, engine.backend, options)
+    return FrameDetector(card, engine.size, engine.backend, replace(options, takes_turns=True))

@@ -13,6 +13,7 @@ from sightd.core.messages import Message, message
 from sightd.core.records import DetectionResult, Frame, TimedFrame
 from sightd.daemon.cameras.analysis import stage_specs
 from sightd.daemon.configuration import ResolvedConfig
+from sightd.daemon.inference.closer_look import closer_input
 from sightd.daemon.inference.loading import load_detector
 from sightd.imaging.drawing import video_writer
 from sightd.imaging.overlay import Overlay
@@ -109,8 +110,9 @@ class Player:
         return [content, *self._events.apply(result.changes)]
 
     def _detect(self, frame: Frame, request: InferenceRequest) -> DetectionResult:
-        if request.purpose == "closer look" and self._closer_look:
-            return self._closer_look.detect(frame, request.threshold, crop=request.crop)
+        if request.purpose == "closer look" and (closer := self._closer_look):
+            spec = closer_input(closer.card, closer.input)
+            return closer.run(*spec.select(frame, request.crop))(request.threshold, None)
         decode = self._detector.infer(frame, crop=request.crop)
         result = decode(request.threshold, request.labels)
         # Decoded apart, so that explaining changes no result.

@@ -18,6 +18,7 @@ _SCALE_X_Y = 2
 
 class Fastestv2Head(TableHead):
     Options: ClassVar[type] = AnchorOptions
+    takes_windows = True
 
     def __init__(self, options: AnchorOptions, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         if any(len(blob.shape) != 3 for blob in blobs):

@@ -37,6 +37,7 @@ def stride_pairs(blobs: Sequence[Blob], size: Size) -> dict[int, list[Blob]]:
 
 class NanodetHead(TableHead):
     Options: ClassVar[type] = NanodetOptions
+    takes_windows = True
 
     def __init__(self, options: NanodetOptions, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         box_fields, pairs = 4 * options.bins, stride_pairs(blobs, size)

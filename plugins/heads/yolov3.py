@@ -29,6 +29,7 @@ class Yolov3Options(AnchorOptions):
 
 class Yolov3Head(TableHead):
     Options: ClassVar[type] = Yolov3Options
+    takes_windows = True
 
     def __init__(self, options: Yolov3Options, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         if any(len(blob.shape) != 3 for blob in blobs):

@@ -40,6 +40,7 @@ def is_list_of_cells(blob: Blob) -> bool:
 
 class Yolov5Head(TableHead):
     Options: ClassVar[type] = Yolov5Options
+    takes_windows = True
 
     def __init__(self, options: Yolov5Options, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         self._decoded = is_decoded(blobs)

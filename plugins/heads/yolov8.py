@@ -26,6 +26,7 @@ class Yolov8Options:
 
 class Yolov8Head(TableHead):
     Options: ClassVar[type] = Yolov8Options
+    takes_windows = True
 
     def __init__(self, options: Yolov8Options, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         self._decoded = options.decoded

@@ -25,6 +25,7 @@ class YoloxOptions:
 
 class YoloxHead(TableHead):
     Options: ClassVar[type] = YoloxOptions
+    takes_windows = True
 
     def __init__(self, options: YoloxOptions, blobs: Sequence[Blob], size: Size, classes: int) -> None:
         self._decoded = options.decoded

@@ -38,7 +38,6 @@ def check_guards(monkeypatch):
         blocks.clear()
         layouts.clear()
 
-    for module in (program, pool):
-        monkeypatch.setattr(module, "aligned_bytes", poisoned)
+    monkeypatch.setattr(pool, "aligned_bytes", poisoned)
     monkeypatch.setattr(program, "plan_arena", spread_out)
     return check

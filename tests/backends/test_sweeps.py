@@ -53,7 +53,7 @@ def in_float64(graph, image):
 
 def check(path, backend, sizes, monkeypatch, check_guards, *, precision="fp32", tolerance=1e-5, channels=CHANNELS):
     form = WINOGRAD_PATHS.get(path)
-    monkeypatch.setattr(convolution, "best_winograd", lambda job: form and winograd.Winograd(job, *form))
+    monkeypatch.setattr(convolution, "best_winograd", lambda job, _: form and winograd.Winograd(job, *form))
     (kernel, stride, is_depthwise), random = PATHS[path], np.random.default_rng(0)
     for turn, (height, width) in enumerate(sizes):
         inputs, outputs = map(int, random.choice(channels, 2))

@@ -213,15 +213,21 @@ struct step {
     int tiles;
 };
 
+struct program {
+    const struct step *steps;
+    uint32_t step_count;
+    char *scratch; /* `scratch_bytes` for each thread, the caller included */
+    size_t scratch_bytes;
+};
+
 struct pool;
 
-/* `scratch` holds `scratch_bytes` for each thread, the caller included. NULL if threads cannot start. */
-struct pool *sightd_pool_create(const struct step *steps, int step_count, int threads, char *scratch,
-                                size_t scratch_bytes);
+/* NULL if threads cannot start. */
+struct pool *sightd_pool_create(int threads);
 /* Runs every step once, in order. One caller at a time. */
-void sightd_pool_run(struct pool *pool);
+void sightd_pool_run(struct pool *pool, const struct program *program);
 /* The same, and notes the nanosecond at which each step opened and the last one ended. */
-void sightd_pool_time(struct pool *pool, int64_t *moments);
+void sightd_pool_time(struct pool *pool, const struct program *program, int64_t *moments);
 /* Keeps the workers on these CPUs, and the caller too while it runs steps. */
 void sightd_pool_confine(struct pool *pool, const int *cpus, int count);
 void sightd_pool_destroy(struct pool *pool);

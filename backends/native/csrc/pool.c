@@ -23,16 +23,15 @@ enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200000, SPINS_PER_CLOCK_READ = 64 };
 
 struct worker {
     struct pool *pool;
-    void *scratch;
+    int number; /* The caller is 0. */
     pthread_t thread;
 };
 
 struct pool {
-    const struct step *steps;
-    uint32_t step_count;
+    /* A worker reads this only while it holds a tile, so it may change between runs. */
+    struct program program;
     int worker_count;
     pid_t owner;
-    void *caller_scratch;
     int64_t *moments;
     bool is_confined;
     cpu_set_t cpus;
@@ -69,7 +68,7 @@ static void await_announcement(struct pool *pool, unsigned seen) {
 }
 
 static void open_step(struct pool *pool, uint32_t index) {
-    const int tiles = index < pool->step_count ? pool->steps[index].tiles : 0;
+    const int tiles = index < pool->program.step_count ? pool->program.steps[index].tiles : 0;
     if (pool->moments) pool->moments[index] = nanoseconds();
     atomic_store(&pool->unfinished, tiles);
     atomic_store(&pool->open, (uint64_t)index << 32 | (uint32_t)tiles);
@@ -77,13 +76,14 @@ static void open_step(struct pool *pool, uint32_t index) {
 }
 
 /* Runs tiles until none is left to claim, and returns the step that was open then. */
-static uint32_t run_tiles(struct pool *pool, void *scratch) {
+static uint32_t run_tiles(struct pool *pool, int thread) {
     for (;;) {
         uint64_t open = atomic_load(&pool->open);
         const uint32_t index = open >> 32, unclaimed = (uint32_t)open;
         if (!unclaimed) return index;
         if (!atomic_compare_exchange_weak(&pool->open, &open, open - 1)) continue;
-        const struct step *step = &pool->steps[index];
+        const struct step *step = &pool->program.steps[index];
+        char *scratch = pool->program.scratch + thread * pool->program.scratch_bytes;
         step->function(step->arguments, step->tiles - (int)unclaimed, scratch);
         if (atomic_fetch_sub(&pool->unfinished, 1) == 1) open_step(pool, index + 1);
     }
@@ -96,29 +96,30 @@ static void *work(void *argument) {
     for (;;) {
         const unsigned seen = atomic_load(&pool->epoch);
         if (atomic_load(&pool->stopping)) return NULL;
-        run_tiles(pool, worker->scratch);
+        run_tiles(pool, worker->number);
         await_announcement(pool, seen);
     }
 }
 
-void sightd_pool_run(struct pool *pool) {
+void sightd_pool_run(struct pool *pool, const struct program *program) {
     cpu_set_t allowed;
     const bool moves = pool->is_confined && !sched_getaffinity(0, sizeof allowed, &allowed) &&
                        !sched_setaffinity(0, sizeof pool->cpus, &pool->cpus);
     const uint64_t mode = flush_denormals();
+    pool->program = *program;
     open_step(pool, 0);
     for (;;) {
         const unsigned seen = atomic_load(&pool->epoch);
-        if (run_tiles(pool, pool->caller_scratch) == pool->step_count) break;
+        if (run_tiles(pool, 0) == program->step_count) break;
         await_announcement(pool, seen);
     }
     restore_float_mode(mode);
     if (moves) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-void sightd_pool_time(struct pool *pool, int64_t *moments) {
+void sightd_pool_time(struct pool *pool, const struct program *program, int64_t *moments) {
     pool->moments = moments;
-    sightd_pool_run(pool);
+    sightd_pool_run(pool, program);
     pool->moments = NULL;
 }
 
@@ -131,11 +132,10 @@ void sightd_pool_confine(struct pool *pool, const int *cpus, int count) {
         pthread_setaffinity_np(pool->workers[i].thread, sizeof pool->cpus, &pool->cpus);
 }
 
-struct pool *sightd_pool_create(const struct step *steps, int step_count, int threads, char *scratch,
-                                size_t scratch_bytes) {
+struct pool *sightd_pool_create(int threads) {
     struct pool *pool;
     if (posix_memalign((void **)&pool, CACHE_LINE, sizeof *pool + threads * sizeof *pool->workers)) return NULL;
-    *pool = (struct pool){.steps = steps, .step_count = step_count, .owner = getpid(), .caller_scratch = scratch};
+    *pool = (struct pool){.owner = getpid()};
 
     /* Workers inherit a full mask, so signals keep going to the interpreter's threads. */
     sigset_t all, before;
@@ -143,7 +143,7 @@ struct pool *sightd_pool_create(const struct step *steps, int step_count, int th
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; pool->worker_count < threads - 1; pool->worker_count++) {
         struct worker *worker = &pool->workers[pool->worker_count];
-        *worker = (struct worker){.pool = pool, .scratch = scratch + (pool->worker_count + 1) * scratch_bytes};
+        *worker = (struct worker){.pool = pool, .number = pool->worker_count + 1};
         if (pthread_create(&worker->thread, NULL, work, worker)) break;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);

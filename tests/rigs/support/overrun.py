@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sightd.backends.native import program
+from sightd.backends.native import pool, program
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph
 from tests.support.engine.graphs import Builder
@@ -11,13 +11,13 @@ from tests.support.engine.graphs import Builder
 def with_half_an_arena(lifetimes):
     """The input comes first, so that only kernels reach the missing half."""
     ends = np.cumsum([0, *(lifetime.size for lifetime in lifetimes)]).tolist()
-    allocate = program.aligned_bytes
+    allocate = pool.aligned_bytes
 
     def allocate_half_once(count):
-        program.aligned_bytes = allocate
+        pool.aligned_bytes = allocate
         return np.lib.stride_tricks.as_strided(allocate(count // 2), (count,))
 
-    program.aligned_bytes = allocate_half_once
+    pool.aligned_bytes = allocate_half_once
     return ends[:-1], ends[-1]
 
 

@@ -24,12 +24,14 @@ int main(void) {
         steps[i] = (struct step){add_previous, &numbers[i], TILES};
     }
     for (int threads = 1; threads <= 8; threads *= 2) {
-        struct pool *pool = sightd_pool_create(steps, STEPS, threads, (char *)scratch, sizeof *scratch);
+        struct pool *pool = sightd_pool_create(threads);
         for (unsigned frame = 1; frame <= FRAMES; frame++) {
             for (int i = 0; i < TILES; i++) values[0][i] = frame;
-            sightd_pool_run(pool);
+            /* Two programs take turns on the same threads. */
+            const struct program program = {steps, frame % 2 ? STEPS : 1, (char *)scratch, sizeof *scratch};
+            sightd_pool_run(pool, &program);
             for (int i = 0; i < TILES; i++)
-                if (values[STEPS][i] != frame * growth) return 1;
+                if (values[program.step_count][i] != frame * (frame % 2 ? growth : TILES)) return 1;
         }
         sightd_pool_destroy(pool);
     }
