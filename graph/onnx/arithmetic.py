@@ -50,7 +50,10 @@ def _divide(call: Call) -> Value:
 
 def _modulo(call: Call) -> Value:
     remainder = call[0].combine("fmod", call[1])
-    return remainder if call.integer("fmod", 0) else (remainder + call[1]).combine("fmod", call[1])
+    if call.integer("fmod", 0):
+        return remainder
+    is_opposed = (remainder.math("sign") * call[1].math("sign")).cast(FLOAT).combine("equal", -1)
+    return where(is_opposed, remainder + call[1], remainder)
 
 
 def _power(call: Call) -> Value:

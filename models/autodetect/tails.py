@@ -63,12 +63,17 @@ class _Probe:
         # Early YOLOv5 exports give their raw grids too.
         self._outputs = [name for name in graph.outputs if len(graph.shapes[name]) != 4]
         sides = {grid_of(graph.size, stride)[::-1] for stride in STRIDES}
+        grids: set[str] = set()
+        for node in graph.nodes:
+            follows_one = isinstance(node.op, ops.Binary | ops.Activation) and grids.intersection(node.inputs)
+            if (isinstance(node.op, ops.Conv) or follows_one) and graph.shapes[node.output][1:] in sides:
+                grids.add(node.output)
         self._nodes: list[Node[ops.Op]] = []
         levels: dict[Shape, list[str]] = {}
         wanted = set(self._outputs[:1])
         for node in (node for node in reversed(graph.nodes) if node.output in wanted):
-            if (grid := graph.shapes[node.output][1:]) in sides and not isinstance(node.op, ops.Concat | ops.Identity):
-                levels.setdefault(grid, []).append(node.output)
+            if node.output in grids:
+                levels.setdefault(graph.shapes[node.output][1:], []).append(node.output)
             else:
                 self._nodes.insert(0, node)
                 wanted.update(node.inputs)

@@ -14,6 +14,7 @@ from sightd.core.errors import DeviceError
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
+from tests.backends.onnx_cases import ONNX_CASES
 from tests.backends.random_scripts import random_script
 from tests.backends.test_fp16 import followed_by_a_convolution
 from tests.backends.test_operators import random_network
@@ -45,6 +46,12 @@ def is_in_fp16(graph, precision):
 def test_each_case(name, precision, check_guards):
     program = check(CASES[name], precision)
     assert (program.precision == "fp16") == is_in_fp16(CASES[name], precision)
+    check_guards()
+
+
+@pytest.mark.parametrize("name", ONNX_CASES)
+def test_each_case_that_ncnn_lacks(name, check_guards):
+    check(ONNX_CASES[name], "fp32")
     check_guards()
 
 

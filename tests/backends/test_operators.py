@@ -12,6 +12,7 @@ from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.backends.layer_cases import LAYER_CASES
+from tests.backends.onnx_cases import ONNX_CASES
 from tests.backends.random_scripts import random_script
 from tests.support.engine.graphs import LEAKY, Builder, write_pair
 from tests.support.engine.oracle import assert_close, random_image, run_ncnn
@@ -37,6 +38,13 @@ def test_the_reference_agrees_with_ncnn(name, tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_kernels_agree_with_the_reference_and_keep_to_their_memory(name, backend, check_guards):
     assert_close(run(CASES[name], backend), run(CASES[name], "numpy"), 1e-5)
+    check_guards()
+
+
+@pytest.mark.parametrize("backend", native_backends())
+@pytest.mark.parametrize("name", ONNX_CASES)
+def test_kernels_that_ncnn_lacks_agree_with_the_reference(name, backend, check_guards):
+    assert_close(run(ONNX_CASES[name], backend, 3), run(ONNX_CASES[name], "numpy"), 1e-6)
     check_guards()
 
 

@@ -92,3 +92,9 @@ def test_a_person_is_found_at_the_models_size_and_at_the_pictures_shape(shared_m
     rgb[:, 300:812] = read_picture(shared("samples/astronaut.png"))
     best = sightd.Detector(model, size=size).detect(rgb)[0]
     assert (best.label, best.box) == ("person", pytest.approx((320, 15, 665, 510), abs=30))
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(("name", "reference"), [("deimv2-femto", 0.495), ("yolov8n-qdq", 0.526)])
+def test_a_bare_onnx_file_keeps_up_with_onnxruntime(name, reference):
+    assert accuracy_of(str(shared(f"onnx/{name}.onnx")), shared("coco")).mean >= reference - 0.01

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from sightd.graph.onnx.tracing import CONVERTERS
+
 
 def onnx_package():
     return pytest.importorskip("onnx")
@@ -71,3 +73,36 @@ def run_onnxruntime(path, image, **others):
 def without_batch(array):
     array = np.asarray(array, np.float32)
     return np.atleast_1d(array[0] if array.shape[:1] == (1,) else array)
+
+
+@np.errstate(all="ignore")
+def mutate(model, random):
+    """Changes a model as a broken exporter might, so that it still parses and the reader's own code meets it."""
+
+    def pick(items):
+        return items[random.integers(len(items))]
+
+    graph, number = model.graph, pick([0, 1, -1, 2, 3, -7, 64, 65, 1 << 20, 1 << 31, -(1 << 62)])
+    node = pick(graph.node)
+    match random.integers(7):
+        case 0:
+            node.op_type = pick(sorted(CONVERTERS))
+        case 1 if node.input:
+            node.input[random.integers(len(node.input))] = pick(
+                ["", "in", *(entry.name for entry in graph.initializer)]
+            )
+        case 2 if node.input:
+            node.input.pop()
+        case 3 | 4 if node.attribute:
+            entry = pick(node.attribute)
+            entry.i, entry.f, entry.type = number, pick([0, -1, np.nan, np.inf]), pick([*[entry.type] * 5, 1, 2, 3, 7])
+            entry.ints[:] = [pick([value, value, number]) for value in entry.ints][: pick([1, 9, 9, 9])]
+        case 5 if graph.initializer:
+            tensor = pick(graph.initializer)
+            tensor.dims[:] = pick([tensor.dims[::-1], [*tensor.dims, 1], [number]])
+        case _ if graph.initializer:
+            tensor = pick(graph.initializer)
+            values = np.frombuffer(bytearray(tensor.raw_data), {1: "f4", 7: "i8"}.get(tensor.data_type, "u1"))
+            if values.size:
+                values[random.integers(values.size)] = np.array(pick([number, number, np.nan])).astype(values.dtype)
+            tensor.raw_data = values.tobytes()
