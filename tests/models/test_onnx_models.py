@@ -196,11 +196,20 @@ def test_real_models_agree_with_onnxruntime(name):
 
 
 @pytest.mark.rig
-@pytest.mark.parametrize("name", ["yolov5n.onnx", "yolo26n.onnx", "yolov8n-qdq.onnx"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "onnx/yolov5n.onnx",
+        "onnx/yolo26n.onnx",
+        "onnx/yolov8n-qdq.onnx",
+        "models/yolo11n-person-int8/yolo11n-person-int8.param",
+    ],
+)
 def test_a_real_export_finds_a_person_at_another_size(name):
     rgb = np.asarray(Image.open(shared("samples/astronaut.png")).convert("RGB"))
-    (label, *box), *_ = found(shared(f"onnx/{name}"), rgb, size=(288, 320))
-    assert (label, box) == ("person", pytest.approx([10, 15, 365, 510], abs=40))
+    (label, *box), *_ = found(shared(name), rgb, size=(288, 320))
+    assert label in ("person", "class0")
+    assert box == pytest.approx([10, 15, 365, 510], abs=40)
 
 
 @pytest.mark.parametrize("count", [30, pytest.param(200, marks=pytest.mark.rig)])
