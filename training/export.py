@@ -70,19 +70,29 @@ def _convolution(conv: nn.Conv2d, activation: ops.Activation | None) -> ops.Conv
     return ops.Conv(weights, bias, window, conv.groups, activation)
 
 
+def _boost(text: str) -> tuple[str, float]:
+    label, _, logits = text.rpartition("=")
+    return label, float(logits)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("card", type=Path, help="the .yaml to write; the pair goes beside it")
-    parser.add_argument("--boost", type=float, default=0, metavar="LOGITS", help="raise every score by this much")
+    parser.add_argument(
+        "--boost", type=_boost, action="append", default=[], metavar="LABEL=LOGITS", help="raise a label's scores"
+    )
     arguments = parser.parse_args()
     state, param = read_checkpoint(arguments.checkpoint), arguments.card.with_suffix(".param")
     network, labels = averaged_network(state), list(state["labels"])
     card = {"version": 1, "graph": param.name, "labels": labels}
     if isinstance(network, Network):
         network.keep_classes(len(labels))
-        for *_, last in network.heads:
-            last.bias.data[: len(labels)] += arguments.boost
+        for label, logits in arguments.boost:
+            if label not in labels:
+                parser.error(f"there is no label {label!r}; boost some of {', '.join(labels)}")
+            for *_, last in network.heads:
+                last.bias.data[labels.index(label)] += logits
         card |= _NANODET_CARD
     elif arguments.boost:
         parser.error("a checkpoint of version 1 takes no --boost")

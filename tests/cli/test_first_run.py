@@ -92,5 +92,5 @@ def test_with_no_model_named_the_daemon_runs_the_starter(tmp_path_factory):
     assert [message["detections"][0]["label"] for message in messages if message["type"] == "detections"] == [
         "person",
         "person",
-        "dog",
+        "cat",
     ]

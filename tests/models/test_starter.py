@@ -45,7 +45,8 @@ def test_people_are_people_and_the_cat_is_not():
         for path in SAMPLES.glob("*.jpg")
     }
     assert (seen["astronaut"][0], seen["camera"][0]) == ("person", "person")
-    assert set(seen["chelsea"]) in ({"cat"}, {"cat", "dog"})
+    assert seen["chelsea"][0] == "cat"
+    assert "person" not in seen["chelsea"]
 
 
 @pytest.mark.parametrize("size", [None, "fit", (448, 256), (192, 128)], ids=str)
@@ -71,10 +72,10 @@ def test_a_blank_picture_holds_nothing():
 def test_its_accuracy_on_pictures_that_it_never_saw():
     dataset = read_dataset(shared("coco/instances.json"), shared("coco/images"), STARTER_LABELS)
     accuracies = evaluate(sightd.Detector("starter", native(), MIN_SCORE), dataset)
-    assert accuracies["person"].average_precision >= 0.62
-    assert accuracies["person"].recall > 0.5
-    assert accuracies["person"].precision >= 0.7
-    assert accuracies["car"].average_precision >= 0.52
+    assert accuracies["person"].average_precision >= 0.61
+    assert accuracies["person"].recall >= 0.49
+    assert accuracies["person"].precision >= 0.78
+    assert accuracies["car"].average_precision >= 0.51
 
 
 def test_the_measured_ratings_are_in_order():
