@@ -153,6 +153,8 @@ def _with_what_the_file_says(files: ModelFiles, graph: Graph, stated: CardFields
     size = stated.size or DEFAULT_SIZE
     if not stated.head_options and (tail := find_tail(files, graph, size)) and stated.head in (None, tail.head):
         graph = cut_at(graph, tail.outputs, size)
+        # All who export such a tail train on RGB, and a weak model cannot tell it from BGR on a few photos.
+        known["colour"] = "rgb"
         nms_iou = stated.nms_iou or (END_TO_END_IOU if tail.end_to_end else None)
         stated = replace(stated, head=tail.head, head_options=tail.options, nms_iou=nms_iou)
     if graph.task == "classify":
