@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sightd.cli.arguments import Commands, add_command, bounded
 from sightd.cli.printing import print_line, program_name
+from sightd.core.errors import SightdError
 from sightd.core.messages import to_json
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--source", action="append", default=[], help="use this one and look for none; may be repeated")
     parser.add_argument("--discover", action="store_true", help="search the local network for ONVIF cameras")
     parser.add_argument("--from-frigate", type=Path, metavar="FILE", help="convert Frigate's configuration")
+    parser.add_argument("--notify", action="store_true", help="ask for a URL to send alerts to")
     parser.add_argument("--offline", action="store_true", help="download no model")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
 
@@ -37,6 +39,7 @@ def init(arguments: argparse.Namespace) -> int:
         ask_login=_ask_login if arguments.discover else None,
         offline=arguments.offline,
         overwrite=arguments.force,
+        alert_url=_ask_alert_url() if arguments.notify else None,
     )
     draft, choice = write_first_config(request)
     if arguments.json:
@@ -59,22 +62,35 @@ def init(arguments: argparse.Namespace) -> int:
     _print_choice(choice)
     for note in draft.notes:
         print_line(f"Note: {note}.")
+    if request.alert_url:
+        print_line(f"Try the alerts with: {program_name()} notify --test {shlex.quote(str(arguments.config))}")
+    else:
+        print('For alerts on your phone, fill in "notify" in the file.')
     print_line(f"Wrote {arguments.config}. Next: {program_name()} run {shlex.quote(str(arguments.config))}")
     return 0
+
+
+def _ask_alert_url() -> str:
+    """It is a secret, and every user can read a command's arguments."""
+    print("URL for alerts, such as ntfys://HOST/TOPIC or tgram://TOKEN/CHAT: ", end="", file=sys.stderr, flush=True)
+    if "://" not in (url := _read_line().strip()):
+        raise SightdError("that is not one of Apprise's URLs; see docs/alerts.md")
+    return url
+
+
+def _read_line() -> str:
+    return sys.stdin.buffer.readline().decode(errors="replace").rstrip("\r\n")
 
 
 def _ask_login(camera: str) -> "Login | None":
     """Without a terminal, the answers are the lines of standard input."""
     from sightd.daemon.tools.init.onvif.client import Login
 
-    def read_line() -> str:
-        return sys.stdin.buffer.readline().decode(errors="replace").rstrip("\r\n")
-
     print(f"User name for {camera}, or Enter for none: ", end="", file=sys.stderr, flush=True)
-    if not (username := read_line().strip()):
+    if not (username := _read_line().strip()):
         return None
     try:
-        return Login(username, getpass.getpass("Password: ") if sys.stdin.isatty() else read_line())
+        return Login(username, getpass.getpass("Password: ") if sys.stdin.isatty() else _read_line())
     except EOFError:
         return None
 

@@ -117,6 +117,8 @@ class Document:
     def _convert(self, entry: Entry, hint: Any) -> Any:
         if hint in (Secret, Secret | None):
             return read_secret(entry, self.folder)
+        if hint == tuple[Secret, ...]:
+            return tuple(read_secret(item, self.folder) for item in entry.as_list())
         if hint in SHAPE_TYPES:
             return read_shape(entry, hint)
         adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))

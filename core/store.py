@@ -83,6 +83,11 @@ class StateStore:
     def is_saving(self) -> bool:
         return self._journal is not None and not self.problem
 
+    @property
+    def folder(self) -> Path | None:
+        """Where it is saved, if it is."""
+        return self._journal.path.parent if self._journal else None
+
     def table(self, name: str, *, sync: bool = False) -> Table:
         """With `sync`, each change goes to the disk at once, to outlive a power cut. That is for rare changes."""
         return Table(self, name, self._tables.setdefault(name, {}), sync=sync)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 from sightd.core.errors import SightdError
@@ -116,6 +117,9 @@ class OutputContext:
         """`slot` begins the names of its tables in `store`, and is that of an earlier run if it carries on from one."""
         self.daemon, self.slot, store = daemon, slot or f"@{secrets.token_hex(4)}", store or StateStore()
         self.queue = DeliveryQueue(name, Outbox(store, self.slot))
+        self.queues = [self.queue]
+        """One for each destination. See `set_queue_count`."""
+        self._store = store
         self.saved = store.table(f"{self.slot}/saved")
         """What the output wants to keep across restarts."""
         self.faults: dict[Hashable, str] = {}
@@ -133,10 +137,26 @@ class OutputContext:
         """As in the log and the metrics: `webhook`, and `webhook-2` for a second one."""
         return self.queue.name
 
+    @property
+    def folder(self) -> Path | None:
+        """For files that are too large for `saved`. It may not exist yet, and is deleted with the output."""
+        return self._store.folder and self._store.folder / self.slot
+
+    def set_queue_count(self, count: int) -> None:
+        """For an output with several destinations, before it starts their queues. The surplus are emptied."""
+        self.lost += sum(queue.lost + len(queue) for queue in self.queues[count:])
+        del self.queues[count:]
+        for number in range(len(self.queues), count):
+            self.queues.append(DeliveryQueue(self.name, Outbox(self._store, f"{self.slot}/{number}")))
+        for table in self._store.table_names():
+            slot, _, rest = table.partition("/")
+            if slot == self.slot and (part := rest.partition("/")[0]).isdigit() and int(part) >= count:
+                self._store.remove_table(table)
+
     async def run_blocking(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls it in this output's own thread. Calls run one at a time and in order, also across a reload."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
     def stats(self) -> OutputStats:
-        problem = next(iter(self.faults.values()), self.queue.problem)
-        return OutputStats(self.lost + self.queue.lost, len(self.queue), problem)
+        problem = next(filter(None, (*self.faults.values(), *(queue.problem for queue in self.queues))), None)
+        return OutputStats(self.lost + sum(queue.lost for queue in self.queues), sum(map(len, self.queues)), problem)

@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +78,10 @@ class DeliveryQueue:
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __iter__(self) -> Iterator[Any]:
+        """The waiting items, as they are now."""
+        return map(self._entries.item_of, self._entries)
+
     def start(self, send: Send, policy: QueuePolicy | None = None) -> None:
         """Begins to await `send` with lists of items. If that raises, the same items are tried again after a pause."""
         self._policy, self._drains = policy or QueuePolicy(), False
@@ -124,6 +128,10 @@ class DeliveryQueue:
         self._entries.add(entry)
         self.wake()
         return True
+
+    def discard(self, keys: Iterable[Hashable]) -> None:
+        """Removes the durable items of those keys. `send` can so keep a part of its batch from being tried again."""
+        self._entries.remove(self._entries.find_durable(keys))
 
     @property
     def waited(self) -> list[float]:

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import secrets
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -51,6 +51,9 @@ class Outbox:
         if durable:
             key = secrets.token_urlsafe(9) if key is None else json.dumps(key)
         return Entry(object() if key is None else key, item, size, self.store.clock(), is_durable=durable)
+
+    def find_durable(self, keys: Iterable[Hashable]) -> list[Entry]:
+        return [self._entries[key] for key in map(json.dumps, keys) if key in self._entries]
 
     def growth(self, entry: Entry) -> int:
         return entry.size - (self._entries[entry.key].size if entry.key in self._entries else 0)

@@ -37,5 +37,5 @@ OUTPUTS: Registry[type[Output]] = Registry(
     "sightd.outputs",
     "output",
     partial(_problems, Output),
-    extras={"deepstack": "web", "frigate": "frigate", "mqtt": "mqtt", "web": "web"},
+    extras={"deepstack": "web", "frigate": "frigate", "mqtt": "mqtt", "notify": "notify", "web": "web"},
 )

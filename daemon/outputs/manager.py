@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -146,6 +147,8 @@ class OutputManager:
             kind = self._slots.pop(slot)["kind"]
             if count := len(self.store.table(f"{slot}/queue")):
                 log.error('an output "%s" was removed, and with it %d item(s) that waited for it', kind, count)
+            if self.store.folder:
+                asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, self.store.folder / slot, True)
         for name in self.store.table_names():
             if name.startswith("@") and name.partition("/")[0] not in in_use:
                 self.store.remove_table(name)
@@ -209,7 +212,8 @@ def _number(runners: list[OutputRunner]) -> None:
     counts = Counter[str]()
     for runner in runners:
         counts[kind := runner.plugin.name] += 1
-        runner.context.queue.name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
+        for queue in runner.context.queues:
+            queue.name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
 
 
 def _identities(runners: list[OutputRunner]) -> dict[OutputRunner, Identity]:

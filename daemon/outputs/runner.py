@@ -121,7 +121,8 @@ class OutputRunner:
         self.context.has_successor = hand_over
         if self._reopening:
             self._reopening.cancel()
-        await self.context.queue.stop(_QUEUE_SHARE * seconds, hand_over=hand_over)
+        queues = self.context.queues
+        await asyncio.gather(*(queue.stop(_QUEUE_SHARE * seconds, hand_over=hand_over) for queue in queues))
         await self.close(deadline - asyncio.get_running_loop().time())
 
     async def close(self, seconds: float) -> None:

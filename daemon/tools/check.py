@@ -1,9 +1,11 @@
 """Checks a configuration as far as possible without a camera or a download."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.inference.loading import load_detector
 from sightd.daemon.video_check import check_recordings
@@ -18,6 +20,7 @@ def check_config(path: Path) -> dict[str, Any]:
     """Returns a summary. A backend is None when its model has yet to be downloaded."""
     resolved = resolve_config(path)
     check_recordings(resolved.config.cameras)
+    _check_outputs(resolved)
     models = [{"model": card.name, "backend": _check_model(resolved, card)} for card in resolved.cards]
     if resolved.config.engine.closer_model:
         for card in resolved.engine_cards[len(resolved.cards) :]:
@@ -29,6 +32,15 @@ def check_config(path: Path) -> dict[str, Any]:
         "pipelines": {camera.name: [stage.name for stage in camera.stages] for camera in resolved.config.cameras},
         "outputs": [output.name for output in resolved.config.outputs],
     }
+
+
+def _check_outputs(resolved: ResolvedConfig) -> None:
+    for output in resolved.config.outputs:
+        if hasattr(output.options, "try_out"):
+            try:
+                asyncio.run(output.options.try_out())
+            except SightdError as error:
+                raise ConfigError(f"{resolved.config.places['outputs']}: {error}") from None
 
 
 def _check_model(resolved: ResolvedConfig, card: ModelCard) -> str | None:

@@ -57,7 +57,8 @@ def test_every_yaml_block_is_found():
 def test_check_accepts_the_configuration(place, tmp_path, monkeypatch, capsys):
     text = CONFIGURATIONS[place]
     for variable in re.findall(r"\{env: (\w+)\}", text):
-        monkeypatch.setenv(variable, "http://127.0.0.1/" if variable.endswith("URL") else "0123456789abcdef")
+        urls = {"WEBHOOK_URL": "http://127.0.0.1/", "ALERT_URL": "json://127.0.0.1/"}
+        monkeypatch.setenv(variable, urls.get(variable, "0123456789abcdef"))
     for credential in re.findall(r"\{credential: (\w+)\}", text):
         (tmp_path / credential).write_text("secret")
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))

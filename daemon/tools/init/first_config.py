@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sightd.core import limits
@@ -30,6 +30,7 @@ class Request:
     """Only with this is the network searched."""
     offline: bool = False
     overwrite: bool = False
+    alert_url: str | None = field(default=None, repr=False)
 
 
 def write_first_config(request: Request) -> tuple[Draft, ModelChoice]:
@@ -38,6 +39,8 @@ def write_first_config(request: Request) -> tuple[Draft, ModelChoice]:
     converter = FrigateConverter(request.frigate, draft) if request.frigate else None
     if converter:
         converter.add_cameras_and_broker()
+    if request.alert_url:
+        draft.outputs["notify"] = {"urls": [request.alert_url]}
     _add_cameras(draft, request)
     try_cameras(draft)
     rates = [camera.keys.get("fps", request.fps) for camera in draft.cameras if camera.is_enabled]

@@ -18,6 +18,7 @@ _BUILT_IN_CAMERA = (
     f"    source: {BUILT_IN}    # or picamera2:0, /dev/video0, rtsp://user:password@host/path, a video file",
     "    loop: true    # for the built-in camera and for files only",
 )
+_ALERTS = "  # notify: {urls: ['ntfys://HOST/TOPIC'], labels: [person]}    # alerts with a picture on your phone"
 _CAMERA_EXAMPLES = (
     "    # zones: {porch: [[0.1, 0.5], [0.6, 0.5], [0.6, 1], [0.1, 1]]}    # in fractions of the frame",
     "    # lines: {gate: [[0.8, 0], [0.8, 1]]}    # crossings are counted",
@@ -45,6 +46,7 @@ def config_text(draft: Draft, model: Estimate, labels: Sequence[str], fps: float
         "outputs:",
         '  socket:    # for "sightd watch" and your own programs',
         *_block(draft.outputs, "  "),
+        *(() if "notify" in draft.outputs else (_ALERTS,)),
         '  # history:    # keeps events and counts, for "sightd events"',
         "  # snapshots:    # keeps each event's best picture",
     ]

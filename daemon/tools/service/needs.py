@@ -137,8 +137,9 @@ def _secrets(tree: Entry, kind: str) -> Iterator[str]:
     for owner in (*_section(tree, "cameras"), *_section(tree, "outputs")):
         for key, option in owner.as_dict().items():
             # A webhook's only header may well be called "env".
-            if len(option.as_dict()) == 1 and key != "headers":
-                yield from _text(option, kind)
+            for item in () if key == "headers" else option.as_list():
+                if len(item.as_dict()) == 1:
+                    yield from _text(item, kind)
 
 
 def _mentions_home(entry: Entry) -> bool:

@@ -9,12 +9,12 @@ from typing import Annotated, ClassVar, Literal
 import httpx
 from annotated_types import Ge, Le, MinLen
 
-from sightd.core.errors import SightdError, excerpt, suggest
+from sightd.core.errors import SightdError
 from sightd.core.files import read_text
 from sightd.core.secret import Secret
 from sightd.plugins.delivery import DAY
+from sightd.plugins.outputs.common.choice import check_choice
 from sightd.plugins.outputs.common.filter import Names
-from sightd.plugins.registry import STAGES
 
 MAX_HEADERS = 32
 MAX_HEADER_CHARACTERS = 4096
@@ -25,9 +25,6 @@ _URL_FORM = (
     "url: expected http://host:port/path or https://...; in a login or a path, "
     "write @ as %40, # as %23 and a space as %20, and in a login also / as %2F and ? as %3F"
 )
-_LASTING = ("start", "update", "end")
-_PHASES_BY_KIND = {"visit": _LASTING, "zone": _LASTING, "loiter": _LASTING, "line": ("instant",)}
-_KINDS_BY_PLACE = {"zones": ("zone", "loiter"), "lines": ("line",)}
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class WebhookOptions:
 
     def __post_init__(self) -> None:
         url = parse_url(self.url.reveal())
-        self._check_kinds_and_places()
+        check_choice(self.kinds, self.phases, self.zones, self.lines)
         _check_headers(self.headers)
         if self.token and not re.fullmatch(r"[!-~]+", self.token.reveal()):
             raise ValueError('token: expected the token alone, in ASCII with no space; "Bearer" is put before it')
@@ -59,28 +56,6 @@ class WebhookOptions:
             if url.scheme != "https":
                 raise ValueError("ca_file: it is of use only with an https URL")
             _check_ca_file(self.ca_file)
-
-    def _check_kinds_and_places(self) -> None:
-        """Refuses a choice that no event can match, since that would look like a quiet scene."""
-        kinds = self.kinds or ()
-        unknown = [kind for kind in kinds if kind not in _PHASES_BY_KIND]
-        if unknown and not STAGES.has_outsiders():
-            raise ValueError(f"kinds: unknown kind {excerpt(unknown[0])}; {suggest(unknown[0], _PHASES_BY_KIND)}")
-        places = {key: possible for key, possible in _KINDS_BY_PLACE.items() if getattr(self, key)}
-        # A plugin's kind may have any phase and place.
-        for key, possible in () if unknown else places.items():
-            if kinds and set(kinds).isdisjoint(possible):
-                raise ValueError(f'{key}: "kinds" leaves out all their events; add "{possible[0]}" to it')
-            self._check_phases(key, possible[0])
-        for kind in (kind for kind in kinds if kind not in unknown):
-            if places and not any(kind in possible for possible in places.values()):
-                raise ValueError(f'kinds: "{min(places)}" leaves out every "{kind}" event; take one of the two out')
-            self._check_phases("kinds", kind)
-
-    def _check_phases(self, key: str, kind: str) -> None:
-        possible = _PHASES_BY_KIND[kind]
-        if self.phases and set(self.phases).isdisjoint(possible):
-            raise ValueError(f'{key}: "phases" leaves out every "{kind}" event; add "{possible[0]}" to it')
 
 
 def parse_url(text: str) -> httpx.URL:

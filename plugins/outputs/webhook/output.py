@@ -6,6 +6,7 @@ from typing import ClassVar
 from sightd.core.messages import Message
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
+from sightd.plugins.outputs.common.choice import is_chosen
 from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.webhook.client import WebhookClient
 from sightd.plugins.outputs.webhook.options import WebhookOptions
@@ -44,9 +45,8 @@ class WebhookOutput:
         pass
 
     def _wants_subject(self, event: Message) -> bool:
-        kinds, zones, lines = self._options.kinds, self._options.zones or (), self._options.lines or ()
-        is_in_place = not (zones or lines) or event.get("zone") in zones or event.get("line") in lines
-        return is_in_place and (kinds is None or event["kind"] in kinds) and self._filter.apply(event) is not None
+        options = self._options
+        return is_chosen(event, options.kinds, options.zones, options.lines) and self._filter.apply(event) is not None
 
     def _wants_phase(self, event: Message) -> bool:
         phases = self._options.phases

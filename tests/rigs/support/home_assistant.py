@@ -40,6 +40,13 @@ class HomeAssistant:
     def call(self, service, entity_id):
         self._ask("call", service, entity_id)
 
+    def automate(self, blueprint, **inputs):
+        """Makes an automation of a blueprint's file. `notify.phone` then notes its calls."""
+        self._ask("automate", str(blueprint), inputs)
+
+    def notifications(self):
+        return self._ask("notifications")
+
     def _ask(self, *request):
         print(json.dumps(request), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import logging
+import shutil
 import sys
+from pathlib import Path
 from unittest.mock import MagicMock
 
 from homeassistant import bootstrap, config_entries, core, loader
@@ -39,8 +41,17 @@ async def start(folder, port):
     return hass, entry
 
 
+async def automate(hass, blueprint, inputs, notifications):
+    (folder := Path(hass.config.path("blueprints/automation"))).mkdir(parents=True)
+    shutil.copy(blueprint, folder)
+    hass.services.async_register("notify", "phone", core.callback(lambda call: notifications.append(dict(call.data))))
+    automation = {"alias": "Alert", "use_blueprint": {"path": Path(blueprint).name, "input": inputs}}
+    assert await async_setup_component(hass, "automation", {"automation": [automation]})
+
+
 async def serve(folder, port):
     hass, entry = await start(folder, int(port))
+    notifications = []
     while line := await asyncio.to_thread(sys.stdin.readline):
         match json.loads(line):
             case ["move_devices_to", name]:
@@ -49,6 +60,11 @@ async def serve(folder, port):
                     devices.async_update_device(device.id, area_id=area.id)
             case ["call", service, entity_id]:
                 await hass.services.async_call(*service.split("."), {"entity_id": entity_id}, blocking=True)
+            case ["automate", blueprint, inputs]:
+                await automate(hass, blueprint, inputs, notifications)
+            case ["notifications"]:
+                print(json.dumps(notifications), flush=True)
+                continue
         states = {state.entity_id: {**state.attributes, "state": state.state} for state in hass.states.async_all()}
         print(json.dumps(states, default=str), flush=True)
 
