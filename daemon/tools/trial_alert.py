@@ -3,7 +3,7 @@
 import asyncio
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
@@ -22,7 +22,7 @@ def send_trial_alerts(path: Path) -> list[Message]:
     return [
         {"output": "notify" if number == 1 else f"notify-{number}", **outcome}
         for number, output in enumerate(outputs, 1)
-        for outcome in asyncio.run(_try_all(output.options))
+        for outcome in asyncio.run(_try_all(cast("NotifyOptions", output.options)))
     ]
 
 

@@ -70,7 +70,7 @@ def mail_server():
     mails, server = [], Controller(Handler(), "127.0.0.1", free_port(), server_hostname="localhost", ready_timeout=60)
     server.start()
     try:
-        query = "smtp=127.0.0.1&mode=insecure&from=sightd@example.org&to=me@example.org"
+        query = "smtp=127.0.0.1&mode=insecure&format=html&from=sightd@example.org&to=me@example.org"
         yield SimpleNamespace(url=f"mailto://127.0.0.1:{server.port}?{query}", mails=mails)
     finally:
         server.stop()
@@ -222,7 +222,7 @@ async def test_a_server_that_refuses_pictures_gets_the_text_and_the_test_says_so
 
         closed.bind(("127.0.0.1", 0))
         urls = [url_of(good), ntfy.url, f"ntfy://me:hunter2@127.0.0.1:{closed.getsockname()[1]}/hunter2?mode=private"]
-        write_config(tmp_path, None, {"door": {"source": "demo:"}}, outputs={"notify": {"urls": urls}})
+        write_config(tmp_path, None, {"door": {"source": "demo:photos"}}, outputs={"notify": {"urls": urls}})
         command = [*SIGHTD, "notify", "--test", tmp_path / "sightd.yaml"]
         assert subprocess.run(command, timeout=60).returncode == 1
     output, errors = capfd.readouterr()
@@ -235,7 +235,7 @@ async def test_a_server_that_refuses_pictures_gets_the_text_and_the_test_says_so
 
 def test_check_names_a_url_that_apprise_refuses(tmp_path, capfd):
     write_config(
-        tmp_path, None, {"door": {"source": "demo:"}}, outputs={"notify": {"urls": "nosuch://127.0.0.1/hunter2"}}
+        tmp_path, None, {"door": {"source": "demo:photos"}}, outputs={"notify": {"urls": "nosuch://127.0.0.1/hunter2"}}
     )
     assert main(["check", str(tmp_path / "sightd.yaml")]) == os.EX_CONFIG
     errors = capfd.readouterr().err

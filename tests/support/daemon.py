@@ -59,7 +59,7 @@ class Daemon:
             assert time.monotonic() < deadline, self.log
             yield json.loads(line)
 
-    def expect(self, kind, **fields):
+    def expect(self, kind, /, **fields):
         for message in self.messages():
             if message["type"] == kind and fields.items() <= message.items():
                 return message

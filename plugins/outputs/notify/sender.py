@@ -59,7 +59,7 @@ class Sender:
         """Sends to the URL of that index, and returns why that failed."""
         await self.start()
         request_id = next(self._ids)
-        answer = self._answers[request_id] = asyncio.get_running_loop().create_future()
+        answer = self._answers[request_id] = asyncio.Future[str | None]()
         self._write({"id": request_id, "url": number, "text": text, "jpeg": base64.b64encode(jpeg or b"").decode()})
         try:
             return await asyncio.wait_for(answer, SEND_SECONDS)

@@ -34,7 +34,9 @@ def load(url: str) -> NotifyBase:
 
 def send(service: NotifyBase, text: str, jpeg: bytes | None) -> str | None:
     """Returns why it failed."""
-    attach = AttachMemory(jpeg, "picture.jpg", "image/jpeg") if jpeg and service.attachment_support else None
+    attach = None
+    if jpeg and service.attachment_support:
+        attach = AttachMemory(jpeg, "picture.jpg", "image/jpeg")  # type: ignore[no-untyped-call]
     # Elsewhere, a title would only repeat the text.
     title = text.partition("\n")[0] if service.service_name == "E-Mail" else ""
     notifier = Apprise(service, asset=service.asset)
@@ -92,6 +94,7 @@ if __name__ == "__main__":
     answers = os.dup(1)
     os.dup2(2, 1)
     logging.getLogger().addHandler(logging.NullHandler())
+    logging.getLogger("apprise").setLevel(logging.DEBUG)
     serve(answers)
     # Apprise's own threads would be waited for.
     os._exit(0)
