@@ -8,7 +8,6 @@ on the stack.
 import argparse
 import json
 import re
-import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -16,14 +15,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.harness.blocks import LLVM_MCA, LLVM_MODELS, OBJDUMP
 from benchmarks.harness.report import print_heading, print_row
 from tests.rigs.support.arm64 import COMPILER, cross_build
 from tests.support.building import require_programs, run
 
-OBJDUMP = "aarch64-linux-gnu-objdump"
-LLVM_MCA = "llvm-mca-19" if shutil.which("llvm-mca-19") else "llvm-mca"
-# LLVM models the Cortex-A76 as an A57, which has half its vector units. The Neoverse N1 is the A76's twin.
-ARMV8_MODELS, ARMV82_MODELS = ("cortex-a72", "neoverse-n1"), ("neoverse-n1",)
+ARMV82_MODELS = (LLVM_MODELS["cortex-a76"],)
+ARMV8_MODELS = (LLVM_MODELS["cortex-a72"], *ARMV82_MODELS)
 ITERATIONS = 200
 
 _MULTIPLY = re.compile(r"(fml[as]|fmlal2?|[su]dot|[su]ml[as]l2?|[su]mull2?|ml[as]) v\d+\.")

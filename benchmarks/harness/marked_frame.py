@@ -1,4 +1,4 @@
-"""Runs under qemu: one frame between two of the markers that count_instructions.c looks for."""
+"""Runs under qemu: one frame between the two markers that count_instructions.c looks for. It prints its memory map."""
 
 import os
 import pickle
@@ -22,6 +22,7 @@ def main(engine: str, job_file: str, outputs_file: str) -> None:
     outputs = run(image)
     os.getppid()
     np.savez(outputs_file, *(outputs[name] for name in job.outputs))
+    print(Path("/proc/self/maps").read_text())
 
 
 if __name__ == "__main__":
