@@ -26,7 +26,7 @@ from benchmarks.harness.report import print_heading, print_row
 from tests.rigs.support.arm64 import CPUS, ArmPython, arm_python, cross_build, programs_needed
 from tests.support.building import require_programs, run
 
-MODELS = ("yolo-fastest-1.1-xl", "nanodet-plus-m-416", "yolov5-lite-s", "yolox-nano", "yolov3-tiny", "yolov3")
+MODELS = ("yolo-fastest-1.1-xl", "nanodet-plus-m-416", "yolov5-lite-s", "yolov3-tiny", "yolov3")
 ENGINES = ("sightd", "ncnn")
 PLUGIN_SOURCE = Path(__file__).with_name("harness") / "count_instructions.c"
 # Far beyond the rounding of fp16 or int8: a frame that differs by this much was not computed.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sightd.backends.native.conv_job import ConvJob, is_depthwise
-from sightd.backends.native.direct import depthwise_scratch, depthwise_step, gemm_scratch, gemm_step
+from sightd.backends.native.direct import SLIDING_ROWS, depthwise_scratch, depthwise_step, gemm_scratch, gemm_step
 from sightd.backends.native.sliding import table_bytes
 from sightd.backends.native.steps import Step, Work, divide_up, round_up
 from sightd.graph import ops
@@ -82,7 +82,9 @@ def _row_bytes(job: ConvJob) -> int:
 
 def _in_scratch(step: Step, tensor: str) -> dict[str, Any]:
     fields: dict[str, Any] = dict(step.fields)
-    if tensor == "output" and not fields["epilogue"].get("is_staged") and not fields["epilogue"]["residual"]:
+    epilogue = fields["epilogue"]
+    has_residual = epilogue.get("residual") or epilogue.get("second_pass", {}).get("residual")
+    if tensor == "output" and not epilogue.get("is_staged") and not has_residual:
         fields["writable_channels"] = round_up(fields["output"]["channels"], step.table.lanes)
     return {**fields, tensor: {key: value for key, value in fields[tensor].items() if key != "data"}}
 
@@ -104,7 +106,9 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         rows < bands * chunk_rows or (before and _repeated_share(window, rows, bands) > _MAX_REPEATED / 2)
     ):
         bands -= target.threads
-    chunk_rows = min(chunk_rows, divide_up(rows, bands))
+    # Chunks of near-equal height, in the pairs of rows that the depthwise kernel takes.
+    band_rows = divide_up(rows, bands)
+    chunk_rows = min(round_up(divide_up(band_rows, divide_up(band_rows, chunk_rows)), SLIDING_ROWS), band_rows)
     spread_rows = min((chunk_rows - 1) * window.stride[0] + window.extent[0], middle.input.shape[1])
 
     step = depthwise_step(middle)

@@ -53,8 +53,12 @@ class ConvJob:
         bias = partial(packing.plain, op.bias, table) if op.bias else zeros
         residual = tensor_fields(self.residual) if self.residual else {}
         leaky = op.activation or ops.Leaky(1.0)
-        if isinstance(leaky, ops.Leaky) and 0 <= leaky.slope <= 1 and not op.quantization and not op.residual_first:
-            return {"bias": bias, "slope": leaky.slope, "residual": residual}
+        if not op.quantization:
+            if isinstance(leaky, ops.Leaky) and 0 <= leaky.slope <= 1 and not op.residual_first:
+                return {"bias": bias, "slope": leaky.slope, "residual": residual}
+            before, after = (residual, {}) if op.residual_first else ({}, residual)
+            second_pass: Fields = {"activation": activation_fields(op.activation), "residual": after}
+            return {"bias": bias, "slope": 1, "residual": before, "second_pass": second_pass}
         finishing: dict[str, Any] = {
             "activation": activation_fields(op.activation),
             "residual": residual,

@@ -17,6 +17,8 @@ _MAX_BLOCK_PIXELS = 384
 _MIN_BLOCK_PIXELS = 84
 # Below this many input channels, a tap is too short to pay for its pointers.
 _FEW_CHANNELS = 8
+# As MOST_SLIDING_ROWS in depthwise.inc.
+SLIDING_ROWS = 2
 
 
 def depthwise_step(job: ConvJob) -> Step:
@@ -26,6 +28,9 @@ def depthwise_step(job: ConvJob) -> Step:
     step = sliding_step("depthwise", job.op.window, job.input, job.output, 0, job.target)
     work = Work("depthwise", job.summary(), job.multiplications, job.op.weights.size * table.value_bytes)
     fields = {**step.fields, **job.common_fields(), "weights": weights, "slides": _can_slide(job.op.window)}
+    if fields["slides"]:
+        row = job.input.shape[2] * job.input.strides[2] + job.input.shape[0]
+        fields["padding"] = partial(packing.zeros, (row,), table)
     return replace(step, fields=fields, scratch_bytes=depthwise_scratch(job, step.scratch_bytes), work=work)
 
 
@@ -36,7 +41,8 @@ def _can_slide(window: ops.Window) -> bool:
 
 def depthwise_scratch(job: ConvJob, table_bytes: int) -> int:
     table = job.target.table
-    return job.output.shape[2] * table.lanes * table.value_bytes if _can_slide(job.op.window) else table_bytes
+    stage_bytes = SLIDING_ROWS * job.output.shape[2] * table.lanes * table.value_bytes
+    return stage_bytes if _can_slide(job.op.window) else table_bytes
 
 
 def _reads_whole_rows(job: ConvJob) -> bool:

@@ -193,6 +193,12 @@ class LoopSteps:
 
     def pick(self, op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Step:
         """Gathers along an axis, which must be the innermost of every operand."""
+        half = output.shape[op.axis] // 2
+        lengths = [source.shape[op.axis] for source in sources]
+        in_turn = np.arange(2 * half).reshape(2, half).T.ravel()
+        if half >= self._table.lanes and lengths in ([half, half], [2 * half]) and np.array_equal(op.indices, in_turn):
+            halves = sources if len(sources) == 2 else [sources[0].sliced(op.axis, start, half) for start in (0, half)]
+            return self._step("zip", "nest", (output, *halves), {}, row_axis=op.axis)
         table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._table.lanes)
         fields: Fields = {"table": partial(packing.copied, table), "loads": table.shape[1]}
         return self._step("pick", "pick_args", (output, *sources), fields, row_axis=op.axis)

@@ -40,7 +40,7 @@ def sliding_step(
         "input": tensor_fields(source),
         "output": tensor_fields(output),
         "window": window_fields(window),
-        "padding": partial(filled, max(channels, window.kernel[1] * table.lanes), padding, table),
+        "padding": partial(filled, channels, padding, table),
         "bands": bands,
         "kept_rows": source.shape[1],
     }

@@ -139,4 +139,21 @@ case("concat-part-feeds-stem", (3, 6, 7), lambda b: b.concat(b.conv(t := b.conv(
 case("concat-part-feeds-winograd", (3, 20, 21), lambda b: b.concat(b.conv(t := b.conv("in", 17), 18, 3, pad=1), t))
 case("concat-part-is-residual", (3, 4, 5), lambda b: b.concat(b.add(b.conv(t := b.conv("in", 5), 5), t), t))
 
+
+def residual_case(name, shape, activation, kernel, **options):
+    def before(b):
+        b.node(activation, b.add(b.conv("in", shape[0], kernel, activation=None, **options), "in"))
+
+    def after(b):
+        b.add(b.conv("in", shape[0], kernel, activation=activation, **options), "in")
+
+    for build in (before, after):
+        case(f"residual-{build.__name__}-{type(activation).__name__.lower()}-{name}", shape, build)
+
+
+for activation in (ops.Swish(), ops.Clip(-0.2, 0.5)):
+    residual_case("pointwise", (85, 3, 7), activation, 1)
+    residual_case("winograd", (37, 20, 21), activation, 3, pad=1)
+    residual_case("depthwise", (85, 5, 7), activation, 3, pad=1, groups=85)
+
 CASES |= {name: script.seeded_graph() for name, script in LAYER_CASES.items()}

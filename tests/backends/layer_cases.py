@@ -196,3 +196,7 @@ case("int8 swish between", conv(11, 13, 1, "8=2"), "Swish", conv(13, 7, 3, "8=2"
 case("int8 two readers", conv(11, 13, 1, "8=102"), conv(13, 7, 1, "8=2"), conv(13, 13, 3, "8=1", "t0>", groups=13))
 case("int8 residual", conv(11, 11, 3, "4=1 8=2"), "Eltwise t0,in> 0=1", "ReLU", conv(11, 4, 1, "8=2"))
 case("int8 inner product", "InnerProduct 0=13 1=1 2=6006 8=2")
+
+for half in (4, 8, 16, 19, 58):
+    case(f"zip of two {half}", conv(11, half, wires="in>a"), conv(11, half, wires="in>b"), *HALVES[2:])
+    case(f"zip of halves {half}", conv(11, 2 * half), "ShuffleChannel 0=2")

@@ -72,7 +72,7 @@ def test_threads_change_no_bit(name, backend):
         ("fused-residual-then-relu", ["gemm"]),
         ("fused-constants", ["binary"]),
         ("fused-shuffle-into-weights", ["gemm"] * 3),
-        ("fused-shuffle-of-halves", ["gemm", "gemm", "pick"]),
+        ("fused-shuffle-of-halves", ["gemm", "gemm", "zip"]),
         ("addressed-slices-rejoined", ["gemm"] * 2),
         ("addressed-rows-of-cells", ["gemm"] * 2),
         ("addressed-flattened-cells", ["gemm"] * 2),

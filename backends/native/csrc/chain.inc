@@ -15,13 +15,11 @@ static void KERNEL(chain)(const void *arguments, int tile, void *scratch) {
     struct tensor *spread = &a.depthwise.input, *filtered = &a.depthwise.output;
     const struct window w = a.depthwise.window;
     const struct range band = part_of(filtered->height, a.depthwise.bands, tile);
-    const int chunks = divide_up(band.end - band.begin, a.rows_at_once);
     if (a.before.weights) spread->data = (real *)((char *)scratch + a.spread_offset);
     real *filtered_rows = (real *)((char *)scratch + a.filtered_offset);
 
-    for (int chunk = 0, made = 0; chunk < chunks; chunk++) {
-        const struct range part = part_of(band.end - band.begin, chunks, chunk);
-        const struct range rows = {band.begin + part.begin, band.begin + part.end};
+    for (int first = band.begin, made = 0; first < band.end; first += a.rows_at_once) {
+        const struct range rows = {first, min_int(first + a.rows_at_once, band.end)};
         if (a.before.weights) {
             const int top = max_int(0, rows.begin * w.stride_y - w.pad_top);
             const int reach = (rows.end - 1) * w.stride_y + (w.kernel_y - 1) * w.dilation_y + 1 - w.pad_top;

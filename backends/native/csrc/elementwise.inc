@@ -2,11 +2,17 @@
 #include <math.h>
 
 INLINE void activate_plane(struct plane p, struct activation a, enum activation_kind kind) {
-    for (int r = 0; r < p.rows; r++)
-        for (int c = 0; c < p.columns; c += LANES) {
+    const int whole = p.first.step == 1 ? p.columns & -LANES : 0;
+    for (int r = 0; r < p.rows; r++) {
+        const real *input = row_of(p.first, r);
+        real *output = row_of(p.output, r);
+        for (int c = 0; c < whole; c += LANES)
+            vec_store(output + c, activate(vec_load(input + c), kind, a.first, a.second));
+        for (int c = whole; c < p.columns; c += LANES) {
             const vec x = load_at(p.first, r, c, p.columns);
-            store_up_to(row_of(p.output, r) + c, activate(x, kind, a.first, a.second), p.columns - c);
+            store_up_to(output + c, activate(x, kind, a.first, a.second), p.columns - c);
         }
+    }
 }
 
 static void KERNEL(activate)(const void *arguments, int tile, void *scratch) {
@@ -159,11 +165,17 @@ static float (*const BINARY_FUNCTIONS[])(float, float) = {
 };
 
 INLINE void combine_plane(struct plane p, enum binary_function function) {
-    for (int r = 0; r < p.rows; r++)
-        for (int c = 0; c < p.columns; c += LANES) {
+    const int whole = p.first.step == 1 && p.second.step == 1 ? p.columns & -LANES : 0;
+    for (int r = 0; r < p.rows; r++) {
+        const real *first = row_of(p.first, r), *second = row_of(p.second, r);
+        real *output = row_of(p.output, r);
+        for (int c = 0; c < whole; c += LANES)
+            vec_store(output + c, combine(vec_load(first + c), vec_load(second + c), function));
+        for (int c = whole; c < p.columns; c += LANES) {
             const vec x = load_at(p.first, r, c, p.columns), y = load_at(p.second, r, c, p.columns);
-            store_up_to(row_of(p.output, r) + c, combine(x, y, function), p.columns - c);
+            store_up_to(output + c, combine(x, y, function), p.columns - c);
         }
+    }
 }
 
 static void KERNEL(binary)(const void *arguments, int tile, void *scratch) {

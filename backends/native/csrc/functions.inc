@@ -16,6 +16,18 @@ INLINE vec vec_exp(vec x) {
     return (vec)(((ints)shifted & (2 * EXPONENT_BIAS + 1)) << MANTISSA_BITS) * vec_fma(vec_splat(1), r, p);
 }
 
+/* 1 / (1 + 2^n * 2^r), where 2^r is a minimax quotient, which shares the division. That is within 5e-7 in floats,
+ * and within the last bit in halves. */
+INLINE vec vec_sigmoid(vec x) {
+    const vec rounder = vec_splat((3 << (MANTISSA_BITS - 1)) + EXPONENT_BIAS);
+    const vec power = vec_clip(x * vec_splat(-1.44269504f), -EXPONENT_BIAS, EXPONENT_BIAS + 1);
+    const vec shifted = power + rounder, r = power - (shifted - rounder);
+    vec even = vec_splat(2.9074f), odd = r;
+    if (MANTISSA_BITS > 10) even = vec_fma(vec_splat(25.039115f), r, r), odd = r * vec_splat(8.6778417f);
+    const vec above = even + odd, below = even - odd;
+    return below / vec_fma(below, above, (vec)((ints)shifted << MANTISSA_BITS));
+}
+
 /* Formula 7.1.26 of Abramowitz and Stegun: within 5e-7 in floats. */
 INLINE vec vec_erf(vec x) {
     const vec one = vec_splat(1), t = one / vec_fma(one, vec_max(-x, x), vec_splat(0.3275911f));
@@ -32,13 +44,14 @@ INLINE vec vec_erf(vec x) {
 INLINE vec vec_keep_overflow(vec x) { return MANTISSA_BITS > 10 ? x : vec_fma(x, x, vec_splat(0)); }
 
 INLINE vec activate(vec x, enum activation_kind kind, float first, float second) {
-    const vec one = vec_splat(1), two = vec_splat(2);
-    if (kind > ACTIVATION_LEAKY) x = vec_keep_overflow(x);
+    const vec two = vec_splat(2);
+    /* A swish has x as a factor, and so keeps an overflow by itself. */
+    if (kind > ACTIVATION_LEAKY && kind != ACTIVATION_SWISH && kind != ACTIVATION_HARD_SWISH) x = vec_keep_overflow(x);
     switch (kind) {
     case ACTIVATION_LEAKY: return vec_leaky(x, vec_splat(first));
     case ACTIVATION_CLIP: return vec_clip(x, first, second);
-    case ACTIVATION_SIGMOID: return one / (one + vec_exp(-x));
-    case ACTIVATION_SWISH: return x / (one + vec_exp(-x));
+    case ACTIVATION_SIGMOID: return vec_sigmoid(x);
+    case ACTIVATION_SWISH: return x * vec_sigmoid(x);
     case ACTIVATION_MISH: {
         /* tanh(log(1 + e)) is n / (n + 2), and 1 to the last bit before n overflows. */
         const vec e = vec_exp(vec_min(vec_splat(EXPONENT_BIAS / 3), x)), n = e * (e + two);

@@ -32,17 +32,26 @@ static void KERNEL(resample)(const void *arguments, int tile, void *scratch) {
     const ptrdiff_t depth_stride = a->depth_stride;
     (void)scratch;
     FOR_EACH_PLANE(p, &a->nest, tile)
-        for (int r = 0; r < p.rows; r++)
-            for (int c = 0; c < p.columns; c += LANES) {
-                const real *input = row_of(p.first, r) + c * p.first.step;
-                const struct tap *tap = (const struct tap *)row_of(p.second, r);
+        for (int r = 0; r < p.rows; r++) {
+            const struct tap *tap = (const struct tap *)row_of(p.second, r);
+            const real *input = row_of(p.first, r);
+            real *output = row_of(p.output, r);
+            int c = 0;
+            if (depth == 2 && p.first.step == 1) {
+                const real *one = input + tap[0].place * depth_stride, *other = input + tap[1].place * depth_stride;
+                const vec weights[] = {vec_splat(tap[0].weight), vec_splat(tap[1].weight)};
+                for (; c + LANES <= p.columns; c += LANES)
+                    vec_store(output + c, vec_fma(vec_load(one + c) * weights[0], vec_load(other + c), weights[1]));
+            }
+            for (; c < p.columns; c += LANES) {
                 vec total = vec_splat(-0.0f);
                 for (int k = 0; k < depth; k++) {
-                    const vec x = load_spaced(input + tap[k].place * depth_stride, p.first.step, p.columns - c);
-                    total = vec_fma(total, x, vec_splat(tap[k].weight));
+                    const real *from = input + c * p.first.step + tap[k].place * depth_stride;
+                    total = vec_fma(total, load_spaced(from, p.first.step, p.columns - c), vec_splat(tap[k].weight));
                 }
-                store_up_to(row_of(p.output, r) + c, total, p.columns - c);
+                store_up_to(output + c, total, p.columns - c);
             }
+        }
 }
 
 INLINE vec fold_lanes(vec v, enum binary_function function) {
@@ -108,6 +117,24 @@ static void KERNEL(matmul)(const void *arguments, int tile, void *scratch) {
             KERNEL(gemm)(&g);
         }
     }
+}
+
+/* With a constant count, the compiler makes vector code of this. */
+INLINE void zip_vectors(real *restrict to, const real *restrict even, const real *restrict odd) {
+    for (int i = 0; i < LANES; i++) to[2 * i] = even[i], to[2 * i + 1] = odd[i];
+}
+
+/* Takes values from the two operands in turn. A row of each is at least one vector long. */
+static void KERNEL(zip)(const void *arguments, int tile, void *scratch) {
+    (void)scratch;
+    FOR_EACH_PLANE(p, arguments, tile)
+        for (int r = 0; r < p.rows; r++) {
+            const real *even = row_of(p.first, r), *odd = row_of(p.second, r);
+            real *output = row_of(p.output, r);
+            const ptrdiff_t last = p.columns / 2 - LANES;
+            for (ptrdiff_t c = 0; c < last; c += LANES) zip_vectors(output + 2 * c, even + c, odd + c);
+            zip_vectors(output + 2 * last, even + last, odd + last);
+        }
 }
 
 enum { PICK_OPERAND, PICK_OFFSET, PICK_LANES, PICK_FIELDS = PICK_LANES + LANES };

@@ -16,7 +16,7 @@ struct gemm {
     real *output;
     const real *residual;
     ptrdiff_t output_stride, residual_stride;
-    /* If set, sums go through this in place of the five fields above, from this pixel and channel on. */
+    /* Whole numbers go through this in place of the five fields above, from this pixel and channel on. */
     const struct finishing *finishing;
     const struct tensor *destination;
     int pixel, channel;
@@ -26,36 +26,42 @@ INLINE ptrdiff_t panel_size(const struct gemm *g) {
     return (ptrdiff_t)g->taps * g->depth * round_up(g->columns, LANES);
 }
 
-INLINE void gemm_store(const struct gemm *g, int first, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
-    if (g->finishing) {
+/* Moves the places of the output and the residual on to the next tile. */
+INLINE void gemm_store(struct gemm *g, const float *slope, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors,
+                       bool words) {
+    if (words) {
         real staged[TILE_ROWS * TILE_COLUMNS];
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
         const struct range channels = {g->channel, g->channel + g->columns};
-        KERNEL(finish_block)(g->finishing, g->destination, staged, TILE_COLUMNS, g->pixel + first, rows, channels);
+        KERNEL(finish_block)(g->finishing, g->destination, staged, TILE_COLUMNS, g->pixel, rows, channels);
+        g->pixel += rows;
         return;
     }
-    if (g->slope != 1) {
-        const vec slope = vec_splat(g->slope);
-        UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_gentle_leaky(sums[r][v], slope);
+    if (slope) {
+        const vec factor = vec_splat(*slope);
+        /* In halves the product is wanted even then: it makes NaN of a negative overflow. */
+        if (MANTISSA_BITS > 10 && factor[0] == 0)
+            UNROLL for (int r = 0; r < rows; r++)
+                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_max(factor, sums[r][v]);
+        else
+            UNROLL for (int r = 0; r < rows; r++)
+                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_gentle_leaky(sums[r][v], factor);
     }
-    if (g->residual) {
-        const real *residual = g->residual + first * g->residual_stride;
-        UNROLL for (int r = 0; r < rows; r++, residual += g->residual_stride)
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += vec_load(residual + v * LANES);
-    }
-    const ptrdiff_t stride = g->output_stride;
-    const int last = vectors - 1, in_last = g->columns - last * LANES;
-    real *output = g->output + first * stride;
-    if (__builtin_expect(in_last == LANES, 1)) {
-        UNROLL for (int r = 0; r < rows; r++, output += stride)
-            UNROLL for (int v = 0; v < vectors; v++) vec_store(output + v * LANES, sums[r][v]);
+    if (g->residual)
+        UNROLL for (int r = 0; r < rows; r++, g->residual += g->residual_stride) {
+            vec row[TILE_VECTORS];
+            vec_load_row(row, g->residual, vectors);
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += row[v];
+        }
+    if (__builtin_expect(g->columns % LANES == 0, 1)) {
+        UNROLL for (int r = 0; r < rows; r++) g->output = sums_store(sums[r], r, g->output, g->output_stride, vectors);
         return;
     }
-    UNROLL for (int r = 0; r < rows; r++, output += stride) {
-        UNROLL for (int v = 0; v < last; v++) vec_store(output + v * LANES, sums[r][v]);
-        vec_store_first(output + last * LANES, sums[r][last], in_last);
+    const int last = vectors - 1;
+    UNROLL for (int r = 0; r < rows; r++, g->output += g->output_stride) {
+        UNROLL for (int v = 0; v < last; v++) vec_store(g->output + v * LANES, sums[r][v]);
+        vec_store_first(g->output + last * LANES, sums[r][last], g->columns - last * LANES);
     }
 }
 
@@ -66,78 +72,110 @@ INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, __attribute
     return vec_fma_lane(sum, weights, values, lane);
 }
 
-/* Adds `depth` values of each pixel times as many rows of weights, and returns the weights that follow. For each
- * run it fetches the line that lies `ahead` bytes after the weights, so that it arrives while other work goes on,
- * and if asked, as much from `next_pixels` on as the run has read of the pixels. */
-INLINE const real *accumulate(vec sums[TILE_ROWS][TILE_VECTORS], const real *pixels[TILE_ROWS], const real *weights,
-                              ptrdiff_t depth, ptrdiff_t ahead, const real *next_pixels, bool fetches_pixels,
-                              int rows, int vectors, bool words) {
-    const real *const end = weights + depth * vectors * LANES;
-    const real *const end_of_runs = weights + (depth & -RUN_LENGTH) * vectors * LANES;
-    vec row[TILE_VECTORS];
-    ptrdiff_t k = 0;
-    for (; weights != end_of_runs; k += RUN_LENGTH) {
-        run runs[TILE_ROWS];
-        UNROLL for (int r = 0; r < rows; r++) runs[r] = run_next(&pixels[r], k);
-        prefetch_at(weights, ahead);
-        if (fetches_pixels) {
-            UNROLL for (int at = 0; at < rows * RUN_LENGTH; at += LINE_VALUES) __builtin_prefetch(next_pixels + at);
-            next_pixels += rows * RUN_LENGTH;
-        }
-        UNROLL for (int lane = 0; lane < RUN_LENGTH; lane++) {
-            weights = vec_load_row(row, weights, vectors);
-            UNROLL for (int r = 0; r < rows; r++)
-                UNROLL for (int v = 0; v < vectors; v++)
-                    sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
-        }
-    }
-    for (; weights != end; k++) {
-        run runs[TILE_ROWS];
-        UNROLL for (int r = 0; r < rows; r++) runs[r] = run_load(RUNS_ADVANCE ? pixels[r]++ : pixels[r] + k);
-        weights = vec_load_row(row, weights, vectors);
+/* A register tile on its way through its operands. */
+struct walk {
+    const real **pixels, *weights;
+    ptrdiff_t index;
+    /* Each turn fetches the line that lies this many bytes after the weights, to arrive while other work goes on. */
+    ptrdiff_t ahead;
+    /* Where both operands come from afar, each run does so, and fetches as much from here on as it has read. */
+    bool streams;
+    const real *next_pixels;
+};
+
+INLINE void multiply_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, const run *runs, int length, int rows,
+                          int vectors, bool words) {
+    UNROLL for (int lane = 0; lane < length; lane++) {
+        vec row[TILE_VECTORS];
+        w->weights = vec_load_row(row, w->weights, vectors);
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], 0, words);
+                sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
     }
-    return weights;
+    w->index += length;
 }
 
-/* Successive tiles fetch different lines of what one run covers. */
-INLINE ptrdiff_t line_for(int tile) { return (unsigned)tile * 64 % (RUN_LENGTH * TILE_VECTORS * sizeof(vec)); }
+/* Takes one run of each pixel, or two. */
+INLINE void take_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, int count, int rows, int vectors, bool words) {
+    const int paired = count > 1 ? RUN_REGISTERS - rows : 0;
+    run runs[2][TILE_ROWS];
+    UNROLL for (int i = 0; i < count; i++) {
+        UNROLL for (int r = 0; r < rows; r++)
+            if (r >= paired)
+                runs[i][r] = run_next(&w->pixels[r], w->index);
+            else if (i == 0)
+                run_next_pair(&w->pixels[r], w->index, &runs[0][r], &runs[1][r]);
+        if (i == 0 || w->streams) prefetch_at(w->weights, w->ahead);
+        if (i == 0 && w->streams) {
+            const int values = count * rows * RUN_LENGTH;
+            UNROLL for (int at = 0; at < values; at += LINE_VALUES) __builtin_prefetch(w->next_pixels + at);
+            w->next_pixels += values;
+        }
+        multiply_runs(sums, w, runs[i], RUN_LENGTH, rows, vectors, words);
+    }
+}
 
-INLINE void gemm_tile(const struct gemm *g, int first, ptrdiff_t ahead, int rows, int vectors, bool words) {
+/* Adds `depth` values of each pixel times as many rows of weights. */
+INLINE void accumulate(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, size_t depth, int rows, int vectors,
+                       bool words) {
+    enum { TURN = RUNS_AT_ONCE * RUN_LENGTH };
+    const real *const end_of_turns = w->weights + depth / TURN * TURN * vectors * LANES;
+    w->index = 0;
+    while (w->weights != end_of_turns) take_runs(sums, w, RUNS_AT_ONCE, rows, vectors, words);
+    if (__builtin_expect(depth % TURN == 0, 1)) return;
+    if (depth % TURN >= RUN_LENGTH) take_runs(sums, w, 1, rows, vectors, words);
+    for (const real *end = w->weights + depth % RUN_LENGTH * vectors * LANES; w->weights != end;) {
+        run runs[TILE_ROWS];
+        UNROLL for (int r = 0; r < rows; r++)
+            runs[r] = run_load(RUNS_ADVANCE ? w->pixels[r]++ : w->pixels[r] + w->index);
+        multiply_runs(sums, w, runs, 1, rows, vectors, words);
+    }
+}
+
+/* Successive tiles fetch different lines of the weights that `runs` runs cover. */
+INLINE ptrdiff_t line_for(int tile, int runs) {
+    return (unsigned)tile * 64 % (runs * RUN_LENGTH * TILE_VECTORS * sizeof(vec));
+}
+
+/* Moves `g` on to the next tile. */
+INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int rows, int vectors, bool words) {
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_splat(0);
-        if (!words) vec_load_again(sums[r], g->bias, vectors);
+        if (!words) sums_load(sums[r], r, g->bias, vectors);
     }
 
-    const real *weights = g->weights;
-    const real *const *table = g->pixels + first;
+    const real *pixels[TILE_ROWS];
+    struct walk w = {.pixels = pixels, .weights = g->weights, .ahead = ahead};
+    const real *const *table = g->pixels;
     int taps = g->taps;
     do {
-        const real *pixels[TILE_ROWS];
         UNROLL for (int r = 0; r < rows; r++) pixels[r] = table[r];
-        weights = accumulate(sums, pixels, weights, g->depth, ahead, NULL, false, rows, vectors, words);
+        accumulate(sums, &w, g->depth, rows, vectors, words);
         table += g->rows;
     } while (--taps);
+    g->pixels += rows;
     if (words)
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = __builtin_convertvector((ints)sums[r][v], vec);
-    gemm_store(g, first, sums, rows, vectors);
+    gemm_store(g, slope, sums, rows, vectors, words);
 }
 
 /* Ends on tiles that are one row short, not on one nearly empty tile that would wait on FMA latency. */
-INLINE void gemm_rows(const struct gemm *g, int vectors, bool words) {
-    const int tiles = divide_up(g->rows, TILE_ROWS), short_tiles = tiles * TILE_ROWS - g->rows;
+INLINE void gemm_rows(const struct gemm *block, int vectors, bool words) {
+    /* A copy can stay in registers. The slope stays in memory, since the tile needs every vector register. */
+    struct gemm g = *block;
+    const float *slope = block->slope == 1 ? NULL : &block->slope;
+    const int tiles = divide_up(g.rows, TILE_ROWS), full_tiles = max_int(0, g.rows - tiles * (TILE_ROWS - 1));
+    const ptrdiff_t next_panel = panel_size(&g) * sizeof(real);
+    int left = g.rows - full_tiles * TILE_ROWS;
     finish_stores();
-    const ptrdiff_t next_panel = panel_size(g) * sizeof(real);
-    int row = 0;
-    for (int tile = 0; tile < tiles - short_tiles; tile++, row += TILE_ROWS)
-        gemm_tile(g, row, next_panel + line_for(tile), TILE_ROWS, vectors, words);
-    for (int tile = tiles - short_tiles; row + TILE_ROWS - 1 <= g->rows; tile++, row += TILE_ROWS - 1)
-        gemm_tile(g, row, next_panel + line_for(tile), TILE_ROWS - 1, vectors, words);
-    for (; row < g->rows; row++) gemm_tile(g, row, next_panel, 1, vectors, words);
+    claim_registers();
+    for (int tile = full_tiles; tile; tile--)
+        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS, vectors, words);
+    for (int tile = 0; left >= TILE_ROWS - 1; tile--, left -= TILE_ROWS - 1)
+        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS - 1, vectors, words);
+    for (; left; left--) gemm_tile(&g, slope, next_panel, 1, vectors, words);
 }
 
 static __attribute__((noinline)) void KERNEL(gemm)(const struct gemm *g) {

@@ -46,12 +46,19 @@ struct finishing {
     int writes_words;
 };
 
+/* output = activation(output) + residual, in a second pass while the output is still cached. */
+struct second_pass {
+    struct activation activation; /* ACTIVATION_NONE for no such pass */
+    struct tensor residual;
+};
+
 /* output = leaky(sum + bias) + residual, in registers. The slope is from 0 to 1, which is no activation.
- * Anything more is staged: sum + bias goes to a small block, and `finishing` takes it from there. */
+ * Whole numbers are staged: sum + bias goes to a small block, and `finishing` takes it from there. */
 struct epilogue {
     const real *bias;
     float slope;
     struct tensor residual; /* data is NULL for none */
+    struct second_pass second_pass;
     int is_staged;
     struct finishing finishing;
 };
@@ -95,7 +102,7 @@ struct sliding_args {
     struct window window;
     struct epilogue epilogue;
     const real *weights; /* [vector of channels][tap][lane] */
-    const real *padding; /* what lies outside the input: a pixel, or a vector for each column of the window */
+    const real *padding; /* what lies outside the input: a pixel, or a row where it slides */
     int bands;
     int kept_rows; /* the input's row y lies where row y % kept_rows would */
     int slides;            /* the window is 3x3 or 5x5, its stride 1 or 2, and it never lies wholly in padding */
@@ -188,7 +195,7 @@ typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 struct kernel_table {
     int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, live_depth, word_values, splits_weight_words;
     tile_function conv, winograd_input, winograd, depthwise, chain, max_pool;
-    tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick, gather, top_k;
+    tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick, zip, gather, top_k;
     tile_function quantize;      /* where values are floats */
     tile_function narrow, widen; /* where they are halves: from floats and back. A float's strides count halves. */
     /* Multiplies whole vectors PEAK_MULTIPLIES times and does nothing else. The argument is an int: words or not. */

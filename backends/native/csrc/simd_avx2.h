@@ -10,6 +10,7 @@
 /* 12 accumulators, 2 weights and a broadcast: 15 of 16 registers. */
 enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5, WORD_VALUES = 2 };
 enum { SPLITS_WEIGHT_WORDS = 0 };
+enum { VECTOR_REGISTERS = 16 };
 
 typedef __m256 vec;
 typedef int ints __attribute__((vector_size(sizeof(vec))));

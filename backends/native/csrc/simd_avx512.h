@@ -9,6 +9,7 @@
 
 /* Rows are bounded by the general registers, each of which points at one pixel. */
 enum { LANES = 16, TILE_ROWS = 8, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
+enum { VECTOR_REGISTERS = 32 };
 enum { WORD_VALUES = 2, SPLITS_WEIGHT_WORDS = 0 };
 
 typedef __m512 vec;

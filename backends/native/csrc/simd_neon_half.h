@@ -11,6 +11,7 @@ typedef float16_t real;
 enum { MANTISSA_BITS = 10, EXPONENT_BIAS = 15 };
 /* 20 accumulators, 5 runs and 4 weights: 29 of 32 registers. */
 enum { LANES = 8, TILE_ROWS = 5, TILE_VECTORS = 4, RUN_LENGTH = 8, DEPTHWISE_PIXELS = 5 };
+enum { VECTOR_REGISTERS = 32 };
 
 typedef float16x8_t vec;
 typedef int16x8_t ints;

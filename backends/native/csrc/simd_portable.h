@@ -10,6 +10,7 @@
 
 enum {
     LANES = 4,
+    VECTOR_REGISTERS = 16,
     TILE_ROWS = 4,        /* pixels in the matrix kernel's register tile */
     TILE_VECTORS = 2,     /* vectors of output channels in it */
     RUN_LENGTH = 4,       /* input channels of one pixel that are loaded together */

@@ -33,6 +33,12 @@ static struct band lay_out_band(const struct sliding_args *a, struct range rows,
     return (struct band){rows, scratch, pitch};
 }
 
+INLINE vec greatest_of(const real **taps, int count, ptrdiff_t channel) {
+    vec best = vec_load(taps[0] + channel);
+    UNROLL for (int i = 1; i < count; i++) best = vec_max(best, vec_load(taps[i] + channel));
+    return best;
+}
+
 /* A small window's pointers stay in registers while it goes through the channels. */
 INLINE void pool_row_by_pixels(const struct sliding_args *a, struct band band, real *output, int kernel) {
     const int channels = a->output.channels, stride = a->window.stride_x;
@@ -40,11 +46,9 @@ INLINE void pool_row_by_pixels(const struct sliding_args *a, struct band band, r
     for (int left = a->output.width; left; left--, band.pixels += stride, output += pixel_stride) {
         const real *taps[MOST_POOLED_BY_PIXELS * MOST_POOLED_BY_PIXELS];
         UNROLL for (int i = 0; i < kernel * kernel; i++) taps[i] = band.pixels[i / kernel * band.pitch + i % kernel];
-        for (ptrdiff_t c = 0; c < channels; c += LANES) {
-            vec best = vec_load(taps[0] + c);
-            UNROLL for (int i = 1; i < kernel * kernel; i++) best = vec_max(best, vec_load(taps[i] + c));
-            store_up_to(output + c, best, channels - c);
-        }
+        ptrdiff_t c = 0;
+        for (; c < (channels & -LANES); c += LANES) vec_store(output + c, greatest_of(taps, kernel * kernel, c));
+        if (c < channels) vec_store_first(output + c, greatest_of(taps, kernel * kernel, c), channels - c);
     }
 }
 

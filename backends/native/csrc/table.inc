@@ -42,6 +42,7 @@ const struct kernel_table TABLE = {
     .softmax = KERNEL(softmax),
     .matmul = KERNEL(matmul),
     .pick = KERNEL(pick),
+    .zip = KERNEL(zip),
     .gather = KERNEL(gather),
     .top_k = KERNEL(top_k),
     .peak = KERNEL(peak),

@@ -88,19 +88,28 @@ INLINE void transform_weights(struct form f, const vec *g, vec *t) {
     if (f.stride > 1) t[n] = g[1];
 }
 
-/* Adds to `y`, which the caller starts at the bias or at -0, which costs nothing. */
-INLINE void transform_products(struct form f, const vec *m, vec *y) {
+INLINE void transform_products(struct form f, const vec *m, const real *bias, bool is_biased, vec *y) {
     const int n = points_of(f), pairs = (n - 1) / 2, has_zero = n % 2 == 0;
-    y[f.outputs - 1] += m[2 * pairs];
-    if (has_zero) y[0] = plus_times(y[0], m[n - 1], 1 / coefficient(pairs, -1, 0));
-    UNROLL for (int i = n; i < span_of(f); i++) y[i - n] += m[i];
     UNROLL for (int j = 0; j < pairs; j++) {
         const double p = point(pairs, j);
         double divisor = 2 * power_of(p, has_zero);
         UNROLL for (int other = 0; other < pairs; other++)
             if (other != j) divisor *= p * p - point(pairs, other) * point(pairs, other);
         const vec sum = m[2 * j] + m[2 * j + 1], difference = m[2 * j] - m[2 * j + 1];
-        UNROLL for (int i = 0; i < f.outputs; i++)
-            y[i] = plus_times(y[i], (i + has_zero) % 2 ? sum : difference, power_of(p, i) / divisor);
+        UNROLL for (int i = 0; i < f.outputs; i++) {
+            const vec term = (i + has_zero) % 2 ? sum : difference;
+            const double factor = power_of(p, i) / divisor;
+            if (j == 0) {
+                /* Adding to -0 costs nothing. */
+                y[i] = is_biased ? vec_load_again(bias) : vec_splat(-0.0f);
+                if (i == f.outputs - 1) y[i] += m[2 * pairs];
+            }
+            if (j == 0 && !is_biased && i < f.outputs - 1)
+                y[i] = term * vec_splat(factor);
+            else
+                y[i] = plus_times(y[i], term, factor);
+        }
     }
+    if (has_zero) y[0] = plus_times(y[0], m[n - 1], 1 / coefficient(pairs, -1, 0));
+    UNROLL for (int i = n; i < span_of(f); i++) y[i - n] += m[i];
 }

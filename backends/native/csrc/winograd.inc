@@ -2,7 +2,7 @@
  * a matrix product of its own, and the products are transformed back into a patch of outputs.
  */
 
-enum { LOW_TILE_ROWS = TILE_ROWS > 6 ? TILE_ROWS / 2 : TILE_ROWS - 2 };
+enum { LOW_TILE_ROWS = TILE_ROWS > 6 ? TILE_ROWS / 2 : TILE_ROWS - 2, FETCHED_VALUES = 2 * LINE_VALUES };
 
 INLINE int patches_across(const struct winograd_args *a) { return divide_up(a->output.width, FORMS[a->form].outputs); }
 
@@ -15,10 +15,17 @@ INLINE void transform_input_patch(const struct winograd_args *a, struct form f, 
     const int top = patch / patches_across(a) * reach - a->window.pad_top;
     const int left = patch % patches_across(a) * reach - a->window.pad_left;
     const real *pixels[MOST_SPAN][MOST_SPAN];
+    const struct tensor input = a->input;
+    const bool is_within = left >= 0 && left + span <= input.width;
     for (int y = 0; y < span; y++)
-        for (int x = 0; x < span; x++) {
-            const bool inside = is_inside(top + y, a->input.height) && is_inside(left + x, a->input.width);
-            pixels[y][x] = inside ? pixel_at(&a->input, top + y, left + x) : a->zeros;
+        if (is_within && is_inside(top + y, input.height)) {
+            const real *row = pixel_at(&input, top + y, left);
+            UNROLL for (int x = 0; x < span; x++) pixels[y][x] = row + x * input.pixel_stride;
+        } else {
+            for (int x = 0; x < span; x++) {
+                const bool inside = is_inside(top + y, input.height) && is_inside(left + x, input.width);
+                pixels[y][x] = inside ? pixel_at(&input, top + y, left + x) : a->zeros;
+            }
         }
 
     const ptrdiff_t stride = a->position_stride;
@@ -34,7 +41,7 @@ INLINE void transform_input_patch(const struct winograd_args *a, struct form f, 
             for (int y = 0; y < span; y++) {
                 UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
                 transform_inputs(f, line, result);
-                UNROLL for (int x = 0; x < span; x++, to += stride) vec_store(to, result[x]);
+                UNROLL for (int x = 0; x < span; x++) vec_store_and_step(&to, stride, result[x]);
             }
         }
 }
@@ -87,25 +94,33 @@ struct batch {
 };
 
 INLINE void batch_tile(struct batch *b, const real **input, const real *weights, real **products, int tile, int rows) {
+    static const real zeros[TILE_ROWS * TILE_COLUMNS];
+    /* Halves would lose too much in one long sum, so there each block of channels starts its own. */
+    const bool continues = b->adds && MANTISSA_BITS > 10;
     vec sums[TILE_ROWS][TILE_VECTORS];
     const real *pixels[TILE_ROWS];
+    /* Meanwhile it fetches the next position's weights, and the pixels of the tile after next. */
+    const ptrdiff_t ahead = b->weight_stride * sizeof(real) + line_for(tile, 1);
+    struct walk w = {.pixels = pixels, .weights = weights, .ahead = ahead, .streams = true};
     UNROLL for (int r = 0; r < rows; r++, *input += b->row_stride) {
         pixels[r] = *input;
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = vec_splat(0);
+        sums_load(sums[r], r, (continues ? *products : zeros) + r * TILE_COLUMNS, TILE_VECTORS);
     }
-    for (const real *end = b->next + b->next_step; b->next < end; b->next += LINE_VALUES) prefetch_at(b->next, 0);
-    /* Meanwhile it fetches the next position's weights, and the pixels of the tile after next. */
-    accumulate(sums, pixels, weights, b->depth, b->weight_stride * sizeof(real) + line_for(tile),
-               *input + TILE_ROWS * b->row_stride, true, rows, TILE_VECTORS, false);
-    if (b->adds)
-        UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] += vec_load(*products + r * TILE_COLUMNS + v * LANES);
-    UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++, *products += LANES) vec_store(*products, sums[r][v]);
+    w.next_pixels = *input + TILE_ROWS * b->row_stride;
+    for (const real *end = b->next + b->next_step; b->next != end; b->next += FETCHED_VALUES)
+        UNROLL for (int at = 0; at < FETCHED_VALUES; at += LINE_VALUES) __builtin_prefetch(b->next + at, 0, 2);
+    accumulate(sums, &w, b->depth, rows, TILE_VECTORS, false);
+    if (b->adds && !continues)
+        UNROLL for (int r = 0; r < rows; r++) {
+            vec row[TILE_VECTORS];
+            vec_load_row(row, *products + r * TILE_COLUMNS, TILE_VECTORS);
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += row[v];
+        }
+    UNROLL for (int r = 0; r < rows; r++) *products = sums_store(sums[r], r, *products, TILE_COLUMNS, TILE_VECTORS);
 }
 
-static __attribute__((noinline)) void KERNEL(gemm_batch)(struct batch *b) {
+static __attribute__((noinline)) void KERNEL(gemm_batch)(const struct batch *batch) {
+    struct batch copy = *batch, *b = &copy;
     const int tiles = divide_up(b->rows, TILE_ROWS);
     finish_stores();
     for (int y = 0, position = 0; y < b->span; y++)
@@ -134,44 +149,61 @@ INLINE void transform_output_patch(const struct winograd_args *a, struct form f,
     const int top = patch / patches_across(a) * f.outputs, left = patch % patches_across(a) * f.outputs;
     const int height = min_int(f.outputs, output.height - top), width = min_int(f.outputs, output.width - left);
     const vec slope = vec_splat(a->epilogue.slope);
-    const bool is_plain = width == f.outputs && !residual.data;
+    const real *biases = a->epilogue.bias;
+    const bool is_leaky = a->epilogue.slope != 1;
 
     for (int c = channels.begin; c < channels.end; c += LANES, products += LANES) {
-        const vec bias = vec_load(a->epilogue.bias + c);
+        const real *bias = biases + c;
         vec columns[MOST_SPAN][MOST_OUTPUTS], line[MOST_SPAN], result[MOST_OUTPUTS];
         for (int x = 0; x < span; x++) {
-            UNROLL for (int y = 0; y < span; y++) line[y] = vec_load(products + (y * span + x) * stride);
-            UNROLL for (int y = 0; y < f.outputs; y++) result[y] = vec_splat(-0.0f);
-            transform_products(f, line, result);
-            UNROLL for (int y = 0; y < f.outputs; y++) columns[x][y] = result[y];
+            const real *from = products + x * stride;
+            UNROLL for (int y = 0; y < span; y++) line[y] = vec_load_and_step(&from, span * stride);
+            transform_products(f, line, NULL, false, columns[x]);
         }
-        for (int y = 0; y < height; y++) {
-            const ptrdiff_t pixel = (ptrdiff_t)(top + y) * output.width + left;
-            UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
-            UNROLL for (int x = 0; x < f.outputs; x++) result[x] = bias;
-            transform_products(f, line, result);
-            if (is_plain && c + LANES <= channels.end) {
-                real *to = output.data + pixel * output.pixel_stride + c;
-                UNROLL for (int x = 0; x < f.outputs; x++, to += output.pixel_stride)
-                    vec_store(to, vec_gentle_leaky(result[x], slope));
-                continue;
+        const ptrdiff_t corner = (ptrdiff_t)top * output.width + left;
+        if (width < f.outputs || c + LANES > channels.end) {
+            for (ptrdiff_t y = 0, pixel = corner; y < height; y++, pixel += output.width) {
+                UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
+                transform_products(f, line, bias, true, result);
+                UNROLL for (int x = 0; x < f.outputs; x++)
+                    if (x < width) finish(result[x], slope, &residual, &output, pixel + x, c, channels.end - c);
             }
-            UNROLL for (int x = 0; x < f.outputs; x++)
-                if (x < width) finish(result[x], slope, &residual, &output, pixel + x, c, channels.end - c);
+            continue;
+        }
+        real *to = output.data + corner * output.pixel_stride + c;
+        const real *added = residual.data ? residual.data + corner * residual.pixel_stride + c : NULL;
+        for (int y = 0; y < height; y++, to += (output.width - f.outputs) * output.pixel_stride) {
+            UNROLL for (int x = 0; x < span; x++) line[x] = columns[x][y];
+            transform_products(f, line, bias, true, result);
+            if (is_leaky) UNROLL for (int x = 0; x < f.outputs; x++) result[x] = vec_gentle_leaky(result[x], slope);
+            if (added) {
+                UNROLL for (int x = 0; x < f.outputs; x++)
+                    result[x] += vec_load_and_step(&added, residual.pixel_stride);
+                added += (output.width - f.outputs) * residual.pixel_stride;
+            }
+            UNROLL for (int x = 0; x < f.outputs; x++) vec_store_and_step(&to, output.pixel_stride, result[x]);
         }
     }
-    /* The output itself serves as the stage. */
-    for (int y = top; a->epilogue.is_staged && y < top + height; y++)
-        KERNEL(finish_block)(&a->epilogue.finishing, &a->output, pixel_at(&output, y, left) + channels.begin,
-                             output.pixel_stride, (ptrdiff_t)y * output.width + left, width, channels);
 }
 
 static __attribute__((noinline)) void KERNEL(output_patches)(const struct winograd_args *a, struct range patches,
                                                              const real *products, ptrdiff_t stride,
                                                              struct range channels) {
+    finish_stores();
     for (int patch = patches.begin; patch < patches.end; patch++, products += TILE_COLUMNS)
         SPECIALISE(form, a->form, FORM_COUNT,
                    transform_output_patch(a, FORMS[form], patch, products, stride, channels));
+    if (!a->epilogue.second_pass.activation.kind) return;
+    /* Neighbouring patches take it together. */
+    const int side = FORMS[a->form].outputs, across = patches_across(a), width = a->output.width;
+    for (int patch = patches.begin, count; patch < patches.end; patch += count) {
+        const int top = patch / across * side, left = patch % across * side;
+        count = min_int(patches.end - patch, across - patch % across);
+        for (int y = top; y < min_int(top + side, a->output.height); y++) {
+            const struct range pixels = {y * width + left, y * width + min_int(left + count * side, width)};
+            second_pass(&a->epilogue, &a->output, pixels, channels);
+        }
+    }
 }
 
 /* A tile is one row of patches. */
@@ -201,7 +233,7 @@ static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
         .span = span_of(f),
         .weight_span = weight_span_of(f),
         .rows = rows,
-        .next_step = a->is_live * round_up(divide_up(stored * LIVE_DEPTH * TILE_COLUMNS, tiles), LINE_VALUES),
+        .next_step = a->is_live * round_up(divide_up(stored * LIVE_DEPTH * TILE_COLUMNS, tiles), FETCHED_VALUES),
     };
     real *spare = b.products + positions * b.product_stride;
     const real *transformed = a->transformed ? a->transformed + patches.begin * b.row_stride : spare;
