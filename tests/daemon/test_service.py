@@ -250,3 +250,12 @@ def test_a_unit_that_it_did_not_write_is_left_alone(service, units, name):
     assert "did not write" in service("install", config=DEMO, status=1)
     assert "did not write" in service("uninstall", status=1)
     assert [path.read_text() for path in units.iterdir()] == [(ROOT / "systemd" / name).read_text()]
+
+
+@pytest.mark.rig
+def test_a_credential_in_a_list_is_loaded(place, service):
+    (place / "root/etc/sightd/credentials").mkdir(parents=True)
+    (place / "root/etc/sightd/credentials/phone").write_text("json://127.0.0.1/a")
+    config = DEMO + "outputs: {notify: {urls: ['json://127.0.0.1/b', {credential: phone}]}}"
+    unit = settings(service("install", "--print", config=config))
+    assert unit["LoadCredential"] == ["phone:/etc/sightd/credentials/phone"]

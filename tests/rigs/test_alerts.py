@@ -167,6 +167,9 @@ async def test_an_outage_ends_in_one_summary_with_the_last_picture_and_delays_no
                         await until(lambda number=number: len(there.posts) > number)
                 await until(lambda: "camera11" in texts(there)[-1] and outputs.stats()["notify"].queued == 12)
                 assert re.match(r"URL 2 \(json\): .*Connection refused", outputs.stats()["notify"].problem)
+                # They are saved while it runs, so that a kill does not lose them.
+                outputs.publish(message("status", time=0, cameras={}, outputs={}, state_problem=None))
+                await until(lambda: len(list(state.parent.glob("*/*.jpg"))) == 8)
             assert texts(there)[:2] == ["Person at the camera0", "Person at the camera1"]
             assert len(list(state.parent.glob("*/*.jpg"))) == 8
             assert state.stat().st_size < 20_000

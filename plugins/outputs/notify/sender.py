@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Self, cast
 
-from sightd.core.errors import SightdError
+from sightd.core.errors import ConfigError, SightdError
 from sightd.core.secret import Secret
 
 if not importlib.util.find_spec("apprise"):
@@ -45,7 +45,7 @@ class Sender:
         return f"URL {number + 1} ({self._urls[number].reveal().partition(':')[0]})"
 
     async def start(self) -> None:
-        """Raises `SightdError` for a URL that Apprise refuses."""
+        """Raises `ConfigError` for a URL that Apprise refuses."""
         async with self._starting:
             if self._reading and not self._reading.done():
                 return
@@ -93,7 +93,7 @@ class Sender:
         except (TimeoutError, ValueError):
             raise SightdError("the process that sends alerts did not start") from None
         if refusal:
-            raise SightdError(f"notify: Apprise refuses {self.name_of(refusal[0])}: {refusal[1]}")
+            raise ConfigError(f"notify: Apprise refuses {self.name_of(refusal[0])}: {refusal[1]}")
         self._reading = asyncio.create_task(self._read_answers(output))
 
     def _write(self, content: object) -> None:
