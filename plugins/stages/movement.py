@@ -40,7 +40,8 @@ def _is_uncovered(was: Box, now: Box) -> bool:
 
 def _distance_moved(was: Box, now: Box, size: Size) -> float:
     """Opposite edges must both shift, since a passer-by shifts only one of them."""
-    distance, growths, both_edges_moved, was_cut = 0.0, [], False, cut_edges(was, size)
+    distance, growths, both_edges_moved = 0.0, [], False
+    was_cut, is_cut = cut_edges(was, size), cut_edges(now, size)
     for axis in (0, 1):
         min_side = _MIN_SIZE * size[axis]
         before, after = max(was[axis + 2] - was[axis], min_side), max(now[axis + 2] - now[axis], min_side)
@@ -51,6 +52,9 @@ def _distance_moved(was: Box, now: Box, size: Size) -> float:
         if was_cut[axis] != was_cut[axis + 2]:
             # Of an object that comes in over the border, only the leading edge shows.
             distance = max(distance, (second if was_cut[axis] else -first) / before)
+        elif not was_cut[axis] and is_cut[axis] != is_cut[axis + 2]:
+            # Of one that goes out, only the trailing edge does.
+            distance = max(distance, (-second if is_cut[axis] else first) / before)
         both_edges_moved |= shift > _EDGE_TOLERANCE
         growths.append(after / before)
     if both_edges_moved:

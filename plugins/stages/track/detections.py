@@ -44,7 +44,7 @@ class FrameDetections:
 
         self._kept = kept = np.array([index for index in range(len(ranked)) if index not in dropped], np.intp)
         self.sightings: list[Sighting] = [ranked[index] for index in kept.tolist()]
-        self.boxes, self.weak, self.classes = boxes[kept], weak[kept], classes[kept]
+        self.boxes, self.weak = boxes[kept], weak[kept]
         self.cut_across, self.cut_down = table([cut_by_border(seen.box, pixels.size) for seen in self.sightings], 2).T
         self._makes_events = camera.makes_events
         self._shows_visitor = np.array(
@@ -56,6 +56,10 @@ class FrameDetections:
         )
         self.appearances = describe(pixels, self.boxes)
         self.visible_shares = 1 - inside[:, kept[~self.weak]].max(axis=1, initial=0)[kept]
+
+    def lack(self, label: str) -> NDArray[np.bool_]:
+        """Marks the objects that have no box with that label."""
+        return np.array([all(box.label != label for box in self.boxes_on(row)) for row in range(len(self.sightings))])
 
     def weak_for(self, label: str) -> NDArray[np.bool_]:
         """Marks the boxes that are poor evidence of such an object. A `chair` does not show that a person is there."""

@@ -35,7 +35,8 @@ def match(
         return [-1] * len(tracks)
     remembered = np.array([track.appearance for track in tracks])
     appearance = _APPEARANCE_WEIGHT * (differences(remembered, detections.appearances) - _USUAL_DIFFERENCE)
-    other_label = np.array([track.vote.class_ids[track.label] for track in tracks])[:, None] != detections.classes
+    lacking = {label: detections.lack(label) for label in {track.label for track in tracks}}
+    other_label = np.array([lacking[track.label] for track in tracks])
     established = np.array([track.hits >= _ESTABLISHED_HITS for track in tracks])
     costs = (
         _motion_costs(table(predictions, len(Prediction._fields)), detections, established)

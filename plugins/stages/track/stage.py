@@ -19,6 +19,7 @@ from sightd.plugins.stages.track.tracklet import Tracklet, TrackState
 RULE = "track"
 _REPEAT_IOU = 0.3
 _COASTING_SECONDS = 0.5
+_GOOD_SCORE_MARGIN = 0.3
 _RETRIES_AFTER_A_MISS = 2
 # Overruling the motion gate costs a token, so that a flickering box cannot keep the detector busy.
 _MAX_TOKENS, _TOKENS_PER_FRAME = 12.0, 0.02
@@ -102,8 +103,7 @@ class TrackStage:
             boxes = detected.get(track, [])
             sighting = boxes[0] if boxes else self._presumed(scene, track, clock)
             if sighting and (sighting.weak or sighting.held):
-                # The tracker does not vouch for a shrub that passes for a person.
-                sighting = sighting if room > 0 and (track in visitors or track.has_moved) else None
+                sighting = sighting if room > 0 and self._is_credible(track) else None
                 room -= sighting is not None
             if sighting:
                 self._take_score(track, sighting)
@@ -118,6 +118,12 @@ class TrackStage:
                 if not duplicate.weak:
                     scene.remark(RULE, f"it is a second box on track {record.id}", duplicate)
         scene.tracks.sort(key=lambda track: track.id)
+
+    def _is_credible(self, track: Tracklet) -> bool:
+        """A shrub that passes for a person neither moves nor scores well, so its track gets no held boxes."""
+        threshold = self._tracker.camera.threshold_for(track.label)
+        scored_well = track.best_score >= threshold + _GOOD_SCORE_MARGIN * (1 - threshold)
+        return track.has_moved or (scored_well and track.state is not TrackState.TENTATIVE)
 
     def _presumed(self, scene: Scene, track: Tracklet, clock: float) -> Sighting | None:
         """Returns a box for a missed track, if its place is sure enough to publish."""
@@ -134,7 +140,7 @@ class TrackStage:
         if not sighting.weak and (
             sighting.label == track.label or sighting.score >= self._tracker.camera.threshold_for(track.label)
         ):
-            track.score = sighting.score
+            track.score, track.best_score = sighting.score, max(sighting.score, track.best_score)
 
     def _record(self, track: Tracklet) -> Track:
         visitor = self._arrivals.visitors.get(track)

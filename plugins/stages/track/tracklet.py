@@ -38,7 +38,8 @@ class Tracklet:
         self, track_id: int, first: Sighting, appearance: Floats, time: float, clock: float, size: Size
     ) -> None:
         self.id, self.state = track_id, TrackState.TENTATIVE
-        self.box, self.score, self.appearance = first.box, first.score, appearance
+        self.box, self.appearance = first.box, appearance
+        self.score = self.best_score = first.score
         self.kalman, self.vote = KalmanFilter(first.box, time, size), LabelVote(first)
         self.movement, self.spot = Movement(first.box), Spot(first.box, clock)
         self.first_seen = self.last_seen = self.last_detected = time
