@@ -18,6 +18,7 @@ _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.3, 0.6
 _LOOKS, _FIRST_PAUSE, _MAX_PAUSE = 3, 0.15, 30.0
 # The mean of both models' scores must reach the camera's threshold, but no more than this.
 _MAX_BAR = 0.4
+_EARLY_MARGIN = 0.05  # Added for each look that is still to come, since a head at the frame's edge passes for a cat.
 
 
 class Verdict(enum.Enum):
@@ -54,11 +55,12 @@ class CloserLook:
         group, own = group_of(track.label), track.vote.mean_score(track.label)
         same = (seen for seen in found if group_of(seen.label) == group)
         second, bar = max((seen.score for seen in same), default=0.0), min(camera.threshold_for(track.label), _MAX_BAR)
+        bar += _EARLY_MARGIN * max(0, _LOOKS - self._looks)
         is_real = (own + second) / 2 >= bar
         scene.remark(
             RULE,
             f"track {track.id} is {'' if is_real else 'not '}confirmed as {track.label}: it scores {own:.2f}, "
-            f"and {second:.2f} at look {self._looks}; their mean must be {bar:g}",
+            f"and {second:.2f} at look {self._looks}; their mean must be {bar:.2f}",
         )
         return Verdict.REAL if is_real else Verdict.UNDECIDED if self._looks < _LOOKS else Verdict.FALSE
 

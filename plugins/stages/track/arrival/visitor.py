@@ -44,10 +44,9 @@ class Visitor:
         # Two boxes in one frame are two objects.
         if new.first_seen <= old.last_detected or group_of(old.label) != group_of(new.label):
             return math.inf
-        if self.is_still:
-            is_in_place = overlap_share(self.box, first) >= _SAME_PLACE_SHARE
-            if is_in_place and not new.has_moved:
-                return 1 - iou(self.box, first) / (1 if old.label == new.label else 2)
+        is_in_place = overlap_share(self.box, first) >= _SAME_PLACE_SHARE
+        if is_in_place and (not new.has_moved if self.is_still else old.state is TrackState.LOST):
+            return 1 - iou(self.box, first) / (1 if old.label == new.label else 2)
         if old.state is not TrackState.LOST:
             return math.inf
         sizes = min(
