@@ -9,7 +9,7 @@ from sightd.config.document import Document
 from sightd.config.outputs_reader import OutputsReader
 from sightd.config.pipeline_reader import PipelineReader
 from sightd.config.rules_reader import RulesReader, with_event_labels
-from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings, Plugin
+from sightd.config.schema import Camera, CameraSettings, Config, EngineSettings, Plugin, RecordSource
 from sightd.config.tree import Entry
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
@@ -36,6 +36,10 @@ class Installed(Protocol):
         """Returns every source's options type, to check the keys of a camera whose source is unknown."""
 
     def check_source(self, source: Plugin, address: str) -> None: ...
+
+    def find_record_source(
+        self, address: str, folder: Path, analysed: Plugin, analysed_address: str
+    ) -> RecordSource: ...
 
     def gives_stills(self, source: str) -> bool: ...
 
@@ -85,6 +89,12 @@ def load_config(path: Path, installed: Installed) -> Config:
     described = [*filter(None, read)]
     enabled = (camera for camera in described if isinstance(camera, Camera))
     cameras = tuple(_with_common_rules(camera, engine, outputs_reader.labels, pipelines) for camera in enabled)
+    cameras = tuple(
+        camera
+        if installed.gives_stills(camera.source.name)
+        else replace(camera, recording=outputs_reader.recording_for(camera.name))
+        for camera in cameras
+    )
     if not cameras and not serves_detector:
         document.report(listed, 'every camera has "enabled: false"; enable one')
 
@@ -148,7 +158,11 @@ def _camera(
     with document.blame(keys["source"]):
         installed.check_source(source, address)
     places = document.place(keys["source"]), document.place(model) if model else ""
-    return settings and Camera(name, settings, source, address, *places, rules, stages)
+    recorded = None
+    if settings and settings.record_source is not None:
+        with document.blame(keys["record_source"]):
+            recorded = installed.find_record_source(settings.record_source, document.folder, source, address)
+    return settings and Camera(name, settings, source, address, *places, rules, stages, recorded)
 
 
 def _with_common_rules(

@@ -10,6 +10,7 @@ from sightd.config.document import Document
 from sightd.config.schema import Plugin
 from sightd.config.tree import Entry
 from sightd.core import limits
+from sightd.core.clips import Recording
 from sightd.core.errors import excerpt, suggest
 
 
@@ -41,6 +42,11 @@ class OutputsReader:
         """Those that the outputs' filters name."""
         filtered = (output.options for output in self.outputs if "labels" in getattr(output.options, "name_lists", ()))
         return {label for options in filtered for label in getattr(options, "labels", None) or ()}
+
+    def recording_for(self, camera: str) -> Recording | None:
+        """That of the first output which wants the camera's clips."""
+        asks = (getattr(output.options, "recording_for", None) for output in self.outputs)
+        return next(filter(None, (ask(camera) for ask in asks if ask)), None)
 
     def check_names(self, known: Mapping[str, set[str]]) -> None:
         """Reports unknown cameras, labels, zones and lines in filters, where a typo would silently match nothing."""

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le, MinLen
 
 from sightd.core import limits
+from sightd.core.clips import Recording
 from sightd.core.options import Dimensions, Fraction
 from sightd.core.preparation import Preparation
 from sightd.core.rules import CameraRules
@@ -44,6 +45,7 @@ class EngineSettings:
 @dataclass(frozen=True)
 class CameraSettings(Preparation):
     source: str = field(repr=False)
+    record_source: str | None = field(default=None, repr=False)
     enabled: bool = True
     fps: Annotated[float, Ge(0.0001)] | None = None
     threshold: Fraction = 0.4
@@ -66,6 +68,12 @@ class Plugin:
 
 
 @dataclass(frozen=True)
+class RecordSource:
+    plugin: Plugin
+    address: str
+
+
+@dataclass(frozen=True)
 class Camera:
     name: str
     settings: CameraSettings
@@ -75,6 +83,13 @@ class Camera:
     model_place: str = field(default="", compare=False)
     rules: CameraRules = field(default_factory=CameraRules)
     stages: tuple[Plugin, ...] = ()
+    record_source: RecordSource | None = None
+    recording: Recording | None = None
+    """None if no output wants its clips."""
+
+    @property
+    def records_sound(self) -> bool:
+        return bool(self.recording and self.recording.settings.sound)
 
 
 @dataclass(frozen=True)

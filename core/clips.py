@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Protocol
 
 from annotated_types import Ge, Le
 
@@ -40,3 +40,16 @@ class Clip:
     offsets: Mapping[str, float] = field(default_factory=dict)
     """The events that it has gained since it was last reported, each with the second at which it begins."""
     is_finished: bool = False
+
+
+class PacketSink(Protocol):
+    """Takes a source's packets before they are decoded, so that clips need no encoding."""
+
+    wants_sound: bool
+    wants_frames: bool
+    """If not, H.264 and H.265 need not be decoded."""
+    timeout: float | None
+    """The seconds after which a read must fail, since no supervisor watches this source."""
+
+    def add_packet(self, packet: Any) -> None:
+        """Takes an `av.Packet` from a demuxer, and leaves it as it is."""

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from sightd.backends.registry import backend_names
 from sightd.config.loader import load_config
-from sightd.config.schema import Camera, CameraSettings, Config, Plugin
+from sightd.config.schema import Camera, CameraSettings, Config, Plugin, RecordSource
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
 from sightd.daemon.inference.closer_look import CropCard, best_other_card, crop_card
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.protocols import Output, Stage
 from sightd.plugins.registry import OUTPUTS, RUNTIMES, SOURCES, STAGES
-from sightd.plugins.sources.address import blame_source, find_source
+from sightd.plugins.sources.address import blame_source, find_source, inherited_options
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,14 @@ class _Installed:
             return
         with blame_source(source.name):
             SOURCES.load(source.name)(address, source.options)
+
+    def find_record_source(self, address: str, folder: Path, analysed: Plugin, analysed_address: str) -> RecordSource:
+        name, address, options_type = self.find_source(address, folder)
+        if not hasattr(SOURCES.load(name), "set_packet_sink"):
+            raise SourceError("expected a network stream or a video file")
+        plugin = Plugin(name, inherited_options(options_type, address, analysed.options, analysed_address))
+        self.check_source(plugin, address)
+        return RecordSource(plugin, address)
 
     def gives_stills(self, source: str) -> bool:
         return SOURCES.load(self._stand_in.source.name if self._stand_in else source).pace == "stills"

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from av.container import InputContainer
 from av.format import Flags
 
 from sightd.core import limits
+from sightd.core.clips import PacketSink
 from sightd.core.errors import SourceError
 from sightd.core.files import open_file
 from sightd.core.records import Frame
@@ -29,6 +31,7 @@ _MAX_GAP, _MAX_GAP_IF_DISCONTINUOUS = 86_400.0, 10.0
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 # Before 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise. From 19 the argument is gone.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+_listeners, _listeners_lock = 0, threading.Lock()
 
 
 class CutShortError(SourceError):
@@ -83,12 +86,32 @@ def ffmpeg_warnings() -> Iterator[list[str]]:
     ffmpeg_log: list[str] = []
     av.logging.set_skip_repeated(False)
     with av.logging.Capture() as captured:
-        av.logging.set_level(av.logging.WARNING)
+        _count_listeners(+1)
         try:
             yield ffmpeg_log
         finally:
-            av.logging.set_level(None)
+            _count_listeners(-1)
             ffmpeg_log += [text for _, _, text in captured]
+
+
+def _count_listeners(change: int) -> None:
+    """Each thread captures its own lines, but the level is the process's."""
+    global _listeners
+    with _listeners_lock:
+        _listeners += change
+        av.logging.set_level(av.logging.WARNING if _listeners else None)
+
+
+def demux_video(
+    container: InputContainer, stream: av.VideoStream, sink: PacketSink | None
+) -> Iterator["av.Packet[av.VideoStream]"]:
+    """The stream's packets. `sink` gets each one first, and the sound's too if it wants them."""
+    sound = container.streams.audio[:1] if sink and sink.wants_sound else ()
+    for packet in container.demux(stream, *sound):
+        if sink and packet.size:
+            sink.add_packet(packet)
+        if packet.stream is stream:
+            yield cast("av.Packet[av.VideoStream]", packet)
 
 
 def main_stream(container: InputContainer, name: str) -> av.VideoStream:
@@ -112,9 +135,9 @@ def decodable_stream(container: InputContainer, name: str) -> av.VideoStream:
 class _Decoder:
     """Packets that do not decode are skipped, with one warning."""
 
-    def __init__(self, container: InputContainer, name: str) -> None:
+    def __init__(self, container: InputContainer, name: str, sink: PacketSink | None) -> None:
         self.stream = decodable_stream(container, name)
-        self._packets, self._name = container.demux(self.stream), name
+        self._packets, self._name = demux_video(container, self.stream, sink), name
         self.ends_in_damage = False
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
@@ -130,13 +153,13 @@ class _Decoder:
                 warn_once(f"{self._name}: skipping data that does not decode ({cause.strerror})")
 
 
-def read_video(path: Path, max_gap: float = _MAX_GAP) -> Iterator[TimedFrame]:
+def read_video(path: Path, max_gap: float = _MAX_GAP, sink: PacketSink | None = None) -> Iterator[TimedFrame]:
     open_file(path, SourceError).close()
     count, offset, previous = 0, 0.0, None
     try:
         # The prefix keeps a colon in the name from being read as a protocol.
         with open_container(f"file:{path}") as container:
-            decoder, container_format = _Decoder(container, str(path)), container.format.name
+            decoder, container_format = _Decoder(container, str(path), sink), container.format.name
             interval, shape = 1 / float(decoder.stream.guessed_rate or _DEFAULT_RATE), PixelShape(decoder.stream)
             if container.format.flags & cast(int, Flags.ts_discont.value):
                 max_gap = min(max_gap, _MAX_GAP_IF_DISCONTINUOUS)

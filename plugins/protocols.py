@@ -60,7 +60,7 @@ class Notice(enum.Enum):
 
 class Source(Protocol):
     """It may also have `set_fps(fps)`, called with the camera's `fps` before `frames`, and at a reload from another
-    thread."""
+    thread. And `set_packet_sink(sink)`, called before `frames`, if it has a demuxer's packets for clips."""
 
     Options: ClassVar[type]
     pace: ClassVar[Pace]
@@ -171,6 +171,7 @@ class Output(Protocol):
     - `frame_side(message)`, called after each `detections` message. If it returns a number, `publish_frame(message,
       picture)` follows with that frame, whose longest side is at most that number;
     - `event_fields(event)`, which returns fields to add to an `event` message before any output gets it;
+    - `publish_clip(clip)`, called when a clip begins, grows and is finished;
     - `__str__`, which says where it publishes. A reload pairs old and new outputs of one kind by it.
     """
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from sightd.config.schema import Camera
 from sightd.core.records import DetectionResult, Frame, FrameFormat, Size, TimedFrame
 from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.clips.messages import Cue
+from sightd.daemon.cameras.clips.recorder import Recorder
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.messages import Analysed, CameraJob, Declined, Detect, Online, Pictures, Progress, Settings
 from sightd.daemon.cameras.preparation import preparer_for
@@ -35,8 +37,15 @@ def stage_specs(camera: Camera) -> list[StageSpec]:
 
 class Analysis:
     def __init__(
-        self, job: CameraJob, channel: Channel, memory: SharedMemory, progress: Progress, buffer: FrameBuffer
+        self,
+        job: CameraJob,
+        channel: Channel,
+        memory: SharedMemory,
+        progress: Progress,
+        buffer: FrameBuffer,
+        recorder: Recorder,
     ) -> None:
+        self._recorder = recorder
         self._channel, self._memory, self._slot = channel, memory, job.picture_slot
         self._progress, self._buffer, self._settings = progress, buffer, job.settings
         self._new_settings: list[Settings] = []
@@ -89,6 +98,7 @@ class Analysis:
                 self._settings, self._is_warm = settings, False
                 self._pipeline.reconfigure(settings.camera.rules, stage_specs(settings.camera))
                 on_settings(settings.camera)
+                self._recorder.configure(settings)
             self._new_settings.clear()
             # Stills wait while detection is off, since each of them is to be analysed.
             if not self._channel.has_message() and (self._settings.input or not holds_a_still):
@@ -119,8 +129,11 @@ class Analysis:
         deadline, started = self._progress.stage_deadline, time.monotonic()
         self._progress.stage_deadline = 0
         self._channel.send(question)
-        while isinstance(answer := self._channel.receive(), Settings):
-            self._new_settings.append(answer)
+        while isinstance(answer := self._channel.receive(), Settings | Cue):
+            if isinstance(answer, Cue):
+                self._recorder.cue(answer)
+            else:
+                self._new_settings.append(answer)
         self._progress.stage_deadline = deadline and deadline + time.monotonic() - started
         return answer
 

@@ -11,6 +11,7 @@ from sightd.core.messages import CameraState, Message, message
 from sightd.core.records import Size
 from sightd.core.store import StateStore
 from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.clips.link import RecorderLink
 from sightd.daemon.cameras.marks import CameraMarks
 from sightd.daemon.cameras.messages import Analysed, Declined, Pictures, Settings
 from sightd.daemon.inference.closer_look import closer_input
@@ -53,6 +54,7 @@ class CameraRuntime:
             log.warning("%s: detection is still switched off", self.name)
         self.events = EventTable(camera.name, secrets.token_hex(), services.store.table(f"crossings/{camera.name}"))
         self.marks = CameraMarks(camera.name, services.store)
+        self.clips = RecorderLink(camera.name, services.outputs)
         self.share = Share(camera.settings.priority)
         self.counts = CameraCounts(camera.settings.fps)
         self.worker: Worker | None = None
@@ -81,7 +83,9 @@ class CameraRuntime:
 
     def needs_reopening(self, camera: Camera) -> bool:
         """Tracks cannot go on in a picture that is turned or straightened in another way."""
-        new, old = ((each.source, each.address, each.settings.preparation) for each in (camera, self.config))
+        new, old = (
+            (each.source, each.address, each.settings.preparation, each.records_sound) for each in (camera, self.config)
+        )
         return new != old
 
     def reconfigure(self, camera: Camera, card: ModelCard) -> None:
@@ -132,6 +136,8 @@ class CameraRuntime:
         if analysed.generation != self.generation:
             self._end_obsolete_events()
         self._picture_request = outputs.request_pictures(fields)
+        if self.worker and (cue := self.clips.cue_for(self.config, changes, events, self._picture_request.events)):
+            self.worker.send(cue)
         return self._picture_request.sides
 
     def publish_pictures(self, pictures: Pictures) -> None:
@@ -148,6 +154,7 @@ class CameraRuntime:
         self.services.outputs.publish(*self.events.end_all("reloaded", time.time(), is_obsolete))
 
     def worker_settings(self) -> Settings:
+        self.counts.progress.is_paused = not self.detecting
         spec = self.services.input_of(self.card) if self.detecting else None
         closer_spec = closer_input(card, self.services.input_of(card)) if (card := self.closer_card) else None
         camera = replace(self.config, rules=replace(self.config.rules, marks=self.marks.marks))

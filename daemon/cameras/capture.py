@@ -14,6 +14,7 @@ from sightd.core.backoff import Backoff
 from sightd.core.errors import SightdError, SourceError
 from sightd.core.records import Frame, TimedFrame
 from sightd.core.throttle import Throttle
+from sightd.daemon.cameras.clips.recorder import Recorder
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.freeze import FreezeDetector
 from sightd.daemon.cameras.messages import CameraJob, Progress
@@ -57,7 +58,8 @@ class _UnusableError(SourceError):
 class Capture:
     """A read may block for ever, so the supervisor enforces the deadlines that this writes to `progress`."""
 
-    def __init__(self, job: CameraJob, progress: Progress, buffer: FrameBuffer) -> None:
+    def __init__(self, job: CameraJob, progress: Progress, buffer: FrameBuffer, recorder: Recorder) -> None:
+        self._recorder = recorder
         self._camera = camera = job.settings.camera
         self._progress, self._buffer, self._reconnects = progress, buffer, job.reconnects
         self._unmute = _mute_stderr() if job.quiet else None
@@ -113,6 +115,8 @@ class Capture:
         try:
             self._source = source = self._source_type(self._camera.address, self._camera.source.options)
             self._tell_fps()
+            if set_packet_sink := getattr(source, "set_packet_sink", None):
+                set_packet_sink(self._recorder)
             with contextlib.closing(source.frames()) as frames:
                 for item in frames:
                     self._take(item)
@@ -141,6 +145,8 @@ class Capture:
         if self._pace == "stills":
             self._wait_for_turn()
         elif self._limit.seconds_until_due(time.monotonic()):
+            if self._recorder.is_frame_due() and (unanalysed := _make_frame(item, self._camera.source.name)):
+                self._recorder.add_frame(unanalysed)
             return self._note_sound_frame()
         wall_time, now = time.time(), time.monotonic()
         if (frame := _make_frame(item, self._camera.source.name)) is None:
@@ -151,6 +157,7 @@ class Capture:
                 self._unmute()
             self._has_delivered, self._unmute = True, None
             self._limit.count_frame(now)
+            self._recorder.add_frame(frame)
             if is_on_demand:
                 self._hand_over(TimedFrame(frame, number, time.monotonic(), time.time()))
             else:

@@ -1,6 +1,6 @@
 """What the supervisor and a camera's worker send each other.
 
-The worker asks, and blocks for each answer. Only `Settings` come unasked.
+The worker asks, and blocks for each answer. Only `Settings` come unasked. The messages about clips are in `clips`.
 """
 
 import ctypes
@@ -37,6 +37,8 @@ class Progress(ctypes.Structure):
         ("stage_timeout", ctypes.c_double),
         ("stage", ctypes.c_char * 64),
         ("was_frozen", ctypes.c_bool),
+        # Detection is off. The supervisor sets it, so that recording stops before the new settings are read.
+        ("is_paused", ctypes.c_bool),
     )
 
     @classmethod

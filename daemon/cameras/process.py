@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from sightd.core.backoff import Backoff
+from sightd.core.clips import Clip
 from sightd.core.errors import SightdError, SourceError
 from sightd.daemon.cameras.camera import CameraRuntime
+from sightd.daemon.cameras.clips.messages import ClipProblem, Still
 from sightd.daemon.cameras.detection import detect
 from sightd.daemon.cameras.messages import Analysed, CameraJob, Detect, Ended, Online, Pictures, Progress
 from sightd.daemon.ipc.messages import WorkerLostError
@@ -75,6 +77,7 @@ async def _run_worker(
             await supervise(worker, job, camera.counts.progress, partial(_answer, camera, worker, picture_slot))
         finally:
             camera.worker = None
+            camera.clips.publish(ClipProblem(None))
 
 
 async def _answer(camera: CameraRuntime, worker: Worker, picture_slot: Slot, message: object) -> None:
@@ -87,6 +90,8 @@ async def _answer(camera: CameraRuntime, worker: Worker, picture_slot: Slot, mes
             worker.send(camera.publish(message))
         case Pictures():
             camera.publish_pictures(message)
+        case Clip() | Still() | ClipProblem():
+            camera.clips.publish(message)
 
 
 async def supervise(

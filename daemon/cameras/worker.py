@@ -5,10 +5,14 @@ import threading
 
 from sightd.daemon.cameras.analysis import Analysis
 from sightd.daemon.cameras.capture import Capture
+from sightd.daemon.cameras.clips.recorder import Recorder
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.messages import CameraJob, Ended, Progress
 from sightd.daemon.ipc.channel import Channel, serve
 from sightd.daemon.ipc.shared_memory import SharedMemory
+
+# How long the last clip may take. After SIGTERM the supervisor allows less, and the clip then plays as it is.
+_CLIP_SECONDS = 4.0
 
 
 def run_camera(channel: Channel) -> None:
@@ -16,12 +20,13 @@ def run_camera(channel: Channel) -> None:
     memory = SharedMemory(job.memory)
     progress = Progress.in_slot(memory, job.progress_slot)
     buffer = FrameBuffer(progress)
-    capture = Capture(job, progress, buffer)
+    recorder = Recorder(job.settings, progress, channel.send)
+    capture = Capture(job, progress, buffer, recorder)
 
     def analyse() -> None:
         try:
             with channel.reporting_errors():
-                Analysis(job, channel, memory, progress, buffer).run(capture.reconfigure)
+                Analysis(job, channel, memory, progress, buffer, recorder).run(capture.reconfigure)
         except BaseException:
             # Such as SystemExit, when the supervisor has gone. Python would end this thread alone.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
@@ -35,7 +40,10 @@ def run_camera(channel: Channel) -> None:
     except Exception:
         _drain(buffer, thread)
         raise
-    _drain(buffer, thread)
+    else:
+        _drain(buffer, thread)
+    finally:
+        recorder.close(_CLIP_SECONDS)
     channel.send(Ended())
 
 

@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -25,13 +26,15 @@ class Channel:
     """Ends the worker when the supervisor has gone, so that a camera's own `ConnectionError` is not taken for that."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+        self._connection, self._sending = connection, threading.Lock()
         self._poll = select.poll()
         self._poll.register(connection, select.POLLIN)
 
     def send(self, content: object) -> None:
+        """Any thread may send, but only one may receive."""
         try:
-            self._connection.sendall(pack(content))
+            with self._sending:
+                self._connection.sendall(pack(content))
         except ConnectionError:
             _exit()
 

@@ -20,6 +20,8 @@ class PictureRequest:
 
     sides: frozenset[int]
     deliver: Callable[[Mapping[int, Picture]], None]
+    events: frozenset[str] = frozenset()
+    """The ids of those that this frame shows best so far."""
 
 
 @dataclass
@@ -64,7 +66,8 @@ class PictureChooser:
                 if output in live:
                     output.call("publish_frame", detections, pictures[live[output]])
 
-        return PictureRequest(frozenset([*live.values(), *([side] if improved else [])]), deliver)
+        sides = frozenset([*live.values(), *([side] if improved else [])])
+        return PictureRequest(sides, deliver, frozenset(best.event["id"] for best, *_ in improved))
 
     def flush(self, output: OutputRunner) -> None:
         """Gives an output that is about to close the best pictures that it lacks."""

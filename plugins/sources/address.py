@@ -3,13 +3,17 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from sightd.core.errors import SightdError, SourceError, suggest
 from sightd.core.registry import place_fault
 from sightd.core.secret import Url, may_hold_password
 from sightd.imaging.pictures import is_picture
 from sightd.plugins.registry import SOURCES
+from sightd.plugins.sources.network.url import TLS_SCHEMES
 
 _SCHEMES = {"rtsps": "rtsp", "rtmps": "rtmp", "http": "mjpeg", "https": "mjpeg"}
 _CHOSEN_BY_PATH = ("folder", "v4l2", "video")
@@ -43,6 +47,20 @@ def find_source(address: str, folder: Path, *, must_exist: bool = True) -> tuple
         raise SourceError(f'{path} does not exist; for the source "{address}", add a colon and what it should read')
     missing = "it is no file" if is_private else f"{path} does not exist"
     raise SourceError(f"{missing}; {_KINDS}")
+
+
+def inherited_options(options_type: Any, address: str, first_options: object, first_address: str) -> Any:
+    """The options for a camera's second stream. Only one on the same host gets the first one's login and trust."""
+    try:
+        second, first = urlsplit(address), urlsplit(first_address)
+    except ValueError:
+        return options_type()
+    keys = {key.name for key in fields(options_type)} if second.hostname == first.hostname else set()
+    keys -= {"username", "password"} if "@" in second.netloc else set()
+    keys -= set() if second.scheme in TLS_SCHEMES else {"ca_file", "fingerprint"}
+    if second.scheme.startswith("rtmp"):
+        keys -= {"username", "password"}
+    return options_type(**{key: getattr(first_options, key) for key in keys if hasattr(first_options, key)})
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ class MjpegSource(NetworkSource):
         from sightd.plugins.sources.network.errors import NoVideoError, no_video, stalled
         from sightd.plugins.sources.network.http import HttpCamera
 
-        with contextlib.closing(HttpCamera(self._url, self._options)) as camera:
+        with contextlib.closing(HttpCamera(self._url, self._options, self._timeout)) as camera:
             with camera.get() as body:
                 is_multipart = body.headers.get("Content-Type", "").lower().startswith("multipart/")
                 if not (head := body.peek(_HEAD_BYTES)):

@@ -12,8 +12,8 @@ from sightd.plugins.sources.network.options import NetworkOptions
 from sightd.plugins.sources.network.source import QUICK_START, NetworkSource
 
 # Only with a queue does FFmpeg notice the packets that a camera left out of a TCP stream.
-_TCP = QUICK_START | {"allowed_media_types": "video", "rtsp_transport": "tcp", "reorder_queue_size": "2"}
-_UDP = QUICK_START | {"allowed_media_types": "video", "rtsp_transport": "udp+udp_multicast"}
+_TCP = QUICK_START | {"rtsp_transport": "tcp", "reorder_queue_size": "2"}
+_UDP = QUICK_START | {"rtsp_transport": "udp+udp_multicast"}
 _FIRST_PYAV_WITH_SHA_DIGEST = 19
 _MAX_REPLY_BYTES = 8192
 
@@ -39,12 +39,13 @@ class RtspSource(NetworkSource):
         if not self._url.uses_tls:
             # FFmpeg would wait for minutes on a host that is off, unless its reads got a time limit too.
             self._connect().close()
+        media = {"allowed_media_types": "video+audio" if self._sink and self._sink.wants_sound else "video"}
         try:
             # FFmpeg's own fallback would give up on the many cameras that answer a request for TCP with UDP.
             if self._transport == "auto":
                 with contextlib.suppress(RequestRefusedError):
-                    yield from self._play_url(_TCP)
-            yield from self._play_url(_TCP if self._transport == "tcp" else _UDP)
+                    yield from self._play_url(_TCP | media)
+            yield from self._play_url((_TCP if self._transport == "tcp" else _UDP) | media)
         except TransportRefusedError:
             refused = f'{self._transport.upper()}; set "transport: auto"'
             if self._url.uses_tls:

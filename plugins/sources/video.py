@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from sightd.core.clips import PacketSink
 from sightd.plugins.protocols import Offer, Pace
 from sightd.plugins.sources.playback import PlaybackOptions
 
@@ -23,6 +24,10 @@ class VideoSource:
     def __init__(self, address: str, options: PlaybackOptions) -> None:
         self._path = Path(address)
         self._options = options
+        self._sink: PacketSink | None = None
+
+    def set_packet_sink(self, sink: PacketSink) -> None:
+        self._sink = sink
 
     def frames(self) -> Generator[Offer, None, None]:
         start = None
@@ -44,6 +49,6 @@ class VideoSource:
         from sightd.imaging.video import CutShortError, read_video, warn_once
 
         try:
-            yield from read_video(self._path, _MAX_WAIT)
+            yield from read_video(self._path, _MAX_WAIT, self._sink)
         except CutShortError as error:
             warn_once(str(error))

@@ -183,6 +183,8 @@ def _source_files(config: Config) -> Iterator[Path]:
     for camera in config.cameras:
         if camera.source.name in ("folder", "video"):
             yield Path(camera.address)
+        if camera.record_source and camera.record_source.plugin.name == "video":
+            yield Path(camera.record_source.address)
         yield from _paths_in(camera.source.options)
 
 

@@ -15,6 +15,7 @@ from sightd.core.state import daemon_state
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import DeliveryError, QueuePolicy
+from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.common.media.folder import read_clock
 from sightd.plugins.outputs.common.media.store import MediaStore
 from sightd.plugins.outputs.common.paths import SNAPSHOTS, claim_folder
@@ -31,6 +32,7 @@ class SnapshotsOptions:
     max_megabytes: Megabytes = 500
     longest_side: Annotated[int, Ge(64), Le(4096)] = 1280
     draw_box: bool = True
+    from_record_source: bool = False
 
     @property
     def writes_to(self) -> Path:
@@ -50,7 +52,7 @@ class SnapshotsOutput:
     def __init__(self, options: SnapshotsOptions) -> None:
         self._folder, self.picture_side, self._draw_box = options.writes_to, options.longest_side, options.draw_box
         self._store = MediaStore(self._folder, options.max_days, options.max_megabytes)
-        self._saved = WeakSet[Picture]()
+        self._saved, self._wants_stills = WeakSet[Picture](), options.from_record_source
 
     def __str__(self) -> str:
         return str(self._folder)
@@ -70,6 +72,15 @@ class SnapshotsOutput:
     def publish_picture(self, event: Message, picture: Picture) -> None:
         if shared := self._sharing.assign(event, picture):
             self.context.queue.put(shared, key=shared.names[0], size=len(shared.picture.jpeg))
+
+    def still_side(self) -> int | None:
+        return self.picture_side if self._wants_stills else None
+
+    def publish_still(self, event: Message, picture: Picture) -> None:
+        """Takes the event's best moment from its clip, which comes after the event's end."""
+        if self._wants_stills:
+            name = picture_path(Path(), event)
+            self.context.queue.put(NamedPicture(picture, (name,)), key=(name, "still"), size=len(picture.jpeg))
 
     async def close(self) -> None:
         await self.context.run_blocking(self._store.save_clock)

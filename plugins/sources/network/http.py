@@ -59,14 +59,14 @@ class Body:
 
 
 class HttpCamera:
-    def __init__(self, url: CameraUrl, options: NetworkOptions) -> None:
+    def __init__(self, url: CameraUrl, options: NetworkOptions, timeout: float | None = None) -> None:
         self._url = url
         self._auth: httpx.Auth | None = None
         self._client = httpx.Client(
             headers={"User-Agent": "sightd", "Accept-Encoding": "identity", "Cache-Control": "no-cache"},
             # Loading the system's authorities takes time and memory, which plain HTTP is spared.
             verify=tls_context(options.ca_file, options.fingerprint) if url.uses_tls else _TRUSTS_NOBODY,
-            timeout=httpx.Timeout(None, connect=errors.CONNECT_SECONDS),
+            timeout=httpx.Timeout(timeout, connect=errors.CONNECT_SECONDS),
             trust_env=False,
         )
 

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import av
 from av.container import InputContainer
 
+from sightd.core.clips import PacketSink
 from sightd.core.records import Frame
+from sightd.imaging.clips.feed import COPIED_CODECS
 from sightd.imaging.frames import frame_from_av
-from sightd.imaging.video import PixelShape, decodable_stream, ffmpeg_warnings
+from sightd.imaging.video import PixelShape, decodable_stream, demux_video, ffmpeg_warnings
 from sightd.plugins.protocols import Notice, Offer
 from sightd.plugins.sources.network.lag import LagMeter
 
@@ -29,17 +31,25 @@ _CLOCKED_FORMATS = ("rtsp", "flv", "live_flv")
 class LiveStream:
     """Reads one connection. Nothing is offered before the first intact frame, so that junk does not pass for video."""
 
-    def __init__(self, container: InputContainer, server: str, *, skip_damaged: bool) -> None:
+    def __init__(
+        self, container: InputContainer, server: str, sink: PacketSink | None = None, *, skip_damaged: bool
+    ) -> None:
         self._server, self._skip_damaged = server, skip_damaged
         self._stream = decodable_stream(container, server)
         # A camera's frames are one slice each, so more threads would only take memory.
         self._stream.codec_context.thread_count = 1
         self._pixel_shape = PixelShape(self._stream)
         # Every packet of every network stream passes here once, before any is left out.
-        self._packets = _read(container.demux(self._stream), has_clock=container.format.name in _CLOCKED_FORMATS)
+        self._packets = _read(
+            demux_video(container, self._stream, sink), has_clock=container.format.name in _CLOCKED_FORMATS
+        )
+        self._only_copies = bool(sink and not sink.wants_frames and self._stream.codec_context.name in COPIED_CODECS)
         self._has_played = self._has_warned = self._has_lagged = False
 
     def offers(self) -> Iterator[Offer | Notice]:
+        if self._only_copies:
+            yield from (Notice.WAITING for _ in self._packets)
+            return
         is_jpeg = self._stream.codec_context.name == "mjpeg"
         for offer in self._jpegs() if is_jpeg else self._dependent_frames():
             if offer is _DAMAGED and self._has_played:

@@ -1,7 +1,7 @@
 """Plays a network stream through FFmpeg. No message here repeats a URL's password or path.
 
-Reads have no time limit: the supervisor ends a worker that misses its frame deadline. What needs FFmpeg or TLS is
-imported late, because the supervisor loads this module too.
+Only a record source's reads have a time limit: the supervisor ends a worker that misses its frame deadline. What needs
+FFmpeg or TLS is imported late, because the supervisor loads this module too.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NoReturn
 
+from sightd.core.clips import PacketSink
 from sightd.core.errors import SourceError
 from sightd.core.files import open_file
 from sightd.plugins.protocols import Notice, Offer, Pace
@@ -30,6 +31,8 @@ UNANNOUNCED_START = {"analyzeduration": "1000000", "fpsprobesize": "0"}
 class NetworkSource:
     pace: ClassVar[Pace] = "camera"
     _max_login: ClassVar[int | None] = None
+    _sink: PacketSink | None = None
+    _timeout: float | None = None
 
     def __init__(self, address: str, options: NetworkOptions) -> None:
         self._url = url = CameraUrl(address, options.username, options.password, self._max_login)
@@ -38,6 +41,9 @@ class NetworkSource:
             raise SourceError(f'"ca_file" and "fingerprint" need TLS; write {url.scheme}s:// and its port')
         if options.ca_file:
             open_file(options.ca_file, SourceError).close()
+
+    def set_packet_sink(self, sink: PacketSink) -> None:
+        self._sink, self._timeout = sink, sink.timeout
 
     def _connect(self) -> socket:
         if not self._url.uses_tls:
@@ -52,15 +58,16 @@ class NetworkSource:
         """For the protocols that FFmpeg speaks itself."""
         from sightd.imaging.video import open_container
 
+        open_url = partial(open_container, timeout=self._timeout)
         if not self._url.uses_tls:
-            yield from self._play(partial(open_container, self._url.whole.reveal(), None, options))
+            yield from self._play(partial(open_url, self._url.whole.reveal(), None, options))
             return
         from sightd.plugins.sources.network.tunnel import tunnel
 
         # A redirect must not lead FFmpeg into TLS of its own.
         options = options | {"protocol_whitelist": "rtmp,tcp"}
         with self._connect() as secure, tunnel(secure) as port:
-            yield from self._play(partial(open_container, self._url.at_local_port(port).reveal(), None, options))
+            yield from self._play(partial(open_url, self._url.at_local_port(port).reveal(), None, options))
 
     def _play(self, open_stream: Callable[[], InputContainer]) -> Generator[Offer | Notice, None, NoReturn]:
         import av
@@ -75,7 +82,9 @@ class NetworkSource:
             with ffmpeg_warnings() as ffmpeg_log:
                 container = open_stream()
             with container:
-                for offer in LiveStream(container, server, skip_damaged=self._options.skip_damaged).offers():
+                for offer in LiveStream(
+                    container, server, self._sink, skip_damaged=self._options.skip_damaged
+                ).offers():
                     played = True
                     yield offer
         except av.FFmpegError as cause:

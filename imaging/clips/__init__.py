@@ -1,0 +1,1 @@
+"""Turns a camera's packets or frames into MP4 files."""
