@@ -23,6 +23,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--source", action="append", default=[], help="use this one and look for none; may be repeated")
     parser.add_argument("--discover", action="store_true", help="search the local network for ONVIF cameras")
     parser.add_argument("--from-frigate", type=Path, metavar="FILE", help="convert Frigate's configuration")
+    parser.add_argument("--clips", action="store_true", help="record a video of each event, and keep a history")
     parser.add_argument("--notify", action="store_true", help="ask for a URL to send alerts to")
     parser.add_argument("--offline", action="store_true", help="download no model")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
@@ -39,6 +40,7 @@ def init(arguments: argparse.Namespace) -> int:
         ask_login=_ask_login if arguments.discover else None,
         offline=arguments.offline,
         overwrite=arguments.force,
+        clips=arguments.clips,
         alert_url=_ask_alert_url() if arguments.notify else None,
     )
     draft, choice = write_first_config(request)
@@ -62,6 +64,8 @@ def init(arguments: argparse.Namespace) -> int:
     _print_choice(choice)
     for note in draft.notes:
         print_line(f"Note: {note}.")
+    if "clips" not in draft.outputs:
+        print('For a video of each event, take the # from "clips" and "history" in the file.')
     if request.alert_url:
         print_line(f"Try the alerts with: {program_name()} notify --test {shlex.quote(str(arguments.config))}")
     else:

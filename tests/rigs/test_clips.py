@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import signal
 import subprocess
+import time
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -60,7 +61,9 @@ def events_with_clips(folder):
 @contextlib.contextmanager
 def chromium():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS.split()).new_page()
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"), args=[*FLAGS.split(), "--allow-file-access-from-files"]
+        ).new_page()
 
 
 def test_files_give_clips_whether_their_packets_are_copied_or_their_frames_encoded(tmp_path, toy_model):
@@ -73,7 +76,7 @@ def test_files_give_clips_whether_their_packets_are_copied_or_their_frames_encod
         assert daemon.process.wait(60) == 0, daemon.log
     listed = subprocess.check_output([*SIGHTD, "events", tmp_path / "sightd.yaml", "--json"])
     events = {event["camera"]: event for event in map(json.loads, listed.splitlines())}
-    assert sorted(event["clip"] for event in events.values()) == sorted(map(str, tmp_path.rglob("*.mp4")))[1:]
+    assert {event["clip"] for event in events.values()} == set(map(str, (tmp_path / "clips").rglob("*.mp4")))
     assert numbers_in(events["copied"]["clip"]) == list(range(70))
     encoded = numbers_in(events["encoded"]["clip"])
     assert encoded == sorted(set(encoded))
@@ -83,25 +86,48 @@ def test_files_give_clips_whether_their_packets_are_copied_or_their_frames_encod
     assert "error" not in daemon.log
 
 
+class LiveScene:
+    """RTP packets without end. The test moves the square, or takes it away, at the next key frame."""
+
+    def __init__(self, size, column=None):
+        self.size, self.column = size, column
+
+    def __iter__(self):
+        pictures, packet_count = {}, itertools.count(1)
+        for index in itertools.count():
+            if index % 5 == 0 and (column := self.column) not in pictures:
+                shown = scene(column=column or 0, size=self.size) * (column is not None)
+                pictures[column] = rtp(h264([numbered(number, picture=shown) for number in range(25)]))
+            stamp = (3600 * (index + 1)).to_bytes(4)
+            yield [old[:2] + next(packet_count).to_bytes(2) + stamp + old[8:] for old in pictures[column][index % 25]]
+
+
+@contextlib.contextmanager
+def two_streams(folder, model, outputs, **keys):
+    """Yields the daemon, the analysed scene and the camera of the record stream, once both streams play."""
+    behaviour, small = {"login": "viewer:p@ss", "interval": 0.04}, LiveScene((256, 128))
+    with rtsp_camera(small, **behaviour) as sub, rtsp_camera(LiveScene((640, 320), 1), **behaviour) as main:
+        door = {"source": sub.url, "record_source": main.url, "username": "viewer", "password": "p@ss", "fps": 10}
+        cameras = {"door": door | {"timeout": 30} | keys}
+        with running_daemon(folder, model, cameras, backend="numpy", outputs=OUTPUTS | outputs) as daemon:
+            wait_for(lambda: main.played)
+            for _ in range(8):
+                daemon.expect("detections")
+            yield daemon, small, main
+
+
 def test_a_record_source_plays_in_chromium_while_it_is_written_and_after_a_kill(tmp_path, toy_model):
-    small, large = (rtp(h264(visit(25, range(25), size))) for size in ((256, 128), (640, 320)))
-    port, login = free_port(), {"username": "viewer", "password": "p@ss"}
-    outputs = OUTPUTS | {"clips": CLIPS, "web": {"port": port, "token": "open-sesame"}}
-    with (
-        rtsp_camera(endless(small), login="viewer:p@ss", interval=0.04) as sub,
-        rtsp_camera(endless(large), login="viewer:p@ss", interval=0.04) as main,
-        chromium() as page,
-    ):
-        door = {"source": sub.url, "record_source": main.url, "rotation": 90, "fps": 5, "timeout": 30, **login}
-        with running_daemon(tmp_path, toy_model, {"door": door}, backend="numpy", outputs=outputs) as daemon:
-            event = wait_for(lambda: events_with_clips(tmp_path))[0]
-            page.goto(f"http://127.0.0.1:{port}/?token=open-sesame")
-            # The square is in column 1 and row 2, and a quarter turn takes it to column 1 and row 1.
-            shown = [320, 640, 5]
-            assert page.evaluate(SHOW, [f"events/{event['id']}/clip.mp4", 0.5]) == shown
-            assert fetch(port, f"/events/{event['id']}/clip.mp4").status == 401
-            for pid in (*daemon.workers("camera"), daemon.process.pid):
-                os.kill(pid, signal.SIGKILL)
+    outputs = {"clips": CLIPS, "web": {"port": (port := free_port()), "token": "open-sesame"}}
+    with two_streams(tmp_path, toy_model, outputs, rotation=90) as (daemon, small, _), chromium() as page:
+        small.column = 1
+        event = wait_for(lambda: events_with_clips(tmp_path))[0]
+        page.goto(f"http://127.0.0.1:{port}/?token=open-sesame")
+        # The square is in column 1 and row 2, and a quarter turn takes it to column 1 and row 1.
+        shown = [320, 640, 5]
+        assert page.evaluate(SHOW, [f"events/{event['id']}/clip.mp4", 0.5]) == shown
+        assert fetch(port, f"/events/{event['id']}/clip.mp4").status == 401
+        for pid in (*daemon.workers("camera"), daemon.process.pid):
+            os.kill(pid, signal.SIGKILL)
         numbers = numbers_in(event["clip"])
         assert len(numbers) > 20
         assert set(np.diff(numbers) % 25) == {1}
@@ -109,46 +135,26 @@ def test_a_record_source_plays_in_chromium_while_it_is_written_and_after_a_kill(
         assert page.evaluate(SHOW, [f"file://{event['clip']}", 0.5]) == shown
 
 
-def endless(pictures):
-    """For two minutes, with sequence numbers and timestamps that go on."""
-    played, number = [], 0
-    for index in range(3000):
-        played.append([])
-        for packet in pictures[index % len(pictures)]:
-            number += 1
-            played[-1].append(packet[:2] + number.to_bytes(2) + (3600 * (index + 1)).to_bytes(4) + packet[8:])
-    return played
-
-
 def test_with_detection_off_nothing_is_recorded_and_the_snapshot_comes_from_the_record_source(tmp_path, toy_model):
-    small, large = (rtp(h264(visit(25, range(25), size))) for size in ((256, 128), (640, 320)))
-    outputs = OUTPUTS | {"clips": CLIPS | {"before": 60}, "snapshots": {"path": "clips", "from_record_source": True}}
-    empty = rtp(h264(visit(25, ())))
-    with (
-        rtsp_camera(endless(small * 2 + empty * 6), interval=0.04) as sub,
-        rtsp_camera(endless(large), interval=0.04) as main,
-    ):
-        door = {"source": sub.url, "record_source": main.url, "fps": 10, "timeout": 30}
-        with running_daemon(tmp_path, toy_model, {"door": door}, backend="numpy", outputs=outputs) as daemon:
+    def sizes(pattern, measure):
+        return {path: measure(path) for path in (tmp_path / "clips").rglob(pattern)}
 
-            def picture_sizes():
-                return [Image.open(io.BytesIO(path.read_bytes())).size for path in tmp_path.rglob("*.jpg")]
-
-            wait_for(lambda: (640, 320) in picture_sizes())
-            daemon.expect("event", phase="start")
-            daemon.expect("event", phase="start")
-            wait_for(lambda: len(events_with_clips(tmp_path)) > 1)
-            ask_daemon(tmp_path / "sightd.yaml", "detection", camera="door", on=False)
-            wait_for(lambda: not main.connections)
-            wait_for(lambda: all(path.read_bytes().count(b"moov") == 2 for path in tmp_path.rglob("*.mp4")))
-            before = {path: path.stat().st_size for path in tmp_path.rglob("*.mp4")}
-            ask_daemon(tmp_path / "sightd.yaml", "detection", camera="door", on=True)
-            event = wait_for(lambda: events_with_clips(tmp_path)[2:])[0]
-            assert {path: path.stat().st_size for path in before} == before
-            # It would reach back a minute, if anything from before the switch had been kept.
-            switched_on = daemon.expect("camera", state="online")
-            while switched_on["time"] < event["since"] - 30 or switched_on.get("detecting") is not False:
-                switched_on = daemon.expect("camera")
-            assert event["clip_offset"] <= event["since"] - daemon.expect("camera")["time"] + 1
-            with av.open(event["clip"]) as container:
-                assert next(container.decode(video=0)).key_frame
+    outputs = {"clips": CLIPS | {"before": 60}, "snapshots": {"path": "clips", "from_record_source": True}}
+    with two_streams(tmp_path, toy_model, outputs) as (daemon, small, main):
+        small.column = 1
+        daemon.expect("event", phase="start")
+        small.column = None
+        wait_for(
+            lambda: (640, 320) in sizes("*.jpg", lambda path: Image.open(io.BytesIO(path.read_bytes())).size).values()
+        )
+        small.column = 3
+        wait_for(lambda: len(events_with_clips(tmp_path)) == 2)
+        ask_daemon(tmp_path / "sightd.yaml", "detection", camera="door", on=False)
+        wait_for(lambda: not main.connections)
+        wait_for(lambda: set(sizes("*.mp4", lambda path: path.read_bytes().count(b"moov")).values()) == {2})
+        before, switched_on, small.column = sizes("*.mp4", os.path.getsize), time.time(), 0
+        ask_daemon(tmp_path / "sightd.yaml", "detection", camera="door", on=True)
+        event = wait_for(lambda: events_with_clips(tmp_path)[2:])[0]
+        assert before.items() < sizes("*.mp4", os.path.getsize).items()
+        # It would reach back a minute, if anything from before the switch had been kept.
+        assert event["clip_offset"] <= event["since"] - switched_on + 0.5

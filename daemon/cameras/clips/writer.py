@@ -123,12 +123,12 @@ class ClipWriter:
         return False
 
     def _choose_tap(self) -> Tap | None:
-        """A clip stays with its stream for as long as that plays."""
+        """A file stays with its stream for as long as that plays. The next part may have a better one."""
         newest = max(tap.feed.ring.last_arrival for tap in self._taps)
         playing = [tap for tap in self._taps if tap.feed.ring.last_arrival >= newest - _SILENT_SECONDS]
-        if self._tap in playing:
+        if self._tap in playing and self._file and not self._is_full(self._file):
             return self._tap
-        return next((tap for tap in playing if tap.feed.ring.key_before(math.inf) is not None), None)
+        return next((tap for tap in playing if tap.feed.ring.key_before(math.inf) is not None), self._tap)
 
     def _read(self, tap: Tap) -> list[Packet]:
         """If the disk was too slow for the ring, the clip goes on from the oldest key frame."""
@@ -150,11 +150,12 @@ class ClipWriter:
             self._file.add(packet)
             self._position = packet.arrival
 
+    def _is_full(self, file: Mp4Writer) -> bool:
+        return file.seconds >= self._recording.settings.max_length or file.size >= self._recording.max_clip_bytes
+
     def _must_split(self, file: Mp4Writer, key: Packet) -> bool:
-        recording = self._recording
-        is_full = file.seconds >= recording.settings.max_length or file.size >= recording.max_clip_bytes
         has_event = bool(self._placed) or any(event.began < key.arrival for event in self._unplaced.values())
-        return (is_full and has_event) or file.is_deleted or not file.suits(key)
+        return (self._is_full(file) and has_event) or file.is_deleted or not file.suits(key)
 
     def _new_path(self, key: Packet) -> Path:
         """A clip that goes on from another has the time of its own start in its name."""

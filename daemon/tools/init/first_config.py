@@ -30,6 +30,7 @@ class Request:
     """Only with this is the network searched."""
     offline: bool = False
     overwrite: bool = False
+    clips: bool = False
     alert_url: str | None = field(default=None, repr=False)
 
 
@@ -39,6 +40,10 @@ def write_first_config(request: Request) -> tuple[Draft, ModelChoice]:
     converter = FrigateConverter(request.frigate, draft) if request.frigate else None
     if converter:
         converter.add_cameras_and_broker()
+    if request.clips:
+        draft.outputs.setdefault("clips", {}).pop("cameras", None)
+    if "clips" in draft.outputs:
+        draft.outputs["history"] = {}
     if request.alert_url:
         draft.outputs["notify"] = {"urls": [request.alert_url]}
     _add_cameras(draft, request)

@@ -19,6 +19,11 @@ _BUILT_IN_CAMERA = (
     "    loop: true    # for the built-in camera and for files only",
 )
 _ALERTS = "  # notify: {urls: ['ntfys://HOST/TOPIC'], labels: [person]}    # alerts with a picture on your phone"
+_OFFERED = {
+    "history": 'keeps events and counts, for "sightd events"',
+    "snapshots": "keeps each event's best picture",
+    "clips": "keeps a video of each event",
+}
 _CAMERA_EXAMPLES = (
     "    # zones: {porch: [[0.1, 0.5], [0.6, 0.5], [0.6, 1], [0.1, 1]]}    # in fractions of the frame",
     "    # lines: {gate: [[0.8, 0], [0.8, 1]]}    # crossings are counted",
@@ -47,8 +52,7 @@ def config_text(draft: Draft, model: Estimate, labels: Sequence[str], fps: float
         '  socket:    # for "sightd watch" and your own programs',
         *_block(draft.outputs, "  "),
         *(() if "notify" in draft.outputs else (_ALERTS,)),
-        '  # history:    # keeps events and counts, for "sightd events"',
-        "  # snapshots:    # keeps each event's best picture",
+        *(f"  # {name}:    # {purpose}" for name, purpose in _OFFERED.items() if name not in draft.outputs),
     ]
     return "\n".join(lines) + "\n"
 

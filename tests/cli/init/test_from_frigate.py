@@ -36,6 +36,31 @@ def test_streams_logins_and_the_broker_are_converted(convert, tried, tmp_path):
     assert (tmp_path / "sightd.yaml").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize(
+    ("written", "address", "login"),
+    [
+        ("admin:p@ss/#%41@door.local:554", "door.local:554", ("admin", "p@ss/#%41")),
+        ("other:a/b@door.local", "other:a%2Fb@door.local", None),
+        ("recorder.local", "recorder.local", None),
+    ],
+)
+def test_the_record_stream_gets_the_cameras_login_only_on_the_same_host(convert, written, address, login):
+    text = SAMPLE.replace("admin:p@ss/#%41@door.local:554/main", f"{written}/main")
+    door, yard = (
+        convert(text.replace("  yard:\n    ffmpeg", "  yard:\n    record: {enabled: false}\n    ffmpeg")).load().cameras
+    )
+    options = door.record_source.plugin.options
+    assert door.record_source.address == f"rtsp://{address}/main"
+    assert (options.password and (options.username.reveal(), options.password.reveal())) == login
+    assert (door.recording.settings.before, yard.record_source, yard.recording) == (5, None, None)
+
+
+def test_clips_are_offered(init, tried):
+    assert "For a video of each event" in init("--offline", "--source", "demo:").output
+    config = init("--offline", "--force", "--clips", "--source", "demo:").load()
+    assert [output.name for output in config.outputs] == ["socket", "clips", "history"]
+
+
 def test_objects_masks_and_zones_are_converted(convert):
     door, yard = convert().load().cameras
     corner, statue = ((0.9, 0.9), (1, 0.9), (1, 1)), ((0, 0.5), (0.1, 0.5), (0.1, 0.6))
@@ -58,10 +83,9 @@ def test_what_is_left_out_is_listed(convert):
         "mqtt.topic_prefix (line 7): ",
         "objects.track (line 20): the model does not find package",
         "objects.filters.person.threshold (line 22): ",
-        "cameras.door.ffmpeg.inputs.path (line 27): only the stream for detection is read",
         "cameras.door.zones.parcels (line 49): ",
         "cameras.door.zones.knot.coordinates (line 50): it crosses itself",
-        "not converted: detectors, record, cameras.door.motion.contour_area, ",
+        "not converted: detectors, cameras.door.motion.contour_area, ",
         "cameras.door.zones.porch.inertia",
     ):
         assert line in output

@@ -7,7 +7,7 @@ from typing import Any
 from sightd.daemon.tools.init.draft import CameraDraft, Draft
 from sightd.daemon.tools.init.frigate.rules import RulesConverter
 from sightd.daemon.tools.init.frigate.settings import Setting
-from sightd.daemon.tools.init.frigate.streams import PLACEHOLDER, Variables, detect_stream, is_restream
+from sightd.daemon.tools.init.frigate.streams import PLACEHOLDER, Variables, camera_streams, is_restream
 
 _TLS_FILES = {"tls_ca_certs": "ca_file", "tls_client_cert": "cert_file", "tls_client_key": "key_file"}
 
@@ -25,6 +25,7 @@ class FrigateConverter:
         self._draft.cameras += [self._camera(name, camera) for name, camera in self._cameras.items()]
         if self._root["mqtt"]["enabled"].value(bool, True) and self._root["mqtt"]["host"]:
             self._draft.outputs["mqtt"] = self._broker(self._root["mqtt"])
+        self._add_clips()
 
     def add_rules(self, model_labels: Sequence[str]) -> None:
         for camera in self._draft.cameras:
@@ -33,7 +34,7 @@ class FrigateConverter:
         self._draft.left_out += self._root.left_out()
 
     def _camera(self, name: str, written: Setting) -> CameraDraft:
-        address, keys = detect_stream(written, self._root, self._variables)
+        address, keys = camera_streams(written, self._root, self._variables)
         camera = CameraDraft(name, address, "from Frigate", keys)
         detect = written["detect"].inheriting(self._root["detect"])
         if (fps := detect["fps"].value(float, 0)) > 0:
@@ -45,9 +46,15 @@ class FrigateConverter:
         elif unset := PLACEHOLDER.search(" ".join(map(str, (address, *keys.values())))):
             keys["enabled"] = False
             camera.problem = f"it is disabled until you put the value of {unset[1]} in the file"
-        if is_restream(address):
+        if is_restream(address) or is_restream(keys.get("record_source", "")):
             self._draft.notes.append(f"{name} reads Frigate's go2rtc, so that must run and publish port 8554")
         return camera
+
+    def _add_clips(self) -> None:
+        records = {name: camera["record"].inheriting(self._root["record"]) for name, camera in self._cameras.items()}
+        if recorded := [name for name, record in records.items() if record["enabled"].value(bool, False)]:
+            self._draft.outputs["clips"] = {} if len(recorded) == len(records) else {"cameras": recorded}
+            self._draft.notes.append("sightd records a clip of each event, and no continuous video")
 
     def _broker(self, mqtt: Setting) -> dict[str, Any]:
         host, username = (self._variables.fill(mqtt[key].value(str, "")) for key in ("host", "user"))

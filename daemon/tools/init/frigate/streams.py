@@ -1,10 +1,10 @@
-"""Finds the stream that Frigate detects in, and takes its login out of the URL."""
+"""Finds the streams that Frigate detects in and records, and takes their logins out of the URLs."""
 
 import os
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from sightd.daemon.tools.init.frigate.settings import Setting
 
@@ -13,6 +13,9 @@ PLACEHOLDER = re.compile(r"\{(FRIGATE_\w+)\}")
 _LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<username>[^\s:/@]+):(?P<password>\S*)@(?P<rest>.*)")
 _RESTREAM = re.compile(r"rtsp://(?:[^/]*@)?(?:127\.0\.0\.1|localhost):8554/([^?]+)")
 _DIRECT_STREAM = re.compile(r"(?:ffmpeg:)?((?:rtsp[sx]?|rtmps?|https?)://[^#]+)")
+_HOST = re.compile(r"^\w+://(\[.*?]|[^:/?]*)")
+
+_Login = Mapping[str, str | dict[str, str]]
 
 
 class Variables:
@@ -34,16 +37,38 @@ class Variables:
         return {"env": found[1]} if found and found[1] not in self._written else self.fill(text)
 
 
-def detect_stream(camera: Setting, root: Setting, variables: Variables) -> tuple[str, dict[str, Any]]:
-    """Returns the address, and the keys of its login."""
+def camera_streams(camera: Setting, root: Setting, variables: Variables) -> tuple[str, dict[str, Any]]:
+    """Returns the address to analyse, and the keys of its login and of any `record_source`."""
     inputs = camera["ffmpeg"]["inputs"].as_list()
     # A lone input has every role.
     chosen = [stream for stream in inputs if len(inputs) == 1 or "detect" in stream["roles"].texts()]
     if not chosen or not (path := chosen[0]["path"].value(str)):
         raise camera.error('expected an input with a path and the role "detect"')
+    address, login = _split_login(path, root, variables)
+    keys: dict[str, Any] = dict(login)
     for stream in inputs:
-        if stream is not chosen[0]:
-            stream["path"].leave_out("only the stream for detection is read")
+        if stream is chosen[0]:
+            continue
+        if "record" not in stream["roles"].texts() or "record_source" in keys:
+            stream["path"].leave_out("only the streams for detection and recording are read")
+        elif recorded := _record_source(stream["path"].value(str, ""), address, login, root, variables):
+            keys["record_source"] = recorded
+        else:
+            stream["path"].leave_out('it has a variable in it; write it out as "record_source"')
+    return address, keys
+
+
+def _record_source(path: str, analysed: str, its_login: _Login, root: Setting, variables: Variables) -> str | None:
+    """A stream on the analysed one's host shares its login. Any other login has to be in the URL."""
+    address, login = _split_login(path, root, variables)
+    if login and (login != its_login or _HOST.findall(address) != _HOST.findall(analysed)):
+        if not all(isinstance(text, str) and not PLACEHOLDER.search(text) for text in login.values()):
+            return None
+        address = address.replace("://", f"://{':'.join(quote(str(text), '') for text in login.values())}@", 1)
+    return None if PLACEHOLDER.search(address) else address
+
+
+def _split_login(path: str, root: Setting, variables: Variables) -> tuple[str, _Login]:
     behind = _stream_behind_restream(path, root)
     address = behind or path
     if PLACEHOLDER.fullmatch(address):
