@@ -80,7 +80,8 @@ class Recorder:
             if self._session:
                 self.close(0)
                 self._send(ClipProblem(None))
-            self._wanted, self._session = wanted, recording and _Session(camera, recording, self._progress, self._send)
+            self._wanted = wanted
+            self._session = _Session(camera, recording, self._progress, self._send) if recording else None
 
     def add_packet(self, packet: "av.Packet[Any]") -> None:
         if tap := self._tap():

@@ -76,7 +76,7 @@ class EventMedia:
             await _wait(entry.has_picture, FIRST_PICTURE_SECONDS)
         if snapshots := self._context.daemon.options_of("snapshots"):
             event = entry.event if entry else await self._from_history(event_id)
-            jpeg = event and await self._in_thread(read_picture, snapshots.writes_to, event)
+            jpeg = await self._in_thread(read_picture, snapshots.writes_to, event) if event else None
         if not jpeg and (picture := self._pictures.get(event_id)):
             jpeg = await self._in_thread(picture.render, max(picture.size))
         if not jpeg:

@@ -56,8 +56,8 @@ def test_the_record_stream_gets_the_cameras_login_only_on_the_same_host(convert,
 
 
 def test_clips_are_offered(init, tried):
-    assert "For a video of each event" in init("--offline", "--source", "demo:").output
-    config = init("--offline", "--force", "--clips", "--source", "demo:").load()
+    assert "For a video of each event" in init("--offline", "--source", "demo:photos").output
+    config = init("--offline", "--force", "--clips", "--source", "demo:photos").load()
     assert [output.name for output in config.outputs] == ["socket", "clips", "history"]
 
 
