@@ -13,7 +13,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from sightd.config.hints import hint_for_key
 from sightd.config.secret_reader import read_secret
 from sightd.config.shape_reader import SHAPE_TYPES, ShapeError, read_shape
-from sightd.config.tree import Entry, read_tree
+from sightd.config.tree import SAVED_LINE, SAVED_PLACE, Entry, read_tree
 from sightd.core.errors import ConfigError, LoadError, SightdError, excerpt
 from sightd.core.registry import place_fault
 from sightd.core.secret import Secret, Url
@@ -27,10 +27,10 @@ _MAX_PROBLEMS = 50
 class Document:
     """A YAML file, and the problems found in it so far."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, root: Entry | None = None) -> None:
         self.path = path
         self.folder = path.absolute().parent
-        self.root = read_tree(path)
+        self.root = root or read_tree(path)
         self._problems: list[tuple[int, str]] = []
         stated = self.root.value.get("version") if isinstance(self.root.value, dict) else None
         if stated and stated.value != str(FORMAT_VERSION):
@@ -38,7 +38,8 @@ class Document:
             self.raise_problems()
 
     def place(self, entry: Entry) -> str:
-        return f"{self.path}:{entry.line}{': ' + entry.name if entry.name else ''}"
+        source = SAVED_PLACE if entry.line == SAVED_LINE else f"{self.path}:{entry.line}"
+        return f"{source}{': ' + entry.name if entry.name else ''}"
 
     def report(self, entry: Entry, problem: str) -> None:
         text = f"{self.place(entry)}: {problem}"

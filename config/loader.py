@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from sightd.config.changes.merge import Merge
 from sightd.config.document import Document
 from sightd.config.outputs_reader import OutputsReader
 from sightd.config.pipeline_reader import PipelineReader
@@ -58,8 +60,8 @@ class _DisabledCamera(NamedTuple):
     rules: CameraRules
 
 
-def load_config(path: Path, installed: Installed) -> Config:
-    document = Document(path)
+def load_config(merge: Merge, installed: Installed) -> Config:
+    document = Document(merge.path, merge.tree)
     top = document.mapping(document.root)
     document.check_keys(document.root, EngineSettings, also=_TOP_KEYS)
     engine = document.read(document.root, EngineSettings)
@@ -82,7 +84,7 @@ def load_config(path: Path, installed: Installed) -> Config:
     elif not listed.value and not serves_detector:
         document.report(listed, 'name at least one camera, as in "cameras: {door: {source: /dev/video0}}"')
     pipelines = PipelineReader(document, installed.stage, top.get("pipeline"))
-    read = [_camera(document, name, entry, labels, pipelines, installed) for name, entry in entries.items()]
+    read = [_camera(document, name, entry, labels, pipelines, installed, merge) for name, entry in entries.items()]
 
     document.raise_problems()
     assert engine is not None
@@ -108,7 +110,7 @@ def load_config(path: Path, installed: Installed) -> Config:
     outputs_reader.check_names(_known_names(described, labels_of))
     document.raise_problems()
     places = {key: document.place(entry) for key, entry in (top | {"model": model}).items()}
-    return Config(engine, places, cameras, outputs, serves_detector)
+    return Config(engine, places, cameras, outputs, serves_detector, merge)
 
 
 def _camera(
@@ -118,6 +120,7 @@ def _camera(
     labels: Sequence[str] | None,
     pipelines: PipelineReader,
     installed: Installed,
+    merge: Merge,
 ) -> Camera | _DisabledCamera | None:
     if isinstance(entry.value, str):
         document.report(entry, 'a camera has a name and keys under it, as in "door: {source: /dev/video0}"')
@@ -128,6 +131,7 @@ def _camera(
         document.report(entry, f"a camera's name has at most {limits.MAX_NAME} characters")
     top = document.root.as_dict()
     keys = {key: top[key] for key in _SHARED_SETTINGS if key in top} | document.mapping(entry)
+    keys = merge.camera_keys(name, replace(entry, value=keys)).as_dict()
     settings = None if isinstance(entry.value, list) else document.read(replace(entry, value=keys), CameraSettings)
     is_disabled = settings is not None and not settings.enabled
     found = None
@@ -144,7 +148,8 @@ def _camera(
         labels = labels if model.value is None else _model_labels(document, model, installed)
     base_rules = CameraRules(name, settings.threshold, settings.labels) if settings else CameraRules(name)
     rules = RulesReader(document, labels).read(keys, base_rules, top.get("rules"))
-    stages = pipelines.read(keys.get("pipeline"), is_stills=bool(found and installed.gives_stills(found[0])))
+    is_stills = bool(found and installed.gives_stills(found[0]))
+    stages = pipelines.read(keys.get("pipeline"), is_stills=is_stills, adjust=partial(merge.stage_options, name))
     _check_rules_are_used(document, top | keys, rules, pipelines.roles(stages))
     if found is None:
         document.check_keys(entry, CameraSettings, *installed.all_source_options(), also=_ANALYSIS_KEYS)

@@ -31,7 +31,10 @@ class PipelineReader:
         unnamed = replace(document.root, value=None, name="pipeline")
         self._common = self._apply_changes({name: _Step(unnamed) for name in DEFAULT_STAGES}, top_level, is_common=True)
 
-    def read(self, entry: Entry | None, *, is_stills: bool) -> tuple[Plugin, ...]:
+    def read(
+        self, entry: Entry | None, *, is_stills: bool, adjust: Callable[[str, Entry], Entry]
+    ) -> tuple[Plugin, ...]:
+        """`adjust` may change the options of a stage that runs."""
         stages: list[Plugin] = []
         plan = self._apply_changes(self._common, entry)
         unsuitable = set(_NOT_FOR_STILLS) - self._needed(plan) if is_stills else set()
@@ -49,7 +52,7 @@ class PipelineReader:
                     continue
                 if early := [role for role in getattr(stage, "precedes", ()) if role in self.roles(stages)]:
                     self._document.report(step.options, f'the stage "{name}" must come before "{early[0]}"')
-                stages.append(Plugin(name, self._document.read(step.options, stage.Options)))
+                stages.append(Plugin(name, self._document.read(adjust(name, step.options), stage.Options)))
         return tuple(stages)
 
     def roles(self, stages: Collection[Plugin]) -> set[str]:

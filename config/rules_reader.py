@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sightd.config.document import Document
-from sightd.config.tree import Entry
+from sightd.config.tree import Entry, in_long_form
 from sightd.core import limits
 from sightd.core.errors import excerpt, suggest
 from sightd.core.labels import default_event_labels, is_among, names_for, with_groups
@@ -60,25 +60,23 @@ class RulesReader:
         places = {}
         for name, written in entries.items():
             self._check_name(written, name)
-            entry = written if isinstance(written.value, dict) else replace(written, value={"points": written})
-            # Frigate's word, so that its zones can be pasted.
-            if "coordinates" in (given := entry.as_dict()) and "points" not in given:
-                entry = replace(entry, value={"points" if key == "coordinates" else key: given[key] for key in given})
+            entry = in_long_form(written)
             document.check_keys(entry, kind)
             keys = document.mapping(entry)
             if "labels" in keys:
                 self._check_labels(keys["labels"])
             if place := document.read(entry, kind):
                 places[name] = place
-                if isinstance(place, Line) and "directions" in keys:
-                    self._check_directions(keys["directions"], place)
+                if isinstance(place, Line):
+                    self._check_directions(keys, place)
         return places
 
-    def _check_directions(self, entry: Entry, line: Line) -> None:
-        for direction, word in line.directions.items():
-            self._check_name(entry, word)
-            if direction not in line.ways:
-                self._document.report(entry, f'this line is crossed {" or ".join(line.ways)}, never "{direction}"')
+    def _check_directions(self, keys: Mapping[str, Entry], line: Line) -> None:
+        for word in line.directions.values():
+            self._check_name(keys["directions"], word)
+        for key, way in (*(("directions", way) for way in line.directions), ("only", line.only)):
+            if way not in (None, *line.ways):
+                self._document.report(keys[key], f'this line is crossed {" or ".join(line.ways)}, never "{way}"')
 
     def _check_name(self, entry: Entry, name: str) -> None:
         if not name.strip() or len(name) > limits.MAX_NAME:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
+from sightd.config.changes.merge import Merge
 from sightd.core import limits
 from sightd.core.clips import Recording
 from sightd.core.options import Dimensions, Fraction
@@ -102,3 +103,5 @@ class Config:
     outputs: tuple[Plugin, ...]
     serves_detector: bool = False
     """An output runs the top-level model for other programs."""
+    merge: Merge | None = field(default=None, compare=False, repr=False)
+    """The YAML and the changes from the page that it was made of."""

@@ -4,7 +4,7 @@ No value is given a type here. The schema does that, so `no`, `12:30` and `0123`
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -16,6 +16,8 @@ from sightd.core.errors import ConfigError, excerpt
 from sightd.core.files import read_text
 from sightd.core.secret import may_hold_password
 
+SAVED_LINE, SAVED_PLACE = 0, "set on the page"
+"""The line of an entry that comes from the page and not from the file, and its place in an error."""
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _CUT_SHORT = re.compile(r"[^\S\n]+#\S| *,\S")
 # PyYAML, unlike YAML, ends a value between braces at a "?", which many cameras' URLs have. So it is given
@@ -52,6 +54,15 @@ class Entry:
         if isinstance(self.value, dict):
             return {key: entry.plain() for key, entry in self.value.items()}
         return [entry.plain() for entry in self.value] if isinstance(self.value, list) else self.value
+
+
+def in_long_form(place: Entry) -> Entry:
+    """A zone or line may be given as its points alone, or with Frigate's word for them."""
+    if not isinstance(keys := place.value, dict):
+        return replace(place, value={"points": place})
+    if "coordinates" in keys and "points" not in keys:
+        return replace(place, value={"points" if key == "coordinates" else key: keys[key] for key in keys})
+    return place
 
 
 def read_tree(path: Path) -> Entry:

@@ -36,12 +36,19 @@ class Line:
     anchor: Anchor = "bottom"
     directions: Mapping[Direction, str] = field(default_factory=dict)
     """The user's own names for the directions, such as "in" and "out"."""
+    only: Direction | None = None
+    """The one direction that counts, if not both do."""
 
     @property
     def ways(self) -> tuple[Direction, Direction]:
         """The two directions in which the line can be crossed."""
         (x0, y0), (x1, y1) = self.points
         return ("left", "right") if abs(y1 - y0) >= abs(x1 - x0) - 1e-9 else ("up", "down")
+
+    @property
+    def counted(self) -> dict[Direction, str]:
+        """The directions that count, and what their events call them."""
+        return {way: self.directions.get(way, way) for way in self.ways if self.only in (None, way)}
 
 
 @dataclass(frozen=True)

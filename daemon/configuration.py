@@ -1,15 +1,21 @@
 """Reads a configuration, handing the loader what is installed here."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
+from sightd.config.changes.file import find_changes_file, read_changes
+from sightd.config.changes.fitting import load_what_fits
+from sightd.config.changes.merge import Merge
+from sightd.config.changes.records import Change
 from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin, RecordSource
+from sightd.config.tree import read_tree
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
 from sightd.daemon.inference.closer_look import CropCard, best_other_card, crop_card
 from sightd.models.cards.card import ModelCard, ModelFiles
@@ -17,6 +23,8 @@ from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.protocols import Output, Stage
 from sightd.plugins.registry import OUTPUTS, RUNTIMES, SOURCES, STAGES
 from sightd.plugins.sources.address import blame_source, find_source, inherited_options
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,9 +93,29 @@ def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | N
 
     A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them.
     """
-    installed = _Installed(needs_files, stand_in)
-    config = load_config(path, installed)
+    installed, tree, changes, problem = _Installed(needs_files, stand_in), read_tree(path), [], None
+    try:
+        changes = read_changes(find_changes_file(path))
+    except SightdError as error:
+        log.error("sightd goes on without what was set on the page: %s", problem := str(error))
+    config = load_what_fits(Merge(path, tree, changes), partial(load_config, installed=installed))
+    assert config.merge is not None
+    config.merge.problem = problem
+    for change, reason in config.merge.set_aside.items():
+        log.warning("the page's change to %s is set aside: %s", change, reason)
     return ResolvedConfig(config, installed.cards[config.engine.model], installed.cards)
+
+
+def with_changes(running: ResolvedConfig, merge: Merge, changes: Sequence[Change]) -> ResolvedConfig:
+    """The same YAML and models under other changes. Only those that `merge` has set aside may be invalid."""
+    installed = _Installed(needs_files=False)
+    installed.cards.update(running.named_cards)
+    load = partial(load_config, installed=installed)
+    needed = [change for change in changes if change not in merge.set_aside]
+    config = load(Merge(merge.path, merge.tree, needed))
+    if len(needed) < len(changes):
+        config = load_what_fits(Merge(merge.path, merge.tree, changes), load)
+    return replace(running, config=config)
 
 
 def camera_for(source: str, **options: object) -> Camera:

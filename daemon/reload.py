@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,8 @@ class Reloader:
     ) -> None:
         self._status, self._prepare, self._change_to = status, prepare, change_to
         self._path = Path()
-        self._asked = asyncio.Event()
+        self._asked, self._has_work = asyncio.Event(), asyncio.Event()
+        self._jobs: list[tuple[Callable[[], Awaitable[str]], asyncio.Future[str]]] = []
         self._callers: list[asyncio.Future[str | None]] = []
 
     def ask(self, path: Path) -> asyncio.Future[str | None]:
@@ -41,20 +43,40 @@ class Reloader:
         """
         self._path = path
         self._asked.set()
+        self._has_work.set()
         self._callers.append(outcome := asyncio.get_running_loop().create_future())
+        return outcome
+
+    def in_turn(self, job: Callable[[], Awaitable[str]]) -> asyncio.Future[str]:
+        """Runs something else that changes the configuration, between reloads."""
+        self._jobs.append((job, outcome := asyncio.get_running_loop().create_future()))
+        self._has_work.set()
         return outcome
 
     async def run(self) -> None:
         while True:
-            await self._asked.wait()
-            notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
-            while self._asked.is_set():
-                self._asked.clear()
-                await self._reload()
-            self._status.notify("READY=1")
-            while self._callers:
-                if not (outcome := self._callers.pop()).done():
-                    outcome.set_result(self._status.reload_problem)
+            await self._has_work.wait()
+            self._has_work.clear()
+            if self._asked.is_set():
+                await self._reload_as_asked()
+            while self._jobs:
+                job, outcome = self._jobs.pop(0)
+                try:
+                    settle = partial(outcome.set_result, await job())
+                except Exception as cause:
+                    settle = partial(outcome.set_exception, cause)
+                if not outcome.done():
+                    settle()
+
+    async def _reload_as_asked(self) -> None:
+        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        while self._asked.is_set():
+            self._asked.clear()
+            await self._reload()
+        self._status.notify("READY=1")
+        while self._callers:
+            if not (outcome := self._callers.pop()).done():
+                outcome.set_result(self._status.reload_problem)
 
     async def _reload(self) -> None:
         try:

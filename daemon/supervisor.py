@@ -26,6 +26,7 @@ from sightd.daemon.outputs.api import SupervisorApi
 from sightd.daemon.outputs.manager import CLOSE_SECONDS, HURRIED_CLOSE_SECONDS, OutputManager
 from sightd.daemon.outputs.runner import MakeOutput, make_output
 from sightd.daemon.reload import Reloader
+from sightd.daemon.settings import SettingsEditor
 from sightd.daemon.signals import SighupHandler, exiting_in_time, stop_on_signals_in_time
 from sightd.daemon.systemd import notify
 from sightd.daemon.tasks import Tasks
@@ -72,10 +73,17 @@ class Supervisor:
         self._cameras: CameraManager = CameraManager(self._tasks, services)
         self._status: Status = Status(self._cameras, self._outputs, lambda: self._engine)
         self._engine: InferenceClient = self._make_engine(resolved)
+        self.reloader = Reloader(self._status, self._prepare, self._reload_to)
+        self._settings = SettingsEditor(store, lambda: self._engine.resolved, self._edit_to, self.reloader.in_turn)
         self._outputs.daemon = SupervisorApi(
-            self._cameras, self._outputs, self._requests, self._status, lambda: self._engine, self._tasks.ending.is_set
+            self._cameras,
+            self._outputs,
+            self._requests,
+            self._status,
+            lambda: self._engine,
+            self._tasks.ending.is_set,
+            self._settings,
         )
-        self.reloader = Reloader(self._status, self._prepare, self._change_to)
 
     async def __aenter__(self) -> Self:
         try:
@@ -132,6 +140,7 @@ class Supervisor:
         self._cameras.may_open.set()
         self._tasks.start(self._status.keep_reporting(self._outputs.publish))
         self._tasks.start(keep_heap_small())
+        await self._settings.forget_lapsed()
         await self.reloader.run()
 
     def _make_engine(self, resolved: ResolvedConfig) -> InferenceClient:
@@ -151,6 +160,14 @@ class Supervisor:
             raise
         return engine
 
+    async def _reload_to(self, resolved: ResolvedConfig, engine: InferenceClient) -> None:
+        await self._change_to(resolved, engine)
+        await self._settings.forget_lapsed()
+        self._log_setup("reloaded: ")
+
+    async def _edit_to(self, resolved: ResolvedConfig) -> None:
+        await self._change_to(resolved, await self._prepare(resolved))
+
     async def _change_to(self, resolved: ResolvedConfig, engine: InferenceClient) -> None:
         old_engine, old_cameras = self._engine, self._engine.resolved.config.cameras
         try:
@@ -167,7 +184,6 @@ class Supervisor:
         self._cameras.change_to(resolved)
         if engine is not old_engine or resolved.config.cameras != old_cameras:
             self._outputs.publish(self._hello())
-        self._log_setup("reloaded: ")
 
     def _log_setup(self, prefix: str = "") -> None:
         resolved = self._engine.resolved

@@ -73,7 +73,7 @@ class Overlay:
             pen.draw.line([*corners, corners[0]], fill=_ZONE, width=pen.width)
             tags.append((max(corners, key=lambda corner: (corner[1], -corner[0])), f"{name}: {inside[name]}", _ZONE))
         for name, line in self._rules.lines.items():
-            ends, words = in_pixels(line.points), dict.fromkeys(line.directions.get(way, way) for way in line.ways)
+            ends, words = in_pixels(line.points), dict.fromkeys(line.counted.values())
             pen.draw.line(ends, fill=_LINE, width=pen.width)
             counts = ", ".join(f"{self._crossings[name, word]} {word}" for word in words)
             tags.append((max(ends, key=lambda corner: corner[1]), f"{name}: {counts}", _LINE))

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from sightd.core.errors import SightdError
 from sightd.core.histogram import Histogram
-from sightd.core.messages import CameraState
+from sightd.core.messages import CameraState, Message
 from sightd.core.records import DetectionResult, Frame, Size
 from sightd.core.rules import CameraRules
 from sightd.core.store import StateStore
@@ -77,7 +77,22 @@ class Stats:
     """Why the last reload was refused."""
 
 
+class SettingsApi(Protocol):
+    """What the page can change of the cameras. It serves the page alone, and is no public interface."""
+
+    def describe(self) -> Message: ...
+
+    def export(self) -> str:
+        """The changed settings as YAML."""
+
+    async def edit(self, camera: str, edits: Sequence[object]) -> str:
+        """Saves and applies them all and says what it did, or raises `SightdError` and changes nothing."""
+
+
 class DaemonApi(Protocol):
+    @property
+    def settings(self) -> SettingsApi: ...
+
     @property
     def model(self) -> ModelInfo:
         """The top-level model, which `detect` uses. A reload may change it."""

@@ -15,7 +15,7 @@ from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.requests import Requests
 from sightd.daemon.metrics.status import Status
 from sightd.daemon.outputs.manager import OutputManager
-from sightd.plugins.context import BusyError, CameraStats, ModelInfo, RequestOutcome, Stats
+from sightd.plugins.context import BusyError, CameraStats, ModelInfo, RequestOutcome, SettingsApi, Stats
 
 _TURNS_OF_SLACK = 3
 
@@ -28,6 +28,7 @@ class SupervisorApi:
     status: Status
     engine: Callable[[], InferenceClient]
     is_stopping: Callable[[], bool]
+    settings: SettingsApi
 
     @property
     def model(self) -> ModelInfo:

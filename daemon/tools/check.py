@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sightd.config.changes.file import find_changes_file
+from sightd.config.changes.report import changed_settings, export_yaml, origin_of, settings_of
+from sightd.config.schema import Config
 from sightd.core.errors import ConfigError, SightdError
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.inference.loading import load_detector
@@ -31,6 +34,7 @@ def check_config(path: Path) -> dict[str, Any]:
         "cameras": {camera.name: camera.source.name for camera in resolved.config.cameras},
         "pipelines": {camera.name: [stage.name for stage in camera.stages] for camera in resolved.config.cameras},
         "outputs": [output.name for output in resolved.config.outputs],
+        **_origins(resolved.config),
     }
 
 
@@ -41,6 +45,25 @@ def _check_outputs(resolved: ResolvedConfig) -> None:
                 asyncio.run(output.options.try_out())
             except SightdError as error:
                 raise ConfigError(f"{resolved.config.places['outputs']}: {error}") from None
+
+
+def export_changes(path: Path) -> str:
+    return export_yaml(resolve_config(path, needs_files=False).config)
+
+
+def _origins(config: Config) -> dict[str, Any]:
+    """Where each setting comes from, for the cameras that were changed on the page."""
+    if (merge := config.merge) is None or not merge.applied:
+        return {}
+    origins = {
+        camera.name: {
+            ".".join(setting): origin_of(merge, camera.name, setting)
+            for setting in (*settings_of(camera, merge), *changed)
+        }
+        for camera in config.cameras
+        if (changed := changed_settings(merge, camera.name))
+    }
+    return {"changes_file": str(find_changes_file(merge.path)), "origins": origins}
 
 
 def _check_model(resolved: ResolvedConfig, card: ModelCard) -> str | None:

@@ -7,8 +7,10 @@ import pwd
 import subprocess
 from pathlib import Path
 
+from sightd.config.changes.file import changes_file, find_changes_file, read_changes, write_changes
 from sightd.core.errors import SightdError
 from sightd.core.files import write_atomically
+from sightd.core.state import SERVICE_STATE
 from sightd.daemon.tools.service.needs import find_needs, under
 from sightd.daemon.tools.service.sandbox import GROUPS, USER, View, is_lost_at_boot, plan_view
 from sightd.daemon.tools.service.units import SERVICE, SIGNATURE, SOCKET, render_units
@@ -52,6 +54,7 @@ def install(config: Path, root: Path) -> list[Path]:
     _run("systemd-sysusers", f"--root={root.absolute()}", "--inline", *accounts)
     for folder in view.writable:
         _make_folder(under(root, folder.resolve()), root, is_live=is_live)
+    _hand_over_changes(config, root, is_live=is_live)
     if is_live and previous:
         _run("systemctl", "stop", *previous)
     _remove([name for name in previous if name not in units], root)
@@ -98,6 +101,18 @@ def _make_folder(folder: Path, root: Path, *, is_live: bool) -> None:
     # FAT has no owners but those that it is mounted with.
     with contextlib.suppress(PermissionError):
         os.chown(folder, *(pwd.getpwnam(USER)[2:4] if is_live else _account_under(root)))
+
+
+def _hand_over_changes(config: Path, root: Path, *, is_live: bool) -> None:
+    """What was set on the page while the user ran this configuration by hand goes on in the service."""
+    state = under(root, SERVICE_STATE)
+    source, target = find_changes_file(config), changes_file(config, state)
+    if source.exists() and not target.exists():
+        for folder in (state, target.parent.parent, target.parent):
+            _make_folder(folder, root, is_live=is_live)
+        write_changes(target, read_changes(source))
+        target.chmod(0o644)
+        log.info("the service takes over the changes from the page in %s", source)
 
 
 def _account_under(root: Path) -> tuple[int, int]:

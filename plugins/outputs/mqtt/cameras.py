@@ -140,4 +140,4 @@ class NodeState:
 
 def directions_of(line: Line) -> list[str]:
     """Returns the line's directions as its events name them."""
-    return list(dict.fromkeys(line.directions.get(way, way) for way in line.ways))
+    return list(dict.fromkeys(line.counted.values()))

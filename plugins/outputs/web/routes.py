@@ -20,6 +20,7 @@ from sightd.plugins.context import CameraStats, Stats
 from sightd.plugins.outputs.common.filter import Filter
 from sightd.plugins.outputs.web.changes import log_change
 from sightd.plugins.outputs.web.metrics import CONTENT_TYPE, Metrics
+from sightd.plugins.outputs.web.settings import SettingsRoutes
 from sightd.plugins.outputs.web.state import WebState
 from sightd.plugins.outputs.web.streams import EventStream, Viewer
 
@@ -45,6 +46,7 @@ class Routes:
             Route("/page/live", self._live),
             Route("/page/events", self._events),
             Route("/page/events/{id}.jpg", self._event_picture),
+            *SettingsRoutes(self._daemon).table,
             Route("/page/{name:path}", self._file),
         ]
 

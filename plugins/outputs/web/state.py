@@ -63,6 +63,7 @@ class WebState:
             "health",
             problem=stats.engine_problem,
             overloaded=stats.overloaded,
+            armed=self.context.daemon.armed,
             cameras=cameras,
             outputs={name: output.problem for name, output in stats.outputs.items() if output.problem},
             state_problem=stats.state_problem,

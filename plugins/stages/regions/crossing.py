@@ -29,7 +29,7 @@ class Tripwire:
         self._offset = nx * a[0] + ny * a[1]
         corners = [self.distance((x, y)) for x in (0, 1) for y in (0, 1)]
         self.room = {1: max(corners) - BORDER, -1: -min(corners) - BORDER}  # How far a point can get on each side.
-        self.directions = {side: line.directions.get(way, way) for side, way in zip((-1, 1), line.ways, strict=True)}
+        self.directions = {side: line.counted.get(way) for side, way in zip((-1, 1), line.ways, strict=True)}
 
     def distance(self, point: Point) -> float:
         distance = self.normal[0] * point[0] + self.normal[1] * point[1] - self._offset

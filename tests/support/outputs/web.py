@@ -52,6 +52,7 @@ class FakeDaemon:
     cameras: dict = field(default_factory=lambda: {"door": camera_stats(), ODD_NAME: camera_stats()})
     engine_problem: str | None = None
     state_problem: str | None = None
+    armed: bool = True
     options: dict = field(default_factory=dict)
     output_stats: Callable = dict
 

@@ -1,0 +1,59 @@
+"""The file in the state folder that holds a configuration's changes. It is not meant to be edited."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from sightd.config.changes.records import Change
+from sightd.core import limits
+from sightd.core.errors import SightdError
+from sightd.core.files import read_text, write_atomically
+from sightd.core.state import SERVICE_STATE, daemon_state, make_folder, state_file
+
+VERSION = 1
+
+
+def changes_file(config: Path, state: Path) -> Path:
+    return state / state_file(config).relative_to(daemon_state()).with_name("changes.json")
+
+
+def find_changes_file(config: Path) -> Path:
+    """The service's, so that a command sees what the service runs; else this user's, or that of sudo's caller."""
+    states = [SERVICE_STATE, daemon_state()]
+    if caller := os.environ.get("SUDO_USER"):
+        states.append(Path(os.path.expanduser(f"~{caller}/.local/state/sightd")))
+    files = [changes_file(config, state) for state in states]
+    return next(filter(os.path.exists, files), files[1])
+
+
+def read_changes(path: Path) -> list[Change]:
+    if not os.path.exists(path):
+        return []
+    text = read_text(path, limits.MAX_YAML_BYTES, SightdError)
+    try:
+        saved = json.loads(text)
+        if saved["version"] == VERSION:
+            return [Change(**row | {"setting": tuple(row["setting"])}) for row in saved["changes"]]
+    except (ValueError, TypeError, KeyError, RecursionError, SightdError):
+        raise SightdError(f"{path} is damaged; delete it to go back to the configuration alone") from None
+    raise SightdError(f"{path} is from a newer sightd; upgrade, or delete it")
+
+
+def write_changes(path: Path, changes: Iterable[Change]) -> None:
+    data = json.dumps({"version": VERSION, "changes": [asdict(change) for change in changes]}).encode()
+    if len(data) > limits.MAX_YAML_BYTES:
+        raise SightdError(f"the changes pass their limit of {limits.MAX_YAML_BYTES:,} bytes; move them to the YAML")
+    try:
+        make_folder(path.parent)
+        with write_atomically(path) as file:
+            file.write(data)
+        # Until the new name is on the disk, a power cut would bring back the old file.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as cause:
+        raise SightdError(f"cannot write {path}: {cause.strerror}") from None
