@@ -16,7 +16,7 @@ from sightd.config.changes.report import changed_settings, export_yaml, origin_o
 from sightd.config.schema import Camera
 from sightd.config.tree import SAVED_PLACE
 from sightd.core.errors import ConfigError, SightdError, excerpt
-from sightd.core.labels import GROUPS, has_group, with_groups
+from sightd.core.labels import GROUPS, has_group, is_among, with_groups
 from sightd.core.messages import Message
 from sightd.core.secret import without_logins
 from sightd.core.store import StateStore
@@ -87,6 +87,7 @@ class SettingsEditor:
         name, rules = camera.name, camera.rules
         values, changed = settings_of(camera, merge), changed_settings(merge, name)
         labels = sorted(with_groups(rules.model_labels), key=lambda label: (label not in GROUPS, not has_group(label)))
+        reported = with_groups(label for label in rules.model_labels if is_among(label, rules.labels))
         return {
             "settings": [
                 {
@@ -104,6 +105,7 @@ class SettingsEditor:
                 if change.camera == name
             ],
             "known_labels": labels,
+            "reported_labels": [label for label in labels if label in reported],
             "own_thresholds": {
                 label: rule.threshold
                 for label, rule in {"any": rules.other_labels, **rules.label_rules}.items()

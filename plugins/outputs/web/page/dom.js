@@ -1,7 +1,5 @@
 // Names are the user's own text, so they only ever go in as text nodes.
 
-export const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
-
 /** For the page's own fixed markup. Nothing that a user wrote may be in it. */
 export function fromHtml(markup) {
   return Object.assign(document.createElement("template"), { innerHTML: markup }).content.firstElementChild;

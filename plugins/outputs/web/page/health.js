@@ -1,12 +1,20 @@
-// The header's state, and the notices under it.
+// The header's state and its switch for armed, and the notices under it.
 
+import { change } from "./changes.js";
 import { element, setPill, setText } from "./dom.js";
+import { Switch } from "./switches.js";
 
 const [engine, link, notices] = ["engine", "link", "notices"].map((id) => document.getElementById(id));
 const OVERLOADED = "The board cannot keep up, so frames are lost. Lower a camera's fps, or choose a smaller model.";
+const armed = new Switch(["Armed", "Disarmed"], (on) => change("page/armed", { on }));
 let hasHealth = false;
 
+Object.assign(armed.node, { id: "armed", title: "While it is disarmed, sightd still records but sends no alerts" });
+armed.set(null);
+link.before(armed.node);
+
 export function showHealth(message) {
+  if (message.type === "hello" || message.type === "health") armed.set(message.armed);
   if (message.type === "hello") {
     setText(engine, `${message.model} · ${message.backend} backend · v${message.version}`);
     if (!hasHealth) show([]);
@@ -15,6 +23,7 @@ export function showHealth(message) {
     show(faultsIn(message));
   } else if (message.type === "break") {
     hasHealth = false;
+    armed.set(null);
     const text = message.reason ? `Waiting, because ${message.reason}.` : "The daemon does not answer. Trying again.";
     show([["Not connected", "bad", document.hidden ? "" : text]]);
   }

@@ -1,38 +1,45 @@
-// A drawn zone or line as configuration: what would be wrong with it, and its YAML.
+// The geometry of drawn shapes, as the daemon judges it.
 
-export const MAX_POINTS = { zone: 64, line: 2 };
-export const MIN_POINTS = { zone: 3, line: 2 };
+export const MAX_CORNERS = 64;
 
-export function faultOf(kind, name, fractions) {
-  // Whole thousandths make the tests exact.
-  const points = fractions.map((point) => point.map((fraction) => Math.round(1000 * fraction)));
-  if (!name.trim()) return "It needs a name.";
-  if (/[\p{C}\p{Z}]/u.test(name.replaceAll(" ", ""))) return "The name has an invisible character.";
+/** Too few points are a fault only when the shape is final. */
+export function faultOf(kind, fractions, { isFinal = false } = {}) {
+  // Whole billionths make the tests exact, and the products need BigInt.
+  const points = fractions.map((point) => point.map((fraction) => BigInt(Math.round(1e9 * fraction))));
   if (new Set(points.map(String)).size < points.length) return "Two points lie on the same spot.";
-  if (kind === "line" || points.length < MIN_POINTS.zone) return "";
-  if (points.every((point) => side(points[0], points[1], point) === 0)) return "The zone has no area.";
+  if (kind === "line") return isFinal && points.length < 2 ? "Tap both ends on the picture first." : "";
+  if (points.length < 3) return isFinal ? "Tap at least three corners on the picture first." : "";
+  if (points.every((point) => side(points[0], points[1], point) === 0)) return "The corners lie on one straight line.";
   const edges = points.map((point, index) => [point, points[(index + 1) % points.length]]);
   const crosses = edges.some((edge, index) =>
     edges.slice(index + 2, index ? undefined : -1).some((other) => meet(edge, other)),
   );
-  return crosses ? "The outline crosses itself. Drag its points until it does not." : "";
+  return crosses ? "The outline crosses itself. Drag its corners until it does not." : "";
 }
 
-/** Indented as under a camera in the usual layout. A second `zones:` or `lines:` there would be refused. */
-export function yamlOf(kind, name, points, isFirst) {
-  const entry = `      ${quoted(name)}: [${points.map(([x, y]) => `[${x}, ${y}]`).join(", ")}]\n`;
-  return isFirst ? `    ${kind}s:\n${entry}` : entry;
+export function nameFault(name) {
+  if (!name.trim()) return "It needs a name.";
+  return /[\p{C}\p{Z}]/u.test(name.replaceAll(" ", "")) ? "The name has an invisible character." : "";
 }
 
-function quoted(name) {
-  const isPlain = /^[a-z][\w-]*$/i.test(name) && !/^(y|n|yes|no|on|off|true|false|null)$/i.test(name);
-  return isPlain ? name : JSON.stringify(name);
+const isUpright = ([[x0, y0], [x1, y1]]) => Math.abs(y1 - y0) >= Math.abs(x1 - x0) - 1e-9;
+
+export const waysOf = (line) => (isUpright(line) ? ["left", "right"] : ["up", "down"]);
+
+/** Whether the first of its ways leads to the left of someone who walks from its first point to its second. */
+export const isTurned = (line) => (isUpright(line) ? line[1][1] < line[0][1] : line[1][0] > line[0][0]);
+
+/** At a right angle to the line on the screen, of length 1, and pointing the second of its ways. */
+export function normalOf(line, aspect) {
+  const [x, y] = [line[1][1] - line[0][1], aspect * (line[0][0] - line[1][0])];
+  const length = Math.hypot(x, y) * (isTurned(line) ? -1 : 1);
+  return [x / length, y / length];
 }
 
-const side = ([ax, ay], [bx, by], [x, y]) => Math.sign((bx - ax) * (y - ay) - (by - ay) * (x - ax));
+const side = ([ax, ay], [bx, by], [x, y]) => Math.sign(Number((bx - ax) * (y - ay) - (by - ay) * (x - ax)));
 
 function meet([a, b], [c, d]) {
-  const overlap = (axis) =>
-    Math.max(a[axis], b[axis]) >= Math.min(c[axis], d[axis]) && Math.max(c[axis], d[axis]) >= Math.min(a[axis], b[axis]);
+  const span = (p, q, axis) => (p[axis] < q[axis] ? [p[axis], q[axis]] : [q[axis], p[axis]]);
+  const overlap = (axis) => span(a, b, axis)[1] >= span(c, d, axis)[0] && span(c, d, axis)[1] >= span(a, b, axis)[0];
   return side(a, b, c) * side(a, b, d) <= 0 && side(c, d, a) * side(c, d, b) <= 0 && overlap(0) && overlap(1);
 }
