@@ -105,6 +105,8 @@ class DetectionResult:
     detections: list[Detection]
     invalid_boxes: int = 0
     """How many boxes were dropped because their numbers were not finite, or their area was zero."""
+    left_out: tuple[Detection, ...] = ()
+    """Boxes that were not asked for, while someone wants to know why they are missing."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
@@ -115,6 +116,9 @@ class DaemonApi(Protocol):
 
     def set_armed(self, armed: bool) -> None:
         """It holds at once, and the next `status` message shows it."""
+
+    def explaining(self, camera: str) -> AbstractContextManager[None]:
+        """Within it, that camera's messages to `publish_frame` have the fields of `replay --explain`."""
 
     def camera_rules(self, name: str) -> CameraRules | None:
         """The rules that are in force, or None for an unknown name."""

@@ -18,6 +18,7 @@ from sightd.daemon.ipc.channel import Channel
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.imaging.jpeg import encode_picture
 from sightd.imaging.scaler import Scaler
+from sightd.plugins.pipeline.explain import Explainer
 from sightd.plugins.pipeline.runner import InferenceRequest, Pipeline, StageSpec
 from sightd.plugins.pipeline.serialize import result_message
 from sightd.plugins.registry import SOURCES, STAGES
@@ -56,6 +57,7 @@ class Analysis:
         camera = job.settings.camera
         self._is_stills = SOURCES.load(camera.source.name).pace == "stills"
         self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._guard, job.first_track_id)
+        self._explainer = Explainer(self._pipeline)
 
     def run(self, on_settings: Callable[[Camera], None]) -> None:
         is_online, prepare = False, preparer_for(self._settings.camera)
@@ -84,7 +86,8 @@ class Analysis:
         self._is_warm = True
         message = result_message(result, self._pipeline.rules)
         has_next = self._buffer.has_frame or (self._is_stills and not settings.camera.settings.fps)
-        sides = self._ask(Analysed(settings.generation, message, result.changes, len(result.crops), has_next))
+        why = self._explainer.fields(result) if settings.explains else None
+        sides = self._ask(Analysed(settings.generation, message, result.changes, len(result.crops), has_next, why))
         if isinstance(sides, frozenset) and sides:
             pictures = {side: encode_picture(timed.frame, side, self._scaler_for(side)) for side in sides}
             self._channel.send(Pictures(pictures))
@@ -122,7 +125,10 @@ class Analysis:
             if self._new_settings or self._buffer.has_frame:
                 return None
         self._is_too_late = answer is Declined.TOO_LATE
-        return answer if isinstance(answer, DetectionResult) else None
+        if not isinstance(answer, DetectionResult):
+            return None
+        self._explainer.note(request, answer)
+        return answer
 
     def _ask(self, question: Detect | Analysed) -> object:
         # The wait for a crop does not count against the stage that asked for it.

@@ -1,9 +1,10 @@
 """One camera in the supervisor: its state, counts and open events, which outlive its workers."""
 
+import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from sightd.config.schema import Camera
@@ -60,6 +61,7 @@ class CameraRuntime:
         self.worker: Worker | None = None
         self.generation = self._tracks_since = 0
         self.next_track_id = 1
+        self.explainers = 0
         self._size: Size | None = None
         self._picture_request: PictureRequest | None = None
         self._new_reasons, self._new_sizes = Throttle(3, every=300), Throttle(5, every=300)
@@ -115,6 +117,18 @@ class CameraRuntime:
             self.send_settings()
             self._publish_state()
 
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        self.explainers += 1
+        try:
+            if self.explainers == 1:
+                self.send_settings()
+            yield
+        finally:
+            self.explainers -= 1
+            if not self.explainers:
+                self.send_settings()
+
     def end_events(self, reason: str) -> None:
         """Ends them all, and rejects whatever the worker still sends about their tracks."""
         self.generation = self._tracks_since = self.generation + 1
@@ -135,7 +149,7 @@ class CameraRuntime:
         outputs.publish(fields, *events)
         if analysed.generation != self.generation:
             self._end_obsolete_events()
-        self._picture_request = outputs.request_pictures(fields)
+        self._picture_request = outputs.request_pictures(fields | (analysed.explanation or {}))
         if self.worker and (cue := self.clips.cue_for(self.config, changes, events, self._picture_request.events)):
             self.worker.send(cue)
         return self._picture_request.sides
@@ -158,7 +172,15 @@ class CameraRuntime:
         spec = self.services.input_of(self.card) if self.detecting else None
         closer_spec = closer_input(card, self.services.input_of(card)) if (card := self.closer_card) else None
         camera = replace(self.config, rules=replace(self.config.rules, marks=self.marks.marks))
-        return Settings(camera, spec, self.card.head == "classifier", self.generation, self._tracks_since, closer_spec)
+        return Settings(
+            camera,
+            spec,
+            self.card.head == "classifier",
+            self.generation,
+            self._tracks_since,
+            closer_spec,
+            self.explainers > 0,
+        )
 
     def send_settings(self) -> None:
         self.generation += 1

@@ -21,6 +21,8 @@ async def detect(camera: CameraRuntime, ask: Detect, slot: Slot) -> DetectionRes
     job = Job(camera.share, card, slot, ask.format, ask.region, ask.threshold, ask.labels, returns=True)
     max_age = camera.config.settings.max_age or camera.services.default_max_age()
     deadline = math.inf if camera.is_stills else ask.captured_at + max_age
+    if camera.explainers and ask.purpose != "closer look":
+        job.explain_at = camera.config.rules.threshold
     if ask.purpose == "frame":
         return await _detect_in_frame(camera, job, deadline)
     # A second look gets spare time only, while a closer look takes its turn.

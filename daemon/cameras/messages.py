@@ -57,6 +57,7 @@ class Settings:
     tracks_since: int = 0
     """The generation at which the supervisor last ended all events. A new value makes the worker forget its tracks."""
     closer_input: InputSpec | None = None
+    explains: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ class Analysed:
     changes: FrameChanges
     crops: int
     has_next_frame: bool
+    explanation: Message | None = None
+    """It goes with the live pictures, and to no other output."""
 
 
 @dataclass(frozen=True)

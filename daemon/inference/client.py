@@ -207,7 +207,7 @@ class InferenceClient:
         deadline = self._frame_deadline(workload, must_compile=must_compile)
         started, self._has_unanswered_job = time.monotonic(), True
         slot = job.picture if isinstance(job.picture, Slot) else self._memory.write(self._slot, job.picture)
-        worker.send(Infer(model, slot, job.format, job.region, job.threshold, job.labels))
+        worker.send(Infer(model, slot, job.format, job.region, job.threshold, job.labels, job.explain_at))
         try:
             while isinstance(outcome := await _answer(worker, deadline), Loaded):
                 self._note_loaded(model, outcome)

@@ -66,6 +66,7 @@ class Infer:
     region: Region
     threshold: float
     labels: tuple[str, ...] | None
+    explain_at: float | None = None
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Job:
     region: Region
     threshold: float
     labels: tuple[str, ...] | None = None
+    explain_at: float | None = None
     answer: asyncio.Future[DetectionResult | None] = field(default_factory=asyncio.Future)
     has_expired: bool = False
     returns: bool = False

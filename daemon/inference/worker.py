@@ -11,6 +11,7 @@ from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import obtain_files
 from sightd.models.frame_detector import FrameDetector
+from sightd.plugins.pipeline.explain import decode_with_left_out
 
 
 def infer(channel: Channel) -> None:
@@ -26,7 +27,7 @@ def infer(channel: Channel) -> None:
             detector = detectors[request.model]
             backend = detector.backend
             decode = detector.run(memory.read(request.slot, request.format), request.region)
-            result = decode(request.threshold, request.labels)
+            result = decode_with_left_out(decode, request.threshold, request.labels, request.explain_at)
             if detector.backend != backend:
                 channel.send(Loaded(detector.backend, detector.input))
             channel.send(result)

@@ -1,6 +1,7 @@
 """The daemon as an output's `context.daemon` shows it."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,6 +60,9 @@ class SupervisorApi:
 
     def set_armed(self, armed: bool) -> None:
         self.outputs.arming.switch(armed)
+
+    def explaining(self, camera: str) -> contextlib.AbstractContextManager[None]:
+        return found.explaining() if (found := self.cameras.find(camera)) else contextlib.nullcontext()
 
     def camera_rules(self, name: str) -> CameraRules | None:
         return camera.config.rules if (camera := self.cameras.find(name)) else None

@@ -20,15 +20,12 @@ from sightd.imaging.overlay import Overlay
 from sightd.imaging.scaler import Scaler
 from sightd.models.frame_detector import FrameDetector
 from sightd.plugins.pipeline.events import EventTable
+from sightd.plugins.pipeline.explain import Explainer, decode_with_left_out
 from sightd.plugins.pipeline.runner import InferenceRequest, Pipeline
-from sightd.plugins.pipeline.scene import DebugNote, Sighting
-from sightd.plugins.pipeline.serialize import explanation_fields, result_message
+from sightd.plugins.pipeline.serialize import result_message
 from sightd.plugins.registry import STAGES
 
 log = logging.getLogger(__name__)
-
-# Detectors give dozens of boxes below this, on nothing at all.
-_FAINTEST_EXPLAINED = 0.2
 
 
 @dataclass
@@ -67,7 +64,7 @@ class Player:
         self._detector, self._closer_look = models
         self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._stop_at_fault)
         self._events = EventTable(camera.name, run="replay")
-        self._left_out: list[DebugNote] = []
+        self._explainer = Explainer(self._pipeline)
 
     def play(self, frames: Iterable[TimedFrame], drawing: Path | None = None) -> Generator[Message, None, None]:
         """A file that fails takes its camera offline, and the others go on."""
@@ -104,9 +101,7 @@ class Player:
         self.counts.crops += len(result.crops)
         content = result_message(result, self._camera.rules)
         if self._explain:
-            result.scene.rejected += self._left_out
-            result.scene.rejected.sort(key=lambda note: -note.sighting.score if note.sighting else 0)
-            content |= explanation_fields(result)
+            content |= self._explainer.fields(result)
         return [content, *self._events.apply(result.changes)]
 
     def _detect(self, frame: Frame, request: InferenceRequest) -> DetectionResult:
@@ -114,16 +109,9 @@ class Player:
             spec = closer_input(closer.card, closer.input)
             return closer.run(*spec.select(frame, request.crop))(request.threshold, None)
         decode = self._detector.infer(frame, crop=request.crop)
-        result = decode(request.threshold, request.labels)
-        # Decoded apart, so that explaining changes no result.
-        if self._explain:
-            self._left_out = self._left_out if request.crop else []
-            faint = decode(min(request.threshold, _FAINTEST_EXPLAINED), request.labels).detections
-            unwanted = decode(self._camera.rules.threshold, None).detections
-            for found in dict.fromkeys([*unwanted, *faint]):
-                if found not in result.detections:
-                    sighting = Sighting(found.label, found.class_id, found.score, found.box)
-                    self._left_out.append(self._pipeline.why_left_out(sighting))
+        explain_at = self._camera.rules.threshold if self._explain else None
+        result = decode_with_left_out(decode, request.threshold, request.labels, explain_at)
+        self._explainer.note(request, result)
         return result
 
     def _state(self, state: str, time: float) -> Message:

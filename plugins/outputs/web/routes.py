@@ -111,7 +111,10 @@ class Routes:
 
     async def _live(self, request: Request) -> Response:
         session, only = self._state.sessions.id_of(request), request.query_params.get("only")
-        return Viewer(self._state.streams, self._admit_stream(), session, only)
+        viewer = Viewer(self._state.streams, self._admit_stream(), session, only)
+        if only and "explain" in request.query_params:
+            viewer.within = self._daemon.explaining(only)
+        return viewer
 
     async def _events(self, _: Request) -> Response:
         return _json({"events": await self._state.recent.events()})

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -79,6 +80,12 @@ class Viewer(EventStream):
         """With `only`, it gets no pictures but those of the camera of that name."""
         super().__init__(streams, hello, Filter(types=frozenset({"event", "health"})), session)
         self._only = only
+        self.within: AbstractContextManager[None] = nullcontext()
+        """It is entered for as long as the client is there."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self.within:
+            await super().__call__(scope, receive, send)
 
     def awaits(self, camera: str) -> bool:
         return self._only in (None, camera) and camera not in self.pictures
