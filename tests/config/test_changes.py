@@ -204,10 +204,9 @@ def test_commands_see_the_services_changes_and_say_where_each_setting_comes_from
 
 def test_the_export_put_into_the_yaml_gives_the_same_configuration(house):
     chance, names = random.Random(1), ["porch", "null", "0123", 'no: "a" \\ #é🚪', "<<", "a,b?"]
-    for _ in range(8):
-        zones, name = house.door.zones, chance.choice(names)
+    for name in names:
         value = {"points": [[chance.randint(0, 10) / 1e5, 0.5], [1, 0.5], [1, 1]], "loiter": chance.choice([None, 2])}
-        changed = house.edit(to(["zones", name], value, is_new=name not in zones), to(MASKS, [SQUARE, SQUARE]))
+        changed = house.edit(to(["zones", name], value, is_new=name != "porch"), to(MASKS, [SQUARE, SQUARE]))
     tree, exported = yaml.safe_load(YAML), yaml.safe_load(export_yaml(changed))["cameras"]["door"]
     for key, entries in exported.items():
         tree["cameras"]["door"][key] |= entries

@@ -38,6 +38,12 @@ def test_each_label_and_direction_has_its_count_under_the_users_word():
     assert set(script.event_fields("kind", "phase", "line")) == {("line", "instant", "gate")}
 
 
+def test_a_line_can_count_one_way_only():
+    script = script_of(directions={"right": "in"}, only="right")
+    script.walk((0.4, 0.7), (0.6, 0.7), (0.4, 0.7), (0.6, 0.7))
+    assert script.event_fields("direction", "count") == [("in", 1), ("in", 2)]
+
+
 @pytest.mark.parametrize("fps", RATES)
 @pytest.mark.parametrize("scale", [1, 4])
 def test_lingering_on_the_line_is_one_crossing(fps, scale):

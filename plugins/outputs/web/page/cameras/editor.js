@@ -5,19 +5,19 @@ import { ask, fromHtml, setText, toast } from "../dom.js";
  * What the forms for settings have in common. A form has:
  * - `title`, `node`, and `entries`, the settings that it shows;
  * - `state()`, which differs once something has been entered, `fault()`, and `edits()` for the daemon;
- * - perhaps `open()`, `close()`, and `removal`, the edits that remove its subject.
+ * - perhaps `open()`, `close()`, and `removal()`, the edits that remove its subject.
  * It sends an `input` event at each change.
  */
 export class Editor {
   node = fromHtml(`<form class="editor card">
     <h2 tabindex="-1"></h2>
-    <p class="warning" role="alert"></p>
+    <button type="button" class="reset quiet">Go back to the configuration file</button>
     <div class="row actions">
+      <p class="warning" role="alert"></p>
       <button class="primary">Save</button>
       <button type="button" class="cancel">Cancel</button>
       <button type="button" class="danger remove">Remove</button>
     </div>
-    <button type="button" class="reset quiet">Go back to the configuration file</button>
   </form>`);
   #camera;
   #form;
@@ -40,7 +40,7 @@ export class Editor {
     };
     this.node.querySelector(".cancel").onclick = () => this.#cancel();
     remove.hidden = !form.removal;
-    remove.onclick = async () => (await ask(`Remove ${form.title}?`, "Remove")) && this.#send(form.removal, "Removed");
+    remove.onclick = async () => (await ask(`Remove ${form.title}?`, "Remove")) && this.#send(form.removal(), "Removed");
     const resets = form.entries.filter((entry) => entry.is_changed && (entry.is_written || !form.removal));
     reset.hidden = !resets.length;
     reset.onclick = async () => {

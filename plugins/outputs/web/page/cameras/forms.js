@@ -65,17 +65,22 @@ function sketchForm(camera, { id, kind, name, points = [], entry }, decorate) {
 
 /** An ignore area or a motion mask, which is an item of its setting's list. */
 export function areaForm(camera, place) {
-  const { setting, value: areas } = place.entry;
+  const { setting } = place.entry;
   const form = sketchForm(camera, place);
   const others = camera.settings.settings.filter((entry) => entry.setting[0] === "rules" && entry.setting[1] !== "any");
   if (setting[1] === "any" && others.length) {
     const labels = others.map((entry) => entry.setting[1]).join(" and ");
     form.node.append(element("p", "hint", `It does not apply to ${labels}, for which the file has areas of their own.`));
   }
-  const index = place.index ?? areas.length;
-  const editsWith = (...points) => [{ setting, value: [...areas.slice(0, index), ...points, ...areas.slice(index + 1)] }];
+  // Someone else may have changed the other areas since this form was opened.
+  function editsWith(...drawn) {
+    const areas = [...(camera.settings.settings.find((entry) => String(entry.setting) === String(setting))?.value ?? [])];
+    const index = areas.findIndex((points) => String(points) === String(place.points));
+    areas.splice(index < 0 ? areas.length : index, 1, ...drawn);
+    return [{ setting, value: areas }];
+  }
   const state = () => form.sketch.points;
-  return { ...form, state, edits: () => editsWith(state()), removal: place.id && editsWith() };
+  return { ...form, state, edits: () => editsWith(state()), removal: place.id && (() => editsWith()) };
 }
 
 /** A zone or a line. */
@@ -117,7 +122,7 @@ export function placeForm(camera, place) {
       const setting = [`${kind}s`, id ? place.name : newName()];
       return [{ setting, name: newName(), value: differences(keys(), initial), is_new: !id }];
     },
-    removal: id && [{ setting: place.entry.setting, value: null }],
+    removal: id && (() => [{ setting: place.entry.setting, value: null }]),
   };
 }
 

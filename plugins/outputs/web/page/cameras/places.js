@@ -5,7 +5,7 @@ import { normalOf, waysOf } from "./shapes.js";
 
 export const KINDS = { zones: "zone", lines: "line", rules: "ignore", pipeline: "mask" };
 
-/** One for each shape in a camera's settings. `entry` is its setting, and `index` its place in a list of areas. */
+/** One for each shape in a camera's settings. `entry` is the setting that holds it. */
 export function placesIn(settings) {
   return (settings?.settings ?? []).flatMap((entry) => {
     const [kind, name] = [KINDS[entry.setting[0]], entry.setting[1]];
@@ -13,7 +13,7 @@ export function placesIn(settings) {
     const id = (index) => JSON.stringify([...entry.setting, index]);
     if (!Array.isArray(entry.value)) return [{ id: id(), kind, entry, name, ...entry.value }];
     const noun = kind === "mask" ? "Mask" : name === "any" ? "Ignored" : `Ignored ${name}`;
-    return entry.value.map((points, index) => ({ id: id(index), kind, entry, name: `${noun} ${index + 1}`, points, index }));
+    return entry.value.map((points, index) => ({ id: id(index), kind, entry, name: `${noun} ${index + 1}`, points }));
   });
 }
 

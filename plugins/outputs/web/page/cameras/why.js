@@ -5,6 +5,8 @@ import { boxAt } from "./overlay.js";
 
 const MAX_REASONS = 8;
 const MAX_BOXES = 12;
+// Under this, a detector's boxes are mostly on nothing at all.
+const FAINTEST = 0.2;
 const KEPT_SECONDS = 60;
 
 /** Shows what the pipeline did with each picture. The camera works this out only while the switch is on. */
@@ -57,7 +59,7 @@ export class Why {
     const rectangles = ["motion", "windows", "crops"].flatMap((kind) =>
       (picture[kind] ?? []).map(inFractions).map(([x0, y0, x1, y1]) => shape("polygon", [[x0, y0], [x1, y0], [x1, y1], [x0, y1]], kind)),
     );
-    const rejected = picture.rejected.filter((note) => note.box).slice(0, MAX_BOXES);
+    const rejected = picture.rejected.filter((note) => note.score >= FAINTEST).slice(0, MAX_BOXES);
     const boxes = rejected.map(({ box, label, rule }) => boxAt(inFractions(box), "var(--rejected)", `${label}: ${rule}`));
     this.#layer.replaceChildren(drawing(rectangles), ...boxes);
     const gate = picture.remarks.find((note) => note.rule === "motion")?.reason;
