@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
-from sightd.config.changes.file import find_changes_file, read_changes
+from sightd.config.changes.file import find_changes_file, is_closed_to_this_user, read_changes
 from sightd.config.changes.fitting import load_what_fits
 from sightd.config.changes.merge import Merge
 from sightd.config.changes.records import Change
@@ -94,6 +94,8 @@ def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | N
     A `stand_in` is to be read in place of every camera's source, and so decides which stages suit them.
     """
     installed, tree, changes, problem = _Installed(needs_files, stand_in), read_tree(path), [], None
+    if is_closed_to_this_user(path):
+        log.warning("what was set on the service's page is left out; run this with sudo to include it")
     try:
         changes = read_changes(find_changes_file(path))
     except SightdError as error:

@@ -13,6 +13,7 @@ from sightd.core.files import read_text, write_atomically
 from sightd.core.state import SERVICE_STATE, daemon_state, make_folder, state_file
 
 VERSION = 1
+_SERVICE_UNIT = Path("/etc/systemd/system/sightd.service")
 
 
 def changes_file(config: Path, state: Path) -> Path:
@@ -26,6 +27,16 @@ def find_changes_file(config: Path) -> Path:
         states.append(Path(os.path.expanduser(f"~{caller}/.local/state/sightd")))
     files = [changes_file(config, state) for state in states]
     return next(filter(os.path.exists, files), files[1])
+
+
+def is_closed_to_this_user(config: Path) -> bool:
+    """Whether the service runs that configuration, and may have changes that cannot be seen from here."""
+    if os.geteuid() == 0 or daemon_state() == SERVICE_STATE:
+        return False
+    try:
+        return os.fsencode(config.absolute()) in _SERVICE_UNIT.read_bytes()
+    except OSError:
+        return False
 
 
 def read_changes(path: Path) -> list[Change]:

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from sightd.cli.main import main
+from sightd.config.changes.file import changes_file, find_changes_file, read_changes, write_changes
+from sightd.config.changes.records import Change
 from sightd.daemon.tools.service.needs import Needs
 from sightd.daemon.tools.service.sandbox import View
 from sightd.daemon.tools.service.units import render_units
@@ -158,6 +160,15 @@ def test_install_makes_the_user_and_uninstall_leaves_it_and_the_users_changes(pl
     assert service("uninstall").count("removed") == 2
     assert [path.name for path in units.rglob("sightd*")] == ["sightd.service.d"]
     assert "no service is installed" in service("uninstall")
+
+
+def test_the_service_takes_over_the_changes_from_the_users_own_page(place, service, units):
+    config = place / "my 5% $x/s.yaml"
+    write_changes(find_changes_file(config), [Change("door", ("threshold",), 0.7, None)])
+    service("install", config=DEMO)
+    handed_over = changes_file(config, place / "root/var/lib/sightd")
+    assert [change.value for change in read_changes(handed_over)] == [0.7]
+    assert f"sightd:x:{handed_over.parent.stat().st_uid}:" in (place / "root/etc/passwd").read_text()
 
 
 def test_kept_events_need_nothing_more_in_the_state_folder(service):

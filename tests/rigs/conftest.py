@@ -4,6 +4,7 @@ import pytest
 
 from tests.rigs.support.cache import made_once
 from tests.support.building import copy_project, run
+from tests.support.daemon import DEADLINE
 from tests.support.needs import program
 
 # The longest first, so that no process is left to finish one alone. Files whose tests have deadlines are not named,
@@ -41,3 +42,18 @@ def wheels(tmp_path_factory, worker_id):
     own = tmp_path_factory.getbasetemp()
     project = made_once((own if worker_id == "master" else own.parent) / "wheels", build)
     return {machine: next(project.glob(f"dist/sightd-*-cp311-abi3-linux_{machine}.whl")) for machine in machines}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    flags = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=[*flags.split(), "--disable-sync"])
+
+
+@pytest.fixture
+def expect():
+    expect = pytest.importorskip("playwright.sync_api").expect
+    expect.set_options(timeout=1000 * DEADLINE)
+    return expect

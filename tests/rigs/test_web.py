@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import random
 import re
 import signal
 import socket
@@ -13,46 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from sightd.core.geometry import polygon_problem
-from sightd.daemon.configuration import resolve_config
-from tests.support.daemon import DEADLINE, running_daemon, wait_for, write_config
+from tests.support.daemon import DEADLINE, wait_for, write_config
 from tests.support.needs import program
+from tests.support.outputs.browser import ODD, site, visiting
 from tests.support.outputs.web import fetch
 from tests.support.servers import free_port, http_server
-from tests.support.toy import scene, write_toy_model, write_video
 
 pytestmark = pytest.mark.rig
 
-FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-ODD = '<img src=x>/"é" #1'
 TOKEN = "open-sesame"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=[*FLAGS.split(), "--disable-sync"])
-
-
-@pytest.fixture
-def expect():
-    expect = pytest.importorskip("playwright.sync_api").expect
-    expect.set_options(timeout=1000 * DEADLINE)
-    return expect
-
-
-@contextlib.contextmanager
-def site(folder, port, cameras, **web):
-    """Each camera sees a red square that stands still."""
-    model = write_toy_model(folder / "toy")
-    video = write_video(folder / "red.mp4", [scene()] * 20, rate=10)
-    cameras = {name: {"source": video, "loop": True, "fps": 5, **more} for name, more in cameras.items()}
-    outputs = {"socket": {"path": "s.sock"}, "web": {"port": port, **web}, "history": {"path": "history.db"}}
-    outputs["snapshots"] = {"path": "pictures"}
-    with running_daemon(folder, model, cameras, backend="numpy", outputs=outputs) as daemon:
-        daemon.expect("detections")
-        yield daemon
 
 
 @pytest.fixture(scope="module")
@@ -62,17 +30,6 @@ def house(tmp_path_factory):
     cameras = {ODD: places} | {f"room{number}": {"fps": 2} for number in range(7)}
     with site(tmp_path_factory.mktemp("web"), port := free_port(), cameras) as daemon:
         yield daemon, port
-
-
-@contextlib.contextmanager
-def visiting(browser, **settings):
-    """Fails if a script does, or if the page asks for what its policy forbids."""
-    faults = []
-    with browser.new_context(**settings) as context:
-        context.on("weberror", lambda event: faults.append(event.error))
-        context.on("console", lambda entry: "Content Security Policy" in entry.text and faults.append(entry.text))
-        yield context
-    assert not faults
 
 
 @contextlib.contextmanager
@@ -99,7 +56,7 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
         card = tab.locator(".camera").first
         expect(tab.locator("#engine")).to_contain_text("toy")
         expect(card.locator("h2")).to_have_text(ODD)
-        expect(card.locator(".tag")).to_have_text([ODD, "gate", re.compile(r"red #\d+ · \d+%")])
+        expect(card.locator(".tag")).to_have_text([ODD, "gate", "left 0", "right 0", re.compile(r"red #\d+ · \d+%")])
         expect(card.locator(".rates")).to_have_text(re.compile(r"[\d.]+ of 5 fps · \d+ ms latency"))
         expect(card.locator(".trail")).to_have_count(1)
         under_box = card.evaluate("""(card) => {
@@ -131,75 +88,6 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
         assert metric(port, "web_pictures_total") == before
         tab.evaluate(hide, False)
         expect(tab.locator(".state")).to_have_text(["Live"] * 8)
-
-
-@pytest.mark.parametrize("on_phone", [False, True])
-def test_what_is_drawn_and_copied_is_read_as_configuration(on_phone, house, browser, expect, tmp_path, toy_model):
-    def place(x, y):
-        page.locator(".sketch").scroll_into_view_if_needed()
-        box = page.locator(".sketch").bounding_box()
-        return box["x"] + x * box["width"], box["y"] + y * box["height"]
-
-    def draw(kind, name, points):
-        page.locator(f"[data-draw={kind}]").nth(1).click()
-        page.get_by_label("Name").fill(name)
-        for point in points:
-            (page.touchscreen.tap if on_phone else page.mouse.click)(*place(*point))
-
-    def drag(start, end):
-        start, end = place(*start), place(*end)
-        if on_phone:
-            for step, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
-                touches = [{"x": x, "y": y} for x, y in points]
-                devtools.send("Input.dispatchTouchEvent", {"type": step, "touchPoints": touches})
-        else:
-            page.mouse.move(*start)
-            page.mouse.down()
-            page.mouse.move(*end)
-            page.mouse.up()
-
-    def copy():
-        page.get_by_text("Copy YAML").click()
-        expect(page.locator(".copy")).to_have_text("Copied")
-        return page.evaluate("realClipboard.readText()")
-
-    phone = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True} if on_phone else {}
-    name = 'no: "a" \\ #é🚪' if on_phone else "null"
-    with visiting(browser, permissions=["clipboard-read", "clipboard-write"], **phone) as context:
-        page = context.new_page()
-        devtools = context.new_cdp_session(page)
-        # A phone reaches the daemon over plain http, where this is missing.
-        without = "delete Navigator.prototype.clipboard" if on_phone else ""
-        page.add_init_script(f"window.realClipboard = navigator.clipboard; {without}")
-        page.goto(f"http://127.0.0.1:{house[1]}/")
-        expect(page.locator(".state")).to_have_text(["Live"] * 8)
-        draw("zone", name, [(0.2, 0.2), (0.8, 0.2), (0.3, 0.7), (0.9, 0.99)])
-        expect(page.locator(".editor .warning")).to_contain_text("crosses itself")
-        expect(page.get_by_text("Copy YAML")).to_be_disabled()
-        drag((0.3, 0.7), (0.9, 0.6))
-        page.get_by_label("Name").fill("a\u2028b")
-        expect(page.locator(".editor .warning")).to_contain_text("invisible")
-        page.get_by_label("Name").fill(name)
-        copied = copy()
-        draw("line", "gate", [(0.5, 0.01), (0.5, 0.8), (0.1, 0.5)])
-        copied += copy()
-        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
-    (tmp_path / "sightd.yaml").write_text(f"model: {toy_model}\ncameras:\n  a:\n    source: demo:photos\n{copied}")
-    rules = resolve_config(tmp_path / "sightd.yaml").config.cameras[0].rules
-    assert sum(rules.zones[name].points, ()) == pytest.approx((0.2, 0.2, 0.8, 0.2, 0.9, 0.6, 0.9, 1), abs=0.01)
-    assert sum(rules.lines["gate"].points, ()) == pytest.approx((0.5, 0, 0.5, 0.8), abs=0.01)
-
-
-def test_the_page_refuses_the_same_zones_as_the_configuration(house, browser):
-    chance = random.Random(0)
-    grid = [(x / 10, y / 10) for x in range(4) for y in range(4)]
-    zones = [chance.sample(grid, chance.randint(3, 6)) for _ in range(500)]
-    with visiting(browser) as context:
-        page = context.new_page()
-        page.goto(f"http://127.0.0.1:{house[1]}/")
-        check = "async (zones) => { const { faultOf } = await import('./page/cameras/shapes.js'); "
-        faults = page.evaluate(check + "return zones.map((it) => faultOf('zone', 'a', it)); }", zones)
-    assert [bool(fault) for fault in faults] == [bool(polygon_problem(zone)) for zone in zones]
 
 
 def test_promtool_accepts_the_metrics(house):
@@ -245,7 +133,7 @@ def test_health_and_the_page_follow_what_is_frozen(tmp_path, browser, expect):
         page = context.new_page()
         page.goto(f"http://127.0.0.1:{port}/")
         page.get_by_label("Token").fill(TOKEN)
-        page.get_by_text("Sign in").click()
+        page.get_by_role("button", name="Sign in").click()
         expect_live()
         # The daemon soon replaces a frozen capture worker, so the page notes what it showed meanwhile.
         page.evaluate("""() => new MutationObserver(() => window.wasStill ||= !!document.querySelector(".still"))

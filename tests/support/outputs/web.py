@@ -60,6 +60,9 @@ class FakeDaemon:
         outputs = self.output_stats(), self.state_problem
         return Stats(self.engine_problem, 0, False, self.cameras, {"answered": 2}, Histogram(), *outputs)
 
+    def set_armed(self, armed):
+        self.armed = armed
+
     def options_of(self, output):
         return self.options.get(output)
 
@@ -89,10 +92,10 @@ class Site:
     async def get(self, target, *more, **headers):
         return await asyncio.to_thread(fetch, self.port, target, *more, **headers)
 
-    async def listen(self, target):
+    async def listen(self, target, headers=""):
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         self.writers.append(writer)
-        writer.write(f"GET {target} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
+        writer.write(f"GET {target} HTTP/1.0\r\nHost: localhost\r\n{headers}\r\n".encode())
         assert b" 200 " in await reader.readuntil(b"\r\n\r\n")
         return Reader(reader, writer)
 

@@ -1,14 +1,19 @@
+import asyncio
+import ssl
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
+import httpx
 import pytest
 from starlette.exceptions import HTTPException
 
-from sightd.core.errors import ConfigError
+from sightd.core.errors import ConfigError, SightdError
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
 from sightd.plugins.outputs.common.http import guesses
+from tests.support.certificates import certificate
 from tests.support.daemon import write_config
+from tests.support.outputs.runtime import plugin
 from tests.support.outputs.web import in_loop, serving
 
 TOKEN = "open +sésame"
@@ -19,6 +24,8 @@ ADDRESSES = [
     "/messages",
     "/picture.jpg?camera=door",
     "/page/live",
+    "/page/settings",
+    "/page/settings.yaml",
     "/page/events",
     "/page/events/1.jpg",
 ]
@@ -111,3 +118,59 @@ def test_each_address_has_its_own_guesses_until_there_are_too_many_addresses(mon
         with pytest.raises(HTTPException, match="too many wrong tokens"):
             offer(address, "right")
     assert offer("second", "right")
+
+
+async def cookie_from(site, link):
+    answer = await site.get("/" + link.split("/", 3)[3])
+    return answer.headers["set-cookie"].partition(";")[0]
+
+
+@in_loop
+async def test_a_change_needs_a_sign_in_on_loopback_too_and_no_other_site_can_make_one(caplog):
+    async def disarm(body='{"on": false}', **headers):
+        return (await site.get("/page/armed", "POST", body, **{"Content_Type": "application/json"} | headers)).status
+
+    caplog.set_level("INFO")
+    async with serving(allowed_hosts=("cams.example",)) as site:
+        (link,) = site.outputs.sign_in_links()
+        cookie = await cookie_from(site, link)
+        assert [await disarm(), await disarm(Authorization="Bearer "), await disarm(Cookie=f"{cookie}0")] == [401] * 3
+        assert (await site.get("/any/route", "DELETE")).status == 401
+        assert await disarm(Cookie=cookie, Origin="http://127.0.0.1:1") == 403
+        assert await disarm(Cookie=cookie, Origin="http://cams.example:1", Content_Type="text/plain") == 415
+        assert [await disarm(body, Cookie=cookie) for body in ("", "[]", '{"on": "no"}')] == [400] * 3
+        assert site.daemon.armed
+        assert (await disarm(Cookie=cookie), site.daemon.armed) == (200, False)
+        assert "the page at 127.0.0.1 disarmed sightd" in caplog.messages
+        await site.outputs.change_to([plugin("web", port=site.port, fps=1)])
+        assert site.outputs.sign_in_links() == [link]
+
+
+@in_loop
+async def test_signing_out_ends_that_browsers_streams_and_its_cookie_but_no_others():
+    async with serving(token=Secret(TOKEN)) as site:
+        (link,) = site.outputs.sign_in_links()
+        leaving, staying = await cookie_from(site, link), await cookie_from(site, f"{link}+%0A")
+        ended, going_on = [await site.listen("/messages", f"Cookie: {cookie}\r\n") for cookie in (leaving, staying)]
+        answer = await site.get("/sign-out", "POST", "{}", Cookie=leaving, Content_Type="application/json")
+        assert "Max-Age=0" in answer.headers["set-cookie"]
+        await ended.reader.read()
+        site.show()
+        assert [(await going_on.next())["type"] for _ in range(2)] == ["hello", "detections"]
+        assert [(await site.get("/metrics", Cookie=cookie)).status for cookie in (leaving, staying)] == [401, 200]
+
+
+@in_loop
+async def test_with_a_certificate_it_speaks_tls_and_names_a_bad_file(tmp_path):
+    issued = certificate(tmp_path)
+    async with serving(cert_file=issued.key_and_chain) as site:
+        trust = ssl.create_default_context(cafile=issued.ca_file)
+        answer = await asyncio.to_thread(httpx.get, *site.outputs.sign_in_links(), verify=trust)
+        assert (answer.url.scheme, answer.status_code, "Secure" in answer.headers["set-cookie"]) == ("https", 303, True)
+    for files, reason in (
+        ({"cert_file": issued.ca_file}, "with its own key"),
+        ({"cert_file": issued.key_and_chain, "key_file": tmp_path / "gone"}, "cannot read .*gone"),
+    ):
+        with pytest.raises(SightdError, match=reason):
+            async with serving(**files):
+                pass
