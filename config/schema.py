@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge, Le, MinLen
 
-from sightd.config.changes.merge import Merge
 from sightd.core import limits
 from sightd.core.clips import Recording
 from sightd.core.options import Dimensions, Fraction
 from sightd.core.preparation import Preparation
 from sightd.core.rules import CameraRules
+
+# The workers import this module, and need no YAML parser.
+if TYPE_CHECKING:
+    from sightd.config.changes.merge import Merge
 
 SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
@@ -103,5 +106,5 @@ class Config:
     outputs: tuple[Plugin, ...]
     serves_detector: bool = False
     """An output runs the top-level model for other programs."""
-    merge: Merge | None = field(default=None, compare=False, repr=False)
+    merge: "Merge | None" = field(default=None, compare=False, repr=False)
     """The YAML and the changes from the page that it was made of."""

@@ -1,6 +1,6 @@
 """The settings that the page can change: their values, where each comes from, and the changed ones as YAML."""
 
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from typing import Any
 
 import yaml
@@ -69,8 +69,7 @@ def export_yaml(config: Config) -> str:
 
 def _keys_of(place: Zone | Line) -> dict[str, Any]:
     """Those that are not at their defaults."""
-    defaults = {key.name: key.default if key.default_factory is MISSING else {} for key in fields(place)}
-    return {key: value for key, default in defaults.items() if (value := getattr(place, key)) != default}
+    return {key.name: value for key in fields(place) if (value := getattr(place, key.name)) not in (key.default, {})}
 
 
 class _Dumper(yaml.SafeDumper):

@@ -119,15 +119,17 @@ class CameraRuntime:
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
-        self.explainers += 1
+        self._count_explainers(+1)
         try:
-            if self.explainers == 1:
-                self.send_settings()
             yield
         finally:
-            self.explainers -= 1
-            if not self.explainers:
-                self.send_settings()
+            self._count_explainers(-1)
+
+    def _count_explainers(self, change: int) -> None:
+        """The generation stays, so that a viewer who comes and goes costs no frame its result."""
+        before, self.explainers = self.explainers, self.explainers + change
+        if self.worker and not (before and self.explainers):
+            self.worker.send(self.worker_settings())
 
     def end_events(self, reason: str) -> None:
         """Ends them all, and rejects whatever the worker still sends about their tracks."""

@@ -117,10 +117,10 @@ class LinesStage:
                 _remark(scene, track, f"crossed line {name}, but is not confirmed")
             elif not is_among(track.label, wire.labels):
                 _remark(scene, track, f"crossed line {name}, whose labels do not include {track.label}")
-            elif wire.directions[side] is None:
+            elif (direction := wire.directions[side]) is None:
                 _remark(scene, track, f"crossed line {name}, which counts only the other way")
             else:
-                scene.events.note("line", track, line=name, direction=wire.directions[side])
+                scene.events.note("line", track, line=name, direction=direction)
         if track.confirmed:
             state.pending.clear()
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
@@ -12,7 +13,7 @@ from sightd.core.geometry import polygon_problem
 from sightd.core.rules import Line
 from sightd.daemon.configuration import resolve_config
 from sightd.daemon.control import ask_daemon
-from tests.support.daemon import wait_for
+from tests.support.daemon import DEADLINE, wait_for
 from tests.support.outputs.browser import ODD, PHONE, site, visiting
 from tests.support.outputs.web import Site
 from tests.support.servers import free_port
@@ -152,7 +153,8 @@ def test_the_keyboard_is_enough_and_a_drawing_outlives_the_sign_in(house, browse
         page.get_by_label("Add an ignore area").press("Enter")
         type_keys("Escape")
         expect(page.get_by_label("Add an ignore area")).to_be_focused()
-        type_keys("Enter", "Tab", "Enter", "Shift+ArrowLeft", "+", "Shift+ArrowUp", "Tab", "Delete", "Escape")
+        type_keys("Enter", "Tab", "Enter", "Shift+ArrowLeft", "+", "Shift+ArrowUp", "Tab", "Delete")
+        type_keys("Tab", "Tab", *["Shift+ArrowDown"] * 3, "Escape")
         expect(page.get_by_role("button", name="Keep editing")).to_be_focused()
         type_keys("Enter")
         page.get_by_role("link", name="Events").press("Enter")
@@ -162,7 +164,9 @@ def test_the_keyboard_is_enough_and_a_drawing_outlives_the_sign_in(house, browse
         type_keys("Enter")
         expect(page.locator("#toast")).to_have_text("Saved")
         assert page.url.endswith("#camera=keys")
-        assert house.camera("keys").rules.other_labels.ignore == (((0.25, 0.3), (0.475, 0.25), (0.7, 0.7), (0.3, 0.7)),)
+        assert house.camera("keys").rules.other_labels.ignore == (
+            ((0.25, 0.3), (0.475, 0.25), (0.7, 0.7), (0.3, 0.85)),
+        )
 
         page.get_by_role("switch", name="Why did it not fire?").press("Space")
         expect(page.locator(".explained .tag")).to_have_text(["red: ignore"])
@@ -224,7 +228,9 @@ def test_a_camera_explains_itself_only_while_someone_asks(house):
         for writer in pages.writers:
             writer.close()
 
-    asyncio.run(asyncio.wait_for(look(), 60))
+    # Playwright has this thread's event loop.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, asyncio.wait_for(look(), DEADLINE)).result()
 
 
 def test_the_page_refuses_the_same_zones_as_the_configuration(house, browser):
