@@ -8,7 +8,7 @@ from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import STARTER, resolve_card
 from sightd.models.catalogue.cache import local_files
 from sightd.models.catalogue.entries import CATALOGUE
-from sightd.models.catalogue.ratings import RATINGS
+from sightd.models.catalogue.ratings import RATINGS, rank
 
 _CROP_SIZE = 256, 256  # The object fills nearly half of a crop, so a larger input shows no more.
 
@@ -38,7 +38,9 @@ def best_other_card(card: ModelCard) -> ModelCard:
     """Returns the best other model that is on this machine, or else `card`. Nothing is downloaded for it."""
     # A model without people was trained for something that the others know little of.
     if PERSON in map(group_of, card.labels):
-        for name in (rating.model for rating in RATINGS if rating.model != card.name):
+        # The unmeasured models are the large ones, whose memory nobody should spend unasked.
+        measured = (rating.model for rating in sorted(RATINGS, key=rank) if rating.measured)
+        for name in (name for name in measured if name != card.name):
             if name == STARTER or local_files(CATALOGUE[name]):
                 return resolve_card(name)
     return card

@@ -3,6 +3,7 @@
 Tests hold these figures to the models, and the table in docs/performance.md to these figures.
 """
 
+import math
 from dataclasses import dataclass
 
 from sightd.models.cards.resolve import STARTER
@@ -55,3 +56,9 @@ RATINGS = (
     Rating("fastestdet", 0.24, "BSD-3-Clause", 0.420, 0.453, 0.416, 0.324, slowness=1.6),
     Rating("yolo-fastest-1.1", 0.25, _YOLO, 0.400, 0.374, 0.420, 0.309, slowness=1.7),
 )
+
+
+def rank(rating: Rating) -> tuple[float, float]:
+    """Sorts by wrong visits, and then by accuracy. Models with no count of wrong visits follow those with one."""
+    wrong_visits = math.inf if rating.wrong_visits is None else rating.wrong_visits
+    return wrong_visits, -((rating.person_ap or 0) + (rating.vehicle_ap or 0))

@@ -1,6 +1,5 @@
 """Recommends a model for this machine, by timing the starter and scaling by the others' operation counts."""
 
-import math
 import time
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from sightd.backends.options import compile_options
 from sightd.models.cards.resolve import STARTER
 from sightd.models.catalogue.cache import local_files
 from sightd.models.catalogue.entries import CATALOGUE
-from sightd.models.catalogue.ratings import RATINGS, Rating
+from sightd.models.catalogue.ratings import RATINGS, Rating, rank
 from sightd.models.tools.bench import time_network
 from sightd.models.tools.inspection import open_model
 
@@ -61,12 +60,6 @@ def estimate_models(starter_ms: float) -> list[Estimate]:
         if rating.measured
     )
     return [estimate for estimate in estimates if estimate.is_local or _is_permissive(estimate.rating.licence)]
-
-
-def rank(rating: Rating) -> tuple[float, float]:
-    """Sorts by wrong visits, and then by accuracy. Models with no count of wrong visits follow those with one."""
-    wrong_visits = math.inf if rating.wrong_visits is None else rating.wrong_visits
-    return wrong_visits, -((rating.person_ap or 0) + (rating.vehicle_ap or 0))
 
 
 def best_model(estimates: list[Estimate], fps: float) -> Estimate:

@@ -7,7 +7,7 @@ A track is announced unless one of these holds:
 3. It is a visitor whose track was lost nearby. It then goes on with that visit, under that id.
 4. It is at a known place that still looks the same.
 5. It did not come: its place looked the same a while ago, and it has not travelled.
-6. The closer look does not confirm it, and it has not travelled.
+6. Neither the closer look nor its travel confirms it.
 """
 
 from dataclasses import dataclass, field
@@ -141,7 +141,7 @@ class Arrivals:
                 return None
             self._looks_left -= scene.look_closer is not None and candidate.look.is_due(clock)
             verdict = candidate.look.judge(scene, track, self._tracker, clock)
-            if verdict is Verdict.REAL or has_travelled:
+            if verdict is Verdict.REAL:
                 self.visitors[track] = Visitor(track, pixels, candidate.since)
                 del self._candidates[track]
                 return None

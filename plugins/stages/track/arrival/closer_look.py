@@ -19,6 +19,7 @@ _LOOKS, _FIRST_PAUSE, _MAX_PAUSE = 3, 0.15, 30.0
 # The mean of both models' scores must reach the camera's threshold, but no more than this.
 _MAX_BAR = 0.4
 _EARLY_MARGIN = 0.05  # Added for each look that is still to come, since a head at the frame's edge passes for a cat.
+_SCORE_PER_SIZE = 0.4  # What travel is worth in place of the second score, since that model has blind spots too.
 
 
 class Verdict(enum.Enum):
@@ -31,7 +32,7 @@ class CloserLook:
     """One track's looks. They come ever more seldom, so that a false thing that sways costs little."""
 
     def __init__(self) -> None:
-        self._looks, self._refusals, self._due = 0, 0, -math.inf
+        self._looks, self._refusals, self._due, self._score = 0, 0, -math.inf, 0.0
 
     def is_due(self, clock: float) -> bool:
         return clock >= self._due
@@ -40,29 +41,36 @@ class CloserLook:
         # A user's own label may need its whole scene, and no second model knows it.
         if scene.look_closer is None or not has_group(track.label):
             return Verdict.REAL
-        if not self.is_due(clock):
-            return Verdict.UNDECIDED
-        self._due = clock + min(_FIRST_PAUSE * 2 ** min(self._looks, 10), _MAX_PAUSE)
-        if (found := scene.look_closer(_crop_around(track.box, scene.size))) is None:
-            self._refusals += 1
+        is_due = self.is_due(clock)
+        if is_due and not self._look(scene.look_closer(_crop_around(track.box, scene.size)), track, tracker, clock):
             scene.remark(RULE, f"the engine has no time for track {track.id}")
             # Something that moves may be gone before there is time.
             return Verdict.REAL if track.has_moved or self._refusals >= _LOOKS else Verdict.UNDECIDED
-        self._looks += 1
-        camera, rivals = tracker.camera, [other for other in tracker.tracks if other is not track and not other.misses]
+        own, travel = track.vote.mean_score(track.label), track.has_moved * _SCORE_PER_SIZE * track.movement.furthest
+        bar = min(tracker.camera.threshold_for(track.label), _MAX_BAR) + _EARLY_MARGIN * max(0, _LOOKS - self._looks)
+        is_real = (own + max(self._score, travel)) / 2 >= bar
+        if is_due or is_real:
+            scene.remark(
+                RULE,
+                f"track {track.id} is {'' if is_real else 'not '}confirmed as {track.label}: it scores {own:.2f}, and "
+                f"{self._score:.2f} at look {self._looks} or {travel:.2f} by its travel; the mean must be {bar:.2f}",
+            )
+        if is_real:
+            return Verdict.REAL
+        return Verdict.FALSE if is_due and self._looks >= _LOOKS else Verdict.UNDECIDED
+
+    def _look(self, found: list[Detection] | None, track: Tracklet, tracker: Tracker, clock: float) -> bool:
+        """Takes what the second model found. Returns False if there was no time for it."""
+        self._due = clock + min(_FIRST_PAUSE * 2 ** min(self._looks, 10), _MAX_PAUSE)
+        if found is None:
+            self._refusals += 1
+            return False
+        rivals = [other for other in tracker.tracks if other is not track and not other.misses]
         found = [seen for seen in found if _shows(seen, track, rivals)]
-        _settle_label(track, found, camera)
-        group, own = group_of(track.label), track.vote.mean_score(track.label)
-        same = (seen for seen in found if group_of(seen.label) == group)
-        second, bar = max((seen.score for seen in same), default=0.0), min(camera.threshold_for(track.label), _MAX_BAR)
-        bar += _EARLY_MARGIN * max(0, _LOOKS - self._looks)
-        is_real = (own + second) / 2 >= bar
-        scene.remark(
-            RULE,
-            f"track {track.id} is {'' if is_real else 'not '}confirmed as {track.label}: it scores {own:.2f}, "
-            f"and {second:.2f} at look {self._looks}; their mean must be {bar:.2f}",
-        )
-        return Verdict.REAL if is_real else Verdict.UNDECIDED if self._looks < _LOOKS else Verdict.FALSE
+        _settle_label(track, found, tracker.camera)
+        same = (seen.score for seen in found if group_of(seen.label) == group_of(track.label))
+        self._looks, self._score = self._looks + 1, max(same, default=0.0)
+        return True
 
 
 def _shows(seen: Detection, track: Tracklet, rivals: list[Tracklet]) -> bool:

@@ -17,7 +17,7 @@ _HIDDEN_SECONDS = 10.0  # The least wait for someone whose place is not empty, s
 _COVERED_SHARE, _COVERING_SECONDS = 0.3, 5.0
 # A new track is this visitor if its distance and its difference in colours, in these units, add up to less than 1.
 _MAX_SIZES, _MAX_DIFFERENCE = 1.35, 0.9
-_SAME_PLACE_SHARE = 0.7
+_SAME_PLACE_SHARE, _SAME_PARKED_SHARE = 0.7, 0.35
 
 
 class Visitor:
@@ -44,8 +44,12 @@ class Visitor:
         # Two boxes in one frame are two objects.
         if new.first_seen <= old.last_detected or group_of(old.label) != group_of(new.label):
             return math.inf
-        is_in_place = overlap_share(self.box, first) >= _SAME_PLACE_SHARE
-        if is_in_place and (not new.has_moved if self.is_still else old.state is TrackState.LOST):
+        share = overlap_share(self.box, first)
+        if self.is_still:
+            is_in_place = share >= _SAME_PARKED_SHARE and not new.has_moved
+        else:
+            is_in_place = share >= _SAME_PLACE_SHARE and old.state is TrackState.LOST
+        if is_in_place:
             return 1 - iou(self.box, first) / (1 if old.label == new.label else 2)
         if old.state is not TrackState.LOST:
             return math.inf
