@@ -10,6 +10,8 @@ from av.bitstream import BitStreamFilterContext
 from sightd.imaging.clips.ring import Packet, PacketRing, SoundFormat, VideoFormat
 from sightd.imaging.clips.timeline import Timeline
 
+SILENT_SECONDS = 4.0
+"""A stream that gives nothing for this long has stopped, and no clip begins with what it gave before."""
 _START_CODE = re.compile(b"\0\0\1")
 
 
@@ -60,6 +62,8 @@ class Feed:
             return
         if is_key := is_key and len(self._sets) == len(COPIED_CODECS[self._codec].parameter_sets):
             sets = tuple(unit for kind in sorted(self._sets) for unit in self._sets[kind])
+            if not self._has_key and arrival - self.ring.last_arrival > SILENT_SECONDS:
+                self.ring.clear()
             self._format, self._has_key = VideoFormat(self._codec, sets), True
         if self._has_key:
             time = self.timeline.place_video(stamp, arrival, is_key=is_key)

@@ -58,6 +58,11 @@ class PacketRing:
             while self.size > self._max_bytes:
                 self._drop_oldest()
 
+    def clear(self) -> None:
+        with self._lock:
+            while self._packets:
+                self._drop_oldest()
+
     def key_before(self, moment: float) -> int | None:
         """The number of the last key frame up to then, or else of the first one."""
         with self._lock:

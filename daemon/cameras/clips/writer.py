@@ -15,16 +15,15 @@ from sightd.core.state import make_folder
 from sightd.daemon.cameras.clips.messages import Cue, CuedEvent
 from sightd.daemon.cameras.clips.stills import Stills
 from sightd.daemon.cameras.clips.tap import Tap
+from sightd.imaging.clips.feed import SILENT_SECONDS
 from sightd.imaging.clips.mp4 import Mp4Writer
 from sightd.imaging.clips.ring import Packet
 from sightd.imaging.video import ffmpeg_warnings
 from sightd.plugins.outputs.common.media.filenames import clip_path
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 _SYNC_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
-# A stream that is this far behind the other, or behind a clip's end, is taken to have stopped.
-_SILENT_SECONDS = 4.0
 _BATCH = 50
 
 
@@ -70,7 +69,7 @@ class ClipWriter:
             self._take(self._cues.popleft())
         if self._position is None:
             return
-        is_over = is_last or now > self._until + _SILENT_SECONDS
+        is_over = is_last or now > self._until + SILENT_SECONDS
         try:
             if now >= self._next_try or is_over:
                 with ffmpeg_warnings():
@@ -123,12 +122,12 @@ class ClipWriter:
         return False
 
     def _choose_tap(self) -> Tap | None:
-        """A file stays with its stream for as long as that plays. The next part may have a better one."""
+        """The best stream that plays, and that a file can begin or go on with."""
         newest = max(tap.feed.ring.last_arrival for tap in self._taps)
-        playing = [tap for tap in self._taps if tap.feed.ring.last_arrival >= newest - _SILENT_SECONDS]
-        if self._tap in playing and self._file and not self._is_full(self._file):
-            return self._tap
-        return next((tap for tap in playing if tap.feed.ring.key_before(math.inf) is not None), self._tap)
+        playing = (tap for tap in self._taps if tap.feed.ring.last_arrival >= newest - SILENT_SECONDS)
+        return next(
+            (tap for tap in playing if tap is self._tap or tap.feed.ring.key_before(math.inf) is not None), None
+        )
 
     def _read(self, tap: Tap) -> list[Packet]:
         """If the disk was too slow for the ring, the clip goes on from the oldest key frame."""
@@ -150,12 +149,10 @@ class ClipWriter:
             self._file.add(packet)
             self._position = packet.arrival
 
-    def _is_full(self, file: Mp4Writer) -> bool:
-        return file.seconds >= self._recording.settings.max_length or file.size >= self._recording.max_clip_bytes
-
     def _must_split(self, file: Mp4Writer, key: Packet) -> bool:
+        is_full = file.seconds >= self._recording.settings.max_length or file.size >= self._recording.max_clip_bytes
         has_event = bool(self._placed) or any(event.began < key.arrival for event in self._unplaced.values())
-        return (self._is_full(file) and has_event) or file.is_deleted or not file.suits(key)
+        return (is_full and has_event) or file.is_deleted or not file.suits(key)
 
     def _new_path(self, key: Packet) -> Path:
         """A clip that goes on from another has the time of its own start in its name."""

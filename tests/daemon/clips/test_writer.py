@@ -217,7 +217,13 @@ def test_the_analysed_stream_stands_in_for_a_record_source_and_stills_come_from_
     camera.cue(2.45, 99, wants_still=True)
     camera.play(stream(PLAIN)[30:40])
     camera.play(stream(PLAIN)[40:100], taps=camera.taps[1:])
-    assert [numbers_in(path) for path in camera.clips()] == [list(range(40)), list(range(30, 100))]
+    camera.feed.begin("h264")
+    camera.play(stream(PLAIN)[100:110])
+    assert [numbers_in(path) for path in camera.clips()] == [
+        list(range(40)),
+        list(range(30, 100)),
+        list(range(100, 110)),
+    ]
     camera.writer._stills.close(wait=True)
     (still,) = (report for report in camera.sent if isinstance(report, Still))
     assert number_of(av.CodecContext.create("mjpeg", "r").decode(av.Packet(still.picture.jpeg))[0]) == 24
