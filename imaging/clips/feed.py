@@ -32,20 +32,21 @@ class Feed:
         self.is_copying = self.has_sound = False
         self._stream: av.VideoStream | None = None
         self._to_annex_b: BitStreamFilterContext | None = None
-        self._codec, self._has_key = "", False
+        self._codec, self._has_key, self._tick = "", False, 0.0
         self._sets: dict[int, list[bytes]] = {}
         self._format = VideoFormat("", ())
 
     def add_demuxed(self, packet: "av.Packet[Any]", arrival: float) -> None:
         """It leaves the packet as it is, for the decoder. Video of another codec is passed over."""
         stream = packet.stream
-        stamp = None if packet.pts is None or not packet.time_base else float(packet.pts * packet.time_base)
         if isinstance(stream, av.VideoStream):
             if stream is not self._stream:
                 self._follow(stream)
             if self.is_copying:
+                stamp = None if packet.pts is None else packet.pts * self._tick
                 self.add_video(self._annex_b(packet), stamp, arrival, is_key=packet.is_keyframe)
         elif self.is_copying and self._has_key and (codec := stream.codec_context):
+            stamp = None if packet.pts is None else packet.pts * float(stream.time_base or 0)
             sound = SoundFormat(codec.name, codec.sample_rate, codec.layout.name, codec.extradata)
             self.ring.add(Packet(sound, bytes(packet), arrival, self.timeline.place_sound(stamp)))
             self.has_sound = True
@@ -72,6 +73,7 @@ class Feed:
     def _follow(self, stream: av.VideoStream) -> None:
         codec, extradata = stream.codec_context.name, stream.codec_context.extradata or b""
         self._stream, self.is_copying, self._to_annex_b = stream, codec in COPIED_CODECS, None
+        self._tick = float(stream.time_base or 0)
         if self.is_copying:
             # MP4, Matroska and FLV give lengths in place of start codes.
             has_lengths = extradata.startswith(b"\1")

@@ -7,15 +7,17 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
 from sightd.daemon.control import ask_daemon
 from sightd.plugins.outputs.history.queries import Selection, find_events
-from tests.support.clips import number_at, numbered, numbers_in
+from tests.support.clips import number_at, numbered, numbers_in, played
 from tests.support.daemon import SIGHTD, running_daemon, wait_for
 from tests.support.needs import program
 from tests.support.outputs.web import fetch
@@ -158,3 +160,45 @@ def test_with_detection_off_nothing_is_recorded_and_the_snapshot_comes_from_the_
         assert before.items() < sizes("*.mp4", os.path.getsize).items()
         # It would reach back a minute, if anything from before the switch had been kept.
         assert event["clip_offset"] <= event["since"] - switched_on + 0.5
+
+
+def publish_with_sound(url, codec, stop):
+    """Video with B-frames, and a G.711 tone."""
+    with contextlib.suppress(av.FFmpegError), av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as container:
+        settings = {f"{codec[3:]}-params": "keyint=10:bframes=2:b-adapt=0:scenecut=0:rc-lookahead=3:log-level=none"}
+        video = container.add_stream(codec, 25, {"preset": "ultrafast", **settings}, width=256, height=128)
+        sound, start = container.add_stream("pcm_alaw", 8000, layout="mono"), time.monotonic()
+        for number in itertools.count():
+            frame = av.VideoFrame.from_ndarray(numbered(number, picture=scene()), "rgb24")
+            tone = av.AudioFrame.from_ndarray(
+                (9000 * np.sin(np.arange(320) * np.pi / 8)).astype("i2")[None], "s16", "mono"
+            )
+            frame.pts, tone.pts, tone.sample_rate = number, 320 * number, 8000
+            container.mux([*video.encode(frame), *sound.encode(tone)])
+            if stop.wait(start + number / 25 - time.monotonic()):
+                return
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_b_frames_and_sound_from_a_real_server(tmp_path, toy_model, codec):
+    address, stop = f"127.0.0.1:{free_port()}", threading.Event()
+    settings = {"rtspAddress": address, "rtspTransports": ["tcp"], "paths": {"door": {}}}
+    (tmp_path / "m.yml").write_text(json.dumps(settings | dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)))
+    cameras = {"door": {"source": f"rtsp://{address}/door", "fps": 5, "timeout": 30}}
+    outputs = OUTPUTS | {"clips": CLIPS | {"sound": True, "max_length": 2}}
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(
+            subprocess.Popen([program("mediamtx"), "m.yml"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+        )
+        stack.callback(server.kill)
+        next(line for line in server.stdout if address in line)
+        stack.callback(stop.set)
+        threading.Thread(target=publish_with_sound, args=(cameras["door"]["source"], codec, stop)).start()
+        stack.enter_context(running_daemon(tmp_path, toy_model, cameras, backend="numpy", outputs=outputs))
+        path = wait_for(lambda: [event for event in events_with_clips(tmp_path) if "later_clips" in event])[0]["clip"]
+    times, numbers = zip(*played(path), strict=True)
+    assert (len(numbers) > 40, set(np.diff(numbers) % 1024)) == (True, {1})
+    assert np.median(np.diff(times)) == pytest.approx(0.04, abs=0.002)
+    assert min(np.diff(times)) > 0
+    with av.open(path) as container:
+        assert sum(np.abs(frame.to_ndarray()).max() > 0.2 for frame in container.decode(audio=0)) > 30

@@ -40,15 +40,14 @@ class LiveStream:
         self._stream.codec_context.thread_count = 1
         self._pixel_shape = PixelShape(self._stream)
         # Every packet of every network stream passes here once, before any is left out.
-        self._packets = _read(
-            demux_video(container, self._stream, sink), has_clock=container.format.name in _CLOCKED_FORMATS
-        )
+        self._demuxed = demux_video(container, self._stream, sink)
+        self._packets = _read(self._demuxed, has_clock=container.format.name in _CLOCKED_FORMATS)
         self._only_copies = bool(sink and not sink.wants_frames and self._stream.codec_context.name in COPIED_CODECS)
         self._has_played = self._has_warned = self._has_lagged = False
 
     def offers(self) -> Iterator[Offer | Notice]:
         if self._only_copies:
-            yield from (Notice.WAITING for _ in self._packets)
+            yield from (Notice.WAITING for _ in self._demuxed)
             return
         is_jpeg = self._stream.codec_context.name == "mjpeg"
         for offer in self._jpegs() if is_jpeg else self._dependent_frames():
