@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from sightd.config.changes.merge import Merge
 from sightd.config.changes.records import Change
 from sightd.config.schema import Config
+from sightd.config.tree import SAVED_PLACE
 from sightd.core.errors import ConfigError
 
 _Problems = dict[str, str]
@@ -44,7 +45,7 @@ def load_what_fits(whole: Merge, load: Callable[[Merge], Config]) -> Config:
         if (found := attempt([*fitting, change])) is None:
             unfit[change] = "its zone or line is set aside"
         elif new := [text for place, text in found.items() if place not in problems]:
-            unfit[change] = new[0]
+            unfit[change] = new[0].removeprefix(f"{SAVED_PLACE}: ")
         else:
             problems = found
             fitting.append(change)

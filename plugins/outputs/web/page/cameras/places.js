@@ -53,7 +53,7 @@ export function arrows({ points, directions = {}, only }, aspect, countOf) {
 function nameTag({ name, points, kind }) {
   const [x, y] = points.reduce((highest, point) => (point[1] < highest[1] ? point : highest));
   const tag = placeAt(element("span", `tag ${kind}`, name), [x, y]);
-  const isLeft = kind === "line" ? x > 0.55 : x > 0.9 || points.every((point) => point[0] <= x);
+  const isLeft = kind === "line" ? x > 0.55 : x > 0.7 || points.every((point) => point[0] <= x);
   tag.style.translate = `${isLeft ? "calc(-100% - 5px)" : "5px"} ${y > 0.9 ? "calc(-100% - 5px)" : "5px"}`;
   return tag;
 }
