@@ -44,7 +44,7 @@ def direct_cost(job: ConvJob) -> float:
 def winograd_cost(plan: Winograd) -> float:
     table, form, inputs = plan.job.target.table, plan.form, plan.job.op.in_channels
     transformed = plan.patches * form.span**2 * round_up(inputs, table.lanes)
-    products = plan.patches * form.span**2 * plan.columns
+    products = plan.patches * form.span**2 * plan.computed_columns
     rows = divide_up(plan.patches, plan.patch_blocks)
     # A tile with few rows uses each weight that it loads for too few multiplications.
     cost = (

@@ -33,6 +33,7 @@ _MAX_ROW = 4096
 # Locating a plane takes divisions, which are worth their cost only for this many rows.
 _MIN_ROWS = 8
 _RANK_BYTES = 8
+_PICTURE_CHANNELS = 3
 
 
 class _Loop(NamedTuple):
@@ -98,7 +99,11 @@ class LoopSteps:
         return self._step("activate", "activate_args", (output, source), {"activation": activation_fields(op)})
 
     def copy(self, source: TensorView, output: TensorView) -> Step:
-        return replace(self.activate(None, source, output), work=Work("copy"))
+        length, (_, step) = _loops((output, source))[-1]
+        # The transfer kernel turns blocks of values, and wastes no vector on the pixels of a picture.
+        transfers = step > 1 or (step, length) == (1, _PICTURE_CHANNELS)
+        copy = self.transfer(source, output) if transfers else self.activate(None, source, output)
+        return replace(copy, work=Work("copy"))
 
     def transfer(self, source: TensorView, output: TensorView) -> Step:
         """Copies to or from the caller's memory, which must not be read past its end."""

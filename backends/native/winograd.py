@@ -96,13 +96,18 @@ class Winograd:
         return round_up(self.job.op.out_channels, self.job.target.table.tile_columns)
 
     @property
+    def computed_columns(self) -> int:
+        """The second half of the last panel is skipped if it is empty."""
+        return round_up(self.job.op.out_channels, self.job.target.table.tile_columns // 2)
+
+    @property
     def stored_weights(self) -> int:
         side = self.form.taps if self.schedule == "live" else self.form.weight_span
         return side**2 * self.job.op.in_channels * self.columns
 
     @property
     def multiplications(self) -> int:
-        return self.patches * self.form.span**2 * self.job.op.in_channels * self.columns
+        return self.patches * self.form.span**2 * self.job.op.in_channels * self.computed_columns
 
     @property
     def patch_blocks(self) -> int:

@@ -200,3 +200,8 @@ case("int8 inner product", "InnerProduct 0=13 1=1 2=6006 8=2")
 for half in (4, 8, 16, 19, 58):
     case(f"zip of two {half}", conv(11, half, wires="in>a"), conv(11, half, wires="in>b"), *HALVES[2:])
     case(f"zip of halves {half}", conv(11, 2 * half), "ShuffleChannel 0=2")
+for shape in ((16, 4, 4), (17, 3, 13), (40, 7, 5)):
+    case(f"transposed {shape[0]}", conv(11, shape[0]), "Permute 0=3", conv(shape[1], 5), shape=(11, *shape[1:]))
+    for function in (0, 4, 5):
+        reduction = f"Reduction 0={function} 1=0 -23303=1,0 5=1"
+        case(f"reduced channels {shape[0]} {function}", conv(11, shape[0]), reduction, shape=(11, *shape[1:]))

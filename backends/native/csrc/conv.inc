@@ -63,6 +63,11 @@ static void point_at_taps(const struct conv_args *a, struct range pixels, int ch
             }
 }
 
+/* Halves need the product even with a slope of 0: it makes NaN of a negative overflow. */
+INLINE enum tile_activation tile_activation_of(float slope) {
+    return slope == 1 ? TILE_PLAIN : slope == 0 && MANTISSA_BITS > 10 ? TILE_RELU : TILE_LEAKY;
+}
+
 static void convolve(const struct conv_args *a, struct range pixels, int group, struct range panels, void *scratch) {
     const int inputs = a->input.channels / a->groups, outputs = a->output.channels / a->groups;
     const struct tensor *residual = &a->epilogue.residual;
@@ -73,6 +78,7 @@ static void convolve(const struct conv_args *a, struct range pixels, int group, 
         .rows = pixels.end - pixels.begin,
         .taps = a->window.kernel_y * (a->whole_rows ? 1 : a->window.kernel_x),
         .depth = inputs * (a->whole_rows ? a->window.kernel_x : 1),
+        .activation = tile_activation_of(a->epilogue.slope),
         .slope = a->epilogue.slope,
         .output_stride = a->output.pixel_stride,
         .residual_stride = residual->pixel_stride,

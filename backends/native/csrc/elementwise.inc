@@ -41,16 +41,45 @@ INLINE void gather_row(real *to, const real *from, ptrdiff_t step, int count) {
     _Pragma("GCC unroll 8") for (int i = 0; i < count; i++) to[i] = from[i * step];
 }
 
+INLINE void transpose_square(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride) {
+    vec lines[LANES], zipped[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) lines[i] = vec_load_and_step(&from, from_stride);
+    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        UNROLL for (int i = 0; i < LANES / 2; i++) vec_zip(lines[i], lines[i + LANES / 2], zipped + 2 * i);
+        UNROLL for (int i = 0; i < LANES; i++) lines[i] = zipped[i];
+    }
+    UNROLL for (int i = 0; i < LANES; i++) vec_store_and_step(&to, to_stride, lines[i]);
+}
+
+/* Copies from an input whose rows lie side by side. Neither side is shorter than a vector, so the last squares can
+ * overlap those before them. A block of columns fills whole cache lines of the output. */
+static __attribute__((noinline)) void KERNEL(transpose)(struct cursor output, struct cursor input, int rows,
+                                                        int columns) {
+    finish_stores();
+    for (int block = 0; block < columns; block += 2 * LINE_VALUES)
+        for (int r = 0; r < rows; r += LANES)
+            for (int c = block; c < min_int(block + 2 * LINE_VALUES, columns); c += LANES) {
+                const int top = min_int(r, rows - LANES), left = min_int(c, columns - LANES);
+                transpose_square(row_of(output, top) + left, output.row_stride, input.data + top + left * input.step,
+                                 input.step);
+            }
+}
+
 /* A copy that reads nothing beyond its input, and turns it in blocks that stay in the first-level cache. */
 static void KERNEL(transfer)(const void *arguments, int tile, void *scratch) {
     enum { BLOCK_COLUMNS = 32 };
     (void)scratch;
     FOR_EACH_PLANE(p, arguments, tile) {
         const ptrdiff_t step = p.first.step;
-        if (step == 1)
+        if (step == 1 && p.columns == PICTURE_CHANNELS)
+            for (int r = 0; r < p.rows; r++)
+                memcpy(row_of(p.output, r), row_of(p.first, r), PICTURE_CHANNELS * sizeof(real));
+        else if (step == 1)
             for (int r = 0; r < p.rows; r++) memcpy(row_of(p.output, r), row_of(p.first, r), p.columns * sizeof(real));
         else if (p.columns == PICTURE_CHANNELS && p.output.row_stride == p.columns && p.first.row_stride == 1)
             interleave_picture(p.output.data, p.first.data, step, p.rows);
+        else if (p.first.row_stride == 1 && min_int(p.rows, p.columns) >= LANES)
+            KERNEL(transpose)(p.output, p.first, p.rows, p.columns);
         else
             for (int c = 0; c < p.columns; c += BLOCK_COLUMNS)
                 for (int r = 0; r < p.rows; r++)

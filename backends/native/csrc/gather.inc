@@ -3,7 +3,32 @@
 /* Rows that are rearranged together, few enough to stay in the first-level cache. */
 enum { PICKED_ROWS = 16 };
 
+INLINE vec fold_lanes(vec v, enum binary_function function) {
+    UNROLL for (int distance = LANES / 2; distance; distance /= 2) {
+        ints partners;
+        UNROLL for (int lane = 0; lane < LANES; lane++) partners[lane] = lane ^ distance;
+        v = combine(v, vec_pick(v, v, partners), function);
+    }
+    return v;
+}
+
+/* Folds values that lie side by side, at least a vector of them. */
+INLINE real reduce_run(const real *input, int depth, enum binary_function function) {
+    vec total = vec_load(input);
+    int k = LANES;
+    for (; k + LANES <= depth; k += LANES) total = combine(total, vec_load(input + k), function);
+    total = fold_lanes(total, function);
+    for (; k < depth; k++) total = combine(total, vec_splat(input[k]), function);
+    return total[0];
+}
+
 INLINE void reduce_plane(struct plane p, int depth, ptrdiff_t depth_stride, enum binary_function function) {
+    if (depth_stride == 1 && depth >= LANES) {
+        for (int r = 0; r < p.rows; r++)
+            for (int c = 0; c < p.columns; c++)
+                row_of(p.output, r)[c] = reduce_run(row_of(p.first, r) + c * p.first.step, depth, function);
+        return;
+    }
     for (int r = 0; r < p.rows; r++)
         for (int c = 0; c < p.columns; c += LANES) {
             const real *input = row_of(p.first, r) + c * p.first.step;
@@ -54,15 +79,6 @@ static void KERNEL(resample)(const void *arguments, int tile, void *scratch) {
         }
 }
 
-INLINE vec fold_lanes(vec v, enum binary_function function) {
-    UNROLL for (int distance = LANES / 2; distance; distance /= 2) {
-        ints partners;
-        UNROLL for (int lane = 0; lane < LANES; lane++) partners[lane] = lane ^ distance;
-        v = combine(v, vec_pick(v, v, partners), function);
-    }
-    return v;
-}
-
 /* Along each row. Scratch holds one row, in whole vectors. */
 static void KERNEL(softmax)(const void *arguments, int tile, void *scratch) {
     const struct nest *nest = arguments;
@@ -103,13 +119,17 @@ static void KERNEL(matmul)(const void *arguments, int tile, void *scratch) {
 
     FOR_EACH_PLANE(p, &a->nest, tile) {
         struct gemm g = {.pixels = rows, .rows = p.rows, .taps = 1, .depth = a->depth, .weights = panel,
-                         .bias = zeros, .slope = 1, .output_stride = p.output.row_stride};
+                         .bias = zeros, .output_stride = p.output.row_stride};
         for (int r = 0; r < p.rows; r++) rows[r] = row_of(p.first, r);
         for (int column = 0; column < p.columns; column += TILE_COLUMNS) {
             g.columns = min_int(TILE_COLUMNS, p.columns - column);
             g.output = p.output.data + column;
+            const int width = round_up(g.columns, LANES);
+            const struct cursor second = {p.second.data + column * p.second.step, 1, p.second.step};
+            const bool turns = a->depth_stride == 1 && a->depth >= LANES && g.columns == width;
+            if (turns) KERNEL(transpose)((struct cursor){panel, width, 1}, second, a->depth, width);
             real *packed = panel;
-            for (int k = 0; k < a->depth; k++)
+            for (int k = 0; k < a->depth && !turns; k++)
                 for (int c = column; c < column + g.columns; c += LANES, packed += LANES) {
                     const real *from = p.second.data + k * a->depth_stride + c * p.second.step;
                     vec_store(packed, load_spaced(from, p.second.step, p.columns - c));
@@ -132,7 +152,8 @@ static void KERNEL(zip)(const void *arguments, int tile, void *scratch) {
             const real *even = row_of(p.first, r), *odd = row_of(p.second, r);
             real *output = row_of(p.output, r);
             const ptrdiff_t last = p.columns / 2 - LANES;
-            for (ptrdiff_t c = 0; c < last; c += LANES) zip_vectors(output + 2 * c, even + c, odd + c);
+            _Pragma("GCC unroll 4") for (ptrdiff_t c = 0; c < last; c += LANES)
+                zip_vectors(output + 2 * c, even + c, odd + c);
             zip_vectors(output + 2 * last, even + last, odd + last);
         }
 }

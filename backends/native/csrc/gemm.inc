@@ -7,16 +7,20 @@
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
+/* The activations that are applied in registers. */
+enum tile_activation { TILE_PLAIN, TILE_LEAKY, TILE_RELU };
+
 struct gemm {
     const real *const *pixels; /* [tap][row], each with `depth` values */
     int rows, taps, depth, columns;
     const real *weights; /* [tap][depth][column] */
     const real *bias;
+    enum tile_activation activation;
     float slope;
     real *output;
     const real *residual;
     ptrdiff_t output_stride, residual_stride;
-    /* Whole numbers go through this in place of the five fields above, from this pixel and channel on. */
+    /* Whole numbers go through this in place of the six fields above, from this pixel and channel on. */
     const struct finishing *finishing;
     const struct tensor *destination;
     int pixel, channel;
@@ -26,27 +30,24 @@ INLINE ptrdiff_t panel_size(const struct gemm *g) {
     return (ptrdiff_t)g->taps * g->depth * round_up(g->columns, LANES);
 }
 
+#define FOR_EACH_SUM(r, v) UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
+
 /* Moves the places of the output and the residual on to the next tile. */
 INLINE void gemm_store(struct gemm *g, const float *slope, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors,
                        bool words) {
     if (words) {
         real staged[TILE_ROWS * TILE_COLUMNS];
-        UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < vectors; v++) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
+        FOR_EACH_SUM(r, v) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
         const struct range channels = {g->channel, g->channel + g->columns};
         KERNEL(finish_block)(g->finishing, g->destination, staged, TILE_COLUMNS, g->pixel, rows, channels);
         g->pixel += rows;
         return;
     }
-    if (slope) {
+    if (g->activation == TILE_LEAKY) {
         const vec factor = vec_splat(*slope);
-        /* In halves the product is wanted even then: it makes NaN of a negative overflow. */
-        if (MANTISSA_BITS > 10 && factor[0] == 0)
-            UNROLL for (int r = 0; r < rows; r++)
-                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_max(factor, sums[r][v]);
-        else
-            UNROLL for (int r = 0; r < rows; r++)
-                UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_gentle_leaky(sums[r][v], factor);
+        FOR_EACH_SUM(r, v) sums[r][v] = vec_gentle_leaky(sums[r][v], factor);
+    } else if (g->activation == TILE_RELU) {
+        FOR_EACH_SUM(r, v) sums[r][v] = vec_max(vec_splat(0), sums[r][v]);
     }
     if (g->residual)
         UNROLL for (int r = 0; r < rows; r++, g->residual += g->residual_stride) {
@@ -76,6 +77,7 @@ INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, __attribute
 struct walk {
     const real **pixels, *weights;
     ptrdiff_t index;
+    int unused_vectors; /* at the end of each row of weights */
     /* Each turn fetches the line that lies this many bytes after the weights, to arrive while other work goes on. */
     ptrdiff_t ahead;
     /* Where both operands come from afar, each run does so, and fetches as much from here on as it has read. */
@@ -87,7 +89,7 @@ INLINE void multiply_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, con
                           int vectors, bool words) {
     UNROLL for (int lane = 0; lane < length; lane++) {
         vec row[TILE_VECTORS];
-        w->weights = vec_load_row(row, w->weights, vectors);
+        w->weights = vec_load_row(row, w->weights, vectors) + w->unused_vectors * LANES;
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++)
                 sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
@@ -119,12 +121,13 @@ INLINE void take_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, int cou
 INLINE void accumulate(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, size_t depth, int rows, int vectors,
                        bool words) {
     enum { TURN = RUNS_AT_ONCE * RUN_LENGTH };
-    const real *const end_of_turns = w->weights + depth / TURN * TURN * vectors * LANES;
+    const int row_values = (vectors + w->unused_vectors) * LANES;
+    const real *const end_of_turns = w->weights + depth / TURN * TURN * row_values;
     w->index = 0;
     while (w->weights != end_of_turns) take_runs(sums, w, RUNS_AT_ONCE, rows, vectors, words);
     if (__builtin_expect(depth % TURN == 0, 1)) return;
     if (depth % TURN >= RUN_LENGTH) take_runs(sums, w, 1, rows, vectors, words);
-    for (const real *end = w->weights + depth % RUN_LENGTH * vectors * LANES; w->weights != end;) {
+    for (const real *end = w->weights + depth % RUN_LENGTH * row_values; w->weights != end;) {
         run runs[TILE_ROWS];
         UNROLL for (int r = 0; r < rows; r++)
             runs[r] = run_load(RUNS_ADVANCE ? w->pixels[r]++ : w->pixels[r] + w->index);
@@ -155,9 +158,7 @@ INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int r
         table += g->rows;
     } while (--taps);
     g->pixels += rows;
-    if (words)
-        UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = __builtin_convertvector((ints)sums[r][v], vec);
+    if (words) FOR_EACH_SUM(r, v) sums[r][v] = __builtin_convertvector((ints)sums[r][v], vec);
     gemm_store(g, slope, sums, rows, vectors, words);
 }
 
@@ -165,7 +166,7 @@ INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int r
 INLINE void gemm_rows(const struct gemm *block, int vectors, bool words) {
     /* A copy can stay in registers. The slope stays in memory, since the tile needs every vector register. */
     struct gemm g = *block;
-    const float *slope = block->slope == 1 ? NULL : &block->slope;
+    const float *slope = &block->slope;
     const int tiles = divide_up(g.rows, TILE_ROWS), full_tiles = max_int(0, g.rows - tiles * (TILE_ROWS - 1));
     const ptrdiff_t next_panel = panel_size(&g) * sizeof(real);
     int left = g.rows - full_tiles * TILE_ROWS;

@@ -56,6 +56,11 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(from, (__m256i)lanes), kept, (vec)lanes);
 }
 
+INLINE void vec_zip(vec even, vec odd, vec *result) {
+    const vec low = _mm256_unpacklo_ps(even, odd), high = _mm256_unpackhi_ps(even, odd);
+    result[0] = _mm256_permute2f128_ps(low, high, 0x20), result[1] = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
 INLINE vec vec_words(ints values) {
     const __m128i low = _mm256_castsi256_si128((__m256i)values), high = _mm256_extracti128_si256((__m256i)values, 1);
     return (vec)_mm256_castsi128_si256(_mm_packs_epi32(low, high));

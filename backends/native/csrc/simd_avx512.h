@@ -48,6 +48,12 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     return _mm512_mask_permutexvar_ps(kept, ~_mm512_movepi32_mask((__m512i)lanes), (__m512i)lanes, from);
 }
 
+INLINE void vec_zip(vec even, vec odd, vec *result) {
+    const ints lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    result[0] = _mm512_permutex2var_ps(even, (__m512i)lanes, odd);
+    result[1] = _mm512_permutex2var_ps(even, (__m512i)(lanes + LANES / 2), odd);
+}
+
 INLINE vec vec_words(ints values) { return (vec)_mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)values)); }
 
 INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {

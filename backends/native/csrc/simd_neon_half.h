@@ -78,4 +78,8 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     return (vec)vqtbx1q_u8((uint8x16_t)kept, (uint8x16_t)from, (uint8x16_t)bytes);
 }
 
+INLINE void vec_zip(vec even, vec odd, vec *result) {
+    result[0] = vzip1q_f16(even, odd), result[1] = vzip2q_f16(even, odd);
+}
+
 #include "addressing_neon.h"

@@ -60,6 +60,12 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
     return kept;
 }
 
+/* Takes lanes from the two in turn, which fills two vectors. */
+INLINE void vec_zip(vec even, vec odd, vec *result) {
+    result[0] = (vec){even[0], odd[0], even[1], odd[1]};
+    result[1] = (vec){even[2], odd[2], even[3], odd[3]};
+}
+
 /* Whole numbers as the first LANES / WORD_VALUES words of a vector. */
 INLINE vec vec_words(ints values) {
     int16_t halves[2 * LANES] = {0};

@@ -93,7 +93,8 @@ struct batch {
     ptrdiff_t next_step;
 };
 
-INLINE void batch_tile(struct batch *b, const real **input, const real *weights, real **products, int tile, int rows) {
+INLINE void batch_tile(struct batch *b, const real **input, const real *weights, real **products, int tile, int rows,
+                       int vectors) {
     static const real zeros[TILE_ROWS * TILE_COLUMNS];
     /* Halves would lose too much in one long sum, so there each block of channels starts its own. */
     const bool continues = b->adds && MANTISSA_BITS > 10;
@@ -104,22 +105,23 @@ INLINE void batch_tile(struct batch *b, const real **input, const real *weights,
     struct walk w = {.pixels = pixels, .weights = weights, .ahead = ahead, .streams = true};
     UNROLL for (int r = 0; r < rows; r++, *input += b->row_stride) {
         pixels[r] = *input;
-        sums_load(sums[r], r, (continues ? *products : zeros) + r * TILE_COLUMNS, TILE_VECTORS);
+        sums_load(sums[r], r, (continues ? *products : zeros) + r * TILE_COLUMNS, vectors);
     }
+    w.unused_vectors = TILE_VECTORS - vectors;
     w.next_pixels = *input + TILE_ROWS * b->row_stride;
     for (const real *end = b->next + b->next_step; b->next != end; b->next += FETCHED_VALUES)
         UNROLL for (int at = 0; at < FETCHED_VALUES; at += LINE_VALUES) __builtin_prefetch(b->next + at, 0, 2);
-    accumulate(sums, &w, b->depth, rows, TILE_VECTORS, false);
+    accumulate(sums, &w, b->depth, rows, vectors, false);
     if (b->adds && !continues)
         UNROLL for (int r = 0; r < rows; r++) {
             vec row[TILE_VECTORS];
-            vec_load_row(row, *products + r * TILE_COLUMNS, TILE_VECTORS);
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += row[v];
+            vec_load_row(row, *products + r * TILE_COLUMNS, vectors);
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += row[v];
         }
-    UNROLL for (int r = 0; r < rows; r++) *products = sums_store(sums[r], r, *products, TILE_COLUMNS, TILE_VECTORS);
+    UNROLL for (int r = 0; r < rows; r++) *products = sums_store(sums[r], r, *products, TILE_COLUMNS, vectors);
 }
 
-static __attribute__((noinline)) void KERNEL(gemm_batch)(const struct batch *batch) {
+INLINE void multiply_batch(const struct batch *batch, int vectors) {
     struct batch copy = *batch, *b = &copy;
     const int tiles = divide_up(b->rows, TILE_ROWS);
     finish_stores();
@@ -132,14 +134,19 @@ static __attribute__((noinline)) void KERNEL(gemm_batch)(const struct batch *bat
             /* Tiles of near-equal height, since a low one would wait on the latency of its few sums. */
             int left = b->rows, tile = 0;
             for (; tile < b->rows - tiles * (TILE_ROWS - 1); left -= TILE_ROWS)
-                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS);
+                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS, vectors);
             for (; left >= TILE_ROWS - 1 && left != 2 * LOW_TILE_ROWS; left -= TILE_ROWS - 1)
-                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS - 1);
+                batch_tile(b, &input, weights, &products, tile++, TILE_ROWS - 1, vectors);
             for (; left >= LOW_TILE_ROWS; left -= LOW_TILE_ROWS)
-                batch_tile(b, &input, weights, &products, tile++, LOW_TILE_ROWS);
-            for (; left; left--) batch_tile(b, &input, weights, &products, tile++, 1);
+                batch_tile(b, &input, weights, &products, tile++, LOW_TILE_ROWS, vectors);
+            for (; left; left--) batch_tile(b, &input, weights, &products, tile++, 1, vectors);
         }
 }
+
+static __attribute__((noinline)) void KERNEL(gemm_batch)(const struct batch *b) { multiply_batch(b, TILE_VECTORS); }
+
+/* For a last panel that is no more than half full. */
+static __attribute__((noinline)) void KERNEL(half_batch)(const struct batch *b) { multiply_batch(b, TILE_VECTORS / 2); }
 
 /* `products` holds one panel, with `stride` values from one position to the next. */
 INLINE void transform_output_patch(const struct winograd_args *a, struct form f, int patch, const real *products,
@@ -250,7 +257,7 @@ static void KERNEL(winograd)(const void *arguments, int tile, void *scratch) {
                 KERNEL(live_weights)(a, b.weights, b.depth, spare);
                 b.weights = spare;
             }
-            KERNEL(gemm_batch)(&b);
+            (outputs - column > TILE_COLUMNS / 2 ? KERNEL(gemm_batch) : KERNEL(half_batch))(&b);
         }
         const struct range channels = {column, min_int(column + TILE_COLUMNS, outputs)};
         KERNEL(output_patches)(a, patches, b.products, b.product_stride, channels);
