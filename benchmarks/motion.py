@@ -102,7 +102,7 @@ def print_skips(picture: Frame) -> None:
 def visits_with_and_without(detector: FrameDetector, video: Path, every: int) -> tuple[list[Visit], list[Visit], float]:
     """Also returns the share of the frames that the gate skipped."""
     rules = CameraRules(labels=("person",))
-    gated, ungated = (DefaultPipeline(stages, rules) for stages in (DEFAULT_STAGES, DEFAULT_STAGES[2:]))
+    gated, ungated = (DefaultPipeline(stages, rules) for stages in (DEFAULT_STAGES, DEFAULT_STAGES[3:]))
     skipped = []
     for numbered in read_frames(video, every):
         detect = cached_detect(detector)

@@ -9,9 +9,9 @@ from sightd.config.schema import SWITCHES, Plugin
 from sightd.config.tree import Entry
 from sightd.core.errors import excerpt
 
-DEFAULT_STAGES = ("motion", "second_look", "filter", "track", "moved", "visits", "zones", "lines")
+DEFAULT_STAGES = ("motion", "windows", "second_look", "filter", "track", "moved", "visits", "zones", "lines")
 # Pictures need not follow one another as a video's frames do.
-_NOT_FOR_STILLS = ("motion", "second_look")
+_NOT_FOR_STILLS = ("motion", "windows", "second_look")
 _FIRST_TO_MAKE_EVENTS = "visits"
 
 

@@ -86,7 +86,7 @@ class Overlay:
     def _draw_explanation(self, pen: Pen, detections: Message) -> None:
         for box in detections.get("motion", ()):
             pen.draw.rectangle(box, fill=(*_LINE, _EMPTY_OPACITY))
-        for box in detections.get("crops", ()):
+        for box in (*detections.get("windows", ()), *detections.get("crops", ())):
             pen.draw.rectangle(box, outline=(*_PLAIN, _FAINT_OPACITY), width=pen.width)
         for rejected in detections.get("rejected", ()):
             # Faint boxes are many, and would hide the picture.

@@ -1,11 +1,11 @@
-"""The loops of `dewarp` and `equalize` in numpy. `backends.native.pixel_kernels` gives the same bytes, faster."""
+"""The loops of `dewarp`, `equalize` and optical flow in numpy. `backends.native.pixel_kernels` is faster."""
 
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sightd.core.records import Bytes
+from sightd.core.records import Bytes, Floats
 
 Mesh = NDArray[np.int32]
 """(rows, columns, 2): the source's x and y for every `MESH_CELL`th pixel of the target, and one past its edges."""
@@ -15,6 +15,9 @@ MESH_UNIT = 256
 """A mesh counts in this many parts of a pixel, from the centre of the first."""
 MAX_MESH_PIXELS = 1 << 16
 """Within this, interpolating a mesh cannot overflow."""
+_FLOW_RADIUS, _FLOW_ROUNDS = 3, 6
+_FLOW_DAMPING = 50.0
+"""This is added to the squared gradients, so that a point on a plain surface or a straight edge keeps its guess."""
 
 
 class PixelKernels(Protocol):
@@ -25,6 +28,9 @@ class PixelKernels(Protocol):
 
     def look_up(self, source: Bytes, table: Bytes, target: Bytes) -> None:
         """`table` has 256 entries."""
+
+    def refine_flow(self, before: Bytes, after: Bytes, points: Floats, shifts: Floats) -> Floats:
+        """Returns better shifts for the points, by Lucas-Kanade steps on 7x7 pixels. Both are rows of x and y."""
 
 
 class NumpyPixelKernels:
@@ -47,6 +53,27 @@ class NumpyPixelKernels:
 
     def look_up(self, source: Bytes, table: Bytes, target: Bytes) -> None:
         target[...] = table[source]
+
+    def refine_flow(self, before: Bytes, after: Bytes, points: Floats, shifts: Floats) -> Floats:
+        wide = _patches(before, points, _FLOW_RADIUS + 1)
+        across, down = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]) / 2, (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]) / 2
+        xx, xy, yy = ((one * other).sum(axis=(1, 2)) for one, other in ((across, across), (across, down), (down, down)))
+        xx, yy = xx + _FLOW_DAMPING, yy + _FLOW_DAMPING
+        for _ in range(_FLOW_ROUNDS):
+            error = wide[:, 1:-1, 1:-1] - _patches(after, points + shifts, _FLOW_RADIUS)
+            x, y = (error * across).sum(axis=(1, 2)), (error * down).sum(axis=(1, 2))
+            shifts = shifts + np.stack([yy * x - xy * y, xx * y - xy * x], axis=1) / (xx * yy - xy * xy)[:, None]
+        return np.asarray(shifts, np.float32)
+
+
+def _patches(picture: Bytes, centres: Floats, radius: int) -> NDArray[np.float64]:
+    """Samples a square round each centre, bilinearly. Beyond the picture, its outermost pixels repeat."""
+    last = np.array(picture.shape[::-1]) - 1
+    whole, part = np.divmod(centres.astype(np.float64).clip(0, last), 1)
+    places = (whole.astype(np.intp)[:, None] + np.arange(-radius, radius + 2)[:, None]).clip(0, last)
+    pixels = picture[places[:, :, None, 1], places[:, None, :, 0]].astype(np.float64)
+    rows = pixels[:, :, :-1] + np.diff(pixels, axis=2) * part[:, None, None, 0]
+    return np.asarray(rows[:, :-1] + np.diff(rows, axis=1) * part[:, None, None, 1])
 
 
 def _blend(first: NDArray[np.integer], second: NDArray[np.integer], weight: NDArray[np.integer], whole: int) -> Mesh:

@@ -141,8 +141,9 @@ def _decode(parts: list[_Outputs], threshold: float) -> Candidates:
     found = [part.head.decode(part.blobs, threshold) for part in parts]
     if len(parts) == 1 and parts[0].corner == (0, 0):
         return found[0]
+    corners = np.array([part.corner * 2 for part in parts], np.float32)
     return Candidates(
-        np.concatenate([each.boxes + np.float32(part.corner * 2) for each, part in zip(found, parts, strict=True)]),
+        np.concatenate([each.boxes + corner for each, corner in zip(found, corners, strict=True)]),
         np.concatenate([each.scores for each in found]),
         np.concatenate([each.class_ids for each in found]),
         sum(each.invalid for each in found),

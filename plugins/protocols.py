@@ -56,6 +56,8 @@ class Notice(enum.Enum):
     """A frame was left out to catch up with the camera."""
     WAITING = enum.auto()
     """The source is in order, and has no picture yet."""
+    SKIPPED = enum.auto()
+    """A frame that was not due was not decoded."""
 
 
 class Source(Protocol):

@@ -1,4 +1,4 @@
-"""The loops of `dewarp` and `equalize` in C."""
+"""The loops of `dewarp`, `equalize` and optical flow in C."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from sightd.backends.native.library import load_kernels
 from sightd.core.errors import BackendError
-from sightd.core.records import Bytes
+from sightd.core.records import Bytes, Floats
 from sightd.imaging.pixel_kernels import MESH_CELL, Mesh, NumpyPixelKernels, PixelKernels
 
 
@@ -37,6 +37,13 @@ class NativePixelKernels:
         assert (source.shape, table.shape) == (target.shape, (256,))
         entries = self._ffi.from_buffer("uint8_t[]", np.ascontiguousarray(table, np.uint8))
         self._lib.sightd_look_up(self._channel(source), entries, self._channel(target))
+
+    def refine_flow(self, before: Bytes, after: Bytes, points: Floats, shifts: Floats) -> Floats:
+        assert points.shape == shifts.shape == (len(points), 2)
+        places, refined = np.ascontiguousarray(points, np.float32), np.array(shifts, np.float32, order="C")
+        rows = (self._ffi.from_buffer("float[]", array) for array in (places, refined))
+        self._lib.sightd_refine_flow(self._channel(before), self._channel(after), *rows, len(points))
+        return refined
 
     def _channel(self, pixels: Bytes) -> Any:
         first = self._ffi.cast("uint8_t *", pixels.ctypes.data)

@@ -10,6 +10,7 @@ from sightd.backends.options import compile_options
 from sightd.core.messages import Message
 from sightd.core.records import Bytes, Detection, DetectionResult, Frame, FrameFormat, Size, TimedFrame
 from sightd.core.rules import CameraRules
+from sightd.imaging.network_input import WindowGrid
 from sightd.imaging.scaler import Scaler
 from sightd.imaging.video import read_video
 from sightd.models.cards.resolve import resolve_card
@@ -56,9 +57,11 @@ class DefaultPipeline(Pipeline):
         super().__init__(rules, [StageSpec(name, STAGES.load(name), STAGES.load(name).Options()) for name in stages])
         self.events, self.messages = EventTable(rules.name, run=""), list[Message]()
 
-    def analyse(self, numbered: NumberedFrame, detect: Detect, network_size: Size | None = None) -> FrameResult:
+    def analyse(
+        self, numbered: NumberedFrame, detect: Detect, network_size: Size | None = None, grid: WindowGrid | None = None
+    ) -> FrameResult:
         number, time, frame = numbered
-        result = self.process(TimedFrame(frame, number, time, time), detect, network_size)
+        result = self.process(TimedFrame(frame, number, time, time), detect, network_size, grid)
         self.messages += self.events.apply(result.changes)
         return result
 

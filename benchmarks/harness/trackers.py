@@ -8,14 +8,18 @@ import numpy as np
 from benchmarks.harness.footage import DefaultPipeline, detect_among
 from benchmarks.harness.mot import Identified, Shot
 from sightd.core.rules import CameraRules
+from sightd.plugins.pipeline.runner import StageSpec
+from sightd.plugins.stages.track.options import TrackOptions
+from sightd.plugins.stages.track.stage import TrackStage
 
 THRESHOLD = CameraRules().threshold
 _NORFAIR_PATIENCE = 3.0
 """Seconds, as sightd's default."""
 
 
-def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False) -> Iterator[Identified]:
+def sightd(shots: Sequence[Shot], *, confirmed_only: bool = False, flow: bool = False) -> Iterator[Identified]:
     pipeline = DefaultPipeline(["track"], CameraRules())
+    pipeline.reconfigure(pipeline.rules, [StageSpec("track", TrackStage, TrackOptions(flow=flow))])
     for shot in shots:
         sightings = pipeline.analyse((0, shot.time, shot.frame), detect_among(shot.detections)).scene.sightings
         yield [
@@ -62,6 +66,7 @@ def rate_of(shots: Sequence[Shot]) -> float:
 TRACKERS = {
     "sightd": sightd,
     "sightd, confirmed only": partial(sightd, confirmed_only=True),
+    "sightd, flow": partial(sightd, flow=True),
     "ByteTrack": bytetrack,
     "Norfair": norfair,
 }

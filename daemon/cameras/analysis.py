@@ -13,7 +13,7 @@ from sightd.daemon.cameras.clips.messages import Cue
 from sightd.daemon.cameras.clips.recorder import Recorder
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
 from sightd.daemon.cameras.messages import Analysed, CameraJob, Declined, Detect, Online, Pictures, Progress, Settings
-from sightd.daemon.cameras.preparation import preparer_for
+from sightd.daemon.cameras.preparation import load_pixel_kernels, preparer_for
 from sightd.daemon.ipc.channel import Channel
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.imaging.jpeg import encode_picture
@@ -56,7 +56,9 @@ class Analysis:
         self._is_warm = self._is_too_late = False
         camera = job.settings.camera
         self._is_stills = SOURCES.load(camera.source.name).pace == "stills"
-        self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._guard, job.first_track_id)
+        self._pipeline = Pipeline(
+            camera.rules, stage_specs(camera), self._guard, job.first_track_id, load_pixel_kernels
+        )
         self._explainer = Explainer(self._pipeline)
 
     def run(self, on_settings: Callable[[Camera], None]) -> None:
@@ -79,8 +81,9 @@ class Analysis:
         settings, self._is_too_late = self._settings, False
         if settings.input is None:
             return True
-        network_size = None if settings.is_classifier else settings.input.nominal_size(timed.frame.format.upright_size)
-        result = self._pipeline.process(timed, functools.partial(self._detect, timed.time), network_size)
+        size, detect = timed.frame.format.upright_size, functools.partial(self._detect, timed.time)
+        network_size = None if settings.is_classifier else settings.input.nominal_size(size)
+        result = self._pipeline.process(timed, detect, network_size, settings.input.grid(size))
         if result is None:
             return self._is_too_late
         self._is_warm = True
@@ -113,9 +116,9 @@ class Analysis:
         spec = settings.closer_input if request.purpose == "closer look" else settings.input
         if spec is None or (request.purpose == "crop" and self._buffer.has_frame):
             return None
-        part, region = spec.select(frame, request.crop)
+        part, region = spec.select(frame, request.crop, request.windows)
         size: Size = region.placement.width, region.placement.height
-        pixels = self._scaler_for(region.placement).scale(part, size, spec.preprocessing.pixel_format)
+        pixels = self._scaler_for(request.purpose).scale(part, size, spec.preprocessing.pixel_format)
         layout = FrameFormat(spec.preprocessing.pixel_format, *size)
         self._memory.read(self._slot, layout).planes[0].reshape(pixels.shape)[...] = pixels
         ask = Detect(

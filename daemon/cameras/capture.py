@@ -117,6 +117,8 @@ class Capture:
             self._tell_fps()
             if set_packet_sink := getattr(source, "set_packet_sink", None):
                 set_packet_sink(self._recorder)
+            if set_is_due := getattr(source, "set_is_due", None):
+                set_is_due(lambda: not self._limit.seconds_until_due(time.monotonic()) or self._recorder.is_frame_due())
             with contextlib.closing(source.frames()) as frames:
                 for item in frames:
                     self._take(item)
@@ -140,6 +142,8 @@ class Capture:
         self._expect_frame()
         if item is Notice.LATE:
             return self._count_late()
+        if item is Notice.SKIPPED:
+            return self._note_sound_frame()
         if isinstance(item, Offer) and item.make is None:
             return self._count_damaged()
         if self._pace == "stills":

@@ -19,6 +19,7 @@ async def detect(camera: CameraRuntime, ask: Detect, slot: Slot) -> DetectionRes
         return Declined.ASK_AGAIN
     card = (ask.purpose == "closer look" and camera.closer_card) or camera.card
     job = Job(camera.share, card, slot, ask.format, ask.region, ask.threshold, ask.labels, returns=True)
+    job.is_whole = ask.purpose != "closer look" and not ask.region.windows
     max_age = camera.config.settings.max_age or camera.services.default_max_age()
     deadline = math.inf if camera.is_stills else ask.captured_at + max_age
     if camera.explainers and ask.purpose != "closer look":

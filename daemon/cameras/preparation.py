@@ -10,11 +10,11 @@ from sightd.imaging.preparation import Preparer
 
 
 def preparer_for(camera: Camera) -> Callable[[TimedFrame], TimedFrame]:
-    preparer = Preparer(camera.settings.preparation, _load_kernels)
+    preparer = Preparer(camera.settings.preparation, load_pixel_kernels)
     return lambda timed: replace(timed, frame=preparer.prepare(timed.frame))
 
 
-def _load_kernels() -> PixelKernels:
+def load_pixel_kernels() -> PixelKernels:
     # Most cameras need none, and are spared cffi's memory.
     from sightd.backends.native.pixel_kernels import fastest_pixel_kernels
 

@@ -18,6 +18,8 @@ from sightd.models.cards.card import ModelCard
 _RETURN_SECONDS = 0.1
 """How long a camera may take from one result to its next job, and still count as having waited all along."""
 _LATENESS_REMEMBERED_SECONDS = 2.0
+_MAX_FRAMES_CHARGED = 4
+"""A part of a frame that takes longer than so many whole ones has stalled, which is not its camera's fault."""
 
 
 class Share:
@@ -28,12 +30,13 @@ class Share:
         self.virtual_time = 0.0
         """The engine time that it has had, divided by its priority."""
         self.duration = RollingMedian()
+        """Of a whole frame."""
         self.histogram = Histogram()
         self.expected_until, self.late_at = 0.0, -math.inf
 
     @property
     def step(self) -> float:
-        """What a job is charged. It is the median, so that a stall costs no share."""
+        """What a whole frame is charged. It is the median, so that a stall costs no share."""
         return self.duration.seconds / self.priority
 
 
@@ -51,11 +54,17 @@ class Job:
     has_expired: bool = False
     returns: bool = False
     """Whether its share is likely to send another job as soon as this one is answered."""
+    is_whole: bool = True
+    """Windows and closer looks each take another time, so they are charged what they took."""
 
     def finish(self, outcome: DetectionResult | SightdError, seconds: float) -> None:
-        self.share.virtual_time += self.share.step
-        self.share.duration.add(seconds)
-        self.share.histogram.add(seconds)
+        share = self.share
+        if self.is_whole:
+            share.virtual_time += share.step
+            share.duration.add(seconds)
+        else:
+            share.virtual_time += min(seconds / share.priority, _MAX_FRAMES_CHARGED * share.step)
+        share.histogram.add(seconds)
         if self.answer.done():
             return
         if isinstance(outcome, SightdError):

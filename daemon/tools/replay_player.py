@@ -12,6 +12,7 @@ from sightd.core.errors import SightdError
 from sightd.core.messages import Message, message
 from sightd.core.records import DetectionResult, Frame, TimedFrame
 from sightd.daemon.cameras.analysis import stage_specs
+from sightd.daemon.cameras.preparation import load_pixel_kernels
 from sightd.daemon.configuration import ResolvedConfig
 from sightd.daemon.inference.closer_look import closer_input
 from sightd.daemon.inference.loading import load_detector
@@ -62,7 +63,9 @@ class Player:
     def __init__(self, camera: Camera, models: Models, *, explain: bool = False) -> None:
         self._camera, self._explain, self.counts = camera, explain, ReplayCounts()
         self._detector, self._closer_look = models
-        self._pipeline = Pipeline(camera.rules, stage_specs(camera), self._stop_at_fault)
+        self._pipeline = Pipeline(
+            camera.rules, stage_specs(camera), self._stop_at_fault, load_kernels=load_pixel_kernels
+        )
         self._events = EventTable(camera.name, run="replay")
         self._explainer = Explainer(self._pipeline)
 
@@ -92,8 +95,9 @@ class Player:
 
     def _analyse(self, timed: TimedFrame) -> list[Message]:
         size, is_classifier = timed.frame.format.upright_size, self._detector.card.head == "classifier"
+        spec = self._detector.input
         result = self._pipeline.process(
-            timed, self._detect, None if is_classifier else self._detector.input.nominal_size(size)
+            timed, self._detect, None if is_classifier else spec.nominal_size(size), spec.grid(size)
         )
         assert result is not None
         self.counts.frames += 1
@@ -108,7 +112,7 @@ class Player:
         if request.purpose == "closer look" and (closer := self._closer_look):
             spec = closer_input(closer.card, closer.input)
             return closer.run(*spec.select(frame, request.crop))(request.threshold, None)
-        decode = self._detector.infer(frame, crop=request.crop)
+        decode = self._detector.run(*self._detector.input.select(frame, request.crop, request.windows))
         explain_at = self._camera.rules.threshold if self._explain else None
         result = decode_with_left_out(decode, request.threshold, request.labels, explain_at)
         self._explainer.note(request, result)

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sightd.core.records import Box, Detection, Frame, Rectangle, Size, Track
+from sightd.imaging.network_input import WindowGrid
+from sightd.imaging.pixel_kernels import NumpyPixelKernels, PixelKernels
 from sightd.plugins.pipeline.recorder import EventRecorder
+from sightd.plugins.pipeline.windows import Windows
 
 if TYPE_CHECKING:
     from sightd.plugins.stages.motion.background import BackgroundModel
@@ -25,6 +28,8 @@ class Sighting:
     """The detector missed it or scored it low, but the tracker reports it. `score` is the track's."""
     track: Track | None = None
     zones: list[str] = field(default_factory=list)
+    kept: bool = False
+    """The detector ran, but not on this place. The box is from an earlier frame, and so is no new evidence."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,22 @@ class Scene:
     """Runs the detector on a part of the frame. Returns None if the engine has no time for it."""
     look_closer: Callable[[Rectangle], list[Detection] | None] | None = None
     """Runs the camera's `closer_look` model on a part of the frame, if it has one. Returns None if it is too late."""
+    load_kernels: Callable[[], PixelKernels] = NumpyPixelKernels
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
     last_boxes: list[Box] = field(default_factory=list)
     """Those that passed every stage at the frame before, or were rejected once they had a track."""
     look_again: bool = False
+    look_at: list[Box] = field(default_factory=list)
+    """Places that the detector is to see if it runs on the next frame. With none, `look_again` means all of it."""
+    must_see: list[Box] = field(default_factory=list)
+    """The places that stages asked for."""
+    last_found: list[Detection] = field(default_factory=list)
+    """The detector's boxes at the frame before, as they were before any stage."""
+    grid: WindowGrid | None = None
+    """None if the detector takes whole frames only."""
+    windows: Windows | None = None
+    """The parts of the frame that the detector runs on, if not all of it."""
     skipped: bool = False
     """The detector does not run, and `sightings` holds what it found when it last did."""
     motion: list[Box] = field(default_factory=list)

@@ -33,6 +33,7 @@ def explanation_fields(result: FrameResult) -> Message:
         "rejected": [_note_fields(note) for note in result.scene.rejected],
         "remarks": [_note_fields(note) for note in result.scene.remarks],
         "motion": [box_field(box) for box in result.scene.motion],
+        "windows": [box_field(view) for view in result.scene.windows.views] if result.scene.windows else [],
         "crops": [[int(edge) for edge in crop] for crop in result.crops],
     }
 

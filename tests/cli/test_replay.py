@@ -75,7 +75,7 @@ def test_explain_names_the_rule_and_changes_no_result(replay, keys, rule, number
     (rejected,) = next(message for message in explained if message.get("frame") == 10)["rejected"]
     assert (rejected["label"], rejected["rule"]) == ("red", rule)
     assert numbers in rejected["reason"]
-    added = ("rejected", "remarks", "motion", "crops")
+    added = ("rejected", "remarks", "motion", "windows", "crops")
     assert [{key: message[key] for key in message if key not in added} for message in explained] == replay(
         cameras, "--json"
     )

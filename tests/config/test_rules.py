@@ -6,7 +6,7 @@ from sightd.core.errors import ConfigError
 from sightd.core.rules import LabelRule, Line, Zone
 from sightd.daemon.configuration import resolve_config
 
-DEFAULT = ["motion", "second_look", "filter", "track", "moved", "visits", "zones", "lines"]
+DEFAULT = ["motion", "windows", "second_look", "filter", "track", "moved", "visits", "zones", "lines"]
 TRIANGLE = ((0.1, 0.5), (0.6, 0.5), (0.6, 1))
 WRITTEN = "[[0.1, 0.5], [0.6, 0.5], [0.6, 1]]"
 
@@ -58,17 +58,21 @@ def test_a_labels_rule_goes_over_the_one_for_any(load):
         ("pipeline: off", "", []),
         ("pipeline: []", "", []),
         ("pipeline: {second_look: off}", "", [stage for stage in DEFAULT if stage != "second_look"]),
-        ("pipeline: {motion: false}", "", DEFAULT[2:]),
-        ("pipeline: {track: no}", "", DEFAULT[:3]),
-        ("", "pipeline: {motion: off}", DEFAULT[2:]),
+        ("pipeline: {motion: false}", "", DEFAULT[3:]),
+        ("pipeline: {track: no}", "", DEFAULT[:4]),
+        ("", "pipeline: {motion: off}", DEFAULT[3:]),
         ("pipeline: {motion: on}", "pipeline: {motion: off}", DEFAULT),
         ("pipeline: [track, zones, visits]", "pipeline: {track: off}", ["track", "zones", "visits"]),
         ("pipeline: {filter: on}", "pipeline: [track, visits]", ["filter", "track", "visits"]),
         ("pipeline: {track: on}", "pipeline: [filter, track]", ["filter", "track"]),
         ("pipeline: {track: on}", "pipeline: off", ["track"]),
-        ("pipeline: {second_look: on, motion: on}", "pipeline: [filter, track]", DEFAULT[:4]),
-        ("pipeline: {motion: on, second_look: on, moved: on}", "pipeline: [track]", [*DEFAULT[:2], *DEFAULT[3:5]]),
-        ("pipeline: {motion: off}", "pipeline: {second_look: {crops: 1}}", DEFAULT[2:]),
+        ("pipeline: {second_look: on, motion: on}", "pipeline: [filter, track]", ["motion", *DEFAULT[2:5]]),
+        (
+            "pipeline: {motion: on, second_look: on, moved: on}",
+            "pipeline: [track]",
+            ["motion", "second_look", *DEFAULT[4:6]],
+        ),
+        ("pipeline: {motion: off}", "pipeline: {second_look: {crops: 1}}", DEFAULT[3:]),
     ],
 )
 def test_which_stages_run(load, keys, top, expected):
@@ -76,11 +80,11 @@ def test_which_stages_run(load, keys, top, expected):
 
 
 def test_each_picture_is_analysed_unless_the_gate_is_asked_for(load):
-    assert names(load(source="one.jpg")) == DEFAULT[2:]
+    assert names(load(source="one.jpg")) == DEFAULT[3:]
     tuned = "pipeline: {motion: {look_every: 5}, second_look: {crops: 1}}"
-    assert names(load(top=tuned, source="one.jpg")) == DEFAULT[2:]
+    assert names(load(top=tuned, source="one.jpg")) == DEFAULT[3:]
     assert names(load("pipeline: {motion: on}", source="one.jpg"))[0] == "motion"
-    assert names(load("pipeline: {second_look: {crops: 1}}", source="one.jpg")) == DEFAULT
+    assert names(load("pipeline: {second_look: {crops: 1}}", source="one.jpg")) == ["motion", *DEFAULT[2:]]
 
 
 @pytest.mark.parametrize(

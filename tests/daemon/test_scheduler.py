@@ -1,6 +1,7 @@
 """The real scheduler and its cameras' rules, on an event loop whose clock is only arithmetic."""
 
 import asyncio
+import itertools
 import math
 import selectors
 from collections import Counter
@@ -49,7 +50,8 @@ class Board(selectors.SelectSelector):
         self.loop.run_until_complete(asyncio.sleep(seconds))
         return Counter(self.results)
 
-    def add(self, name, cost, *, is_stills=False, crops=0, stage=STAGE_SECONDS, **settings):
+    def add(self, name, cost, *, is_stills=False, crops=0, stage=STAGE_SECONDS, windows=((),), **settings):
+        """`windows` has, for each frame in turn, its windows as shares of the cost."""
         settings = CameraSettings("", **settings)
         camera = SimpleNamespace(
             name=name,
@@ -62,7 +64,7 @@ class Board(selectors.SelectSelector):
             services=SimpleNamespace(scheduler=self.scheduler, default_max_age=self.manager.default_max_age),
         )
         self.manager.running.append(camera)
-        self.tasks.append(self.loop.create_task(self._worker(camera, crops, stage)))
+        self.tasks.append(self.loop.create_task(self._worker(camera, crops, stage, itertools.cycle(windows))))
         return camera
 
     def ask(self, max_wait=60, cost=0.1):
@@ -74,30 +76,31 @@ class Board(selectors.SelectSelector):
                 await self.scheduler.wait(1)
                 continue
             with self.scheduler.running(job):
-                seconds, self.stall = job.card + self.stall, 0
+                seconds, self.stall = job.card * (sum(job.region.windows) or 1) + self.stall, 0
                 await asyncio.sleep(seconds)
                 failure, self.failure = self.failure, None
                 if failure != "lost":
                     job.finish(failure or DetectionResult([]), seconds)
 
-    async def _worker(self, camera, crops, stage):
+    async def _worker(self, camera, crops, stage, windows):
         """Takes the newest frame that is due, as a camera's process does."""
         fps, number = camera.config.settings.fps or 100, -1
 
         def newest():
             return math.floor(self.now * fps + 1e-6)
 
-        def detect(is_crop):
-            return detection.detect(camera, Detect(0, number / fps, None, None, 0.4, None, is_crop), None)
+        def detect(purpose):
+            region = SimpleNamespace(windows=next(windows) if purpose == "frame" else ())
+            return detection.detect(camera, Detect(0, number / fps, None, region, 0.4, None, purpose), None)
 
         while True:
             await asyncio.sleep((number + 1) / fps - self.now)
             number = newest()
-            while (answer := await detect(False)) is Declined.ASK_AGAIN and newest() == number:
+            while (answer := await detect("frame")) is Declined.ASK_AGAIN and newest() == number:
                 pass
             if isinstance(answer, DetectionResult):
                 for _ in range(crops):
-                    self.crops[camera.name] += isinstance(await detect(True), DetectionResult)
+                    self.crops[camera.name] += isinstance(await detect("crop"), DetectionResult)
                 await asyncio.sleep(stage)
                 self.results[camera.name] += 1
                 self.ages.append(self.now - number / fps)
@@ -121,6 +124,13 @@ def test_cameras_get_equal_time_not_equal_frames(board):
     board.add("light", 0.05)
     board.add("heavy", 0.5)
     assert board.run(100) == pytest.approx({"light": 960, "heavy": 96}, rel=0.03)
+
+
+def test_windows_are_charged_what_they_take_and_a_whole_frame_stays_the_measure(board):
+    board.add("whole", 0.2)
+    camera = board.add("windows", 0.2, windows=[(), *[(0.1,)] * 6, (0.3, 0.1)])
+    assert board.run(80) == pytest.approx({"whole": 200, "windows": 800}, rel=0.06)
+    assert camera.share.duration.seconds == pytest.approx(0.2)
 
 
 def test_equal_cameras_keep_the_engine_busy_while_they_track(board):

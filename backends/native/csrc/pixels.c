@@ -1,4 +1,4 @@
-/* Both loops gather single bytes, which vectors do not speed up, so one build serves every processor. */
+/* These loops gather single bytes, which vectors do not speed up, so one build serves every processor. */
 #include "pixels.h"
 
 enum { CELL_BITS = 3, CELL = 1 << CELL_BITS, UNIT_BITS = 8, UNIT = 1 << UNIT_BITS };
@@ -53,5 +53,59 @@ void sightd_look_up(const struct channel *source, const uint8_t *table, const st
         uint8_t *out = to.first + row * to.down;
 #pragma GCC unroll 4
         for (int column = 0; column < to.width; column++) out[column * to.across] = table[in[column * from.across]];
+    }
+}
+
+enum { FLOW_RADIUS = 3, FLOW_SIDE = 2 * FLOW_RADIUS + 1, WIDE_SIDE = FLOW_SIDE + 2, FLOW_ROUNDS = 6, FLOW_DAMPING = 50 };
+
+static inline int within(int index, int length) {
+    return index < 0 ? 0 : index < length ? index : length - 1;
+}
+
+/* Samples a square round x and y, bilinearly. Beyond the picture, its outermost pixels repeat. */
+static void sample_patch(const struct channel *picture, float x, float y, int radius, float patch[][WIDE_SIDE]) {
+    /* In this order, NaN becomes 0. */
+    x = x > 0 ? (x < picture->width - 1 ? x : picture->width - 1) : 0;
+    y = y > 0 ? (y < picture->height - 1 ? y : picture->height - 1) : 0;
+    const int left = (int)x - radius, top = (int)y - radius, side = 2 * radius + 1;
+    const float right = x - (int)x, below = y - (int)y;
+    ptrdiff_t columns[WIDE_SIDE + 1];
+    for (int column = 0; column <= side; column++)
+        columns[column] = within(left + column, picture->width) * picture->across;
+    float above[WIDE_SIDE];
+    for (int row = 0; row <= side; row++) {
+        const uint8_t *line = picture->first + within(top + row, picture->height) * picture->down;
+        for (int column = 0; column < side; column++) {
+            const float value = line[columns[column]] + (line[columns[column + 1]] - line[columns[column]]) * right;
+            if (row) patch[row - 1][column] = above[column] + (value - above[column]) * below;
+            above[column] = value;
+        }
+    }
+}
+
+void sightd_refine_flow(const struct channel *before, const struct channel *after, const float *points, float *shifts,
+                        int count) {
+    for (; count--; points += 2, shifts += 2) {
+        float wide[WIDE_SIDE][WIDE_SIDE], moved[FLOW_SIDE][WIDE_SIDE];
+        float across[FLOW_SIDE][FLOW_SIDE], down[FLOW_SIDE][FLOW_SIDE];
+        double xx = FLOW_DAMPING, xy = 0, yy = FLOW_DAMPING;
+        sample_patch(before, points[0], points[1], FLOW_RADIUS + 1, wide);
+        for (int row = 0; row < FLOW_SIDE; row++)
+            for (int column = 0; column < FLOW_SIDE; column++) {
+                const float x = across[row][column] = (wide[row + 1][column + 2] - wide[row + 1][column]) / 2;
+                const float y = down[row][column] = (wide[row + 2][column + 1] - wide[row][column + 1]) / 2;
+                xx += x * x, xy += x * y, yy += y * y;
+            }
+        for (int round = 0; round < FLOW_ROUNDS; round++) {
+            float x = 0, y = 0;
+            sample_patch(after, points[0] + shifts[0], points[1] + shifts[1], FLOW_RADIUS, moved);
+            for (int row = 0; row < FLOW_SIDE; row++)
+                for (int column = 0; column < FLOW_SIDE; column++) {
+                    const float error = wide[row + 1][column + 1] - moved[row][column];
+                    x += error * across[row][column], y += error * down[row][column];
+                }
+            shifts[0] += (yy * x - xy * y) / (xx * yy - xy * xy);
+            shifts[1] += (xx * y - xy * x) / (xx * yy - xy * xy);
+        }
     }
 }

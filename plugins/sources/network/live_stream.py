@@ -3,7 +3,7 @@
 import logging
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from sightd.imaging.frames import frame_from_av
 from sightd.imaging.video import PixelShape, decodable_stream, demux_video, ffmpeg_warnings
 from sightd.plugins.protocols import Notice, Offer
 from sightd.plugins.sources.network.lag import LagMeter
+from sightd.plugins.sources.network.skipping import FrameSkipper
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +46,21 @@ class LiveStream:
         self._only_copies = bool(sink and not sink.wants_frames and self._stream.codec_context.name in COPIED_CODECS)
         self._has_played = self._has_warned = self._has_lagged = False
 
-    def offers(self) -> Iterator[Offer | Notice]:
+    def offers(self, is_due: Callable[[], bool] = lambda: True) -> Iterator[Offer | Notice]:
         if self._only_copies:
             yield from (Notice.WAITING for _ in self._demuxed)
             return
         is_jpeg = self._stream.codec_context.name == "mjpeg"
-        for offer in self._jpegs() if is_jpeg else self._dependent_frames():
+        for offer in self._jpegs() if is_jpeg else self._dependent_frames(is_due):
             if offer is _DAMAGED and self._has_played:
                 self._warn_once()
             self._has_played = self._has_played or offer not in (_DAMAGED, Notice.LATE)
             if self._has_played:
                 yield offer
 
-    def _dependent_frames(self) -> Iterator[Offer | Notice]:
-        """Decodes every frame, since the next one depends on it. Damage spreads to later frames until a key frame."""
+    def _dependent_frames(self, is_due: Callable[[], bool]) -> Iterator[Offer | Notice]:
+        """Decodes every frame that a later one may depend on. Damage spreads to later frames until a key frame."""
+        skipper = FrameSkipper(self._stream.codec_context, is_due)
         # The H.264 decoder waits for a whole picture by itself. Others may start from a grey one.
         damaged_frames = 0 if self._stream.codec_context.name == "h264" else _MAX_DAMAGED_FRAMES
         loss_is_past, skipping = True, 0
@@ -74,7 +76,10 @@ class LiveStream:
             skipping = 0
             # The parser reads ahead, so the loss may come after this packet, and then a key frame here repairs nothing.
             loss_is_past = not after_loss and (loss_is_past or packet.is_keyframe)
+            may_skip = skipper.prepare(packet, is_sound=self._has_played and not (damaged_frames or after_loss))
             pictures = _decode(packet)
+            if may_skip and pictures == []:
+                yield Notice.SKIPPED
             if after_loss or pictures is None:
                 damaged_frames = _MAX_DAMAGED_FRAMES
                 if self._has_played or after_loss:

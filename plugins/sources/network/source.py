@@ -37,6 +37,7 @@ class NetworkSource:
     def __init__(self, address: str, options: NetworkOptions) -> None:
         self._url = url = CameraUrl(address, options.username, options.password, self._max_login)
         self._options = options
+        self._is_due: Callable[[], bool] = lambda: True
         if (options.ca_file or options.fingerprint) and not url.uses_tls:
             raise SourceError(f'"ca_file" and "fingerprint" need TLS; write {url.scheme}s:// and its port')
         if options.ca_file:
@@ -53,6 +54,9 @@ class NetworkSource:
         from sightd.plugins.sources.network.tls import connect_tls, tls_context
 
         return connect_tls(self._url, tls_context(self._options.ca_file, self._options.fingerprint))
+
+    def set_is_due(self, is_due: Callable[[], bool]) -> None:
+        self._is_due = is_due
 
     def _play_url(self, options: dict[str, str]) -> Generator[Offer | Notice, None, None]:
         """For the protocols that FFmpeg speaks itself."""
@@ -82,9 +86,8 @@ class NetworkSource:
             with ffmpeg_warnings() as ffmpeg_log:
                 container = open_stream()
             with container:
-                for offer in LiveStream(
-                    container, server, self._sink, skip_damaged=self._options.skip_damaged
-                ).offers():
+                stream = LiveStream(container, server, self._sink, skip_damaged=self._options.skip_damaged)
+                for offer in stream.offers(self._is_due):
                     played = True
                     yield offer
         except av.FFmpegError as cause:

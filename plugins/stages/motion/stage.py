@@ -60,6 +60,7 @@ class MotionStage:
     def __init__(self, options: MotionOptions, camera: CameraRules) -> None:
         self._options = options
         self._shape: tuple[int, ...] = ()
+        self._seen_whole_at = -math.inf
 
     def reconfigure(self, options: MotionOptions, camera: CameraRules) -> None:
         if options != self._options:
@@ -70,6 +71,8 @@ class MotionStage:
         if picture.shape != self._shape:
             self._start(picture, scene.time)
         scene.background = self._background
+        if scene.time - self._seen_whole_at >= self._options.look_every:
+            scene.must_see.append((0, 0, *scene.size))
         if reason := self._reason_to_detect(scene, picture):
             scene.remark("motion", self._find_motion(scene, picture) or reason)
         else:
@@ -81,12 +84,14 @@ class MotionStage:
         # Only here is it certain: another stage may have overruled the gate, or the frame may have been dropped.
         if not scene.skipped:
             self._last_detected, self._detected_at = self._background.picture, scene.time
+            self._seen_whole_at = self._seen_whole_at if scene.windows else scene.time
 
     def _start(self, picture: Shorts, time: float) -> None:
         options = self._options
         self._background = BackgroundModel(picture, time, options.masks, 3 ** (1 - 2 * options.sensitivity))
         self._shape, self._linger = picture.shape, _Linger(options.linger)
         self._last_detected, self._detected_at = picture, -math.inf
+        self._seen_whole_at = -math.inf
 
     def _reason_to_detect(self, scene: Scene, picture: Shorts) -> str | None:
         options, unseen = self._options, scene.time - self._detected_at
@@ -96,8 +101,8 @@ class MotionStage:
             return reason
         if scene.must_look:
             return "nothing moves, but a stage asked for another look"
-        if unseen >= options.look_every:
-            return f"nothing moves, but the last look was {unseen:.1f} s ago and look_every is {options.look_every:g} s"
+        if (waited := scene.time - self._seen_whole_at) >= options.look_every:
+            return f"nothing moves, but the last look was {waited:.1f} s ago and look_every is {options.look_every:g} s"
         change = self._background.changes.compare(picture, self._last_detected)
         if change.light > NEW_LIGHT or change.colour_switched:
             return f"the light changed by {change.light:.0f} levels since the last look"

@@ -7,29 +7,19 @@ import numpy as np
 
 from sightd.core import limits
 from sightd.core.overlap import area, overlaps_among, table
-from sightd.core.records import Box, Rectangle, Size
+from sightd.core.records import Box, Rectangle
+from sightd.plugins.pipeline.planner import is_cut
 from sightd.plugins.pipeline.scene import Scene, Sighting
 
 RULE = "second_look"
 NEAR_IOU = 0.25  # Boxes that overlap by more may show one object.
 _LARGE_AREA = 36 * 36  # In the network's pixels. The whole frame shows an object of this size well enough.
-_EDGE_MARGIN = 0.008
 _SAME_IOU, _SAME_IOU_IF_OTHER_LABEL, _PART_SHARE = 0.45, 0.75, 0.7
 
 
 def is_large(box: Box, scene: Scene) -> bool:
     assert scene.network_size
     return area(box) * math.prod(scene.network_size) >= _LARGE_AREA * math.prod(scene.size)
-
-
-def is_cut(box: Box, crop: Rectangle, frame: Size) -> bool:
-    """Whether the box reaches an edge of the crop that is not also the frame's."""
-    for axis, side in enumerate(frame):
-        start, end = crop[axis], crop[axis + 2]
-        near = 2 + _EDGE_MARGIN * (end - start)
-        if (start > 0 and box[axis] < start + near) or (end < side and box[axis + 2] > end - near):
-            return True
-    return False
 
 
 def crop_problem(box: Box, crop: Rectangle, scene: Scene) -> str | None:

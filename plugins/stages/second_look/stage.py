@@ -10,11 +10,12 @@ from sightd.core.labels import PERSON, group_of, is_among
 from sightd.core.overlap import ious, shares
 from sightd.core.records import Box, Rectangle, Size
 from sightd.core.rules import CameraRules
+from sightd.plugins.pipeline.planner import is_cut
 from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.gaps import GapDetector
 from sightd.plugins.stages.motion.background import ABSORB_SECONDS
-from sightd.plugins.stages.second_look.merge import NEAR_IOU, RULE, crop_problem, is_cut, is_large, merge
-from sightd.plugins.stages.second_look.planner import CropPlanner
+from sightd.plugins.stages.second_look.merge import NEAR_IOU, RULE, crop_problem, is_large, merge
+from sightd.plugins.stages.second_look.turns import CropTurns
 
 _MIN_REDUCTION = 3.05  # A frame that is shrunk less than this for the network gains too little from a crop.
 _SEARCH_SECONDS = 3.0
@@ -49,7 +50,7 @@ class SecondLookStage:
 
     def __init__(self, options: SecondLookOptions, camera: CameraRules) -> None:
         self._max_crops, self._time, self._gaps = options.crops, 0.0, GapDetector()
-        self._planners: dict[Size, CropPlanner] = {}
+        self._turns: dict[Size, CropTurns] = {}
         self._known: list[_SmallObject] = []
         self._added: list[Sighting] = []
         self._refuted: set[Box] = set()
@@ -85,17 +86,17 @@ class SecondLookStage:
             merge(scene, [[replace(sighting, zones=[]) for sighting in self._added]])
 
     def _detect_in_crops(self, scene: Scene, network: Size) -> None:
-        if network not in self._planners:
-            self._planners = {network: CropPlanner(scene.size, network)}
-        planner = self._planners[network]
+        if network not in self._turns:
+            self._turns = {network: CropTurns(scene.size, network)}
+        turns = self._turns[network]
         self._known = [known for known in self._known if scene.time - known.seen_at <= _MEMORY_SECONDS]
         sought = [known.sighting.box for known in self._known if known.is_sought(scene.time)]
         crops, results, shown = list[Rectangle](), list[list[Sighting]](), list[Box]()
-        for crop in planner.plan(self._unexplained_motion(scene), sought, self._max_crops):
+        for crop in turns.next_crops(self._unexplained_motion(scene), sought, self._max_crops):
             if (found := scene.detect(crop)) is None:
                 scene.remark(RULE, "the engine has no time for the crop at {},{} to {},{}".format(*crop))
                 break
-            planner.mark_done(crop)
+            turns.mark_done(crop)
             scene.remark(RULE, "the crop at {},{} to {},{} shows {} box(es)".format(*crop, len(found)))
             crops.append(crop)
             results.append(self._credible(scene, crop, found))
@@ -167,7 +168,7 @@ class SecondLookStage:
         for known, share in zip(sought, moving, strict=True):
             known.missed |= any(not is_cut(known.sighting.box, crop, scene.size) for crop in crops)
             if not known.missed and (not share or time - known.seen_at <= _REPEAT_SECONDS):
-                repeats.append(replace(known.sighting, zones=[]))
+                repeats.append(replace(known.sighting, zones=[], kept=True))
         added = merge(scene, [*results, repeats]) if fresh or repeats else []
         # These are copies, since later stages write to the scene's sightings.
         self._added = [replace(sighting) for sighting in added]
@@ -178,7 +179,9 @@ class SecondLookStage:
         ]
         self._known = (seen + unmatched)[: limits.MAX_DETECTIONS]
         # The motion gate must not skip frames while one of them is in doubt.
-        scene.look_again |= len(repeats) < len(sought)
+        if len(repeats) < len(sought):
+            scene.look_again = True
+            scene.look_at += [known.sighting.box for known in sought]
 
 
 def _boxes(sightings: list[Sighting]) -> list[Box]:

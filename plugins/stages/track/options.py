@@ -15,6 +15,7 @@ class TrackOptions:
     patience: Seconds = 3.0
     parked_patience: Seconds = 600.0
     weak_share: Annotated[float, Ge(0.1), Le(1)] = 0.5
+    flow: bool = False
 
     @property
     def strong_frames(self) -> int:

@@ -47,7 +47,9 @@ class TrackStage:
         pixels, background = Pixels(scene.frame), self._background(scene)
         arrivals.apply_rules(scene, pixels)
         if scene.skipped:
-            detected = self._repeat(scene, clock)
+            detected = _repeat(
+                [track for track in tracker.tracks if not track.misses], scene.sightings, scene.time, clock
+            )
         else:
             sightings = list(filter(self._is_usable, scene.sightings))
             objects = arrivals.boxes() + [
@@ -55,8 +57,12 @@ class TrackStage:
             ]
             background.ground.update(background.grey(), scene.time, objects, scene.size)
             scene.new_view = background.ground.is_new
-            detected = tracker.update(scene, sightings, pixels, clock)
+            kept = [sighting for sighting in sightings if sighting.kept]
+            kept_boxes = {sighting.box for sighting in kept}
+            unseen = [track for track in tracker.tracks if not track.misses and track.box in kept_boxes]
+            detected = tracker.update(scene, [seen for seen in sightings if not seen.kept], pixels, clock, unseen)
             arrivals.decide(scene, detected, pixels, background.ground, clock)
+            detected |= _repeat(unseen, kept, scene.time, clock)
         tracker.end_tracks(clock)
         arrivals.end_visits(scene, pixels, background.ground, clock)
         self._publish(scene, detected, clock)
@@ -78,6 +84,7 @@ class TrackStage:
 
     def _request_detection(self, scene: Scene) -> None:
         self._tokens, tracks = min(self._tokens + _TOKENS_PER_FRAME, _MAX_TOKENS), self._tracker.tracks
+        scene.look_at += [track.box for track in tracks if self._needs_a_window(track)]
         # Frames that lead to a confirmation are free, however many the options call for.
         if any(map(_is_being_confirmed, tracks)):
             scene.look_again = True
@@ -86,15 +93,11 @@ class TrackStage:
             # Where something moves, the detector runs anyway.
             self._tokens -= not scene.motion
 
-    def _repeat(self, scene: Scene, clock: float) -> Assignments:
-        # Of two labels on the very same box, the better one had the track.
-        free = {seen.box: seen for seen in sorted(scene.sightings, key=lambda seen: (not seen.weak, seen.score))}
-        same = {track: free.pop(track.box, None) for track in self._tracker.tracks if not track.misses}
-        for track in same:
-            track.stay(scene.time, clock)
-        return {
-            track: [seen or _take_nearest(free, track.box) or _held(track, track.box)] for track, seen in same.items()
-        }
+    def _needs_a_window(self, track: Tracklet) -> bool:
+        """Someone small and slow changes too few pixels to be noticed at every frame."""
+        is_settled = track.spot.is_parked and not track.misses
+        is_followed = self._tracker.camera.makes_events(track.label) and not is_settled
+        return is_followed or _is_in_doubt(track) or self._arrivals.is_pending(track)
 
     def _publish(self, scene: Scene, detected: Assignments, clock: float) -> None:
         room = limits.MAX_DETECTIONS - sum(not sighting.weak for sighting in scene.sightings)
@@ -170,6 +173,16 @@ class TrackStage:
             sighting.weak |= sighting.score < self._tracker.camera.threshold_for(record.label)
         if sighting.weak:
             sighting.weak, sighting.held, sighting.score = False, True, record.score
+
+
+def _repeat(tracks: list[Tracklet], sightings: list[Sighting], time: float, clock: float) -> Assignments:
+    """Gives tracks that the detector did not look at their earlier boxes."""
+    # Of two labels on the very same box, the better one had the track.
+    free = {seen.box: seen for seen in sorted(sightings, key=lambda seen: (not seen.weak, seen.score))}
+    same = {track: free.pop(track.box, None) for track in tracks}
+    for track in same:
+        track.stay(time, clock)
+    return {track: [seen or _take_nearest(free, track.box) or _held(track, track.box)] for track, seen in same.items()}
 
 
 def _held(track: Tracklet, box: Box) -> Sighting:

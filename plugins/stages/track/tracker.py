@@ -1,11 +1,14 @@
 """Says which boxes are one object. Whether that object is real, and has arrived, is for `arrival` to say."""
 
+from collections.abc import Collection
+
 from sightd.core.overlap import area, iou, shared_area
 from sightd.core.records import Box
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene, Sighting
 from sightd.plugins.stages.pixels import Pixels
 from sightd.plugins.stages.track.detections import MAX_BOXES, FrameDetections
+from sightd.plugins.stages.track.flow import OpticalFlow
 from sightd.plugins.stages.track.kalman import Prediction
 from sightd.plugins.stages.track.matching import match
 from sightd.plugins.stages.track.options import TrackOptions
@@ -24,20 +27,25 @@ class Tracker:
     def __init__(self, options: TrackOptions, camera: CameraRules) -> None:
         self.options, self.camera = options, camera
         self.tracks: list[Tracklet] = []
+        self._flow = OpticalFlow()
 
-    def update(self, scene: Scene, sightings: list[Sighting], pixels: Pixels, clock: float) -> Assignments:
-        """Takes a frame that the detector saw."""
+    def update(
+        self, scene: Scene, sightings: list[Sighting], pixels: Pixels, clock: float, unseen: Collection[Tracklet] = ()
+    ) -> Assignments:
+        """Takes a frame that the detector saw. The `unseen` tracks lie where it did not look, and stay as they are."""
         if scene.new_view:
             self._change_view(scene, sightings)
-        if not sightings and not self.tracks:
+        tracks = [track for track in self.tracks if track not in unseen]
+        if not sightings and not tracks:
             return {}
         detections = FrameDetections(sightings, pixels, self.camera)
-        predictions = [track.kalman.predict(scene.time) for track in self.tracks]
-        indices = match(self.tracks, predictions, detections, clock, pixels)
-        matches = {index: track for track, index in zip(self.tracks, indices, strict=True) if index >= 0}
+        predictions = [track.kalman.predict(scene.time) for track in tracks]
+        forecasts = self._flow.forecast(scene, tracks, predictions) if self.options.flow else predictions
+        indices = match(tracks, forecasts, detections, clock, pixels)
+        matches = {index: track for track, index in zip(tracks, indices, strict=True) if index >= 0}
         new = self._start_tracks(scene, detections, matches, clock)
         assignments = {track: detections.boxes_on(index) for index, track in (matches | new).items()}
-        for track, prediction, index in zip(self.tracks, predictions, indices, strict=True):
+        for track, prediction, index in zip(tracks, predictions, indices, strict=True):
             if index >= 0:
                 is_strong = not detections.weak_for(track.label)[index]
                 track.hit(detections.sightings[index], prediction, scene.time, clock, pixels, is_strong=is_strong)

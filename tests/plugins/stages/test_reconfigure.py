@@ -228,7 +228,7 @@ def random_configuration(rng):
         "zones": {"margin": rng.uniform(0, 0.1), "delay": rng.uniform(0, 2)},
         "lines": {"margin": rng.uniform(0, 0.05)},
     }
-    switched_off = rng.choice([(), (), ("motion", "second_look"), ("zones",), ("lines",)])
+    switched_off = rng.choice([(), (), ("motion", "windows", "second_look"), ("zones",), ("lines",)])
     return rules, specs_of(*((name, options.get(name, {})) for name in DEFAULT_STAGES if name not in switched_off))
 
 

@@ -7,6 +7,7 @@ from sightd.core.labels import group_of, has_group
 from sightd.core.overlap import iou
 from sightd.core.records import Box, Detection, Rectangle, Size
 from sightd.core.rules import CameraRules
+from sightd.plugins.pipeline.planner import view_around
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages.track.tracker import Tracker
 from sightd.plugins.stages.track.tracklet import Tracklet
@@ -95,9 +96,5 @@ def _settle_label(track: Tracklet, found: list[Detection], camera: CameraRules) 
 
 
 def _crop_around(box: Box, size: Size) -> Rectangle:
-    x0, y0, x1, y1 = box
-    side = max(_CROP_SIDES * max(x1 - x0, y1 - y0), _MIN_CROP)
-    width, height = (round(min(side, limit)) for limit in size)
-    left = round(min(max((x0 + x1 - width) / 2, 0), size[0] - width))
-    top = round(min(max((y0 + y1 - height) / 2, 0), size[1] - height))
-    return left, top, left + width, top + height
+    side = max(_CROP_SIDES * max(box[2] - box[0], box[3] - box[1]), _MIN_CROP)
+    return view_around(box, (side, side), size)
