@@ -8,8 +8,7 @@ from typing import cast
 from sightd.backends.numpy.operators import function_for
 from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.protocols import Backend, CompileOptions, Program
-from sightd.backends.selection.auto_gpu import gpu_program, reason_to_skip_gpu
-from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend
+from sightd.backends.selection.gpu_presence import reason_to_skip_gpu
 from sightd.core.errors import BackendError, excerpt, suggest
 from sightd.core.registry import Registry
 from sightd.graph.model import SizedGraph
@@ -48,6 +47,9 @@ def compile_graph(graph: SizedGraph, name: str, options: CompileOptions) -> Prog
 
 
 def _on_gpu(graph: SizedGraph, options: CompileOptions) -> Program | None:
+    from sightd.backends.selection.auto_gpu import gpu_program
+    from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend
+
     # A CPU without fp16 can still be the baseline and the fallback.
     on_cpu = replace(options, precision="auto") if options.precision == "fp16" else options
     baseline = CpuBaseline(_cpu_name(), lambda network: _on_first_of(_CPU_ORDER, network, on_cpu))

@@ -21,7 +21,14 @@ import numpy as np
 from benchmarks.harness import blocks
 from benchmarks.harness.job import Job, Outputs
 from benchmarks.harness.marked_frame import COUNTED_SEED
-from benchmarks.harness.models import add_folder_argument, difference, find_model, prepare, reference_outputs
+from benchmarks.harness.models import (
+    BROKEN_DIFFERENCE,
+    add_folder_argument,
+    difference,
+    find_model,
+    prepare,
+    reference_outputs,
+)
 from benchmarks.harness.report import print_heading, print_row
 from tests.rigs.support.arm64 import CPUS, ArmPython, arm_python, cross_build, programs_needed
 from tests.support.building import require_programs, run
@@ -29,8 +36,6 @@ from tests.support.building import require_programs, run
 MODELS = ("yolo-fastest-1.1-xl", "nanodet-plus-m-416", "yolov5-lite-s", "yolov3-tiny", "yolov3")
 ENGINES = ("sightd", "ncnn")
 PLUGIN_SOURCE = Path(__file__).with_name("harness") / "count_instructions.c"
-# Far beyond the rounding of fp16 or int8: a frame that differs by this much was not computed.
-BROKEN_DIFFERENCE = 0.25
 LISTED_FUNCTIONS = 12
 
 

@@ -34,7 +34,7 @@ PEERS = [name for name in ENGINES if name != "sightd"]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_folder_argument(parser)
-    parser.add_argument("--models", nargs="+", default=MODELS, metavar="NAME", help="names, or .param or .cfg files")
+    parser.add_argument("--models", nargs="+", default=MODELS, metavar="NAME", help="names, or model files")
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS, help="all are in memory at once")
     parser.add_argument("--precision", default="fp32", choices=("fp32", "fp16"))
     parser.add_argument("--threads", type=positive, default=2)
@@ -69,6 +69,14 @@ def small_models_speedup(comparisons: Sequence[Comparison]) -> float | None:
     return statistics.geometric_mean(speedups[name] for name in SMALL_MODELS)
 
 
+def speedups_over_the_fastest_peer(comparisons: Sequence[Comparison]) -> dict[str, float]:
+    return {
+        comparison.model: min(peer.sightd_speedup.median for name, peer in comparison.engines.items() if name in PEERS)
+        for comparison in comparisons
+        if len(comparison.engines) > 1
+    }
+
+
 def disagreements(comparisons: Sequence[Comparison], precision: str) -> list[str]:
     """In fp16 and int8, engines round differently and the errors spread, so only a broken output counts."""
     return [
@@ -91,6 +99,9 @@ def print_summary(summary: dict[str, Any], comparisons: Sequence[Comparison], co
     print(f"Other programs took {summary['other_load']:.0%} of the CPUs meanwhile.")
     if mean := summary["small_models_speedup_over_ncnn"]:
         print(f"Geometric mean of sightd's speed-up over ncnn on {', '.join(SMALL_MODELS)}: {mean:.2f}.")
+    if speedups := summary["speedups_over_the_fastest_peer"]:
+        mean = statistics.geometric_mean(speedups.values())
+        print(f"Speed-up over the fastest peer: geometric mean {mean:.2f}, lowest {min(speedups.values()):.2f}.")
     absences: dict[tuple[str, str], list[str]] = {}
     for comparison in comparisons:
         for absence in comparison.left_out.items():
@@ -118,6 +129,7 @@ def main() -> None:
             engine: version(ENGINES[engine].package) for comparison in comparisons for engine in comparison.engines
         },
         "small_models_speedup_over_ncnn": small_models_speedup(comparisons),
+        "speedups_over_the_fastest_peer": speedups_over_the_fastest_peer(comparisons),
     }
     conditions = "{machine}; {threads} threads, {precision}, median of {rounds} rounds".format_map(summary)
     if arguments.json:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.registry import GPU_BACKEND, compile_graph, prepared
-from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
+from sightd.backends.selection.gpu_presence import reason_to_skip_gpu
 from sightd.core.errors import ModelChangedError, ModelError
 from sightd.core.records import DetectionResult, Floats, Frame, Rectangle, Size
 from sightd.graph import ops

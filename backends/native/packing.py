@@ -102,9 +102,8 @@ def _panels(matrices: Packed, table: KernelTable) -> Packed:
     """Cuts (group, tap, input, output) into panels of columns. The last is only as many vectors wide as it needs."""
     groups, taps, inputs, columns = matrices.shape
     packed = zeros((groups, taps * inputs * round_up(columns, table.lanes)), table)
-    for first in range(0, columns, table.tile_columns):
-        used = min(table.tile_columns, columns - first)
-        width = round_up(used, table.lanes)
-        panel = packed[:, first * taps * inputs : (first + width) * taps * inputs].reshape(groups, taps, inputs, width)
-        panel[..., :used] = matrices[..., first : first + used]
+    whole = columns - columns % table.tile_columns
+    panels = packed[:, : whole * taps * inputs].reshape(groups, -1, taps, inputs, table.tile_columns)
+    panels[...] = matrices[..., :whole].reshape(groups, taps, inputs, -1, table.tile_columns).transpose(0, 3, 1, 2, 4)
+    packed[:, whole * taps * inputs :].reshape(groups, taps, inputs, -1)[..., : columns - whole] = matrices[..., whole:]
     return packed

@@ -1,12 +1,11 @@
 """Decides whether `auto` runs a graph on a GPU, and says why."""
 
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import replace
 
 from sightd.backends.opencl import sysfs
-from sightd.backends.opencl.discovery import NO_GPU, choose_device, has_pyopencl
+from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.selection import failover
 from sightd.backends.selection.benchmark import CpuBaseline, GpuBackend, GpuBenchmark, Verdict
@@ -18,21 +17,6 @@ from sightd.graph.model import SizedGraph
 
 log = logging.getLogger(__name__)
 _throttle = Throttle()
-
-_DRIVER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES")
-
-
-def reason_to_skip_gpu(gpu: str | None) -> str | None:
-    """Returns why `auto` should not look for a GPU, or None. It loads no driver, which would cost 100 MB."""
-    if gpu == NO_GPU:
-        return f'gpu is "{NO_GPU}"'
-    if os.environ.get("SIGHTD_NO_GPU", "") not in ("", "0"):
-        return "SIGHTD_NO_GPU is set"
-    if gpu is not None:
-        return None
-    if not (any(map(os.environ.get, _DRIVER_VARIABLES)) or sysfs.gpu_nodes()):
-        return "there is no GPU device node, and gpu names no device"
-    return None if has_pyopencl() else "pyopencl is not installed"
 
 
 def gpu_program(

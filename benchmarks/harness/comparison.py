@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 from tqdm import tqdm
 
 from benchmarks.harness.job import CannotRunError, Outputs
@@ -93,6 +94,8 @@ def compare(name: str, model: Model, peers: Sequence[str], rounds: int, starts: 
                 outputs[engine].append(processes[engine].call("outputs", LAST_SEED))
 
     expected = reference_outputs(job, CHECKED_SEEDS)
+    if model.ranks_rows:
+        expected, outputs = _sorted(expected), {engine: _sorted(frames) for engine, frames in outputs.items()}
     figures = {
         engine: Figures(
             median_ms=statistics.median(round_ms[engine]),
@@ -105,6 +108,10 @@ def compare(name: str, model: Model, peers: Sequence[str], rounds: int, starts: 
         for engine in field.engines
     }
     return Comparison(name, job.size, model.seeded, model.int8, figures, field.left_out)
+
+
+def _sorted(frames: Sequence[Outputs]) -> list[Outputs]:
+    return [{name: np.sort(values, axis=0) for name, values in frame.items()} for frame in frames]
 
 
 def _convert(engine: str, model: Model) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import sightd
 from benchmarks.harness.job import Job, Outputs
 from sightd.backends.protocols import Precision
+from sightd.graph import ops
 from sightd.graph.files import as_param, load_graph, weights_beside
 from sightd.graph.model import SizedGraph
 from sightd.graph.ncnn.writer import write_bin
@@ -21,6 +23,8 @@ from sightd.models.autodetect.defaults import DEFAULT_SIZE
 from sightd.models.catalogue.entries import CATALOGUE
 
 TOLERANCE = 1e-4
+# Far beyond the rounding of fp16 or int8: a frame that differs by this much was not computed.
+BROKEN_DIFFERENCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ class Model:
     graph: SizedGraph
     job: Job
     seeded: bool
+
+    @property
+    def ranks_rows(self) -> bool:
+        """Whether the outputs' rows are in the order of their scores, in which near ties fall either way."""
+        return any(isinstance(node.op, ops.TopK) for node in self.graph.nodes)
 
     @property
     def int8(self) -> bool:
@@ -47,7 +56,7 @@ def add_folder_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def find_model(name: str, folder: Path | None) -> Path:
-    """`name` may also be the path of a .param or .cfg."""
+    """`name` may also be the path of a .param, .cfg or .onnx."""
     if Path(name).is_file():
         return Path(name).absolute()
     folders = [
@@ -60,12 +69,14 @@ def find_model(name: str, folder: Path | None) -> Path:
 
 
 def prepare(path: Path, folder: Path, threads: int, precision: Precision) -> Model:
-    """A model's own ncnn files are used as they are. Others, and seeded weights, are written to `folder`."""
+    """A model's own ncnn or ONNX files are used as they are. Others, and seeded weights, are written to `folder`."""
     param, weights = path, weights_beside(path)
     seeded = not weights.exists()
     graph = with_seeded_weights(load_graph(path, None)) if seeded else load_graph(path, weights)
     size = CATALOGUE[path.stem].card.size if path.stem in CATALOGUE else graph.declared_size or DEFAULT_SIZE
-    if seeded or path.suffix != ".param":
+    if path.suffix == ".onnx":
+        shutil.copy(path, folder / "model.onnx")
+    elif seeded or path.suffix != ".param":
         param, weights = folder / "model.param", folder / "weights.bin"
         param.write_text(as_param(graph, path))
         with weights.open("wb") as file:

@@ -30,6 +30,8 @@ def load_sightd(job: Job) -> Run:
 def load_ncnn(job: Job) -> Run:
     import ncnn
 
+    if job.param.suffix == ".onnx":
+        raise CannotRunError("it does not read ONNX files")
     net = ncnn.Net()
     net.opt.num_threads = job.threads
     net.opt.use_vulkan_compute = False

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sightd.backends.opencl.discovery import NO_GPU
 from sightd.backends.options import gpu_name
 from sightd.backends.registry import GPU_BACKEND
-from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
+from sightd.backends.selection.gpu_presence import reason_to_skip_gpu
 from sightd.config.schema import EngineSettings
 
 log = logging.getLogger(__name__)

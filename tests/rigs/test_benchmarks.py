@@ -13,7 +13,7 @@ import pytest
 from benchmarks.engines import disagreements
 from benchmarks.harness.comparison import Comparison, Figures, compare
 from benchmarks.harness.job import CannotRunError
-from benchmarks.harness.models import TOLERANCE, difference, prepare, reference_outputs
+from benchmarks.harness.models import BROKEN_DIFFERENCE, TOLERANCE, difference, prepare, reference_outputs
 from benchmarks.harness.report import Ratio
 from benchmarks.harness.runners import ENGINES
 from sightd.backends.registry import prepared
@@ -39,6 +39,13 @@ def test_every_engine_is_measured_or_named_as_left_out(param, tmp_path):
     assert sorted([*model["engines"], *model["left_out"]]) == sorted(ENGINES)
     assert all("not installed" in reason for reason in model["left_out"].values())
     assert len(ElementTree.parse(tmp_path / "chart.svg").findall("{*}rect")) == len(model["engines"])
+
+
+def test_the_boards_table_has_both_engines(param):
+    report, _ = run(sys.executable, "-m", "benchmarks.board", "--models", param, "--rounds=1", cwd=ROOT)
+    (row,) = (line.split(" | ") for line in report.splitlines() if param.name in line)
+    assert all(float(error) < BROKEN_DIFFERENCE for error in row[-1].strip(" |").split("/"))
+    assert len(row) == 6
 
 
 def test_a_peer_that_fails_is_left_out(param, tmp_path):

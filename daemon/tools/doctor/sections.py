@@ -13,7 +13,7 @@ from sightd.backends.opencl.discovery import DeviceList, best_of
 from sightd.backends.options import compile_options
 from sightd.backends.protocols import Precision
 from sightd.backends.registry import GPU_BACKEND, backend_names
-from sightd.backends.selection.auto_gpu import reason_to_skip_gpu
+from sightd.backends.selection.gpu_presence import reason_to_skip_gpu
 from sightd.core.errors import DeviceError, SightdError
 from sightd.core.files import cache_root
 from sightd.core.messages import describe_problems
