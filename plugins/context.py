@@ -120,6 +120,14 @@ class DaemonApi(Protocol):
     def explaining(self, camera: str) -> AbstractContextManager[None]:
         """Within it, that camera's messages to `publish_frame` have the fields of `replay --explain`."""
 
+    def mark(self, event: str) -> Message:
+        """Marks an event as false, and returns the mark. Raises `SightdError` for one that is too old."""
+
+    def unmark(self, event: str) -> Message: ...
+
+    def marks(self) -> list[Message]:
+        """Each has its `event`, `camera`, `label`, `time` and `box`."""
+
     def camera_rules(self, name: str) -> CameraRules | None:
         """The rules that are in force, or None for an unknown name."""
 

@@ -71,7 +71,7 @@ class Clients:
         assert fetch(self.web, "/metrics").status == 401
 
     def _list_events(self) -> None:
-        for event in fetch(self.web, f"/page/events?token={TOKEN}").json()["events"][:1]:
+        for event in fetch(self.web, f"/events?token={TOKEN}").json()["events"][:1]:
             assert fetch(self.web, f"/page/events/{event['id']}.jpg?token={TOKEN}").status in (200, 404)
 
     def _head(self, target: str) -> bytes:

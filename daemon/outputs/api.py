@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from sightd.core.messages import Message
 from sightd.core.records import DetectionResult, Frame
 from sightd.core.rules import CameraRules
 from sightd.daemon.cameras.camera import CameraRuntime
@@ -63,6 +64,15 @@ class SupervisorApi:
 
     def explaining(self, camera: str) -> contextlib.AbstractContextManager[None]:
         return found.explaining() if (found := self.cameras.find(camera)) else contextlib.nullcontext()
+
+    def mark(self, event: str) -> Message:
+        return self.cameras.mark(event)
+
+    def unmark(self, event: str) -> Message:
+        return self.cameras.unmark(event)
+
+    def marks(self) -> list[Message]:
+        return self.cameras.marks()
 
     def camera_rules(self, name: str) -> CameraRules | None:
         return camera.config.rules if (camera := self.cameras.find(name)) else None

@@ -18,9 +18,12 @@ from sightd.core.messages import Message, message
 from sightd.core.state import SERVICE_STATE
 from sightd.plugins.outputs.common.media.filenames import find_picture
 from sightd.plugins.outputs.history.database import error_code, pragma, read, schema_version, storable
+from sightd.plugins.outputs.history.pruning import QUARTER_HOUR
 from sightd.plugins.outputs.history.schema import COUNTED_BY, IS_LONG, LONG_SECONDS, REACH, VERSION_1_VIEWS
 
 T = TypeVar("T")
+History = Path | sqlite3.Connection
+"""A file, or the connection of a `MemoryHistory`."""
 
 _NAMED = ("camera", "kind", "label", "zone", "line")
 _MAY_BE_EMPTY = ("camera", "zone", "line", "direction", "reason", "clip", "keep")
@@ -55,14 +58,16 @@ def find_events(path: Path, selection: Selection, limit: int, pictures: Path | N
 
 def latest_numbers(path: Path, selection: Selection, limit: int) -> Sequence[int]:
     """Those of the last `limit` events that were written, which a wrong clock does not upset, sorted by time."""
-    names, values = _names(selection)
+    names, values = name_conditions(selection)
     matches = f"{names} AND {REACH} >= :since AND +since < :until"
     latest = f"SELECT number, since FROM events WHERE {matches} ORDER BY number DESC LIMIT :limit"
     query, values = f"SELECT number FROM ({latest}) ORDER BY since, number", values | {"limit": limit}
-    return _read(path, lambda connection: array("q", (row[0] for row in connection.execute(query, values)))) or ()
+    return (
+        query_history(path, lambda connection: array("q", (row[0] for row in connection.execute(query, values)))) or ()
+    )
 
 
-def read_events(path: Path, numbers: Sequence[int], pictures: Path | None = None) -> Iterator[Message]:
+def read_events(path: History, numbers: Sequence[int], pictures: Path | None = None) -> Iterator[Message]:
     """Each is like its latest message, with any `picture` that it has. One that was deleted meanwhile is left out.
 
     The file is closed between chunks, so that a slow reader does not keep the daemon's log from being emptied.
@@ -78,10 +83,10 @@ def read_events(path: Path, numbers: Sequence[int], pictures: Path | None = None
 
 
 def page_events(
-    path: Path, selection: Selection, limit: int, cursor: str | None = None, pictures: Path | None = None
+    path: History, selection: Selection, limit: int, cursor: str | None = None, pictures: Path | None = None
 ) -> Page:
     """The newest first, by their start. `cursor` is an earlier page's `next`, and new events do not shift it."""
-    keys = _read(path, partial(_page_keys, selection, limit + 1, _parse_cursor(cursor))) or []
+    keys = query_history(path, partial(page_keys, selection, limit + 1, parse_cursor(cursor))) or []
     events = list(read_events(path, [number for _, number in keys[:limit]], pictures))
     return Page(events, "{!r}_{}".format(*keys[limit - 1]) if len(keys) > limit else None)
 
@@ -93,7 +98,7 @@ def clips_of(event: Message) -> list[Path]:
 
 def count_events(path: Path, selection: Selection) -> list[Message]:
     """With the events that were pruned, whose start is known to the quarter of an hour."""
-    names, values = _names(selection)
+    names, values = name_conditions(selection)
     kept = f"SELECT id, visitor, {COUNTED_BY}, 1 AS count FROM events WHERE "
     pruned = f"SELECT NULL, NULL, {COUNTED_BY}, count FROM totals WHERE since >= :since AND since < :until"
     spans = _spans(selection, "true" if selection.until is None else "since < :until")
@@ -103,9 +108,27 @@ def count_events(path: Path, selection: Selection) -> list[Message]:
     return [message("count", **row) for row in rows]
 
 
-def find_outages(path: Path, selection: Selection, limit: int) -> list[Message]:
+def count_by_time(path: History, selection: Selection) -> list[Message]:
+    """The events that began in each quarter of an hour, from which any time zone's hours and days can be summed."""
+    names, values = name_conditions(selection)
+    source = query_history(path, lambda connection: by_series(connection, names)) or "events"
+    places, matches = "camera, line, direction", f"{names} AND since >= :since AND since < :until"
+    start = f"CAST(since AS INTEGER) / {QUARTER_HOUR} * {QUARTER_HOUR}"
+    kept = f"SELECT {start} AS start, {places}, 1 AS count FROM {source} WHERE {matches}"
+    parts = f"{kept} UNION ALL SELECT since, {places}, count FROM totals WHERE {matches}"
+    return _rows(
+        path, f"SELECT start AS since, {places}, sum(count) AS count FROM ({parts}) GROUP BY 1, 2, 3, 4", values
+    )
+
+
+def find_series(path: History) -> list[Message]:
+    """Each combination of camera, kind, zone, line, direction and label that an event has had."""
+    return _rows(path, "SELECT * FROM series", ())
+
+
+def find_outages(path: History, selection: Selection, limit: int) -> list[Message]:
     """The last `limit`, by time. Only cameras and times select them, and one with no camera is the daemon's own."""
-    cameras, values = _names(Selection(selection.cameras, since=selection.since, until=selection.until))
+    cameras, values = name_conditions(Selection(selection.cameras, since=selection.since, until=selection.until))
     matches = f"({cameras} OR camera = '') AND coalesce(until, 1e99) >= :since AND since < :until"
     query = f"SELECT * FROM outages WHERE {matches} ORDER BY since DESC LIMIT :limit"
     return [message("outage", **row) for row in reversed(_rows(path, query, values | {"limit": limit}))]
@@ -121,7 +144,7 @@ def unknown_names(path: Path, selection: Selection) -> list[str]:
     return sentences
 
 
-def _names(selection: Selection) -> tuple[str, dict[str, object]]:
+def name_conditions(selection: Selection) -> tuple[str, dict[str, object]]:
     """A condition on the names, which go in as values and never as SQL. The values have both times too."""
     since, until = selection.since, selection.until
     values: dict[str, object] = {"since": -math.inf if since is None else since}
@@ -149,29 +172,35 @@ def _spans(selection: Selection, upper_bound: str) -> list[str]:
     ]
 
 
-def _page_keys(
+def page_keys(
     selection: Selection, limit: int, after: tuple[float, int], connection: sqlite3.Connection
 ) -> list[tuple[float, int]]:
-    names, values = _names(selection)
+    names, values = name_conditions(selection)
     # The page begins below the cursor or below `until`, whichever is earlier. No event has the number 0.
     below = min(after, (math.inf if selection.until is None else selection.until, 0))
     values |= {"cursor": below[0], "number": below[1]}
     upper_bound = "since <= :cursor AND (+since < :cursor OR +number < :number)"
-    is_by_series = names != "true" and not (selection.ids or selection.visitors)
     keys: list[tuple[float, int]] = []
     for span in _spans(selection, upper_bound):
         source, order = "events", "since DESC, number DESC"
         if IS_LONG in span or selection.ids or selection.visitors:
             order = f"+{order}"
-        elif is_by_series and pragma(connection, "user_version") > 1:
-            # SQLite leaves each series as soon as it has no event that is newer than the page's last.
-            source = f"series CROSS JOIN events INDEXED BY events_by_series USING ({COUNTED_BY})"
+        else:
+            source = by_series(connection, names)
         query = f"SELECT since, number FROM {source} WHERE {names} AND {span} ORDER BY {order} LIMIT :limit"
         keys += connection.execute(query, values | {"limit": limit - len(keys)})
     return keys
 
 
-def _parse_cursor(cursor: str | None) -> tuple[float, int]:
+def by_series(connection: sqlite3.Connection, names: str) -> str:
+    """Where to select from, for those conditions and a span of starts."""
+    if names == "true" or pragma(connection, "user_version") == 1:
+        return "events"
+    # SQLite leaves each series as soon as it has no event that is newer than the page's last.
+    return f"series CROSS JOIN events INDEXED BY events_by_series USING ({COUNTED_BY})"
+
+
+def parse_cursor(cursor: str | None) -> tuple[float, int]:
     if cursor is None:
         return math.inf, 0
     try:
@@ -199,7 +228,7 @@ def _event(row: Message, pictures: Path | None) -> Message:
     return event
 
 
-def _rows(path: Path, query: str, values: Sequence[object] | dict[str, object]) -> list[Message]:
+def _rows(path: History, query: str, values: Sequence[object] | dict[str, object]) -> list[Message]:
     """Without the columns that do not apply."""
 
     def fetch(connection: sqlite3.Connection) -> list[Message]:
@@ -210,11 +239,13 @@ def _rows(path: Path, query: str, values: Sequence[object] | dict[str, object]) 
             {key: value for key, value in row if value or not (value is None or key in _MAY_BE_EMPTY)} for row in rows
         ]
 
-    return _read(path, fetch) or []
+    return query_history(path, fetch) or []
 
 
-def _read(path: Path, query: Callable[[sqlite3.Connection], T]) -> T | None:
+def query_history(path: History, query: Callable[[sqlite3.Connection], T]) -> T | None:
     """None for a history that has no tables yet."""
+    if isinstance(path, sqlite3.Connection):
+        return query(path)
 
     def as_current(connection: sqlite3.Connection) -> T | None:
         version = schema_version(connection, path)

@@ -83,5 +83,6 @@ VERSION_1_VIEWS = (
     f"""CREATE TEMP VIEW events AS SELECT *, '' AS clip, NULL AS clip_offset, 0 AS keep, 0 AS clock_lag,
     '[]' AS later_clips, {VISITOR} AS visitor FROM main.events""",
     f"CREATE TEMP {_OUTAGES}",
+    f"CREATE TEMP VIEW series AS SELECT DISTINCT {COUNTED_BY} FROM main.events",
 )
 """With these, a reader sees an old file as a current one, and writes nothing to it."""

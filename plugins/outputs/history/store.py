@@ -78,12 +78,12 @@ class Store:
         def insert(connection: sqlite3.Connection) -> None:
             # In WAL mode, a commit that is not flushed outlives a crash, and a power cut leaves the file whole.
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._flushing.should_flush() else 'NORMAL'}")
-            lag = {"clock_lag": self._retention.clock_lag()}
+            lag = self._retention.clock_lag()
             with connection:
-                connection.executemany(_WRITE, (row | lag for row in rows))
+                write_rows(connection, rows, lag)
                 connection.executemany(_WRITE_OUTAGE, outages)
                 for clip in clips:
-                    _write_clip(connection, clip)
+                    write_clip(connection, clip)
 
         self._run(insert)
 
@@ -200,7 +200,11 @@ class _DamageError(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
-def _write_clip(connection: sqlite3.Connection, clip: Clip) -> None:
+def write_rows(connection: sqlite3.Connection, rows: Collection[Row], clock_lag: float = 0) -> None:
+    connection.executemany(_WRITE, (row | {"clock_lag": clock_lag} for row in rows))
+
+
+def write_clip(connection: sqlite3.Connection, clip: Clip) -> None:
     for event_id, offset in clip.offsets.items():
         connection.execute(_WRITE_CLIP, {"id": event_id, "clip": storable(str(clip.path)), "offset": offset})
         # An event may be marked to keep while it is going on.

@@ -92,7 +92,7 @@ class SnapshotsOutput:
             claim_folder(self._folder, "snapshots")
             if picture not in self._saved or not first.exists():
                 self._claim_folder_of(first)
-                self._store.save(first, picture.render(self.picture_side, draw_box=self._draw_box))
+                self._store.save(first, picture.render_file(self.picture_side, draw_box=self._draw_box))
                 self._saved.add(picture)
             for path in others:
                 self._claim_folder_of(path)

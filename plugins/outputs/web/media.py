@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 import stat
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,18 +19,19 @@ from starlette.types import Receive, Scope, Send
 from sightd.core.clips import Clip
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
-from sightd.imaging.jpeg import Picture
+from sightd.imaging.jpeg import Picture, crop_to_object
 from sightd.plugins.context import OutputContext
 from sightd.plugins.outputs.common.media.filenames import is_own_file, picture_path
 from sightd.plugins.outputs.history.changes import history_paths
 from sightd.plugins.outputs.history.queries import Selection, clips_of, find_events
+from sightd.plugins.outputs.web.blocking import in_thread
 
 T = TypeVar("T")
 
 MAX_EVENTS, MAX_PICTURES = 1000, 20
 """So many are served from memory, which is all there is without a history or snapshots."""
 FIRST_PICTURE_SECONDS, FIRST_CLIP_SECONDS = 2.0, 5.0
-DISK_SECONDS = 10.0
+THUMBNAIL_SIDE = 192
 _MAX_PICTURE_BYTES = 16 << 20
 
 
@@ -49,7 +50,11 @@ class EventMedia:
         self._context = context
         self._entries: dict[str, _Entry] = {}
         self._pictures: dict[str, Picture] = {}
-        self.routes = [Route("/events/{id}/picture.jpg", self._picture), Route("/events/{id}/clip.mp4", self._clip)]
+        self.routes = [
+            Route("/events/{id}/picture.jpg", self._picture),
+            Route("/events/{id}/clip.mp4", self._clip),
+            Route("/page/events/{id}.jpg", self._thumbnail),
+        ]
 
     def add_event(self, event: Message) -> None:
         if event["phase"] in ("start", "instant") and event["id"] not in self._entries:
@@ -71,24 +76,38 @@ class EventMedia:
         self._pictures.pop(event_id, None)
 
     async def _picture(self, request: Request) -> Response:
-        event_id, jpeg = request.path_params["id"], None
+        return Response(await self._find_picture(request.path_params["id"]), media_type="image/jpeg")
+
+    async def _thumbnail(self, request: Request) -> Response:
+        jpeg = await self._find_picture(request.path_params["id"], wants_latest=True)
+        try:
+            return Response(
+                await in_thread(self._context, crop_to_object, jpeg, THUMBNAIL_SIDE), media_type="image/jpeg"
+            )
+        except OSError:
+            raise HTTPException(404, "the picture of this event is damaged") from None
+
+    async def _find_picture(self, event_id: str, *, wants_latest: bool = False) -> bytes:
+        """While an event goes on, its file may be up to a minute behind the picture in memory."""
         if entry := self._entries.get(event_id):
             await _wait(entry.has_picture, FIRST_PICTURE_SECONDS)
-        if snapshots := self._context.daemon.options_of("snapshots"):
+        snapshots, picture, jpeg = self._context.daemon.options_of("snapshots"), self._pictures.get(event_id), None
+        if snapshots and not (picture and wants_latest):
             event = entry.event if entry else await self._from_history(event_id)
-            jpeg = await self._in_thread(read_picture, snapshots.writes_to, event) if event else None
-        if not jpeg and (picture := self._pictures.get(event_id)):
-            jpeg = await self._in_thread(picture.render, max(picture.size))
+            jpeg = await in_thread(self._context, read_picture, snapshots.writes_to, event) if event else None
+        if not jpeg and picture:
+            render = partial(picture.render_file, draw_box=snapshots is None or snapshots.draw_box)
+            jpeg = await in_thread(self._context, render, max(picture.size))
         if not jpeg:
             raise HTTPException(404, "no picture of this event is kept")
-        return Response(jpeg, media_type="image/jpeg")
+        return jpeg
 
     async def _clip(self, request: Request) -> Response:
         event_id, part = request.path_params["id"], request.query_params.get("part", "1")
         if (entry := self._entries.get(event_id)) and self._context.daemon.options_of("clips"):
             await _wait(entry.has_clip, FIRST_CLIP_SECONDS)
         clips = entry.clips if entry and entry.clips else clips_of(await self._from_history(event_id) or {})
-        by_part = {str(number): path for number, path in enumerate(await self._in_thread(_servable, clips), 1)}
+        by_part = {str(number): path for number, path in enumerate(await in_thread(self._context, _servable, clips), 1)}
         if part not in by_part:
             raise HTTPException(404, f"its clip has {len(by_part)} part(s)" if by_part else "this event has no clip")
         path = by_part[part]
@@ -98,14 +117,8 @@ class EventMedia:
         # There may be none, and its own output reports what is wrong with it.
         with contextlib.suppress(SightdError):
             path = history_paths(self._context.daemon).history
-            return next(iter(await self._in_thread(find_events, path, Selection(ids=[event_id]), 1)), None)
+            return next(iter(await in_thread(self._context, find_events, path, Selection(ids=[event_id]), 1)), None)
         return None
-
-    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
-        try:
-            return await asyncio.wait_for(self._context.run_blocking(function, *arguments), DISK_SECONDS)
-        except TimeoutError:
-            raise HTTPException(503, "the daemon is too busy, or its disk does not answer") from None
 
 
 class _GrowingFile(FileResponse):

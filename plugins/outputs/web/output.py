@@ -19,6 +19,8 @@ from sightd.plugins.outputs.common.http.options import ListenOptions
 from sightd.plugins.outputs.common.http.server import HttpServer
 from sightd.plugins.outputs.web.access import SECURITY_HEADERS, Guard, error_response
 from sightd.plugins.outputs.web.links import EventLinks
+from sightd.plugins.outputs.web.review.actions import ReviewActions
+from sightd.plugins.outputs.web.review.routes import ReviewRoutes
 from sightd.plugins.outputs.web.routes import Routes
 from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.state import WebState
@@ -81,8 +83,9 @@ class WebOutput:
         form = routes.files["sign-in.html"].decode()
         self._links = EventLinks(options.url_for_browsers, options.token, self.context.saved)
         middleware = [Middleware(Guard, self._state.sessions, self._links, form)]
+        table = [*ReviewRoutes(self._state, self._links).table, *ReviewActions(self._state).table, *routes.table]
         self._server = HttpServer(
-            "web", options, routes.table, error_response, MAX_CONNECTIONS, MAX_BODY_BYTES, middleware, SECURITY_HEADERS
+            "web", options, table, error_response, MAX_CONNECTIONS, MAX_BODY_BYTES, middleware, SECURITY_HEADERS
         )
         self._server.open()
 
@@ -106,11 +109,11 @@ class WebOutput:
         self._state.pictures.add(message, picture)
 
     def publish_picture(self, event: Message, picture: Picture) -> None:
-        self._state.recent.add_picture(event, picture)
         self._state.media.add_picture(event, picture)
 
     def publish_clip(self, clip: Clip) -> None:
         self._state.media.add_clip(clip)
+        self._state.past.add_clip(clip)
 
     async def close(self) -> None:
         for stream in self._state.streams:

@@ -44,8 +44,6 @@ class Routes:
             Route("/page/session", self._session),
             *state.media.routes,
             Route("/page/live", self._live),
-            Route("/page/events", self._events),
-            Route("/page/events/{id}.jpg", self._event_picture),
             *SettingsRoutes(self._daemon).table,
             Route("/page/{name:path}", self._file),
         ]
@@ -115,15 +113,6 @@ class Routes:
         if only and "explain" in request.query_params:
             viewer.within = self._daemon.explaining(only)
         return viewer
-
-    async def _events(self, _: Request) -> Response:
-        return _json({"events": await self._state.recent.events()})
-
-    async def _event_picture(self, request: Request) -> Response:
-        jpeg = await self._state.recent.picture(request.path_params["id"], is_large="large" in request.query_params)
-        if jpeg is None:
-            raise HTTPException(404, "no picture of this event is kept")
-        return Response(jpeg, media_type="image/jpeg")
 
     def _admit_stream(self) -> Callable[[], Message]:
         if self._state.hello is None:

@@ -9,7 +9,7 @@ from sightd.plugins.outputs.common.subscribers import broadcast
 from sightd.plugins.outputs.web.media import EventMedia
 from sightd.plugins.outputs.web.metrics import EVENT_LABELS
 from sightd.plugins.outputs.web.pictures import LivePictures
-from sightd.plugins.outputs.web.recent import RecentEvents
+from sightd.plugins.outputs.web.review.source import EventSource
 from sightd.plugins.outputs.web.sessions import Sessions
 from sightd.plugins.outputs.web.streams import EventStream, Viewer
 
@@ -21,13 +21,14 @@ class WebState:
         """None while the model loads."""
         self.streams: set[EventStream] = set()
         self.pictures = LivePictures(fps, self.viewers)
-        self.recent: RecentEvents = context.state.setdefault("recent", RecentEvents(context))
+        self.past: EventSource = context.state.setdefault("past", EventSource(context))
         self.media: EventMedia = context.state.setdefault("media", EventMedia(context))
         self.event_counts: Counter[tuple[str, ...]] = context.state.setdefault("event_counts", Counter())
 
     def start(self, hello: Callable[[], Message]) -> None:
         self.hello = hello
-        self.recent.add_open(open_events(hello()))
+        for event in open_events(hello()):
+            self.past.add_event(event)
 
     def viewers(self) -> list[Viewer]:
         return [stream for stream in self.streams if isinstance(stream, Viewer)]
@@ -38,7 +39,7 @@ class WebState:
             case "detections":
                 self.pictures.cameras[content["camera"]].latency_ms = content["age_ms"]
             case "event":
-                self.recent.add(content)
+                self.past.add_event(content)
                 self.media.add_event(content)
                 if content["phase"] in ("start", "instant"):
                     self.event_counts[tuple(content.get(key, "") for key in EVENT_LABELS)] += 1

@@ -66,6 +66,9 @@ class FakeDaemon:
     def options_of(self, output):
         return self.options.get(output)
 
+    def marks(self):
+        return []
+
     def hello(self):
         cameras = {name: {"state": camera.state} for name, camera in self.cameras.items()}
         return message("hello", version="1", model="toy", backend="numpy", labels=["red", "person"], cameras=cameras)

@@ -3,7 +3,10 @@
 import { live } from "./cameras/live.js";
 import { showSession } from "./changes.js";
 import { showHealth } from "./health.js";
+import { counts } from "./review/counts.js";
+import { event } from "./review/event.js";
 import { events } from "./review/events.js";
+import { marks } from "./review/marks.js";
 import { follow, watch } from "./stream.js";
 
 /**
@@ -15,7 +18,7 @@ import { follow, watch } from "./stream.js";
  * - `mayLeave()`, which resolves to false to keep the address as it is.
  * A view that wants live pictures calls `watch` in `show`.
  */
-const VIEWS = { live, camera: live, events };
+const VIEWS = { live, camera: live, events, event, counts, marks };
 
 const views = [...new Set(Object.values(VIEWS))];
 let shown = null;

@@ -26,7 +26,8 @@ ADDRESSES = [
     "/page/live",
     "/page/settings",
     "/page/settings.yaml",
-    "/page/events",
+    "/events",
+    "/page/visitors",
     "/page/events/1.jpg",
 ]
 

@@ -84,8 +84,8 @@ async def test_a_reload_keeps_the_recent_events_and_the_counts_and_each_output_h
     async with serving() as site:
         site.show(events=(events := script.cross(0)), frame=script.frame)
         await site.outputs.change_to([plugin("web", port=site.port, fps=3), plugin("web", port=free_port())])
-        (kept,) = (await site.get("/page/events")).json()["events"]
-        assert kept.items() >= events[0].items()
+        (kept,) = (await site.get("/events")).json()["events"]
+        assert (kept["id"], kept["line"]) == (events[0]["id"], "gate")
         assert (await site.get(f"/page/events/{events[0]['id']}.jpg")).status == 200
         text = (await site.get("/metrics")).body.decode()
     assert 'kind="line",label="person",line="gate",zone=""} 1.0' in text

@@ -1,0 +1,1 @@
+"""Past events over HTTP: `GET /events`, and what the page needs to review them."""
