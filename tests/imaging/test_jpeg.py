@@ -1,4 +1,5 @@
 import io
+import random
 from dataclasses import replace
 
 import av
@@ -8,7 +9,7 @@ from PIL import Image
 
 from sightd.core.records import PIXEL_FORMATS, Frame
 from sightd.imaging.frames import frame_from_av, frame_from_rgb
-from sightd.imaging.jpeg import Picture, encode_picture
+from sightd.imaging.jpeg import Picture, crop_to_object, encode_picture
 from sightd.imaging.scaler import Scaler
 
 
@@ -48,3 +49,21 @@ def test_the_box_lies_around_the_object_and_only_where_it_is_asked_for():
     assert drawn.getbbox() == (48, 18, 103, 83)
     assert drawn.crop((50, 20, 100, 80)).getbbox() is None
     assert picture.render(200, draw_box=False) == plain.jpeg
+
+
+def test_a_crop_holds_the_whole_object_wherever_it_is_and_an_old_file_is_shown_whole():
+    rng = random.Random(0)
+    for _ in range(20):
+        size = width, height = rng.randrange(200, 900), rng.randrange(200, 900)
+        (left, right), (top, bottom) = (sorted(rng.sample(range(0, side + 1, 25), 2)) for side in size)
+        image, file = Image.new("RGB", size), io.BytesIO()
+        image.paste("white", (left, top, right, bottom))
+        image.save(file, "JPEG")
+        picture = Picture(file.getvalue(), size, (left / width, top / height, right / width, bottom / height))
+        crop = Image.open(io.BytesIO(crop_to_object(picture.render_file(900, draw_box=False), 100)))
+        x0, y0, x1, y1 = crop.convert("L").point(lambda level: level > 128).getbbox()
+        scale = max(x1 - x0, y1 - y0) / max(right - left, bottom - top)
+        assert (x1 - x0, y1 - y0) == pytest.approx((scale * (right - left), scale * (bottom - top)), abs=2)
+        assert max(x1 - x0, y1 - y0) >= min(0.75 * max(crop.size), 24)
+    whole = Image.open(io.BytesIO(crop_to_object(picture.jpeg, 100)))
+    assert whole.size == pytest.approx([100 * side / max(size) for side in size], abs=1)

@@ -106,10 +106,10 @@ class Site:
         lines = (await self.get("/metrics")).body.decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
 
-    def show(self, camera="door", column=1, frame=1, picture=None, events=()):
+    def show(self, camera="door", column=1, frame=1, picture=None, events=(), box=None):
         """Publishes one analysed frame, and returns how many pictures of it the camera had to encode."""
         picture = scene(column=column) if picture is None else picture
-        found = {"label": "red", "score": 0.9, "box": cell_box(column), "track": 1}
+        found = {"label": "red", "score": 0.9, "box": box or cell_box(column), "track": 1}
         size = {"width": picture.shape[1], "height": picture.shape[0]}
         content = message("detections", camera=camera, frame=frame, time=1.0, age_ms=9, detections=[found], **size)
         return publish_frame(self.outputs, frame_from_rgb(picture), content, events)

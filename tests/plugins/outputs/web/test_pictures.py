@@ -13,10 +13,9 @@ from sightd.plugins.outputs.common.media.filenames import picture_path
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
-from sightd.plugins.outputs.web import pictures, recent
+from sightd.plugins.outputs.web import media, pictures
 from tests.support.events import EventScript
 from tests.support.outputs.web import ODD_NAME, camera_stats, in_loop, serving
-from tests.support.toy import scene
 
 
 async def next_picture(viewer):
@@ -98,22 +97,8 @@ async def test_the_latest_picture_is_small_enough_and_never_that_of_a_dead_camer
 
 
 @in_loop
-async def test_recent_events_are_bounded_and_have_small_pictures():
-    script = EventScript()
-    async with serving() as site:
-        for at in range(recent.MAX_EVENTS + 2):
-            site.show(events=script.cross(at), frame=script.frame, picture=scene("blue", size=(640, 320)))
-        events = (await site.get("/page/events")).json()["events"]
-        assert [event["count"] for event in events] == list(range(3, recent.MAX_EVENTS + 3))
-        first, again = [(await site.get(f"/page/events/{events[0]['id']}.jpg")).body for _ in range(2)]
-        assert first == again
-        thumbnail = Image.open(io.BytesIO(first))
-        assert (thumbnail.size, thumbnail.getpixel((130, 90))[2] > 200) == ((320, 160), True)
-
-
-@in_loop
 async def test_a_request_waits_a_moment_for_the_picture_of_a_new_event(monkeypatch):
-    monkeypatch.setattr(recent, "FIRST_PICTURE_SECONDS", 60)
+    monkeypatch.setattr(media, "FIRST_PICTURE_SECONDS", 60)
     script = EventScript()
     async with serving() as site:
         site.outputs.publish(*(events := script.arrive(0)))
@@ -123,7 +108,7 @@ async def test_a_request_waits_a_moment_for_the_picture_of_a_new_event(monkeypat
         site.show(frame=script.frame)
         assert (await request).status == 200
 
-        monkeypatch.setattr(recent, "FIRST_PICTURE_SECONDS", 0.01)
+        monkeypatch.setattr(media, "FIRST_PICTURE_SECONDS", 0.01)
         site.outputs.publish(*(events := script.cross(1)))
         assert (await site.get(f"/page/events/{events[0]['id']}.jpg")).status == 404
 
@@ -147,8 +132,8 @@ async def test_kept_events_come_with_their_files_but_no_link_is_followed(planted
     async with serving() as site:
         site.daemon.options["history"] = HistoryOptions(tmp_path / "history.db")
         site.daemon.options["snapshots"] = SnapshotsOptions(tmp_path / "snapshots")
-        assert [listed["camera"] for listed in (await site.get("/page/events")).json()["events"]] == [ODD_NAME]
-        answer = await site.get(f"/page/events/{event['id']}.jpg")
+        assert [listed["camera"] for listed in (await site.get("/events")).json()["events"]] == [ODD_NAME]
+        answer = await site.get(f"/events/{event['id']}/picture.jpg")
         assert (answer.status, answer.body == b"kept") == ((404, False) if planted else (200, True))
         for name in ("..", "..%2Fhistory.db%00", "%ff"):
             assert (await site.get(f"/page/events/{name}.jpg")).status == 404

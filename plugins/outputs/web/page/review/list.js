@@ -57,7 +57,7 @@ function chip(text, kind) {
 }
 
 export class VisitorList {
-  node = fromHtml(`<ol id="events" aria-label="Visitors"></ol>`);
+  node = fromHtml(`<ol id="visitors" aria-label="Visitors"></ol>`);
   /** Offers the rows that are held back. */
   news = fromHtml(`<button class="primary news" hidden></button>`);
   #rows = new Map();
