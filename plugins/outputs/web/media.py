@@ -81,11 +81,10 @@ class EventMedia:
     async def _thumbnail(self, request: Request) -> Response:
         jpeg = await self._find_picture(request.path_params["id"], wants_latest=True)
         try:
-            return Response(
-                await in_thread(self._context, crop_to_object, jpeg, THUMBNAIL_SIDE), media_type="image/jpeg"
-            )
+            crop = await in_thread(self._context, crop_to_object, jpeg, THUMBNAIL_SIDE)
         except OSError:
             raise HTTPException(404, "the picture of this event is damaged") from None
+        return Response(crop, media_type="image/jpeg")
 
     async def _find_picture(self, event_id: str, *, wants_latest: bool = False) -> bytes:
         """While an event goes on, its file may be up to a minute behind the picture in memory."""

@@ -22,7 +22,7 @@ const node = fromHtml(`<section class="review event" aria-label="Event">
       <ol class="deeds" aria-label="What happened"></ol>
       <div class="row downloads"></div>
       <div class="row stored"><button class="keep"></button><button class="danger delete">Delete</button></div>
-      <div class="teach"><button class="mark"></button><p class="hint"></p></div>
+      <div class="teach"><button class="mark"></button><p class="hint"><span></span> <a href="#marks">All marks</a></p></div>
     </div>
   </div>
 </section>`);
@@ -96,7 +96,7 @@ function showVisitor(hasHistory) {
   setText(find(".keep"), keep ? "★ Kept" : "☆ Keep");
   setText(find(".mark"), mark ? `Undo “${notA(label)}”` : notA(label));
   const lesson = "whatever looks like this in this place";
-  setText(find(".teach p"), mark ? `The camera ignores ${lesson}.` : `A false alarm? This teaches the camera to ignore ${lesson}.`);
+  setText(find(".teach span"), mark ? `The camera ignores ${lesson}.` : `A false alarm? This teaches the camera to ignore ${lesson}.`);
   noteVisitor(visitor);
   if (wantsFocus) find("h2").focus({ preventScroll: true });
   wantsFocus = false;

@@ -36,7 +36,7 @@ export class FilterBar {
     // A date that is half typed is no day yet.
     date.onchange = () => date.validity.valid && this.choose({ day: isDay(date.value) ? date.value : "", hour: "" });
     earlier.onclick = () => this.choose({ day: addDays(this.#filters.day || today(), -1), hour: "" });
-    later.onclick = () => this.choose({ day: addDays(this.#filters.day || today(), 1), hour: "" });
+    later.onclick = () => later.ariaDisabled === "true" || this.choose({ day: addDays(this.#filters.day, 1), hour: "" });
   }
 
   /** It replaces the address, so that Back leaves the view instead of undoing each choice. */
@@ -47,7 +47,7 @@ export class FilterBar {
   show(filters, names = this.#names) {
     const isNew = filters !== this.#filters;
     [this.#filters, this.#names] = [filters, names];
-    const [camera, label, place, , date] = this.#controls();
+    const [camera, label, place, , date, later] = this.#controls();
     const plain = (key, write = String) => withChosen(names[key], filters[key]).map((name) => [name, write(name)]);
     const places = (key, write) => plain(key, write).map(([name, text]) => [`${key}=${name}`, text]);
     const kinds = withChosen(names.kind.filter((kind) => kind === "loiter"), filters.kind);
@@ -63,6 +63,7 @@ export class FilterBar {
     fill(place, options, chosen ? `${chosen}=${filters[chosen]}` : "");
     const day = filters.day || today();
     if (date.value !== day && (isNew || date !== document.activeElement)) date.value = day;
+    later.ariaDisabled = day >= today();
     date.classList.toggle("chosen", Boolean(filters.day));
   }
 

@@ -40,15 +40,18 @@ class Row {
     const wanted = [
       mark && [notA(label), "mark"],
       keep && ["Kept", "kept"],
-      ...deeds.filter(({ kind }) => kind === "loiter").map((deed) => [deedOf(deed), "loiter"]),
-      ...deeds.filter(({ kind }) => kind !== "loiter").map((deed) => [deedOf(deed) + times(deed.count), deed.kind]),
+      ...byImportance(deeds).map((deed) => [deedOf(deed) + (deed.count > 1 ? ` ×${deed.count}` : ""), deed.kind]),
     ].filter(Boolean);
     if (chips.textContent === wanted.map(([text]) => `${text} `).join("")) return;
     chips.replaceChildren(...wanted.map(([text, kind]) => chip(`${text} `, kind)));
   }
 }
 
-const times = (count) => (count > 1 ? ` ×${count}` : "");
+/** A phone has room for few. Loitering comes first, and goes without saying that the zone was entered. */
+function byImportance(deeds) {
+  const loitering = deeds.filter(({ kind }) => kind === "loiter");
+  return [...loitering, ...deeds.filter(({ zone }) => !loitering.some((other) => other.zone === zone))];
+}
 
 function chip(text, kind) {
   const node = element("span", "chip", text);
