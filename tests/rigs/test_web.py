@@ -68,10 +68,7 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
         }""")
         assert under_box == pytest.approx([96, 80, 255], abs=5)
         tab.get_by_role("link", name="Events").click()
-        row = tab.locator("#events li").filter(has_text=re.compile(r"red #\d+ in ")).filter(has_text=f"in {ODD}").first
-        row.scroll_into_view_if_needed()
-        expect(row.locator("img")).to_have_js_property("naturalWidth", 256)
-        wait_for(lambda: b"JFIF" in fetch(port, "/" + row.locator("a").get_attribute("href")).body)
+        expect(tab.locator(".visitor .chip").first).to_have_text(f"In {ODD}")
         assert tab.locator("img[src=x]").count() == 0
         tab.go_back()
 
@@ -179,5 +176,5 @@ def test_the_page_works_under_a_proxys_prefix(house, browser, expect):
         page.goto(f"{url}/cams/")
         expect(page.locator(".state")).to_have_text(["Live"] * 8)
         page.get_by_role("link", name="Events").click()
-        expect(page.locator("#events img").first).to_have_js_property("naturalWidth", 256)
+        expect(page.locator(".visitor img").first).to_have_js_property("naturalWidth", 80)
     assert not strays

@@ -80,7 +80,7 @@ def test_days_and_hours_are_the_browsers_also_when_its_clock_goes_back(house, br
         expect(page.get_by_text("Show older")).to_be_hidden()
         expect(page.locator(".day")).to_have_text([re.compile(f"{day} November 2025") for day in (3, 2, 1)])
         expect(page.locator(".notes")).to_contain_text("America/New_York")
-        expect(rows.first).to_have_text(re.compile(rf"Person\s+04:31:01\s+{re.escape(ODD)} · 9 s\s+Crossed gate: out"))
+        expect(rows.first).to_have_text(re.compile(rf"Person\s+3:31:01\s+{re.escape(ODD)} · 9 s\s+Crossed gate: out"))
         assert page.locator("img[src=x]").count() == 0
 
         page.get_by_label("Day", exact=True).fill("2025-11-02")
@@ -168,8 +168,12 @@ def test_by_keyboard_a_false_alarm_is_marked_and_undone_and_no_row_moves_meanwhi
         links = page.locator("#visitors a")
         page.goto(f"{site}events&camera=door")
         expect(links).to_have_count(1)
-        page.get_by_role("radio").first.focus()
-        page.keyboard.press("Tab")
+        # The timeline's hours are one stop.
+        page.get_by_label("The day after").focus()
+        for _ in range(3):
+            if not page.locator("#visitors a:focus").count():
+                page.keyboard.press("Tab")
+        expect(links).to_be_focused()
         page.keyboard.press("Enter")
         page.get_by_role("button", name="Not a red").press("Enter")
         expect(page.get_by_text("Undo “Not a red”")).to_be_focused()

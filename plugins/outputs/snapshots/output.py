@@ -1,7 +1,7 @@
 """Saves each event's best picture as a JPEG file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -11,6 +11,7 @@ from annotated_types import Ge, Le
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
+from sightd.core.records import Box
 from sightd.core.state import daemon_state
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
@@ -23,6 +24,7 @@ from sightd.plugins.outputs.common.retention import MEGABYTE, Days, Megabytes
 from sightd.plugins.outputs.snapshots.sharing import NamedPicture, PictureSharing
 
 POLICY = QueuePolicy(capacity=16 * MEGABYTE, drop_oldest=True, max_pause=2, idle=60)
+_MAX_BOXES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class SnapshotsOutput:
         self._folder, self.picture_side, self._draw_box = options.writes_to, options.longest_side, options.draw_box
         self._store = MediaStore(self._folder, options.max_days, options.max_megabytes)
         self._saved, self._wants_stills = WeakSet[Picture](), options.from_record_source
+        self._boxes: dict[str, Box | None] = {}
 
     def __str__(self) -> str:
         return str(self._folder)
@@ -70,6 +73,10 @@ class SnapshotsOutput:
         self._sharing.follow(message)
 
     def publish_picture(self, event: Message, picture: Picture) -> None:
+        if self._wants_stills:
+            self._boxes[event["id"]] = picture.box
+            if len(self._boxes) > _MAX_BOXES:
+                del self._boxes[next(iter(self._boxes))]
         if shared := self._sharing.assign(event, picture):
             self.context.queue.put(shared, key=shared.names[0], size=len(shared.picture.jpeg))
 
@@ -80,19 +87,23 @@ class SnapshotsOutput:
         """Takes the event's best moment from its clip, which comes after the event's end."""
         if self._wants_stills:
             name = picture_path(Path(), event)
-            self.context.queue.put(NamedPicture(picture, (name,)), key=(name, "still"), size=len(picture.jpeg))
+            # The two streams are not quite in step, so the box is good enough to crop by, but not to draw.
+            still = NamedPicture(replace(picture, box=self._boxes.pop(event["id"], None)), (name,), is_box_exact=False)
+            self.context.queue.put(still, key=(name, "still"), size=len(picture.jpeg))
 
     async def close(self) -> None:
         await self.context.run_blocking(self._store.save_clock)
 
     def _write(self, pictures: list[NamedPicture]) -> None:
         self._store.prune()
-        for picture, names in pictures:
+        for picture, names, is_box_exact in pictures:
             first, *others = (self._folder / name for name in names)
             claim_folder(self._folder, "snapshots")
             if picture not in self._saved or not first.exists():
                 self._claim_folder_of(first)
-                self._store.save(first, picture.render_file(self.picture_side, draw_box=self._draw_box))
+                self._store.save(
+                    first, picture.render_file(self.picture_side, draw_box=self._draw_box and is_box_exact)
+                )
                 self._saved.add(picture)
             for path in others:
                 self._claim_folder_of(path)

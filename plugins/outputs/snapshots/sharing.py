@@ -16,6 +16,7 @@ class NamedPicture(NamedTuple):
     picture: Picture
     names: tuple[Path, ...]
     """They are relative, since a reload may change the folder while the picture waits."""
+    is_box_exact: bool = True
 
 
 @dataclass
