@@ -17,8 +17,9 @@ from sightd.imaging.frames import frame_from_av
 from sightd.imaging.jpeg import encode_picture
 from sightd.imaging.scaler import Scaler
 from sightd.plugins.outputs.history.output import HistoryOptions
-from sightd.plugins.outputs.history.queries import Selection, count_events, page_events
+from sightd.plugins.outputs.history.queries import Selection, count_by_time, count_events, page_events, query_history
 from sightd.plugins.outputs.history.store import Row, Store, row_of
+from sightd.plugins.outputs.history.visitors import VisitorList
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 
 SIZES = ((640, 480), (1920, 1080), (3840, 2160))
@@ -58,6 +59,10 @@ def rows(count: int, end: float) -> Iterator[Row]:
         yield row_of(event | times | places[place])
 
 
+def visitors(path: Path, selection: Selection) -> None:
+    query_history(path, lambda connection: VisitorList(connection, selection).page(30))
+
+
 def history(path: Path, count: int) -> None:
     now, store = time.time(), Store(path, HistoryOptions.max_days, 1000)
     events = rows(count, now)
@@ -76,10 +81,13 @@ def history(path: Path, count: int) -> None:
         "a visitor": Selection(visitors=[f"{0:012x}-t{count // 6}"]),
     }
     print(f"{count:,} events of {path.stat().st_size // count} bytes each", end="\n\n")
-    print_heading("filter", "the first page of 50, ms", "a page from the middle, ms")
+    print_heading("filter", "the first page of 50, ms", "a page from the middle, ms", "30 visitors, ms")
     for name, selection in selections.items():
-        print_row((name, *(min_ms(partial(page_events, path, selection, 50, at)) for at in (None, f"{middle}_1"))))
-    print(f"\nA day's counts: {min_ms(partial(count_events, path, Selection(since=now - 86_400)))} ms")
+        pages = (min_ms(partial(page_events, path, selection, 50, at)) for at in (None, f"{middle}_1"))
+        print_row((name, *pages, min_ms(partial(visitors, path, selection))))
+    timeline = partial(count_by_time, path, Selection(kinds=["visit"], since=now - 86_400))
+    print(f"\nA day's timeline: {min_ms(timeline)} ms")
+    print(f"A day's counts: {min_ms(partial(count_events, path, Selection(since=now - 86_400)))} ms")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Reviewing events in Chromium, on a real daemon whose history begins with two days long ago."""
 
+import contextlib
 import os
 import re
 import signal
@@ -14,9 +15,10 @@ from sightd.imaging.frames import frame_from_rgb
 from sightd.imaging.jpeg import encode_picture
 from sightd.imaging.scaler import Scaler
 from sightd.plugins.outputs.common.media.filenames import clip_path, is_kept, picture_path
+from sightd.plugins.outputs.history.database import connect
 from sightd.plugins.outputs.history.outages import Outage
-from sightd.plugins.outputs.history.store import Store, row_of
-from tests.support.daemon import running_daemon
+from sightd.plugins.outputs.history.store import Store, row_of, write_rows
+from tests.support.daemon import DEADLINE, running_daemon
 from tests.support.events import EventScript
 from tests.support.outputs.browser import ODD, PHONE, visiting
 from tests.support.servers import free_port
@@ -83,7 +85,7 @@ def test_days_and_hours_are_the_browsers_also_when_its_clock_goes_back(house, br
         expect(rows.first).to_have_text(re.compile(rf"Person\s+3:31:01\s+{re.escape(ODD)} · 9 s\s+Crossed gate: out"))
         assert page.locator("img[src=x]").count() == 0
 
-        page.get_by_label("Day", exact=True).fill("2025-11-02")
+        page.get_by_role("textbox", name="Day").fill("2025-11-02")
         expect(page.locator(".timeline .total")).to_have_text("50 visitors")
         expect(page.get_by_role("radio")).to_have_count(25)
         expect(page.locator(".timeline li")).to_have_text(f"{ODD} was offline from 4:00 for 60 min")
@@ -162,14 +164,14 @@ def test_the_list_tells_the_truth_when_things_fail_and_after_midnight(house, bro
 
 
 def test_by_keyboard_a_false_alarm_is_marked_and_undone_and_no_row_moves_meanwhile(house, browser, expect):
-    _, site, _ = house
+    daemon, site, _ = house
     with visiting(browser) as context:
         page = context.new_page()
         links = page.locator("#visitors a")
         page.goto(f"{site}events&camera=door")
         expect(links).to_have_count(1)
         # The timeline's hours are one stop.
-        page.get_by_label("The day after").focus()
+        page.get_by_role("button", name="The day after").focus()
         for _ in range(3):
             if not page.locator("#visitors a:focus").count():
                 page.keyboard.press("Tab")
@@ -186,7 +188,9 @@ def test_by_keyboard_a_false_alarm_is_marked_and_undone_and_no_row_moves_meanwhi
         marks.goto(f"{site}marks")
         marks.get_by_role("button", name="Undo").press("Enter")
         expect(marks.get_by_text("There are none")).to_be_visible()
-        # The square arrives again, and has to wait.
+        with contextlib.closing(connect(daemon.folder / "history.db", DEADLINE)) as connection, connection:
+            write_rows(connection, [*map(row_of, EventScript("door", "other").cross(0))])
+        page.evaluate("dispatchEvent(new Event('focus'))")
         expect(page.locator(".news")).to_have_text("↑ 1 new visitor")
         expect(links).to_have_count(1)
         expect(links.first).to_be_focused()

@@ -36,6 +36,8 @@ export class Loader {
   constructor(what, load, pauseMs = 1500) {
     [this.#what, this.#load, this.#pauseMs] = [what, load, pauseMs];
     this.node.querySelector("button").onclick = () => this.run();
+    // Another window may have changed something.
+    addEventListener("focus", () => this.#timer && !this.#isLoading && this.run());
   }
 
   start() {

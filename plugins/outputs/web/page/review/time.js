@@ -2,7 +2,11 @@
 
 const HOUR = 3600;
 const dateOf = (seconds) => new Date(1000 * seconds);
-const formatter = (options) => (seconds) => dateOf(seconds).toLocaleString([], options);
+
+function formatter(options) {
+  const { format } = new Intl.DateTimeFormat([], options);
+  return (seconds) => format(dateOf(seconds));
+}
 
 export const now = () => Date.now() / 1000;
 export const clock = formatter({ hour: "numeric", minute: "2-digit" });
