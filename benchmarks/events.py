@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--closer-look", default="auto", metavar="MODEL", help="as in a configuration")
     parser.add_argument("--fps", nargs="+", type=float, default=[5, 2])
     parser.add_argument("--variations", nargs="+", choices=VARIATIONS, default=list(VARIATIONS))
+    parser.add_argument("--without", nargs="+", default=[], metavar="STAGE", help="stages to switch off")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
     clips = read_truth(arguments.truth)
@@ -27,7 +28,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             config = Path(folder, "sightd.yaml")
             engine = {"model": model, "closer_look": arguments.closer_look, "threads": arguments.threads}
-            config.write_text(json.dumps(engine | {"cameras": {"clip": {"source": str(clips[0].path)}}}))
+            pipeline = {"pipeline": dict.fromkeys(arguments.without, "off")}
+            config.write_text(json.dumps(engine | pipeline | {"cameras": {"clip": {"source": str(clips[0].path)}}}))
             scorer = Scorer(config, clips)
         for variation in arguments.variations:
             for fps in arguments.fps:

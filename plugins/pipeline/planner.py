@@ -5,7 +5,6 @@ its cost. A crop fills the detector's input, so its size decides its scale.
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -32,13 +31,14 @@ class Planner:
     """The sides that a view may have, shortest first."""
     overhead: float = 0
     """What each view costs beyond its pixels."""
+    step: Size = 1, 1
+    """A view begins at a multiple of this, unless it ends at the picture's edge."""
 
     def view_of(self, box: Box) -> Rectangle | None:
         """Returns the smallest view that holds the box, or None if none does."""
-        width, height = bisect_left(self.widths, box[2] - box[0]), bisect_left(self.heights, box[3] - box[1])
-        if width == len(self.widths) or height == len(self.heights):
-            return None
-        return view_around(box, (self.widths[width], self.heights[height]), self.picture)
+        across = _span(box[0], box[2], self.widths, self.step[0], self.picture[0])
+        down = across and _span(box[1], box[3], self.heights, self.step[1], self.picture[1])
+        return (across[0], down[0], across[1], down[1]) if across and down else None
 
     def cost(self, views: Iterable[Rectangle]) -> float:
         return sum(area(view) + self.overhead for view in views)
@@ -64,12 +64,14 @@ class Planner:
         return None
 
 
-def view_around(box: Box, size: tuple[float, float], picture: Size) -> Rectangle:
-    """Returns a view of this size that is centred on the box, as far as the picture allows."""
-    width, height = (round(min(side, limit)) for side, limit in zip(size, picture, strict=True))
-    left = round(min(max((box[0] + box[2] - width) / 2, 0), picture[0] - width))
-    top = round(min(max((box[1] + box[3] - height) / 2, 0), picture[1] - height))
-    return left, top, left + width, top + height
+def _span(start: float, end: float, sides: Sequence[int], step: int, limit: int) -> tuple[int, int] | None:
+    latest = int(start // step) * step
+    for side in sides:
+        if latest + side >= min(end, limit):
+            earliest, centred = math.ceil((end - side) / step) * step, round((start + end - side) / 2 / step) * step
+            first = min(max(centred, earliest, 0), latest, limit - side)
+            return first, first + side
+    return None
 
 
 def is_cut(box: Box, view: Box, picture: Size) -> bool:

@@ -27,9 +27,9 @@ class Windows:
         self.kept = [found for found in earlier if not _touches(found.box, places)]
         self.places = [*places, *(found.box for found in earlier if _touches(found.box, places))]
         width, height = canvas = placement.canvas
-        self._planner = Planner(
-            canvas, _sides(width, grid.step[0]), _sides(height, grid.step[1]), _OVERHEAD * width * height
-        )
+        # On the whole input's own cells, an object scores much as it does in the whole frame.
+        widths, heights = _sides(width, grid.step[0]), _sides(height, grid.step[1])
+        self._planner = Planner(canvas, widths, heights, _OVERHEAD * width * height, grid.step)
         shown = placement.width, placement.height
         margins = (padded(self._scaled(box), _MARGIN, _MARGIN, shown) for box in self.places)
         boxes = [_moved(box, placement.left, placement.top) for box in margins]

@@ -167,3 +167,17 @@ def test_a_bad_file_fails_the_run_but_not_the_other_camera(replay, tmp_path):
         "good": "ended",
     }
     assert "bad.mp4 is not a video" in replay.log
+
+
+def test_a_window_gives_exact_boxes_and_the_box_outside_it_is_kept(replay, tmp_path):
+    pictures = np.zeros((30, 384, 384, 3), np.uint8)
+    pictures[:, 32:64, 320:352, 2] = 255
+    for number, picture in enumerate(pictures):
+        picture[256:288, 32 * (number % 5) :][:, :32, 0] = 255
+    write_video(tmp_path / "two.mp4", list(pictures), rate=5)
+    messages = replay({"a": {"source": "two.mp4"}}, "--json", "--explain", size="384x384")
+    for message in of_type(messages, "detections")[15:]:
+        left, boxes = 32 * (message["frame"] % 5), [found["box"] for found in message["detections"]]
+        assert [left, 256, left + 32, 288] in boxes
+        assert [320, 32, 352, 64] in boxes
+        assert [top > 64 for _, top, _, _ in message["windows"]] == [True]

@@ -74,7 +74,7 @@ def test_a_walker_gets_one_small_window_and_a_parked_car_keeps_its_box_and_visit
     for x in range(10, 200, 12):
         assert camera.show(CAR, person(x)) == [person(x).box, CAR.box]
         (((x0, y0, x1, y1),),) = camera.asked
-        assert (x1 - x0) * (y1 - y0) <= 128 * 128
+        assert (x1 - x0) * (y1 - y0) <= 128 * 160
         assert [(seen.label, seen.held) for seen in camera.scene.sightings if seen.kept] == [("car", False)]
     assert camera.starts == ["car", "person"]
 
@@ -161,4 +161,9 @@ def test_windows_hold_every_place_never_overlap_and_have_few_sides(seed):
     assert windows.news_among(boxes := [found(place) for place in places]) == (boxes, [])
     assert not any(shared_area(*pair) for pair in itertools.combinations(windows.rectangles, 2))
     for x0, y0, x1, y1 in windows.rectangles:
-        assert (0 <= x0 < x1 <= canvas[0], 0 <= y0 < y1 <= canvas[1], (x1 - x0) % 64, (y1 - y0) % 32) == (1, 1, 0, 0)
+        assert (0 <= x0 < x1 <= canvas[0], 0 <= y0 < y1 <= canvas[1], x0 % 64 + x1 % 64, y0 % 32 + y1 % 32) == (
+            1,
+            1,
+            0,
+            0,
+        )

@@ -7,7 +7,7 @@ from sightd.core.labels import group_of, has_group
 from sightd.core.overlap import iou
 from sightd.core.records import Box, Detection, Rectangle, Size
 from sightd.core.rules import CameraRules
-from sightd.plugins.pipeline.planner import view_around
+from sightd.plugins.pipeline.planner import Planner, padded
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages.track.tracker import Tracker
 from sightd.plugins.stages.track.tracklet import Tracklet
@@ -96,5 +96,7 @@ def _settle_label(track: Tracklet, found: list[Detection], camera: CameraRules) 
 
 
 def _crop_around(box: Box, size: Size) -> Rectangle:
-    side = max(_CROP_SIDES * max(box[2] - box[0], box[3] - box[1]), _MIN_CROP)
-    return view_around(box, (side, side), size)
+    side = round(max(_CROP_SIDES * max(box[2] - box[0], box[3] - box[1]), _MIN_CROP))
+    view = Planner(size, [min(side, size[0])], [min(side, size[1])]).view_of(padded(box, 0, 0, size))
+    assert view
+    return view
