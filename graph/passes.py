@@ -46,7 +46,8 @@ def bypass_identities(nodes: Sequence[Node[Kind]], outputs: Collection[str]) -> 
     original: dict[str, str] = {}
     kept = []
     for node in nodes:
-        node = replace(node, inputs=tuple(original.get(name, name) for name in node.inputs))
+        if not original.keys().isdisjoint(node.inputs):
+            node = replace(node, inputs=tuple(original.get(name, name) for name in node.inputs))
         if isinstance(node.op, ops.Identity):
             original[node.output] = node.inputs[0]
             if node.output not in outputs:

@@ -32,7 +32,7 @@ def cell_sizes(graph: Graph) -> dict[str, Stride]:
     for node in graph.unsized.nodes:
         if cell := next((cells[name] for name in node.inputs if name in cells), None):
             down, across = _stride(node.op)
-            cells[node.output] = cell[0] * down, cell[1] * across
+            cells[node.output] = cell if down == across == 1 else (cell[0] * down, cell[1] * across)
     return cells
 
 

@@ -46,7 +46,7 @@ def convolve(op: ops.Conv, x: Tensor, padding: float = 0) -> Tensor:
     if padding:
         x = x.apply(ops.Pad(((0, 0), window.padding[:2], window.padding[2:]), padding))
         window = replace(window, padding=ops.Padding())
-    return x.apply(replace(op, window=window))
+    return x.apply(op if window == op.window else replace(op, window=window))
 
 
 @dataclass(frozen=True)

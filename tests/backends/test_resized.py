@@ -6,8 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sightd.backends.native import backend
+from sightd.backends.native.library import Kernels
+from sightd.backends.native.lowering import lower
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph, prepared
+from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.graph import ops
 from sightd.graph.shapes import with_size
 from tests.support.engine.graphs import Builder
@@ -31,7 +35,7 @@ def compiled(graph, **options):
 
 
 def weights_of(program):
-    return {address for address, array in program._constants.items() if array.size > 500}
+    return {address for address, array in program._constants.items() if array.size > 500 and array.any()}
 
 
 def test_sizes_take_turns_in_one_arena_and_match_the_reference():
@@ -69,3 +73,17 @@ def test_weights_that_differ_in_one_value_are_not_shared():
         return program, next(iter(program.run(np.ones((64, 1, 1), np.float32)).values()))[-1].item()
 
     assert [result for _, result in [run(1), run(5)]] == [64, 68]
+
+
+def test_in_fp16_another_size_reads_no_weights_and_keeps_a_layer_that_needs_fp32(monkeypatch):
+    """The fp32 kernels stand in for those in fp16, which only some CPUs have."""
+    monkeypatch.setattr(Kernels, "fp16", Kernels.fp32)
+    lowered, reads, builder = [], [], Builder(8, 8, 8)
+    monkeypatch.setattr(backend, "lower", lambda graph, *more: lowered.append(graph) or lower(graph, *more))
+    weights = ops.Weights((8, 8, 1, 1), lambda: reads.append(1) or np.full((8, 8, 1, 1), 1e-6, np.float32))
+    builder.conv(builder.node(ops.Conv(weights, None, ops.Window((1, 1))), "in"), 8)
+    first = compiled(graph := builder.graph(), precision="auto")
+    reads.clear()
+    second = first.resized(prepared(with_size(graph, (4, 4))))
+    assert (type(second), reads) == (GuardedProgram, [])
+    assert [node.needs_fp32 for node in lowered[-1].nodes] == [True, False]
