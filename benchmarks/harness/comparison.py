@@ -122,9 +122,12 @@ def _convert(engine: str, model: Model) -> None:
         return
     if not importlib.util.find_spec("onnx"):
         raise CannotRunError("it needs the onnx package, which is not installed")
-    from benchmarks.harness.onnx_export import export_onnx
+    if any(conv.quantization for _, conv in model.graph.convolutions()):
+        raise CannotRunError("the ONNX export has no int8 layers")
+    from sightd.backends.registry import prepared
+    from sightd.graph.onnx.export.writer import export_onnx
 
     if not (path := model.job.folder / "model.onnx").exists():
-        path.write_bytes(export_onnx(model.graph).SerializeToString())
+        path.write_bytes(export_onnx(prepared(model.graph)))
     with EngineProcess(engine, model.job) as process:
         process.call("convert")

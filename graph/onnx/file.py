@@ -12,6 +12,7 @@ import numpy as np
 
 from sightd.core import limits
 from sightd.core.errors import ModelError, excerpt, printable
+from sightd.graph.onnx.schema import load_messages, require_onnx
 from sightd.graph.onnx.values import FLOAT, Value
 from sightd.graph.sniff import check_is_onnx
 from sightd.graph.weights_file import WeightsFile
@@ -19,6 +20,10 @@ from sightd.graph.weights_file import WeightsFile
 _STORED_TYPES = {
     1: "<f4", 2: "u1", 3: "i1", 4: "<u2", 5: "<i2", 6: "<i4", 7: "<i8", 9: "?", 10: "<f2", 11: "<f8", 12: "<u4",
     13: "<u8",
+}  # fmt: skip
+_LISTS = {
+    1: ("float_data", "<f4"), 7: ("int64_data", "<i8"), 11: ("double_data", "<f8"), 12: ("uint64_data", "<u8"),
+    13: ("uint64_data", "<u8"),
 }  # fmt: skip
 _BFLOAT16 = 16
 _MIN_OPSET = 7
@@ -76,16 +81,13 @@ def dtype_of(number: int) -> np.dtype[Any] | None:
 
 def parse_onnx(path: Path) -> OnnxFile:
     check_is_onnx(path)
-    try:
-        import onnx
-        from google.protobuf.message import DecodeError
-    except ImportError:
-        raise ModelError(f"reading {path} needs the onnx package; run: pip install 'sightd[onnx]'") from None
+    messages = load_messages(require_onnx(f"reading {path}"))
+    from google.protobuf.message import DecodeError
 
     file = WeightsFile(path, path)
     data = file.contents(limits.MAX_ONNX_BYTES)
     try:
-        model = onnx.load_model_from_string(data)
+        model = messages.ModelProto.FromString(data)
     except DecodeError:
         raise ModelError(f"{path} is cut short or damaged; copy or download it again") from None
     opset = max((entry.version for entry in model.opset_import if entry.domain in _OWN_DOMAINS), default=None)
@@ -110,6 +112,15 @@ def _input(entry: Any) -> OnnxInput:
     kind = entry.type.tensor_type
     sides = tuple(side.dim_value if side.dim_value > 0 else None for side in kind.shape.dim)
     return OnnxInput(_text(entry.name), sides, dtype_of(kind.elem_type))
+
+
+def _raw_bytes(tensor: Any) -> bytes:
+    """Values may be listed as numbers instead, and 16-bit floats then as their bits."""
+    if tensor.HasField("raw_data"):
+        return bytes(tensor.raw_data)
+    field, listed = _LISTS.get(tensor.data_type, ("int32_data", "<i4"))
+    stored = "<u2" if tensor.data_type in (tensor.FLOAT16, _BFLOAT16) else _STORED_TYPES[tensor.data_type]
+    return np.array(getattr(tensor, field), listed).astype(stored, copy=False).tobytes()
 
 
 class _Parser:
@@ -166,8 +177,6 @@ class _Parser:
         return None
 
     def _constant(self, tensor: Any) -> Value:
-        from onnx.numpy_helper import to_array
-
         shape, dtype = tuple(tensor.dims), dtype_of(tensor.data_type)
         title = f"the tensor {excerpt(_text(tensor.name), 80)}"
         if dtype is None:
@@ -182,23 +191,24 @@ class _Parser:
         length = count * np.dtype(stored).itemsize if stored else 0
         if tensor.data_location == tensor.EXTERNAL:
             file, offset = self._external(tensor, title, length)
-        elif length > _MAX_HELD_BYTES and (found := self._find(tensor.raw_data, length)):
+        elif len(raw := _raw_bytes(tensor)) != (length or 2 * count):
+            raise ModelError(f"{self._path}: {title} has too few or too many values; the file is damaged")
+        elif length > _MAX_HELD_BYTES and (found := self._find(raw)):
             file, offset = self._file, found
         else:
-            try:
-                with np.errstate(all="ignore"):
-                    return Value.of(to_array(tensor), dtype)
-            except (ValueError, TypeError):
-                raise ModelError(f"{self._path}: {title} has too few or too many values; the file is damaged") from None
+            # A bfloat16 is the upper half of a float.
+            values = np.frombuffer(raw, stored) if stored else (np.frombuffer(raw, "<u2").astype("<u4") << 16).view("<f4")
+            with np.errstate(all="ignore"):
+                return Value.of(values.reshape(shape), dtype)
         read = file.reader(offset, str(stored), count, title)
         return Value(shape, dtype, lambda: read().astype(dtype, copy=False).reshape(shape), deferred=1)
 
-    def _find(self, raw: bytes, length: int) -> int | None:
+    def _find(self, raw: bytes) -> int | None:
         """Returns where these bytes are in the file, which the parser does not tell. Tensors come in order."""
-        offset = self._data.find(raw[:64], self._searched) if len(raw) == length else -1
+        offset = self._data.find(raw[:64], self._searched)
         if offset < 0 or not self._data.startswith(raw, offset):
             return None
-        self._searched = offset + length
+        self._searched = offset + len(raw)
         return offset
 
     def _external(self, tensor: Any, title: str, length: int) -> tuple[WeightsFile, int]:

@@ -35,7 +35,7 @@ def read_onnx(path: Path) -> Graph:
         nms=cut.settings if cut else None,
         tracer=tracer,
         any_size=picture.size is None,
-        stride=_stride(trace, size),
+        stride=_stated_stride(file) or _stride(trace, size),
         takes_bytes=picture.is_bytes,
         labels=_labels(file),
         task=printable(file.metadata.get("task", "")).lower() or None,
@@ -95,6 +95,11 @@ def _stated_size(file: OnnxFile) -> Size | None:
         case [int(height), int(width)] if min(height, width) > 0:
             return width, height
     return None
+
+
+def _stated_stride(file: OnnxFile) -> int | None:
+    stride = _literal(file, "stride")
+    return stride if isinstance(stride, int) and 1 <= stride <= limits.MAX_PADDING else None
 
 
 def _labels(file: OnnxFile) -> tuple[str, ...] | None:

@@ -1,0 +1,83 @@
+"""Finds how a graph's lengths follow its input's size, by comparing the graph at several sizes."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from sightd.core.errors import ModelError
+from sightd.graph.model import SizedGraph
+from sightd.graph.onnx.export.builder import Builder
+from sightd.graph.shapes import size_step, with_size
+
+Lengths = tuple[int, ...]
+"""One length, at each of the sizes that are compared."""
+
+# Pixels to add across and down. They are uneven, so that each stride rounds in another way at some size.
+_GROWTHS = ((1, 38), (38, 1), (13, 75), (75, 23))
+
+
+class SizeBoundError(Exception):
+    """A layer changes with the input's size in a way that cannot be written."""
+
+
+def at_other_sizes(graph: SizedGraph) -> list[SizedGraph]:
+    """Returns the graph at a few larger sizes, or at none if it runs at one size only."""
+    steps = size_step(graph)
+    others = []
+    for growth in _GROWTHS:
+        width, height = (-(-(side + more) // step) * step for side, more, step in zip(graph.size, growth, steps, strict=True))
+        with contextlib.suppress(ModelError):
+            others.append(with_size(graph, (width, height)))
+    return others
+
+
+def varies(values: Sequence[object]) -> bool:
+    return any(value != values[0] for value in values)
+
+
+class KnownLengths:
+    """The lengths that can be read from the tensors that have been written so far."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._b = builder
+        self._places: dict[Lengths, tuple[str, list[int]]] = {}
+
+    def note(self, tensor: str, sides: Sequence[Lengths]) -> None:
+        free = [axis for axis, lengths in enumerate(sides) if varies(lengths)]
+        for axes in filter(None, [*([axis] for axis in free), free]):
+            product = tuple(map(math.prod, zip(*(sides[axis] for axis in axes), strict=True)))
+            self._places.setdefault(product, (tensor, axes))
+
+    def shape(self, sides: Sequence[Lengths], *, infers_one: bool = False) -> str:
+        """Returns a shape with its batch axis. With `infers_one`, the last length that varies is left as -1."""
+        free = [axis for axis, lengths in enumerate(sides) if varies(lengths)]
+        stated = [lengths[0] for lengths in sides]
+        if free and infers_one:
+            stated[free.pop()] = -1
+        if not free:
+            return self._b.integers(1, *stated)
+        parts = (self._length(sides[axis]) if axis in free else self._b.integers(side) for axis, side in enumerate(stated))
+        return self._b.add("Concat", self._b.integers(1), *parts, axis=0)
+
+    def number(self, values: Sequence[float]) -> str:
+        """Returns a float that goes with a length or against it, such as the share of one cell in a mean."""
+        for known in self._places:
+            for kind, factors in (("Mul", np.divide(values, known)), ("Div", np.multiply(values, known))):
+                if np.allclose(factors, factors[0], rtol=1e-6, atol=0):
+                    return self._b.add(kind, float(factors[0]), self._b.floats(self._read(known)))
+        raise SizeBoundError
+
+    def _length(self, lengths: Lengths) -> str:
+        for known in self._places:
+            if not varies(ratios := list(map(Fraction, lengths, known))):
+                grown = self._b.add("Mul", self._read(known), self._b.integers(ratios[0].numerator))
+                return self._b.add("Div", grown, self._b.integers(ratios[0].denominator))
+        raise SizeBoundError
+
+    def _read(self, known: Lengths) -> str:
+        tensor, axes = self._places[known]
+        sides = self._b.add("Gather", self._b.add("Shape", tensor), self._b.integers(*(axis + 1 for axis in axes)))
+        return self._b.add("ReduceProd", sides) if len(axes) > 1 else sides
