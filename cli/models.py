@@ -1,8 +1,9 @@
 import argparse
 from pathlib import Path
 
-from sightd.cli.arguments import MODEL_HELP, Commands, add_command, size
+from sightd.cli.arguments import MODEL_HELP, Commands, add_command, bounded, size
 from sightd.cli.printing import print_line
+from sightd.core import limits
 from sightd.core.errors import ModelError
 from sightd.core.messages import to_json
 
@@ -10,7 +11,7 @@ _ACCURACY_TITLES = {"person_ap": "PEOPLE", "vehicle_ap": "VEHICLES", "animal_ap"
 
 
 def register(commands: Commands) -> None:
-    group = commands.add_parser("models", help="list, download, inspect and convert models")
+    group = commands.add_parser("models", help="list, download, inspect, convert and quantize models")
     actions = group.add_subparsers(required=True, metavar="ACTION")
     add_command(actions, "list", "list the catalogue", list_models)
 
@@ -28,6 +29,14 @@ def register(commands: Commands) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--like", type=Path, metavar="PARAM", help="write the .bin for this graph of the same network")
     parser.add_argument("--fp16", action="store_true", help="store the weights at half the size")
+
+    parser = add_command(actions, "quantize", "write a faster int8 version of a model", quantize)
+    parser.add_argument("model", help=MODEL_HELP.replace(" (the default)", ""))
+    parser.add_argument(
+        "--calibration", type=Path, required=True, metavar="FOLDER_OR_VIDEO", help="pictures like those it will see"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder of the new model")
+    parser.add_argument("--threads", type=bounded(int, 1, limits.MAX_THREADS), help="default: one for each big core")
 
 
 def list_models(arguments: argparse.Namespace) -> int:
@@ -100,6 +109,25 @@ def convert(arguments: argparse.Namespace) -> int:
 
     source = ModelFiles(arguments.graph, arguments.weights)
     _print_pair(*convert_files(source, arguments.output, like=arguments.like, fp16=arguments.fp16), arguments.json)
+    return 0
+
+
+def quantize(arguments: argparse.Namespace) -> int:
+    from sightd.models.tools.quantize import quantize as quantize_model
+
+    report = quantize_model(arguments.model, arguments.calibration, arguments.output, arguments.threads)
+    if arguments.json:
+        print(to_json(report))
+        return 0
+    agreement = f"{report['agreement']:.1%} of {report['results']} results" if report["results"] else "nothing found"
+    rows = {
+        "model": report["model"],
+        "layers": f"{report['layers'] - len(report['float_layers'])} of {report['layers']} in int8",
+        "agreement": f"{agreement} in {report['compared_pictures']} picture(s)",
+        "speed": "{speedup:.2f} times the original's: {int8_ms:.1f} ms against {float_ms:.1f} on {backend}".format(**report),
+    }
+    for title, text in rows.items():
+        print_line(f"{title:12}{text}")
     return 0
 
 

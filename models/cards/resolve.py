@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from sightd.core.errors import ModelError, excerpt, suggest
@@ -18,13 +19,16 @@ from sightd.models.catalogue.exports import refuse_copyleft
 
 STARTER = "starter"
 STARTER_CARD = Path(__file__).parents[1] / "starter" / "starter.yaml"
+FOLDER_CARD = "card.yaml"
+"""A folder that holds this file is a model."""
 _EXPORT_METADATA = "metadata.yaml"
 
 
 def bare_files(model: StrPath, folder: Path = Path()) -> ModelFiles | None:
     """Returns the files of a model that is named by its .onnx, .param or .cfg, and None for any other."""
     path = folder / os.path.expanduser(model)
-    return ModelFiles(path, weights_beside(path)) if path.suffix.lower() in WEIGHTS_SUFFIXES else None
+    is_graph = path.suffix.lower() in WEIGHTS_SUFFIXES and not os.path.isfile(path / FOLDER_CARD)
+    return ModelFiles(path, weights_beside(path)) if is_graph else None
 
 
 def export_metadata(path: Path) -> Path | None:
@@ -48,6 +52,10 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
     if written in CATALOGUE:
         return CATALOGUE[written].card
     path = STARTER_CARD if written == STARTER else folder / os.path.expanduser(written)
+    if written and os.path.isfile(path / FOLDER_CARD):
+        from sightd.models.cards.reader import read_card
+
+        return replace(read_card(path / FOLDER_CARD), name=os.path.basename(os.path.abspath(path)))
     files = bare_files(written, folder)
     if metadata := export_metadata(path):
         # Imported here, so that a worker loads neither PyYAML nor pydantic.

@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -13,8 +14,10 @@ from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.cards.labels import COCO_LABELS
 
 
-def card_text(card: ModelCard, files: ModelFiles) -> str:
-    keys: dict[str, Any] = {"version": 1, "graph": os.path.abspath(files.graph)}
+def card_text(card: ModelCard, files: ModelFiles, folder: Path | None = None) -> str:
+    """With `folder`, the card is for that folder, and moves with the files that are about to be written there."""
+    graph = os.path.relpath(files.graph, folder) if folder else os.path.abspath(files.graph)
+    keys: dict[str, Any] = {"version": 1, "graph": graph}
     if files.weights != weights_beside(files.graph):
         keys["weights"] = os.path.abspath(files.weights)
     keys |= {"size": "{}x{}".format(*card.size), **asdict(card.preprocessing), "outputs": card.outputs}
@@ -25,7 +28,7 @@ def card_text(card: ModelCard, files: ModelFiles) -> str:
 
     stated_keys = {key: _plain(value) for key, value in keys.items() if value not in (None, ())}
     comments = "".join(f"# Check this guess: {printable(guess)}.\n" for guess in card.assumed)
-    if not os.path.exists(files.weights):
+    if not (folder or os.path.exists(files.weights)):
         comments += f"# To run, it needs the weights {printable(os.path.abspath(files.weights))}.\n"
     return comments + yaml.safe_dump(stated_keys, sort_keys=False, default_flow_style=None, width=math.inf)
 

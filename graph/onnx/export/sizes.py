@@ -34,6 +34,11 @@ def at_other_sizes(graph: SizedGraph) -> list[SizedGraph]:
     return others
 
 
+def require_same_layers(graphs: Sequence[SizedGraph]) -> None:
+    if varies([[(node.output, type(node.op), node.inputs) for node in graph.nodes] for graph in graphs]):
+        raise SizeBoundError
+
+
 def varies(values: Sequence[object]) -> bool:
     return any(value != values[0] for value in values)
 

@@ -17,7 +17,7 @@ from sightd.graph.composites.sliding import with_explicit_padding
 from sightd.graph.model import Node, SizedGraph
 from sightd.graph.onnx.export import formulas
 from sightd.graph.onnx.export.builder import Builder
-from sightd.graph.onnx.export.sizes import KnownLengths, Lengths, SizeBoundError, varies
+from sightd.graph.onnx.export.sizes import KnownLengths, Lengths, SizeBoundError, require_same_layers, varies
 from sightd.graph.output_shapes import with_side
 from sightd.graph.symbolic import Tensor
 
@@ -43,8 +43,7 @@ def export_onnx(graph: SizedGraph, others: Sequence[SizedGraph] = (), stride: in
 class _Writer:
     def __init__(self, graphs: Sequence[SizedGraph]) -> None:
         self._graphs, self._graph = graphs, graphs[0]
-        if varies([[(node.output, type(node.op), node.inputs) for node in graph.nodes] for graph in graphs]):
-            raise SizeBoundError
+        require_same_layers(graphs)
         self._writers = [{node.output: node for node in graph.nodes} for graph in graphs]
         used = [node.op.activation if isinstance(node.op, ops.Conv) else node.op for node in self._graph.nodes]
         self._is_quantized = any(isinstance(op, ops.Quantized) for op in used)

@@ -1,0 +1,49 @@
+"""Compares a quantized model with its original, on pictures."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+from sightd.core.overlap import iou
+from sightd.core.records import Detection
+from sightd.models.frame_detector import FrameDetector
+from sightd.models.quantization.samples import Sample
+
+# A score just above a threshold may fall just below it, and that is no disagreement.
+_CONFIDENT, _FOUND = 0.4, 0.25
+_MIN_IOU = 0.5
+
+
+def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence[Sample]) -> dict[str, Any]:
+    """Each confident result of either model is looked for in the other's. A classifier's result is its best class."""
+    classifies = original.card.head == "classifier"
+    seconds: tuple[list[float], list[float]] = [], []
+    results = matched = 0
+    for sample in tqdm(samples, "comparing", unit=" pictures", disable=None):
+        found = []
+        for detector, times in zip((original, quantized), seconds, strict=True):
+            started = time.perf_counter()
+            decode = detector.run(*sample)
+            times.append(time.perf_counter() - started)
+            found.append(decode(0, None).detections[:1] if classifies else decode(_FOUND, None).detections)
+        for ours, theirs in (found, found[::-1]):
+            confident = [result for result in ours if classifies or result.score >= _CONFIDENT]
+            results += len(confident)
+            matched += sum(_is_among(result, theirs) for result in confident)
+    float_ms, int8_ms = (1000 * statistics.median(times) for times in seconds)
+    return {
+        "compared_pictures": len(samples),
+        "results": results,
+        "agreement": round(matched / results, 4) if results else None,
+        "backend": quantized.backend,
+        "float_ms": round(float_ms, 2),
+        "int8_ms": round(int8_ms, 2),
+        "speedup": round(float_ms / int8_ms, 2),
+    }
+
+
+def _is_among(result: Detection, others: Sequence[Detection]) -> bool:
+    return any(other.label == result.label and iou(other.box, result.box) >= _MIN_IOU for other in others)
