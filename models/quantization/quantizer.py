@@ -1,6 +1,7 @@
 """Calibrates a graph on pictures, and plans its quantization."""
 
 import bisect
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,17 +14,13 @@ from sightd.graph.model import SizedGraph
 from sightd.imaging.network_input import InputSpec
 from sightd.models.quantization import statistics
 from sightd.models.quantization.equalization import channel_factors, equalized
-from sightd.models.quantization.placement import Plan, Range, integer_nodes, only_read_by, read_by, shared_levels
+from sightd.models.quantization.placement import Plan, integer_nodes, only_read_by, read_by, shared_levels
 from sightd.models.quantization.rounding import levels_before, quantized_conv
 from sightd.models.quantization.samples import Sample, built_in_samples, spread
 from sightd.models.quantization.sensitivity import NoiseMeter, smooth_convolutions, tolerable_layers
 
-MAX_NOISE = 0.01
-"""The power of the error in the last layers, as a share of their signal's."""
-# Of that, the layers may take this much. Tables save less time than layers do, and get what is left.
-_LAYERS_SHARE = 0.85
-# A range holds every value of this share of the pictures, so that one odd picture cannot coarsen it.
-_COVERED_PICTURES = 0.9
+MAX_NOISE = 0.012
+"""The power of the error in the last layers, as a share of their signal's. That costs about 0.005 of mAP@0.5."""
 _MEAN_PICTURES, _TRIAL_PICTURES = 16, 3
 
 
@@ -48,16 +45,11 @@ def calibrate(
     readers = integer_nodes(graph, layers)
     tensors = read_by(graph, readers)
     lows, highs = statistics.extremes(graph, tensors, images([*samples, *built_in], "calibrating"), compile_graph)
-
-    def reach(values: Floats) -> float:
-        peaks = values.max(axis=1)
-        own = np.quantile(peaks[: len(samples)], _COVERED_PICTURES)
-        return max(0.0, float(own), float(np.median(peaks[len(samples) :])))
-
     factors = channel_factors(graph, {name: _headroom(lows[name], highs[name]) for name in tensors})
     graph = equalized(graph, factors)
-    ranges: dict[str, Range] = {
-        name: (-reach(-lows[name] * factors[name]), reach(highs[name] * factors[name])) for name in tensors
+    # No range is clipped. The rare large values are the objects, and clipping them costs far more than finer levels gain.
+    ranges = {
+        name: (float((lows[name] * factors[name]).min()), float((highs[name] * factors[name]).max())) for name in tensors
     }
     levels = shared_levels(graph, readers, ranges)
 
@@ -83,22 +75,25 @@ def calibrate(
             progress.update()
             return meter.noise(plan.apply(graph))
 
-        return Calibration(factors, _within_limit(Plan(levels, convolutions, tables), noise_of))
+        return Calibration(factors, _within_limit(graph, Plan(levels, convolutions, tables), noise_of))
 
 
 def _headroom(lows: Floats, highs: Floats) -> Floats:
     """Returns how many times each channel could grow, before it passes the tensor's range on either side."""
-    sides = np.maximum([-lows.min(axis=0), highs.max(axis=0)], np.finfo(np.float32).tiny)
+    sides = np.maximum([-lows, highs], np.finfo(np.float32).tiny)
     shares = sides / np.maximum(sides.max(axis=1, keepdims=True), sides.max() / ops.INT8_LIMIT)
     return np.asarray(1 / np.maximum(shares.max(axis=0), 1e-6), np.float32)
 
 
-def _within_limit(plan: Plan, noise_of: Callable[[Plan], float]) -> Plan:
+def _within_limit(graph: SizedGraph, plan: Plan, noise_of: Callable[[Plan], float]) -> Plan:
     def layers_noise(layers: Collection[str]) -> float:
         return noise_of(plan.limited_to(layers))
 
-    layers = tolerable_layers(list(plan.layers), layers_noise, _LAYERS_SHARE * MAX_NOISE)
-    # An activation bends within a few units of 0, so the finest tables do the least harm.
+    products = {name: conv.weights.size * math.prod(graph.shapes[name][1:]) for name, conv in plan.layers.items()}
+    # Any layer in floats also costs a conversion on each side.
+    overhead = sum(products.values()) / max(len(products), 1)
+    layers = tolerable_layers({name: count + overhead for name, count in products.items()}, layers_noise, MAX_NOISE)
+    # Tables get what is left of the limit. An activation bends near 0, so the finest ones do the least harm.
     tables = sorted((name for name in layers if name in plan.tables), key=lambda name: plan.tables[name].scale)
     counts = range(1, len(tables) + 1)
     count = bisect.bisect(counts, MAX_NOISE, key=lambda count: noise_of(plan.limited_to(layers, tables[:count])))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sightd.backends.numpy.operators import function_for
 from sightd.core.records import Floats
@@ -30,14 +31,34 @@ def quantized_conv(conv: ops.Conv, mean: Floats, rounded_mean: Floats) -> ops.Co
     exact = conv.weights.read()
     peaks = abs(exact).max(axis=(1, 2, 3), keepdims=True)
     scales = np.where(peaks > _MIN_SCALE, peaks / ops.INT8_LIMIT, 1).astype(np.float32)
-    weights = conv.weights.changed(lambda values: np.rint(values / scales) * scales)
+    whole = _rounded_kernels(exact / scales)
     levels = ops.Levels(tuple(scales.ravel().tolist()), (0,) * len(scales))
 
     def mean_output(kernels: Floats, inputs: Floats) -> Floats:
         return np.asarray((kernels.sum(axis=(2, 3)) * by_weight(conv, inputs)).sum(axis=1))
 
+    weights = ops.Weights(whole.shape, lambda: whole * scales, levels=levels)
     bias = mean_output(exact, mean) - mean_output(weights.read(), rounded_mean) + (conv.bias.read() if conv.bias else 0)
-    return replace(conv, weights=replace(weights, levels=levels), bias=ops.Weights.of(bias.astype(np.float32)))
+    return replace(conv, weights=weights, bias=ops.Weights.of(bias.astype(np.float32)))
+
+
+def _rounded_kernels(weights: Floats) -> NDArray[np.int8]:
+    """Rounds so that each kernel keeps its sum (Guo et al. 2022).
+
+    Neighbouring pixels are alike, so the error of the sum matters most: an edge filter must not answer to brightness.
+    """
+    kernels = weights.reshape(-1, weights.shape[2] * weights.shape[3])
+    whole = np.rint(kernels)
+    errors = whole - kernels
+    excess = np.rint(errors.sum(axis=1))
+    while len(rows := np.flatnonzero(excess)):
+        direction = np.sign(excess[rows])
+        # The weight that was nearest to being rounded the other way now is.
+        places = rows, (errors[rows] * direction[:, None]).argmax(axis=1)
+        whole[places] -= direction
+        errors[places] -= direction
+        excess[rows] -= direction
+    return whole.clip(-ops.INT8_LIMIT, ops.INT8_LIMIT).astype(np.int8).reshape(weights.shape)
 
 
 def levels_before(activation: ops.Activation, after: ops.Quantized) -> ops.Quantized:

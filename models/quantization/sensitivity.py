@@ -1,6 +1,6 @@
 """Finds the layers that must stay in floats, by measuring what rounding does to the network's last layers."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -59,17 +59,22 @@ def _variance(grid: Floats) -> float:
     return max(float(grid.var(axis=(1, 2)).mean() if grid[0].size > 1 else grid.var()), _MIN_VARIANCE)
 
 
-def tolerable_layers(layers: Sequence[str], noise_of: Callable[[Collection[str]], float], limit: float) -> list[str]:
-    """Leaves out the noisiest layers until the others' noise is within the limit.
+def tolerable_layers(costs: Mapping[str, float], noise_of: Callable[[Collection[str]], float], limit: float) -> list[str]:
+    """Leaves out the layers with the most noise for their cost, until the others' noise is within the limit.
 
     Most noise comes from a few layers, so halving the noisiest run of layers finds them in few trials. The layers'
     noises add up only roughly, so what is left is measured again.
     """
-    kept = list(layers)
+
+    def worth(entry: tuple[float, list[str]]) -> float:
+        noise, run = entry
+        return noise * len(run) / sum(costs[layer] for layer in run)
+
+    kept = list(costs)
     while kept and (total := noise_of(kept)) > limit:
         runs = [(total, kept)]
         while sum(noise for noise, _ in runs) > _AIM * limit:
-            runs.sort()
+            runs.sort(key=worth)
             noise, run = runs.pop()
             if len(run) > 1:
                 first, second = run[: len(run) // 2], run[len(run) // 2 :]
@@ -78,6 +83,6 @@ def tolerable_layers(layers: Sequence[str], noise_of: Callable[[Collection[str]]
                 runs += (part, first), (noise - part if part < noise / 2 else noise_of(second), second)
         remaining = {layer for _, run in runs for layer in run}
         if len(remaining) == len(kept):
-            remaining.difference_update(max(runs)[1])
+            remaining.difference_update(max(runs, key=worth)[1])
         kept = [layer for layer in kept if layer in remaining]
     return kept

@@ -13,17 +13,16 @@ from sightd.graph.model import SizedGraph
 from sightd.models.quantization.editing import GraphCopy
 
 Compile = Callable[[SizedGraph], Program]
-Statistics = dict[str, Floats]
-"""For each tensor, a matrix of (pictures, channels)."""
 
 
 def extremes(
     graph: SizedGraph, tensors: Collection[str], images: Iterable[Floats], compile_graph: Compile
-) -> tuple[Statistics, Statistics]:
-    """Returns the lowest and the highest values."""
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Returns each channel's lowest and highest value. Both count 0 too, since padding adds it."""
     folds: tuple[ops.Fold, ...] = ("min", "max")
     found = _measure(graph, {name: [(None, fold) for fold in folds] for name in tensors}, images, compile_graph)
-    return {name: found[name][0] for name in tensors}, {name: found[name][1] for name in tensors}
+    lows = {name: found[name][0].min(axis=0, initial=0) for name in tensors}
+    return lows, {name: found[name][1].max(axis=0, initial=0) for name in tensors}
 
 
 def means(
@@ -41,6 +40,7 @@ def _measure(
     images: Iterable[Floats],
     compile_graph: Compile,
 ) -> dict[str, list[Floats]]:
+    """Returns a matrix of (pictures, channels) for each probe."""
     copy, results = GraphCopy(graph), dict[str, list[str]]()
     for node in (None, *graph.nodes):
         name = copy.add(node) if node else graph.input

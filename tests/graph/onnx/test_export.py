@@ -1,7 +1,5 @@
 """Graphs that are written as ONNX give the same results on ONNX Runtime, and when they are read again."""
 
-from dataclasses import replace
-
 import pytest
 
 import sightd
@@ -44,7 +42,8 @@ def cases_with_each_form():
     seen = set()
     for name, graph in CASES.items():
         forms = {form_of(node.op) for node in graph.nodes}
-        if not forms <= seen and not any(conv.quantization for _, conv in graph.convolutions()):
+        is_plain = graph.size[0] > 3 and not any(conv.quantization for _, conv in graph.convolutions())
+        if is_plain and not forms <= seen:
             seen |= forms
             yield name
 
@@ -60,3 +59,32 @@ def test_the_operators_of_detrs_and_quantized_files(name, tmp_path):
     builder = OnnxBuilder(3, 9, 12, opset=opset)
     graph = with_size(load_graph(builder.write(tmp_path, build(builder, 3, 9, 12)), None), (12, 9))
     check(write(graph, tmp_path), graph)
+
+
+GRID = (4, 24, 32)
+FOLLOW_THE_SIZE = {
+    "list of cells": [conv(4, 6, 3, "3=2 4=1"), "Reshape 0=-1 1=6", "Permute 0=1"],
+    "space to depth": ["Reorg 0=2", conv(16, 3)],
+    "same padding": [conv(4, 4, 3, "3=2 4=-233"), conv(4, 4, 3, "3=2 4=-234")],
+    "pooling that rounds up": ["Pooling 1=3 2=2", "Pooling 1=3 2=2"],
+    "mean of all cells": ["Pooling 0=1 4=1"],
+    "resizes": ["Interp 0=2 1=2.0 2=2.0", "Interp 0=2 3=7 4=9 6=1"],
+    "resize to another tensor": [conv(4, 4, 3, "3=2"), "Interp t0,in> 0=1 5=1"],
+    "crop from both ends": ["Crop -23309=1,2 -23310=1,-3 -23311=1,2"],
+}
+
+
+@pytest.mark.parametrize("name", FOLLOW_THE_SIZE)
+def test_a_file_runs_at_other_sizes(name, tmp_path):
+    graph = Script(GRID, *FOLLOW_THE_SIZE[name]).seeded_graph()
+    path = write(graph, tmp_path, any_size=True)
+    for size in (graph.size, (22, 42), (37, 19))[: 2 if "depth" in name else 3]:
+        check(path, with_size(graph, size))
+
+
+def test_a_table_that_follows_the_size_is_not_written_for_all_sizes(tmp_path):
+    onnx_package()
+    from sightd.graph.onnx.export.sizes import SizeBoundError
+
+    with pytest.raises(SizeBoundError):
+        write(Script(GRID, "Pooling 0=1 1=3 3=1 5=1").seeded_graph(), tmp_path, any_size=True)
