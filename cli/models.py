@@ -124,7 +124,9 @@ def quantize(arguments: argparse.Namespace) -> int:
         "model": report["model"],
         "layers": f"{report['layers'] - len(report['float_layers'])} of {report['layers']} in int8",
         "agreement": f"{agreement} in {report['compared_pictures']} picture(s)",
-        "speed": "{speedup:.2f} times the original's: {int8_ms:.1f} ms against {float_ms:.1f} on {backend}".format(**report),
+        "speed": "{speedup:.2f} times the original's: {int8_ms:.1f} ms against {float_ms:.1f} on {backend}".format(
+            **report
+        ),
     }
     for title, text in rows.items():
         print_line(f"{title:12}{text}")

@@ -197,7 +197,9 @@ class _Parser:
             file, offset = self._file, found
         else:
             # A bfloat16 is the upper half of a float.
-            values = np.frombuffer(raw, stored) if stored else (np.frombuffer(raw, "<u2").astype("<u4") << 16).view("<f4")
+            values = (
+                np.frombuffer(raw, stored) if stored else (np.frombuffer(raw, "<u2").astype("<u4") << 16).view("<f4")
+            )
             with np.errstate(all="ignore"):
                 return Value.of(values.reshape(shape), dtype)
         read = file.reader(offset, str(stored), count, title)

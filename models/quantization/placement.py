@@ -25,7 +25,9 @@ class Plan:
     """The layers whose sums are rounded too, so that their activations can be looked up in a table."""
 
     def limited_to(self, layers: Collection[str], tables: Collection[str] = ()) -> "Plan":
-        return Plan(self.levels, {name: self.layers[name] for name in layers}, {name: self.tables[name] for name in tables})
+        return Plan(
+            self.levels, {name: self.layers[name] for name in layers}, {name: self.tables[name] for name in tables}
+        )
 
     def apply(self, graph: SizedGraph) -> SizedGraph:
         readers, copy = integer_nodes(graph, self.layers), GraphCopy(graph)
@@ -33,14 +35,18 @@ class Plan:
         rounded = only_read_by(graph, readers)
         for node in graph.nodes:
             if node.output in readers:
-                inputs = (name if name in moved else copy.derive(self.levels[name], name, "int8") for name in node.inputs)
+                inputs = (
+                    name if name in moved else copy.derive(self.levels[name], name, "int8") for name in node.inputs
+                )
                 node = replace(node, inputs=tuple(inputs))
             if isinstance(node.op, ops.Conv) and (conv := self.layers.get(node.output)):
                 conv = replace(conv, window=node.op.window)
                 node = replace(node, op=conv)
                 if conv.activation and node.output in self.tables and node.output in rounded:
                     sums = copy.add(replace(node, op=replace(conv, activation=None), output=f"{node.output} sum"))
-                    node = replace(node, op=conv.activation, inputs=(copy.derive(self.tables[node.output], sums, "int8"),))
+                    node = replace(
+                        node, op=conv.activation, inputs=(copy.derive(self.tables[node.output], sums, "int8"),)
+                    )
             copy.add(node)
         return copy.finish(graph.outputs)
 

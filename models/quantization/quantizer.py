@@ -47,9 +47,10 @@ def calibrate(
     lows, highs = statistics.extremes(graph, tensors, images([*samples, *built_in], "calibrating"), compile_graph)
     factors = channel_factors(graph, {name: _headroom(lows[name], highs[name]) for name in tensors})
     graph = equalized(graph, factors)
-    # No range is clipped. The rare large values are the objects, and clipping them costs far more than finer levels gain.
+    # No range is clipped. The rare large values are the objects, and losing them costs more than finer levels gain.
     ranges = {
-        name: (float((lows[name] * factors[name]).min()), float((highs[name] * factors[name]).max())) for name in tensors
+        name: (float((lows[name] * factors[name]).min()), float((highs[name] * factors[name]).max()))
+        for name in tensors
     }
     levels = shared_levels(graph, readers, ranges)
 

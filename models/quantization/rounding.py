@@ -65,7 +65,8 @@ def levels_before(activation: ops.Activation, after: ops.Quantized) -> ops.Quant
     """Returns levels for an activation's input, which cover only the part where its rounded result still changes."""
     top = (ops.INT8_LIMIT - after.zero_point) * after.scale
     inputs = np.linspace(-_SATURATED, top + _SATURATED, 8192, dtype=np.float32)
-    results = function_for(after, inputs.shape)(function_for(activation, inputs.shape)(inputs))
+    with np.errstate(over="ignore"):
+        results = function_for(after, inputs.shape)(function_for(activation, inputs.shape)(inputs))
     changing = inputs[:-1][results[:-1] != results[1:]]
     # With a margin, all that lies below the range surely gives the result of the far tail.
     return levels_for(1.1 * float(changing.min(initial=0)), float(changing.max(initial=0)) + after.scale)

@@ -59,7 +59,9 @@ def _variance(grid: Floats) -> float:
     return max(float(grid.var(axis=(1, 2)).mean() if grid[0].size > 1 else grid.var()), _MIN_VARIANCE)
 
 
-def tolerable_layers(costs: Mapping[str, float], noise_of: Callable[[Collection[str]], float], limit: float) -> list[str]:
+def tolerable_layers(
+    costs: Mapping[str, float], noise_of: Callable[[Collection[str]], float], limit: float
+) -> list[str]:
     """Leaves out the layers with the most noise for their cost, until the others' noise is within the limit.
 
     Most noise comes from a few layers, so halving the noisiest run of layers finds them in few trials. The layers'

@@ -51,7 +51,8 @@ def _measure(
     program = compile_graph(copy.finish(output for outputs in results.values() for output in outputs))
     runs = [program.run(image) for image in images]
     found = {
-        name: [np.stack([run[output].ravel() for run in runs]) for output in outputs] for name, outputs in results.items()
+        name: [np.stack([run[output].ravel() for run in runs]) for output in outputs]
+        for name, outputs in results.items()
     }
     for name, matrices in found.items():
         if not np.isfinite(matrices).all():

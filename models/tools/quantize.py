@@ -1,5 +1,6 @@
 """Writes a model as a folder that holds an int8 ONNX file and its card."""
 
+import contextlib
 import logging
 import os
 from dataclasses import replace
@@ -86,13 +87,16 @@ def _export(card: ModelCard, graph: SizedGraph, calibration: Calibration) -> tup
     from sightd.graph.onnx.export.sizes import SizeBoundError, at_other_sizes, require_same_layers
     from sightd.graph.onnx.export.writer import export_onnx
 
-    own = prepared(graph)
-    if others := [] if card.fixed_size else list(map(prepared, at_other_sizes(graph))):
-        try:
+    own, choices = prepared(graph), [] if card.fixed_size else at_other_sizes(graph)
+    for choice in choices:
+        with contextlib.suppress(SizeBoundError):
+            others = list(map(prepared, choice))
             require_same_layers([own, *others])
-            return export_onnx(calibration.apply(own), list(map(calibration.apply, others)), max(size_step(graph))), True
-        except SizeBoundError:
-            log.warning("the result runs at %dx%d only, as a layer cannot be written for other sizes", *graph.size)
+            return export_onnx(
+                calibration.apply(own), list(map(calibration.apply, others)), max(size_step(graph))
+            ), True
+    if choices:
+        log.warning("the result runs at %dx%d only, as a layer cannot be written for other sizes", *graph.size)
     return export_onnx(calibration.apply(own)), False
 
 

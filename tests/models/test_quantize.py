@@ -15,6 +15,7 @@ from sightd.cli.main import main
 from sightd.graph import ops
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
+from sightd.imaging.drawing import video_writer
 from sightd.imaging.network_input import InputSpec
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.cards.resolve import open_graph, resolve_card
@@ -32,7 +33,9 @@ from tests.support.needs import shared
 def pictures(folder, count=3):
     folder.mkdir()
     for number in range(count):
-        Image.fromarray(np.random.default_rng(number).integers(0, 256, (32, 32, 3), np.uint8)).save(folder / f"{number}.png")
+        Image.fromarray(np.random.default_rng(number).integers(0, 256, (32, 32, 3), np.uint8)).save(
+            folder / f"{number}.png"
+        )
     return folder
 
 
@@ -42,12 +45,16 @@ def detector(folder, *, outlier=1):
     gains = np.float32([outlier, *[1] * 7])[:, None, None, None]
     stem = ops.Weights.of(b.random.normal(0, 0.5, (8, 3, 3, 3)).astype(np.float32) * gains)
     x = b.node(ops.Conv(stem, None, window(3, 2, pad=1), activation=ops.Mish()), "in")
-    x = b.node(ops.Conv(ops.Weights.of(b.random.random((8, 1, 3, 3), np.float32) / gains), None, window(3, 2, pad=1), 8), x)
+    x = b.node(
+        ops.Conv(ops.Weights.of(b.random.random((8, 1, 3, 3), np.float32) / gains), None, window(3, 2, pad=1), 8), x
+    )
     x = b.add(b.conv(x, 8, 3, pad=1, activation=ops.Mish()), x)
     b.conv(b.concat(b.conv(b.pool(x, 3, pad=1), 4), x), 18, activation=None)
     write_pair(b.graph(), folder)
     keys = "size: 32x32, head: yolov3, anchors: [[4, 4, 8, 8, 9, 12]], labels: [thing], resize: letterbox"
-    (card := folder / "model.yaml").write_text(f"{{graph: model.param, colour: bgr, mean: [9], scale: [0.004], {keys}}}")
+    (card := folder / "model.yaml").write_text(
+        f"{{graph: model.param, colour: bgr, mean: [9], scale: [0.004], {keys}}}"
+    )
     return card
 
 
@@ -89,7 +96,8 @@ def test_bad_input_is_named_and_no_file_of_the_user_is_replaced(tmp_path, capsys
     attempt, out = partial(quantize, capsys, detector(tmp_path)), tmp_path / "out"
     assert "holds no pictures" in attempt(pictures(tmp_path / "empty", 0), out)
     assert "No such file" in attempt(tmp_path / "gone.mp4", out)
-    assert "not a folder" in attempt(folder := pictures(tmp_path / "pictures"), tmp_path / "model.bin" / "out")
+    folder = pictures(tmp_path / "pictures")
+    assert "not a folder" in attempt(folder, tmp_path / "model.bin" / "out")
     assert not out.exists()
 
     (folder / "1.png").write_text("damaged")
@@ -101,11 +109,9 @@ def test_bad_input_is_named_and_no_file_of_the_user_is_replaced(tmp_path, capsys
 
 
 def test_samples_are_few_and_spread_over_a_video(tmp_path, monkeypatch):
-    from sightd.imaging.encoding import video_writer
-
     with video_writer(tmp_path / "fade.mp4") as append:
         for number in range(100):
-            append(np.full((32, 32, 3), 2 * number, np.uint8), number / 25)
+            append(Image.new("RGB", (32, 32), (2 * number,) * 3), number / 25)
     monkeypatch.setattr(samples, "MAX_SAMPLES", 8)
     spec = InputSpec(Preprocessing(scale=(0.5,)), (16, 16))
     numbers = [sample.tensor(spec).mean() for sample in samples.read_samples(tmp_path / "fade.mp4", spec)]

@@ -77,6 +77,4 @@ def weights(b: Builder, stored: ops.Weights) -> str:
         return b.constant(stored.read())
     scales, zeros = (np.reshape(values, (-1, 1, 1, 1)) for values in levels)
     whole = b.constant(np.rint(stored.read() / scales.astype(np.float32)) + zeros, np.int8)
-    return b.add(
-        "DequantizeLinear", whole, b.constant(scales.squeeze()), b.constant(zeros.squeeze(), np.int8), axis=0
-    )
+    return b.add("DequantizeLinear", whole, b.constant(scales.squeeze()), b.constant(zeros.squeeze(), np.int8), axis=0)

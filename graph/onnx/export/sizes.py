@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from sightd.core.errors import ModelError
+from sightd.core.records import Size
 from sightd.graph.model import SizedGraph
 from sightd.graph.onnx.export.builder import Builder
 from sightd.graph.shapes import size_step, with_size
@@ -23,12 +24,22 @@ class SizeBoundError(Exception):
     """A layer changes with the input's size in a way that cannot be written."""
 
 
-def at_other_sizes(graph: SizedGraph) -> list[SizedGraph]:
-    """Returns the graph at a few larger sizes, or at none if it runs at one size only."""
-    steps = size_step(graph)
+def at_other_sizes(graph: SizedGraph) -> list[list[SizedGraph]]:
+    """Returns the graph at a few larger sizes, and then at only those that suit its strides.
+
+    The second set asks less of a file. A graph that runs at one size only has neither.
+    """
+    suited = _grown(graph, size_step(graph))
+    uneven = _grown(graph, (1, 1)) if suited and size_step(graph) != (1, 1) else []
+    return [graphs for graphs in (uneven and suited + uneven, suited) if graphs]
+
+
+def _grown(graph: SizedGraph, steps: Size) -> list[SizedGraph]:
     others = []
     for growth in _GROWTHS:
-        width, height = (-(-(side + more) // step) * step for side, more, step in zip(graph.size, growth, steps, strict=True))
+        width, height = (
+            -(-(side + more) // step) * step for side, more, step in zip(graph.size, growth, steps, strict=True)
+        )
         with contextlib.suppress(ModelError):
             others.append(with_size(graph, (width, height)))
     return others
@@ -64,7 +75,9 @@ class KnownLengths:
             stated[free.pop()] = -1
         if not free:
             return self._b.integers(1, *stated)
-        parts = (self._length(sides[axis]) if axis in free else self._b.integers(side) for axis, side in enumerate(stated))
+        parts = (
+            self._length(sides[axis]) if axis in free else self._b.integers(side) for axis, side in enumerate(stated)
+        )
         return self._b.add("Concat", self._b.integers(1), *parts, axis=0)
 
     def number(self, values: Sequence[float]) -> str:

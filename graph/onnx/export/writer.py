@@ -160,7 +160,11 @@ class _Writer:
             roundings["ceil"] = pads | {"ceil_mode": 1}
         for rounding, attributes in roundings.items():
             if all(with_explicit_padding(replace(stated, rounding=rounding), x) == window for window, x in cases):
-                return {"kernel_shape": stated.kernel, "strides": stated.stride, "dilations": stated.dilation} | attributes
+                return {
+                    "kernel_shape": stated.kernel,
+                    "strides": stated.stride,
+                    "dilations": stated.dilation,
+                } | attributes
         raise SizeBoundError
 
     def _gather(self, node: Node[ops.Op], axis: int, x: str, indices: str) -> str:
@@ -202,7 +206,11 @@ class _Writer:
             return b.add("Gather", x, b.constant(op.indices, np.int64), axis=op.axis + 1)
         along = with_side((1,) * (len(grid) + 1), op.axis, -1)
         terms = (
-            b.add("Mul", b.add("Gather", x, b.constant(taps, np.int64), axis=op.axis + 1), b.constant(shares.reshape(along)))
+            b.add(
+                "Mul",
+                b.add("Gather", x, b.constant(taps, np.int64), axis=op.axis + 1),
+                b.constant(shares.reshape(along)),
+            )
             for taps, shares in zip(op.indices.T, op.weights.T, strict=True)
         )
         return b.add("Sum", *terms)
@@ -224,7 +232,9 @@ class _Writer:
     def _resize_rule(self, node: Node[ops.Op]) -> dict[str, str] | None:
         if not isinstance(node.op, ops.Resample | ops.Take) or node.op.axis == 0 or len(self._sides(node.output)) != 3:
             return None
-        fitting = (rule for rule in _RESIZES if all(_follows(rule, op, shape[op.axis]) for op, shape in self._cases(node)))
+        fitting = (
+            rule for rule in _RESIZES if all(_follows(rule, op, shape[op.axis]) for op, shape in self._cases(node))
+        )
         return next(fitting, None)
 
 

@@ -15,12 +15,12 @@ from tests.support.engine.oracle import assert_close, random_image
 from tests.support.engine.scripts import Script, conv
 
 
-def write(graph, folder, *, any_size=False):
+def write(graph, folder, sizes=None):
     onnx = onnx_package()
     from sightd.graph.onnx.export.sizes import at_other_sizes
     from sightd.graph.onnx.export.writer import export_onnx
 
-    data = export_onnx(prepared(graph), list(map(prepared, at_other_sizes(graph))) if any_size else ())
+    data = export_onnx(prepared(graph), list(map(prepared, at_other_sizes(graph)[sizes])) if sizes is not None else ())
     onnx.checker.check_model(data)
     (path := folder / "written.onnx").write_bytes(data)
     return path
@@ -77,8 +77,10 @@ FOLLOW_THE_SIZE = {
 @pytest.mark.parametrize("name", FOLLOW_THE_SIZE)
 def test_a_file_runs_at_other_sizes(name, tmp_path):
     graph = Script(GRID, *FOLLOW_THE_SIZE[name]).seeded_graph()
-    path = write(graph, tmp_path, any_size=True)
-    for size in (graph.size, (22, 42), (37, 19))[: 2 if "depth" in name else 3]:
+    # At an odd size it has a crop more, so it is written for the sizes that suit its stride.
+    is_even = name == "space to depth"
+    path = write(graph, tmp_path, sizes=-1 if is_even else 0)
+    for size in (graph.size, (22, 42), (36, 20) if is_even else (37, 19)):
         check(path, with_size(graph, size))
 
 
@@ -87,4 +89,4 @@ def test_a_table_that_follows_the_size_is_not_written_for_all_sizes(tmp_path):
     from sightd.graph.onnx.export.sizes import SizeBoundError
 
     with pytest.raises(SizeBoundError):
-        write(Script(GRID, "Pooling 0=1 1=3 3=1 5=1").seeded_graph(), tmp_path, any_size=True)
+        write(Script(GRID, "Pooling 0=1 1=3 3=1 5=1").seeded_graph(), tmp_path, sizes=0)
