@@ -8,6 +8,7 @@ from pathlib import Path
 
 SERVICE_STATE = Path("/var/lib/sightd")
 FILE_MODE, FOLDER_MODE = 0o640, 0o750
+_JOURNAL = "state.log"
 
 
 def daemon_state() -> Path:
@@ -20,10 +21,19 @@ def user_state() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")).absolute() / "sightd"
 
 
-def state_file(config: Path) -> Path:
+def state_file(config: Path, name: str = _JOURNAL, state: Path | None = None) -> Path:
     """Each configuration has its own. A link keeps it when it is pointed at another edition of the file."""
     path = os.path.join(os.path.realpath(config.parent), config.name)
-    return daemon_state() / "daemons" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16] / "state.log"
+    return (state or daemon_state()) / "daemons" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16] / name
+
+
+def find_state_file(config: Path, name: str = _JOURNAL) -> Path:
+    """The service's, so that a command sees what the service runs; else this user's, or that of sudo's caller."""
+    states = [SERVICE_STATE, daemon_state()]
+    if caller := os.environ.get("SUDO_USER"):
+        states.append(Path(os.path.expanduser(f"~{caller}/.local/state/sightd")))
+    files = (state_file(config, name, state) for state in states)
+    return next(filter(os.path.exists, files), state_file(config, name))
 
 
 def is_writable(path: Path) -> bool:

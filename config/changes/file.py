@@ -10,23 +10,19 @@ from sightd.config.changes.records import Change
 from sightd.core import limits
 from sightd.core.errors import SightdError
 from sightd.core.files import read_text, write_atomically
-from sightd.core.state import SERVICE_STATE, daemon_state, make_folder, state_file
+from sightd.core.state import SERVICE_STATE, daemon_state, find_state_file, make_folder, state_file
 
 VERSION = 1
+_NAME = "changes.json"
 _SERVICE_UNIT = Path("/etc/systemd/system/sightd.service")
 
 
 def changes_file(config: Path, state: Path) -> Path:
-    return state / state_file(config).relative_to(daemon_state()).with_name("changes.json")
+    return state_file(config, _NAME, state)
 
 
 def find_changes_file(config: Path) -> Path:
-    """The service's, so that a command sees what the service runs; else this user's, or that of sudo's caller."""
-    states = [SERVICE_STATE, daemon_state()]
-    if caller := os.environ.get("SUDO_USER"):
-        states.append(Path(os.path.expanduser(f"~{caller}/.local/state/sightd")))
-    files = [changes_file(config, state) for state in states]
-    return next(filter(os.path.exists, files), files[1])
+    return find_state_file(config, _NAME)
 
 
 def is_closed_to_this_user(config: Path) -> bool:

@@ -11,7 +11,7 @@ from sightd.config.schema import Camera
 from sightd.core.errors import SightdError
 from sightd.core.journal import Journal
 from sightd.core.messages import Message
-from sightd.core.state import state_file
+from sightd.core.state import find_state_file
 from sightd.daemon.cameras.marks import marks_table, read_marks
 from sightd.daemon.configuration import camera_for, resolve_config
 from sightd.daemon.tools.replay_player import Player, ReplayCounts, load_models
@@ -52,9 +52,9 @@ class Replay:
 
 
 def with_marks(cameras: Sequence[Camera], config: Path) -> list[Camera]:
-    """Gives the cameras the marks that this user's daemon has saved for that configuration."""
+    """Gives the cameras the marks that a daemon has saved for that configuration."""
     try:
-        saved = Journal(state_file(config)).read()
+        saved = Journal(find_state_file(config)).read()
     except OSError as cause:
         raise SightdError(f"cannot read the marks in {cause.filename}: {cause.strerror}") from None
     marks = (read_marks(saved.get(marks_table(camera.name), {})) for camera in cameras)

@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from sightd.cli.main import main
-from sightd.config.changes import file
 from sightd.config.changes.edits import CameraEdits
 from sightd.config.changes.file import find_changes_file, write_changes
 from sightd.config.changes.report import export_yaml, origin_of
@@ -190,7 +189,7 @@ def test_commands_see_the_services_changes_and_say_where_each_setting_comes_from
         service.setenv("STATE_DIRECTORY", str(tmp_path / "sightd"))
         house.edit(to(["threshold"], 0.7), to(["zones", "lawn"], None))
     assert house.door.threshold == 0.5
-    monkeypatch.setattr(file, "SERVICE_STATE", tmp_path / "sightd")
+    monkeypatch.setattr("sightd.core.state.SERVICE_STATE", tmp_path / "sightd")
     assert main(["check", str(house.path)]) == 0
     assert {
         "  door.labels: the default",

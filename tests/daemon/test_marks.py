@@ -1,14 +1,19 @@
 """`sightd mark`, against the real daemon."""
 
+import asyncio
 import json
+import os
 
 import numpy as np
 import pytest
 
 from sightd.cli.main import main
 from sightd.core.records import Look, Track
+from sightd.core.state import state_file
 from sightd.core.store import StateStore
 from sightd.daemon.cameras import marks
+from sightd.daemon.configuration import camera_for
+from sightd.daemon.tools.replay import with_marks
 from tests.support.daemon import running_daemon
 from tests.support.toy import scene, write_video
 
@@ -47,6 +52,27 @@ def test_a_mark_ends_its_event_holds_over_a_restart_and_can_be_undone(tmp_path_f
         assert mark("--list") == [marked] == mark("--undo", event)
         assert daemon.expect("event", phase="start")["label"] == "red"
         assert mark("--list") == []
+
+
+@pytest.mark.parametrize("owner", ["service", "caller of sudo"])
+def test_a_replay_finds_the_marks_where_it_finds_the_changes(tmp_path, monkeypatch, owner):
+    config, camera = tmp_path / "sightd.yaml", camera_for("rtsp://127.0.0.1/door")
+    monkeypatch.setattr("sightd.core.state.SERVICE_STATE", service := tmp_path / "sightd")
+    monkeypatch.setenv("SUDO_USER", "ann")
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path.replace("~ann", str(tmp_path)))
+    state = service if owner == "service" else tmp_path / ".local/state/sightd"
+
+    async def save():
+        async with StateStore().saving(state_file(config, state=state)) as store:
+            kept, look = marks.CameraMarks(camera.name, store), Look((0, 0, 1, 1), b"patch", b"colours")
+            start = {"id": "a", "phase": "start", "track": 1, "label": "cat", "time": 0}
+            kept.note([start], [Track(1, "cat", 0, 0.5, (0, 0, 1, 1), 0, 0, True, look)])
+            kept.add("a")
+            return kept.marks
+
+    saved = asyncio.run(save())
+    assert len(saved) == 1
+    assert with_marks([camera], config)[0].rules.marks == saved
 
 
 def test_old_events_are_forgotten_with_their_looks_but_marks_stay(monkeypatch):
