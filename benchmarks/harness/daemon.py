@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import re
 import subprocess
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import sightd
+
+_PRESENT, _FILE_PAGE = 1 << 63, 1 << 61
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,26 @@ class Daemon:
         return [self.pid, *(int(pid) for pids in children for pid in pids)]
 
     def shared_megabytes(self) -> float:
-        """The proportional set size of all its processes."""
-        return sum(megabytes(pid, "Pss") for pid in self.family())
+        """What its processes hold alone, and once each page of a file that any of them has mapped.
+
+        That is their proportional set size on a machine where no other program shares their libraries.
+        """
+        family = self.family()
+        pages = {page for pid in family for page in file_pages(pid)}
+        return sum(megabytes(pid, "Anonymous") for pid in family) + len(pages) * mmap.PAGESIZE / 1e6
+
+
+def file_pages(pid: int) -> Iterator[tuple[str, str, int]]:
+    """The device, inode and page number of each resident page of a file or of shared memory."""
+    with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, _, offset, device, inode = line.split()[:5]
+            if inode != "0":
+                first, end = (int(address, 16) // mmap.PAGESIZE for address in span.split("-"))
+                entries = memoryview(os.pread(pagemap.fileno(), 8 * (end - first), 8 * first)).cast("Q")
+                for number, entry in enumerate(entries, int(offset, 16) // mmap.PAGESIZE):
+                    if entry & _PRESENT and entry & _FILE_PAGE:
+                        yield device, inode, number
 
 
 def megabytes(pid: int, field: str) -> float:
