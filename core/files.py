@@ -2,11 +2,9 @@
 
 import contextlib
 import fcntl
-import hashlib
 import io
 import json
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -96,7 +94,7 @@ def link_atomically(source: Path, path: Path) -> None:
 
 
 def _partial_beside(path: Path) -> Path:
-    return path.parent / f".sightd-{secrets.token_hex(6)}.part"
+    return path.parent / f".sightd-{os.urandom(6).hex()}.part"
 
 
 def remove_abandoned_writes(folder: Path) -> None:
@@ -116,6 +114,9 @@ def as_path(value: StrPath, meaning: str) -> Path:
 
 
 def sha256_of(path: Path, error: type[SightdError]) -> str:
+    # Most cameras need no hash, and are spared OpenSSL's memory.
+    import hashlib
+
     with open_file(path, error) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -2,13 +2,13 @@
 
 import functools
 import os
+import pkgutil
 import re
 import shlex
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from sightd.core.errors import LoadError, SightdError, excerpt, printable, suggest
 from sightd.core.secret import without_secrets
@@ -16,6 +16,36 @@ from sightd.core.secret import without_secrets
 T = TypeVar("T")
 
 _GROUPS = tuple(f"sightd.{kind}" for kind in ("backends", "heads", "outputs", "runtimes", "sources", "stages"))
+
+
+class PluginEntry(NamedTuple):
+    group: str
+    name: str
+    target: str
+    """As in `package.module:Class`, without the extras that an entry point may list."""
+    package: str
+
+
+_entries_by_path: dict[tuple[str, ...], list[PluginEntry]] = {}
+
+
+def installed_plugins() -> list[PluginEntry]:
+    """Searches the import path once."""
+    if (path := tuple(sys.path)) not in _entries_by_path:
+        from importlib.metadata import entry_points
+
+        found, name_of = entry_points(), functools.cache(lambda package: package.name)
+        _entries_by_path[path] = [
+            PluginEntry(group, entry.name, re.sub(r"\s|\[.*", "", entry.value), name_of(entry.dist))
+            for group in _GROUPS
+            for entry in found.select(group=group)
+        ]
+    return _entries_by_path[path]
+
+
+def set_installed_plugins(entries: list[PluginEntry]) -> None:
+    """A worker is told what the supervisor found, which spares it the search and the memory of `importlib.metadata`."""
+    _entries_by_path[tuple(sys.path)] = entries
 
 
 def describe_fault(cause: BaseException) -> str:
@@ -35,9 +65,7 @@ def place_fault(cause: BaseException) -> str:
 
 def blame_package(cause: BaseException) -> str | None:
     """Describes in one line an exception from another package's plugin. Returns None for any other exception."""
-    packages = {
-        re.split("[.:]", entry.value)[0]: _package_of(entry) for group in _GROUPS for entry in entry_points(group=group)
-    }
+    packages = {re.split("[.:]", entry.target)[0]: entry.package for entry in installed_plugins()}
     modules = (frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in traceback.walk_tb(cause.__traceback__))
     culprit = next((packages[module] for module in modules if module in packages and module != "sightd"), None)
     return culprit and f"a plugin of the package {culprit} raised {place_fault(cause)}"
@@ -62,10 +90,11 @@ class Registry(Generic[T]):
         self._problems = problems
 
     @functools.cached_property
-    def _entries(self) -> dict[str, list[EntryPoint]]:
-        entries: dict[str, list[EntryPoint]] = {}
-        for entry in entry_points(group=self._group):
-            entries.setdefault(entry.name, []).append(entry)
+    def _entries(self) -> dict[str, list[PluginEntry]]:
+        entries: dict[str, list[PluginEntry]] = {}
+        for entry in installed_plugins():
+            if entry.group == self._group:
+                entries.setdefault(entry.name, []).append(entry)
         return entries
 
     def names(self) -> list[str]:
@@ -73,28 +102,28 @@ class Registry(Generic[T]):
 
     def has_outsiders(self) -> bool:
         """Says whether any of these plugins comes from another package."""
-        return any(_package_of(entry) != "sightd" for entries in self._entries.values() for entry in entries)
+        return any(entry.package != "sightd" for entries in self._entries.values() for entry in entries)
 
     def load(self, name: str) -> T:
         if name not in self._entries:
             raise self._error(f"unknown {self._noun} {excerpt(name)}; {suggest(name, self._entries)}")
         entries, title = self._entries[name], f'the {self._noun} "{name}"'
-        if len({entry.value for entry in entries}) > 1:
+        if len({entry.target for entry in entries}) > 1:
             # Refuse, since which one came first would depend on the order of a folder's files.
-            packages = " and ".join(sorted(map(_package_of, entries)))
+            packages = " and ".join(sorted(entry.package for entry in entries))
             raise self._error(f"{title} is offered by the packages {packages}; keep only one")
         entry = entries[0]
         try:
-            plugin = entry.load()
+            plugin = pkgutil.resolve_name(entry.target)
         except (Exception, SystemExit) as cause:
             if isinstance(cause, ImportError) and name in self._extras:
                 command = shlex.join([sys.executable, "-m", "pip", "install", f"sightd[{self._extras[name]}]"])
                 raise self._error(f"{title} lacks a library ({cause}); install it with: {command}") from cause
-            origin = f"{entry.value} in the package {_package_of(entry)}"
+            origin = f"{entry.target} in the package {entry.package}"
             problem = cause if isinstance(cause, ImportError) else place_fault(cause)
             raise self._error(f"{title} cannot be imported: {problem} ({origin})") from cause
         if problems := list(self._problems(plugin)) if callable(plugin) else ["its entry point must name a class"]:
-            raise self._error(f"{title} of the package {_package_of(entry)} cannot be used: {'; '.join(problems)}")
+            raise self._error(f"{title} of the package {entry.package} cannot be used: {'; '.join(problems)}")
         return cast(T, plugin)
 
     def explain(self, cause: Exception) -> str:
@@ -103,7 +132,3 @@ class Registry(Generic[T]):
 
     def _error(self, text: str) -> LoadError:
         return LoadError(text, setting=self._noun)
-
-
-def _package_of(entry: EntryPoint) -> str:
-    return entry.dist.name if entry.dist else entry.value

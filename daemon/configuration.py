@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from sightd.backends.registry import backend_names
@@ -13,7 +13,6 @@ from sightd.config.changes.file import find_changes_file, is_closed_to_this_user
 from sightd.config.changes.fitting import load_what_fits
 from sightd.config.changes.merge import Merge
 from sightd.config.changes.records import Change
-from sightd.config.loader import load_config
 from sightd.config.schema import Camera, CameraSettings, Config, Plugin, RecordSource
 from sightd.config.tree import read_tree
 from sightd.core.errors import ConfigError, DeviceError, DownloadError, LoadError, SightdError, SourceError
@@ -95,12 +94,12 @@ def resolve_config(path: Path, *, needs_files: bool = True, stand_in: Camera | N
     """
     installed, tree, changes, problem = _Installed(needs_files, stand_in), read_tree(path), [], None
     if is_closed_to_this_user(path):
-        log.warning("what was set on the service's page is left out; run this with sudo to include it")
+        log.warning("the service's marks and what was set on its page are left out; run this with sudo to include them")
     try:
         changes = read_changes(find_changes_file(path))
     except SightdError as error:
         log.error("sightd goes on without what was set on the page: %s", problem := str(error))
-    config = load_what_fits(Merge(path, tree, changes), partial(load_config, installed=installed))
+    config = load_what_fits(Merge(path, tree, changes), installed.load)
     assert config.merge is not None
     config.merge.problem = problem
     for change, reason in config.merge.set_aside.items():
@@ -112,11 +111,10 @@ def with_changes(running: ResolvedConfig, merge: Merge, changes: Sequence[Change
     """The same YAML and models under other changes. Only those that `merge` has set aside may be invalid."""
     installed = _Installed(needs_files=False)
     installed.cards.update(running.named_cards)
-    load = partial(load_config, installed=installed)
     needed = [change for change in changes if change not in merge.set_aside]
-    config = load(Merge(merge.path, merge.tree, needed))
+    config = installed.load(Merge(merge.path, merge.tree, needed))
     if len(needed) < len(changes):
-        config = load_what_fits(Merge(merge.path, merge.tree, changes), load)
+        config = load_what_fits(Merge(merge.path, merge.tree, changes), installed.load)
     return replace(running, config=config)
 
 
@@ -140,6 +138,12 @@ class _Installed:
     def __init__(self, needs_files: bool = True, stand_in: Camera | None = None) -> None:
         self._needs_files, self._stand_in = needs_files, stand_in
         self.cards: dict[str, ModelCard] = {}
+
+    def load(self, merge: Merge) -> Config:
+        # The supervisor needs pydantic only once it reloads.
+        from sightd.config.loader import load_config
+
+        return load_config(merge, installed=self)
 
     def backends(self) -> Sequence[str]:
         return backend_names()

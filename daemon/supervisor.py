@@ -16,10 +16,11 @@ from sightd.daemon.cameras.camera import Services
 from sightd.daemon.cameras.manager import CameraManager
 from sightd.daemon.configuration import ResolvedConfig, resolve_config
 from sightd.daemon.control import Command, control_socket
-from sightd.daemon.heap import keep_heap_small
+from sightd.daemon.heap import keep_supervisor_heap_small
 from sightd.daemon.inference.client import InferenceClient
 from sightd.daemon.inference.requests import Requests
 from sightd.daemon.inference.scheduler import Scheduler
+from sightd.daemon.ipc.fork import call_in_fork
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.daemon.metrics.status import Status
 from sightd.daemon.outputs.api import SupervisorApi
@@ -46,7 +47,16 @@ def run_daemon(path: Path, sighup: SighupHandler) -> None:
                 async with supervisor, control_socket(path, supervisor.commands(path), supervisor.health):
                     await supervisor.serve()
 
-    asyncio.run(run(resolve_config(path, needs_files=False)))
+    def read() -> ResolvedConfig:
+        resolved = resolve_config(path, needs_files=False)
+        # Choosing these may read a card.
+        _ = resolved.closer_cards
+        return resolved
+
+    # pydantic and the readers of models would stay in memory for good.
+    first = call_in_fork(read)
+    keep_supervisor_heap_small()
+    asyncio.run(run(first))
 
 
 class Supervisor:
@@ -139,7 +149,6 @@ class Supervisor:
         self._engine.serve()
         self._cameras.may_open.set()
         self._tasks.start(self._status.keep_reporting(self._outputs.publish))
-        self._tasks.start(keep_heap_small())
         await self._settings.forget_lapsed()
         await self.reloader.run()
 

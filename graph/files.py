@@ -1,15 +1,12 @@
-"""Loads a graph from any file format."""
+"""Loads a graph from any file format. A format's code is imported when it is needed, to spare the daemon's memory."""
 
 import re
 from pathlib import Path
 
 from sightd.core import limits
 from sightd.core.errors import ModelError
-from sightd.graph.darknet.reader import read_darknet
 from sightd.graph.model import Graph
 from sightd.graph.ncnn.param import MAGIC
-from sightd.graph.ncnn.reader import read_ncnn
-from sightd.graph.ncnn.writer import param_text, rewritten_param
 from sightd.graph.sniff import is_onnx, read_graph_text
 
 WEIGHTS_SUFFIXES = {".param": ".bin", ".cfg": ".weights", ".onnx": ".onnx"}
@@ -38,7 +35,13 @@ def _read_text_graph(path: Path, weights_path: Path | None) -> Graph:
     text = read_graph_text(path)
     if not text.strip():
         raise ModelError(f"{path} is empty; copy or download it again")
-    return (read_darknet if _is_darknet(text, path) else read_ncnn)(text, path, weights_path)
+    if _is_darknet(text, path):
+        from sightd.graph.darknet.reader import read_darknet
+
+        return read_darknet(text, path, weights_path)
+    from sightd.graph.ncnn.reader import read_ncnn
+
+    return read_ncnn(text, path, weights_path)
 
 
 def _is_darknet(text: str, path: Path) -> bool:
@@ -48,6 +51,8 @@ def _is_darknet(text: str, path: Path) -> bool:
 
 def as_param(graph: Graph, graph_path: Path) -> str:
     """Returns the .param text that goes with `write_bin`, for a graph that was loaded from this file."""
+    from sightd.graph.ncnn.writer import param_text, rewritten_param
+
     if is_onnx(graph_path):
         raise ModelError(f"{graph_path} is an ONNX model, which sightd runs as it is and does not convert")
     text = read_graph_text(graph_path)

@@ -1,19 +1,23 @@
 """Turns a frame into a network's input."""
 
+import functools
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from sightd.core.records import Bytes, Floats, Frame
+from sightd.core.records import Bytes, Floats, Frame, FrameFormat
 from sightd.imaging.letterbox import Placement
 from sightd.imaging.preprocessing import Preprocessing
-from sightd.imaging.scaler import Scaler
+
+if TYPE_CHECKING:
+    from sightd.imaging.scaler import Scaler
 
 
 class TensorMaker:
     """For frames of one size. The padding is written once."""
 
     def __init__(self, preprocessing: Preprocessing, placement: Placement) -> None:
-        self._scaler = Scaler()
-        self._pixels = preprocessing.pixel_format
+        self._layout = FrameFormat(preprocessing.pixel_format, placement.width, placement.height)
         self.placement = placement
         mean, scale = np.array(preprocessing.mean, np.float32), np.array(preprocessing.scale, np.float32)
         width, height = placement.canvas
@@ -28,10 +32,23 @@ class TensorMaker:
 
     def make(self, frame: Frame) -> Floats:
         """(channels, height, width), valid until the next call."""
-        values: Bytes | Floats = self._scaler.scale(frame, (self.placement.width, self.placement.height), self._pixels)
+        values: Bytes | Floats = self._pixels(frame)
         for operation, operand in self._steps:
             values = operation(values, operand, out=self._content, dtype=np.float32)
         return self._canvas.transpose(2, 0, 1)
+
+    def _pixels(self, frame: Frame) -> Bytes:
+        layout = self._layout
+        if frame.format == layout:
+            return frame.planes[0].reshape(layout.height, layout.width, -1)
+        return self._scaler.scale(frame, (layout.width, layout.height), layout.pixels)
+
+    @functools.cached_property
+    def _scaler(self) -> "Scaler":
+        # Cameras send their pictures resized, so the inference worker is usually spared FFmpeg's memory.
+        from sightd.imaging.scaler import Scaler
+
+        return Scaler()
 
 
 def _operand(values: Floats, width: int) -> Floats:

@@ -24,11 +24,9 @@ from sightd.imaging.letterbox import Placement
 from sightd.imaging.network_input import InputSpec, Region
 from sightd.imaging.tensor import TensorMaker
 from sightd.models.autodetect.features import output_blobs
-from sightd.models.autodetect.trial import settle_guesses
 from sightd.models.cards.card import ModelCard
 from sightd.models.cards.resolve import open_graph
 from sightd.models.postprocess import postprocess
-from sightd.models.runtime_model import RuntimeProgram
 from sightd.plugins.protocols import Blob, Candidates, Head
 from sightd.plugins.registry import HEADS
 
@@ -53,6 +51,8 @@ class FrameDetector:
         model = _RuntimeModel(card, size, options) if card.runtime else _GraphModel(card, size, backend)
         untuned = replace(options, gpu_tuning=0)
         if (card := model.card).guessed:
+            from sightd.models.autodetect.trial import settle_guesses
+
             card = settle_guesses(card, model.blobs(card.size), lambda: model.compile(card.size, untuned))
         self.card, self.is_int8 = card, model.is_int8
         self._lock = threading.Lock()
@@ -181,6 +181,8 @@ class _RuntimeModel:
     fit_step = step = None
 
     def __init__(self, card: ModelCard, size: SizeChoice, options: CompileOptions) -> None:
+        from sightd.models.runtime_model import RuntimeProgram
+
         if size not in (None, card.size):
             raise _one_size_error(card)
         self._program = RuntimeProgram(card, options.threads)

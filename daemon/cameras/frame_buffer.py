@@ -33,6 +33,9 @@ class FrameBuffer:
             if self._newest:
                 self._progress.overtaken += 1
                 self._spare.append(self._newest[1])
+            elif not self._is_busy:
+                # The analysis keeps up, so one copy will do.
+                self._spare.clear()
             self._newest = copy, memory
             self._changed.notify_all()
 

@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 from sightd.core.errors import SightdError
 from sightd.core.log import log_to_stderr
-from sightd.core.registry import describe_fault
+from sightd.core.registry import describe_fault, set_installed_plugins
+from sightd.daemon.heap import keep_worker_heap_small
 from sightd.daemon.ipc.messages import LENGTH, WorkerCrashedError, pack
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,9 @@ def serve(work: Callable[[Channel], None]) -> None:
     signal.signal(signal.SIGTERM, _exit)
     log_to_stderr()
     channel = Channel(socket.socket(fileno=int(sys.argv[1])))
+    keep_worker_heap_small()
     try:
+        set_installed_plugins(channel.receive())
         with channel.reporting_errors():
             work(channel)
         # Leaving first could reset the socket under the last message, before the supervisor has read it.

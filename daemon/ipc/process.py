@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
+from sightd.core.registry import installed_plugins
 from sightd.daemon.ipc.messages import LENGTH, WorkerLostError, pack
 
 _GRACE_SECONDS = 0.5
@@ -75,6 +76,7 @@ async def spawn(module: str, descriptors: Iterable[int], blas_threads: int | Non
             writer.close()
             raise WorkerLostError(f"it cannot start: {cause.strerror}") from None
     try:
+        writer.write(pack(installed_plugins()))
         yield Worker(process, reader, writer)
     finally:
         process.terminate()

@@ -1,4 +1,7 @@
-"""Resolves a model's name or path to its card and its graph."""
+"""Resolves a model's name or path to its card and its graph.
+
+Each kind of model imports its reader late, since the supervisor and the inference worker keep this module loaded.
+"""
 
 import os
 import re
@@ -8,10 +11,8 @@ from pathlib import Path
 from sightd.core.errors import ModelError, excerpt, suggest
 from sightd.core.files import StrPath, as_path, read_text
 from sightd.core.limits import MAX_YAML_BYTES
-from sightd.graph.cutting import cut_at
 from sightd.graph.files import WEIGHTS_SUFFIXES, load_graph, weights_beside
 from sightd.graph.model import Graph
-from sightd.models.autodetect.complete import complete_bare_card
 from sightd.models.cards.card import ModelCard, ModelFiles
 from sightd.models.catalogue import cache
 from sightd.models.catalogue.entries import CATALOGUE
@@ -58,11 +59,12 @@ def resolve_card(model: StrPath, folder: Path = Path()) -> ModelCard:
         return replace(read_card(path / FOLDER_CARD), name=os.path.basename(os.path.abspath(path)))
     files = bare_files(written, folder)
     if metadata := export_metadata(path):
-        # Imported here, so that a worker loads neither PyYAML nor pydantic.
         from sightd.models.cards.ultralytics import read_export
 
         return read_export(metadata, files.graph if files else None)
     if files:
+        from sightd.models.autodetect.complete import complete_bare_card
+
         return complete_bare_card(files, load_graph(files.graph, None), files.graph.stem)
     if path.suffix.lower() in (".yaml", ".yml"):
         from sightd.models.cards.reader import read_card
@@ -89,5 +91,7 @@ def obtain_files(card: ModelCard) -> ModelFiles:
 
 def open_graph(card: ModelCard) -> Graph:
     """Loads the graph with its weights, and downloads those of a catalogue model if needed."""
+    from sightd.graph.cutting import cut_at
+
     graph = load_graph(*obtain_files(card))
     return cut_at(graph, card.outputs, card.size) if card.outputs else graph

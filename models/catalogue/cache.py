@@ -9,7 +9,6 @@ from sightd.core.files import cache_root, sha256_of, write_atomically
 from sightd.graph.files import load_graph
 from sightd.models.cards.card import ModelFiles
 from sightd.models.catalogue.entries import CatalogueEntry, RemoteFile, is_copy_of
-from sightd.models.tools.convert import convert
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +40,9 @@ def obtain(entry: CatalogueEntry, *, always_convert: bool = False) -> ModelFiles
     files = ModelFiles(graph, graph if entry.weights is entry.graph else obtain_file(entry, entry.weights))
     if not entry.converted or not (always_convert or pair or files.weights.parent == folder):
         return files
+
+    from sightd.models.tools.convert import convert
+
     log.info("converting %s to an ncnn pair in %s", entry.card.name, folder)
     pair = convert(files, folder)
     with write_atomically(sums) as file:

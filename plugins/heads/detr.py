@@ -15,7 +15,7 @@ from sightd.plugins.protocols import Blob
 
 COCO_ID_COUNT = 91
 """Some models have a column for each of COCO's category ids, of which 80 are in use."""
-_COCO_IDS = np.setdiff1d(np.arange(COCO_ID_COUNT), (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
+_COCO_IDS = np.delete(np.arange(COCO_ID_COUNT), (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
 
 
 @dataclass(frozen=True)

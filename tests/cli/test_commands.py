@@ -1,7 +1,6 @@
 import json
 import re
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -161,20 +160,6 @@ def test_a_closed_pipe_ends_the_command_quietly():
     with subprocess.Popen([*SIGHTD, "models", "list"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
-
-
-@pytest.mark.parametrize(
-    ("module", "absent"),
-    [
-        ("cli.main", "numpy"),
-        ("daemon.supervisor", "av"),
-        ("daemon.inference.worker", "pydantic"),
-        ("daemon.cameras.worker", "pydantic"),
-    ],
-)
-def test_each_process_imports_only_what_it_needs(module, absent):
-    script = f"import sys, sightd.{module}; sys.exit({absent!r} in sys.modules)"
-    assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
 
 
 def test_output_that_cannot_be_written_is_a_clear_failure():

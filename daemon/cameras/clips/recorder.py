@@ -1,62 +1,19 @@
 """All that a camera's process does for clips. It outlives reloads and the detection switch, unlike its parts."""
 
-import threading
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import av
-
-from sightd.config.schema import Camera
-from sightd.core.clips import Recording
 from sightd.core.records import Frame
 from sightd.daemon.cameras.clips.messages import ClipProblem, Cue
-from sightd.daemon.cameras.clips.record_source import RecordReader
-from sightd.daemon.cameras.clips.tap import Tap
-from sightd.daemon.cameras.clips.writer import ClipWriter
 from sightd.daemon.cameras.messages import Progress, Settings
 
+if TYPE_CHECKING:
+    import av
 
-class _Session:
-    """Records under one set of settings."""
-
-    def __init__(
-        self, camera: Camera, recording: Recording, progress: Progress, send: Callable[[object], None]
-    ) -> None:
-        self._send, self._is_closed = send, False
-        self._problems, self._lock = dict[str, str | None](), threading.Lock()
-        settings, preparation, source = recording.settings, camera.settings.preparation, camera.record_source
-        # Beside a `record_source`, the analysed stream stands in only if that costs no encoding.
-        self.tap = Tap(settings, preparation, partial(self._report, "source"), may_encode=source is None)
-        self._taps, self._reader = [self.tap], None
-        if source:
-            tap = Tap(settings, replace(preparation, pixel_aspect=None), partial(self._report, "record tap"))
-            self._taps.insert(0, tap)
-            self._reader = RecordReader(
-                source,
-                tap,
-                partial(self._report, "record source"),
-                lambda: progress.is_paused,
-                timeout=camera.settings.timeout,
-                wants_sound=settings.sound,
-            )
-        self.writer = ClipWriter(camera.name, recording, self._taps, send, partial(self._report, "writer"))
-
-    def close(self, seconds: float) -> None:
-        if self._reader:
-            self._reader.close()
-        for tap in self._taps:
-            tap.close()
-        self.writer.close(seconds)
-        with self._lock:
-            self._is_closed = True
-
-    def _report(self, part: str, problem: str | None) -> None:
-        with self._lock:
-            if problem != self._problems.get(part) and not self._is_closed:
-                self._problems[part] = problem
-                self._send(ClipProblem("; ".join(filter(None, self._problems.values())) or None))
+    from sightd.daemon.cameras.clips.session import Session
+    from sightd.daemon.cameras.clips.tap import Tap
 
 
 class Recorder:
@@ -68,7 +25,7 @@ class Recorder:
     def __init__(self, settings: Settings, progress: Progress, send: Callable[[object], None]) -> None:
         self._progress, self._send = progress, send
         self.wants_sound = settings.camera.records_sound
-        self._session: _Session | None = None
+        self._session: Session | None = None
         self._wanted: object = None
         self.configure(settings)
 
@@ -81,9 +38,13 @@ class Recorder:
                 self.close(0)
                 self._send(ClipProblem(None))
             self._wanted = wanted
-            self._session = _Session(camera, recording, self._progress, self._send) if recording else None
+            if recording:
+                # A camera without clips is spared the memory of their code.
+                from sightd.daemon.cameras.clips.session import Session
 
-    def add_packet(self, packet: "av.Packet[Any]") -> None:
+                self._session = Session(camera, recording, self._progress, self._send)
+
+    def add_packet(self, packet: av.Packet[Any]) -> None:
         if tap := self._tap():
             tap.add_packet(packet)
 

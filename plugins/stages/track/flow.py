@@ -3,7 +3,7 @@
 import numpy as np
 
 from sightd.core.overlap import table
-from sightd.core.records import Box
+from sightd.core.records import Box, Floats
 from sightd.imaging.channels import channels_of
 from sightd.imaging.flow import Pyramid, follow
 from sightd.plugins.pipeline.scene import Scene
@@ -47,8 +47,14 @@ class OpticalFlow:
         moved = list(predictions)
         for row, box, shifts, sound in zip(rows, boxes, there.reshape(len(rows), -1, 2), is_sound, strict=True):
             if np.count_nonzero(sound) >= _MIN_POINTS:
-                x0, y0, x1, y1 = (box + np.tile(np.median(shifts[sound], axis=0), 2)).tolist()
+                x0, y0, x1, y1 = (box + np.tile(_median(shifts[sound]), 2)).tolist()
                 self._carried[tracks[row]] = x0, y0, x1, y1
                 variance = min(moved[row].variance, _NOISE**2)
                 moved[row] = moved[row]._replace(x=(x0 + x1) / 2, y=(y0 + y1) / 2, variance=variance)
         return moved
+
+
+def _median(rows: Floats) -> Floats:
+    """`np.median` imports `numpy.ma`, which would take a megabyte in each camera's process."""
+    ordered, count = np.sort(rows, axis=0), len(rows)
+    return np.asarray((ordered[(count - 1) // 2] + ordered[count // 2]) / 2)
