@@ -20,15 +20,23 @@ COMMON_FLAGS = [
     *("-std=gnu11", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast"),
     *("-Wall", "-Wextra", "-Wshadow", "-Wvla"),
 ]
-COMMON_FILES: dict[str, list[str]] = {"cpu.c": [], "pixels.c": [], "pool.c": [], "isa_portable.c": []}
+# int8 kernels round as the reference does, so no product may fuse with a sum unasked.
+INT8_FLAGS = ["-ffp-contract=off"]
+COMMON_FILES = {"cpu.c": [], "pixels.c": [], "pool.c": [], "isa_portable.c": [], "isa_portable_int8.c": INT8_FLAGS}
 # GCC's first scheduling pass hoists loads until the register tile spills.
 ARM_FLAGS = ["-fno-schedule-insns"]
 FILES_BY_MACHINE = {
-    "x86_64": {"isa_avx2.c": ["-mavx2", "-mfma"], "isa_avx512.c": ["-mavx512dq", "-mavx512vnni", "-mfma"]},
+    "x86_64": {
+        "isa_avx2.c": ["-mavx2", "-mfma"],
+        "isa_avx512.c": ["-mavx512dq", "-mavx512vnni", "-mfma"],
+        "isa_avx2_int8.c": [*INT8_FLAGS, "-mavx2", "-mfma"],
+        "isa_avx512_int8.c": [*INT8_FLAGS, "-mavx512dq", "-mavx512vnni", "-mavx512vbmi"],
+    },
     "aarch64": {
         "isa_neon.c": ARM_FLAGS,
-        "isa_armv82.c": [*ARM_FLAGS, "-march=armv8.2-a+dotprod"],
         "isa_armv82_half.c": [*ARM_FLAGS, "-march=armv8.2-a+fp16"],
+        "isa_neon_int8.c": [*ARM_FLAGS, *INT8_FLAGS],
+        "isa_armv82_int8.c": [*ARM_FLAGS, *INT8_FLAGS, "-march=armv8.2-a+dotprod"],
     },
 }
 

@@ -9,26 +9,20 @@ from sightd.graph.rewriting import OpNode, RewriteContext, rewrite
 
 
 def fuse(graph: SizedGraph) -> SizedGraph:
-    return rewrite(graph, fuse_residual, fuse_activation, fuse_quantize, fuse_concat)
+    return rewrite(graph, fuse_residual, fuse_activation, fuse_concat)
 
 
 def fuse_residual(node: OpNode, context: RewriteContext) -> OpNode | None:
     """Fuses a sum of two tensors into the convolution that feeds it, which then runs in the sum's place."""
     if node.op == ops.Binary("add") and context.shapes[node.inputs[0]] == context.shapes[node.inputs[1]]:
         for own, other in (node.inputs, node.inputs[::-1]):
-            if (found := context.fusable_conv(own)) and len(found[0].inputs) == 1:
+            if (found := context.fusable_conv(own)) and len(found[0].inputs) == 1 and _is_float(found[1]):
                 return replace(found[0], inputs=(*found[0].inputs, other))
     return None
 
 
-def fuse_quantize(node: OpNode, context: RewriteContext) -> OpNode | None:
-    if isinstance(node.op, ops.Quantize) and (found := context.fusable_conv(node.inputs[0])):
-        writer, conv = found
-        if conv.quantization:
-            return replace(
-                writer, op=replace(conv, quantization=replace(conv.quantization, output_scale=node.op.scale))
-            )
-    return None
+def _is_float(conv: ops.Conv) -> bool:
+    return not conv.is_integer and not isinstance(conv.activation, ops.Quantized)
 
 
 def fuse_concat(node: OpNode, context: RewriteContext) -> OpNode | None:

@@ -156,6 +156,9 @@ class Quantize:
     scale: Weights
 
 
+ToLevels = Quantize | Quantized
+
+
 def quantized(values: Floats, scale: Floats) -> Floats:
     scaled = np.clip(values * scale, -INT8_LIMIT, INT8_LIMIT)
     whole = np.trunc(scaled)
@@ -192,6 +195,10 @@ class Conv:
     quantization: Quantization | None = None
     residual_first: bool = False
     """Whether the second input is added before the activation."""
+    input_levels: Quantized | None = None
+    """If this is set, the input and the weights both lie on levels, and their sums are exact."""
+    output_levels: Quantized | None = None
+    """The rounding that follows such a convolution's activation. `graph.int8.Scaling` has the arithmetic."""
 
     @property
     def out_channels(self) -> int:
@@ -204,6 +211,18 @@ class Conv:
     @property
     def output_scale(self) -> Weights | None:
         return self.quantization.output_scale if self.quantization else None
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.in_channels == self.out_channels
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(self.quantization or self.input_levels)
+
+    @property
+    def rounding(self) -> ToLevels | None:
+        return Quantize(self.output_scale) if self.output_scale else self.output_levels
 
 
 @dataclass(frozen=True)

@@ -168,4 +168,5 @@ def fold_shuffle(node: OpNode, context: RewriteContext) -> OpNode | None:
     if not np.array_equal(np.sort(take.indices), np.arange(context.shapes[writer.inputs[0]][0])):
         return None
     weights = conv.weights.changed(lambda values: values[:, np.argsort(take.indices)])
+    weights = replace(weights, levels=conv.weights.levels)
     return replace(node, op=replace(conv, weights=weights), inputs=writer.inputs)

@@ -29,7 +29,7 @@ class RewriteContext:
     def fusable_conv(self, name: str) -> tuple[OpNode, ops.Conv] | None:
         """Returns the convolution that writes a tensor, if the tensor is read only once and is not quantized."""
         writer = self.single_use_writer(name)
-        if writer and isinstance(writer.op, ops.Conv) and not writer.op.output_scale:
+        if writer and isinstance(writer.op, ops.Conv) and not writer.op.rounding:
             return writer, writer.op
         return None
 

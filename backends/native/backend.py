@@ -13,6 +13,7 @@ from sightd.backends.protocols import CompileOptions, Program
 from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.core.errors import BackendError
 from sightd.graph.fusion import fuse
+from sightd.graph.int8 import with_integer_sums
 from sightd.graph.model import SizedGraph
 
 
@@ -43,7 +44,7 @@ class _Model:
         self._fp32_tensors: set[str] | None = None
 
     def compile(self, graph: SizedGraph) -> Program:
-        graph = fuse(graph)
+        graph = fuse(with_integer_sums(graph))
         if not self._use_fp16 or not supports_fp16(graph):
             return self._build(graph, use_fp16=False)
         return GuardedProgram(self._build(self._marked(graph), use_fp16=True), partial(self._leave_fp16, graph))
@@ -61,7 +62,8 @@ class _Model:
 
     def _build(self, graph: SizedGraph, *, use_fp16: bool) -> NativeProgram:
         pool, kernels = self._pool, self._pool.kernels
-        plan = lower(graph, pool.threads, kernels.fp32, kernels.fp16 if use_fp16 else None, self._packings[use_fp16])
+        fp16 = kernels.fp16 if use_fp16 else None
+        plan = lower(graph, pool.threads, kernels.fp32, fp16, self._packings[use_fp16], int8=kernels.int8)
         return NativeProgram(plan, pool, self.compile)
 
 

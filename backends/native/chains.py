@@ -1,10 +1,10 @@
 """Runs a depthwise convolution and its neighbours as one step, so that the wide tensors between them stay cached."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sightd.backends.native.conv_job import ConvJob, is_depthwise
+from sightd.backends.native.conv_job import ConvJob
 from sightd.backends.native.direct import SLIDING_ROWS, depthwise_scratch, depthwise_step, gemm_scratch, gemm_step
 from sightd.backends.native.sliding import table_bytes
 from sightd.backends.native.steps import Step, Work, divide_up, round_up
@@ -40,16 +40,17 @@ def _is_small_pointwise(node: Node[ops.Op]) -> bool:
         and op.window == ops.Window((1, 1))
         and op.groups == 1
         and op.weights.size <= _MAX_WEIGHTS
-        and not is_depthwise(op)
+        and not op.is_depthwise
+        and not op.is_integer
     )
 
 
-def find_chains(graph: SizedGraph, packed_int8: Collection[str], threads: int) -> Iterator[Chain]:
+def find_chains(graph: SizedGraph, threads: int) -> Iterator[Chain]:
     uses, writers = graph.use_counts(), {node.output: node for node in graph.nodes}
     readers = {node.inputs[0]: node for node in graph.nodes if node.inputs}
     taken: set[str] = set()
     for node in graph.nodes:
-        if not isinstance(op := node.op, ops.Conv) or not is_depthwise(op):
+        if not isinstance(op := node.op, ops.Conv) or not op.is_depthwise or op.is_integer:
             continue
         if (rows := graph.shapes[node.output][1]) < _MIN_BAND_ROWS * threads:
             continue
@@ -61,9 +62,6 @@ def find_chains(graph: SizedGraph, packed_int8: Collection[str], threads: int) -
         is_long = channels * width * op.window.extent[0] > _MAX_WINDOW_ROW_VALUES
         if is_long or _repeated_share(op.window, rows, threads) > _MAX_REPEATED:
             before = None
-        # Int8 values that are held as floats would have to be packed between the two layers.
-        if after and isinstance(after.op, ops.Conv) and after.op.quantization and node.output not in packed_int8:
-            after = None
         if before or after:
             taken.update(link.output for link in (before, after) if link)
             yield Chain(before, node, after)
@@ -84,7 +82,7 @@ def _in_scratch(step: Step, tensor: str) -> dict[str, Any]:
     fields: dict[str, Any] = dict(step.fields)
     epilogue = fields["epilogue"]
     has_residual = epilogue.get("residual") or epilogue.get("second_pass", {}).get("residual")
-    if tensor == "output" and not epilogue.get("is_staged") and not has_residual:
+    if tensor == "output" and not has_residual:
         fields["writable_channels"] = round_up(fields["output"]["channels"], step.table.lanes)
     return {**fields, tensor: {key: value for key, value in fields[tensor].items() if key != "data"}}
 
@@ -132,7 +130,6 @@ def chain_step(before: ConvJob | None, middle: ConvJob, after: ConvJob | None) -
         middle.summary(),
         sum(work.multiplications for work in works),
         sum(work.weight_bytes for work in works),
-        any(work.is_int8 for work in works),
     )
     scratch = fields["filtered_offset"] + chunk_rows * filtered_row
     return Step(target.table, "chain", "chain_args", fields, bands, scratch, work)

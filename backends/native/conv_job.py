@@ -1,27 +1,12 @@
 """One convolution with its tensors, and what all of its kernels share."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from sightd.backends.native import packing
 from sightd.backends.native.steps import Fields, Target, activation_fields, round_up, tensor_fields, window_fields
 from sightd.backends.planning.views import TensorView
 from sightd.graph import ops
-
-# float32 holds every whole number up to 2**24, so a sum of this many int8 products is exact in it.
-_EXACT_FLOAT_TERMS = (1 << 24) // (128 * ops.INT8_LIMIT)
-
-
-def is_depthwise(op: ops.Conv) -> bool:
-    """An int8 depthwise convolution has no neighbouring channels to pack, so it sums in floats while that is exact."""
-    exact = not op.quantization or math.prod(op.window.kernel) <= _EXACT_FLOAT_TERMS
-    return op.groups == op.in_channels == op.out_channels and exact
-
-
-def uses_packed_int8(op: ops.Conv) -> bool:
-    return bool(op.quantization) and not is_depthwise(op)
 
 
 @dataclass(frozen=True)
@@ -31,7 +16,6 @@ class ConvJob:
     output: TensorView
     residual: TensorView | None
     target: Target
-    writes_packed_int8: bool
 
     @property
     def pixels(self) -> int:
@@ -53,33 +37,21 @@ class ConvJob:
         bias = partial(packing.plain, op.bias, table) if op.bias else zeros
         residual = tensor_fields(self.residual) if self.residual else {}
         leaky = op.activation or ops.Leaky(1.0)
-        if not op.quantization:
-            if isinstance(leaky, ops.Leaky) and 0 <= leaky.slope <= 1 and not op.residual_first:
-                return {"bias": bias, "slope": leaky.slope, "residual": residual}
-            before, after = (residual, {}) if op.residual_first else ({}, residual)
-            second_pass: Fields = {"activation": activation_fields(op.activation), "residual": after}
-            return {"bias": bias, "slope": 1, "residual": before, "second_pass": second_pass}
-        finishing: dict[str, Any] = {
-            "activation": activation_fields(op.activation),
-            "residual": residual,
-            "residual_first": op.residual_first,
-            "writes_words": self.writes_packed_int8,
-        }
-        if quantization := op.quantization:
-            multipliers = ops.Weights((op.out_channels,), partial(quantization.multipliers, op.out_channels))
-            finishing |= {"scale": partial(packing.plain, multipliers, table), "shift": bias}
-            bias = zeros
-        if op.output_scale:
-            finishing["output_scale"] = partial(packing.plain, op.output_scale, table)
-        return {"bias": bias, "slope": 1, "is_staged": True, "finishing": finishing}
+        if isinstance(leaky, ops.Leaky) and 0 <= leaky.slope <= 1 and not op.residual_first:
+            return {"bias": bias, "slope": leaky.slope, "residual": residual}
+        before, after = (residual, {}) if op.residual_first else ({}, residual)
+        second_pass: Fields = {"activation": activation_fields(op.activation), "residual": after}
+        return {"bias": bias, "slope": 1, "residual": before, "second_pass": second_pass}
 
-    def common_fields(self) -> Fields:
+    def tensor_fields(self) -> Fields:
         return {
             "input": tensor_fields(self.input),
             "output": {**tensor_fields(self.output), "channels": self.op.out_channels},
             "window": window_fields(self.op.window),
-            "epilogue": self.epilogue(),
         }
+
+    def common_fields(self) -> Fields:
+        return {**self.tensor_fields(), "epilogue": self.epilogue()}
 
 
 def split_into_blocks(*, rows: int, row_blocks: int, panels: int, tiles: int, split_columns: bool) -> tuple[int, int]:

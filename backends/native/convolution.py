@@ -8,14 +8,14 @@ import math
 from collections.abc import Iterator
 from typing import get_args
 
-from sightd.backends.native.conv_job import ConvJob, is_depthwise
+from sightd.backends.native.conv_job import ConvJob
 from sightd.backends.native.direct import depthwise_step, gemm_step
 from sightd.backends.native.steps import Step, divide_up, round_up
 from sightd.backends.native.winograd import Schedule, Winograd, forms_for
 
 # On a Pi 4 or 5, all cores together do about 24 multiplications while a value comes from memory.
 # Prefetching hides about half of that.
-_FROM_MEMORY = 12.0
+FROM_MEMORY = 12.0
 _FROM_SHARED_CACHE = 3.0
 _MAX_TRANSFORMED_BYTES = 128 << 20
 _PRIVATE_CACHE_BYTES = 256 << 10
@@ -30,15 +30,13 @@ _TILE = 4.0
 
 def _reread_cost(values: int, times: int, value_bytes: int) -> float:
     size = values * value_bytes
-    each = (
-        0 if size <= _PRIVATE_CACHE_BYTES else _FROM_SHARED_CACHE if size <= _SHARED_CACHE_BYTES else _FROM_MEMORY / 2
-    )
+    each = 0 if size <= _PRIVATE_CACHE_BYTES else _FROM_SHARED_CACHE if size <= _SHARED_CACHE_BYTES else FROM_MEMORY / 2
     return values * (times - 1) * each
 
 
 def direct_cost(job: ConvJob) -> float:
     op, columns = job.op, round_up(job.op.out_channels, job.target.table.lanes)
-    return job.pixels * columns * (math.prod(op.weights.shape[1:]) + _TILE) + op.weights.size * _FROM_MEMORY
+    return job.pixels * columns * (math.prod(op.weights.shape[1:]) + _TILE) + op.weights.size * FROM_MEMORY
 
 
 def winograd_cost(plan: Winograd) -> float:
@@ -52,9 +50,9 @@ def winograd_cost(plan: Winograd) -> float:
         + transformed * _INPUT_TRANSFORM
         + products * (_OUTPUT_TRANSFORM + _TILE)
     )
-    cost += plan.stored_weights * _FROM_MEMORY + _reread_cost(plan.stored_weights, plan.patch_blocks, table.value_bytes)
+    cost += plan.stored_weights * FROM_MEMORY + _reread_cost(plan.stored_weights, plan.patch_blocks, table.value_bytes)
     if plan.schedule != "local":
-        cost += transformed * _FROM_MEMORY * min(1, transformed * table.value_bytes / _SHARED_CACHE_BYTES)
+        cost += transformed * FROM_MEMORY * min(1, transformed * table.value_bytes / _SHARED_CACHE_BYTES)
     block = transformed // plan.patch_blocks
     cost += plan.patch_blocks * _reread_cost(block, plan.columns // table.tile_columns, table.value_bytes) / 4
     if plan.schedule == "live":
@@ -78,7 +76,7 @@ def best_winograd(job: ConvJob, packing: str | None = None) -> Winograd | None:
 
 def convolution_steps(job: ConvJob, name: str, packings: dict[str, str]) -> Iterator[Step]:
     """`packings` notes how each layer's weights are packed, so that a model's other sizes need no second copy."""
-    if is_depthwise(job.op):
+    if job.op.is_depthwise:
         yield depthwise_step(job)
         return
     plan = best_winograd(job, packings.get(name))

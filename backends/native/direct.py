@@ -70,14 +70,13 @@ def gemm_step(job: ConvJob) -> Step:
     )
     fields: Fields = {
         **job.common_fields(),
-        "weights": partial(packing.pack_int8 if op.quantization else packing.pack_dense, op.weights, op.groups, table),
+        "weights": partial(packing.pack_dense, op.weights, op.groups, table),
         "zeros": partial(packing.filled, inputs * window.kernel[1], 0, table),
         "groups": op.groups,
         "pixel_blocks": pixel_blocks,
         "column_blocks": column_blocks,
         "whole_rows": _reads_whole_rows(job),
-        "reads_words": bool(op.quantization),
     }
-    work = Work("gemm", job.summary(), job.multiplications, weight_bytes, bool(op.quantization))
+    work = Work("gemm", job.summary(), job.multiplications, weight_bytes)
     scratch = gemm_scratch(job, divide_up(job.pixels, pixel_blocks))
     return Step(table, "conv", "conv_args", fields, op.groups * pixel_blocks * column_blocks, scratch, work)

@@ -17,6 +17,7 @@ INSTRUCTION_SETS = ("neon", "avx512", "avx2", "portable")
 """These are in order of preference."""
 
 _FOLDER = Path(__file__).parent
+_SUFFIXES = {4: "", 2: "_half", 1: "_int8"}
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,22 @@ class Kernels:
 
     def functions(self, table: KernelTable) -> Any:
         """Returns the C `struct kernel_table` that has these sizes."""
-        return self._struct(fp16=table.is_fp16)
+        return self._struct(table.value_bytes)
 
     @property
     def fp32(self) -> KernelTable:
-        return _sizes(self._struct(fp16=False))
+        return _sizes(self._struct(4))
 
     @property
     def fp16(self) -> KernelTable | None:
-        return _sizes(struct) if (struct := self._struct(fp16=True)) else None
+        return _sizes(struct) if (struct := self._struct(2)) else None
 
-    def _struct(self, *, fp16: bool) -> Any:
-        get_table = getattr(self.lib, f"sightd_{self.name}{'_half' * fp16}_kernels", None)
+    @property
+    def int8(self) -> KernelTable:
+        return _sizes(self._struct(1))
+
+    def _struct(self, value_bytes: int) -> Any:
+        get_table = getattr(self.lib, f"sightd_{self.name}{_SUFFIXES[value_bytes]}_kernels", None)
         return get_table and get_table()
 
 

@@ -1,6 +1,7 @@
 """Steps for the kernels that loop over tensors of any layout."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,7 +93,10 @@ class LoopSteps:
         depth: int = 1,
     ) -> Step:
         tiles = self._target.tiles_for(_COST_PER_VALUE * depth * math.prod(views[0].shape))
-        nest, tiles = _loop_nest(_loops(views, row_axis), views, tiles)
+        # A kernel counts every stride in its own table's values.
+        units = [view.buffer.value_bytes // self._table.value_bytes for view in views]
+        loops = [_Loop(size, tuple(map(operator.mul, strides, units))) for size, strides in _loops(views, row_axis)]
+        nest, tiles = _loop_nest(loops, views, tiles)
         return Step(self._table, kernel, struct, nest if struct == "nest" else {"nest": nest, **extra_fields}, tiles)
 
     def activate(self, op: ops.Activation | None, source: TensorView, output: TensorView) -> Step:
@@ -116,16 +120,9 @@ class LoopSteps:
         )
 
     def convert(self, source: TensorView, output: TensorView) -> Step:
-        views = output, source
-        # The kernels count strides in units of two bytes.
-        loops = [
-            _Loop(
-                size, tuple(stride * view.buffer.value_bytes // 2 for stride, view in zip(strides, views, strict=True))
-            )
-            for size, strides in _loops(views)
-        ]
-        nest, tiles = _loop_nest(loops, views, self._target.tiles_for(_COST_PER_VALUE * math.prod(output.shape)))
-        return Step(self._table, "widen" if output.buffer.value_bytes == FLOAT_BYTES else "narrow", "nest", nest, tiles)
+        return self._step(
+            "widen" if output.buffer.value_bytes == FLOAT_BYTES else "narrow", "nest", (output, source), {}
+        )
 
     def upsample(self, op: ops.Upsample, source: TensorView, output: TensorView) -> Step:
         return self.copy(*upsampling_views(op, source, output))
@@ -135,22 +132,6 @@ class LoopSteps:
 
     def binary(self, op: ops.Binary, first: TensorView, second: TensorView, output: TensorView) -> Step:
         return self._step("binary", "binary_args", (output, first, second), {"function": _constant_for(op.function)})
-
-    def quantize(self, scale: ops.Weights, source: TensorView, output: TensorView) -> Step:
-        return self._step(
-            "quantize", "quantize_args", (output, source), {"scale": partial(packing.plain, scale, self._table)}
-        )
-
-    def pack_quantized(self, scale: ops.Weights, groups: int, source: TensorView, packed: TensorView) -> Step:
-        """Quantizes, and packs the int8 values into 32-bit words. Each group of channels starts a new word."""
-        channels, height, width = source.shape
-        grouped = source.reshaped((groups, channels // groups, height, width))
-        output = packed.reshaped((groups, packed.shape[0] // groups, height, width))
-        assert grouped and output, "splitting an axis moves nothing"  # noqa: PT018
-        fields: Fields = {"scale": partial(packing.plain, scale, self._table), "writes_words": True}
-        return self._step(
-            "quantize", "quantize_args", (replace(output, shape=grouped.shape), grouped), fields, row_axis=1
-        )
 
     def reduce(self, op: ops.Reduce, source: TensorView, output: TensorView) -> Step:
         depth = source.shape[op.axis]
@@ -198,11 +179,7 @@ class LoopSteps:
 
     def pick(self, op: ops.Take, sources: Sequence[TensorView], output: TensorView) -> Step:
         """Gathers along an axis, which must be the innermost of every operand."""
-        half = output.shape[op.axis] // 2
-        lengths = [source.shape[op.axis] for source in sources]
-        in_turn = np.arange(2 * half).reshape(2, half).T.ravel()
-        if half >= self._table.lanes and lengths in ([half, half], [2 * half]) and np.array_equal(op.indices, in_turn):
-            halves = sources if len(sources) == 2 else [sources[0].sliced(op.axis, start, half) for start in (0, half)]
+        if halves := zipped_halves(op, sources, self._table.lanes):
             return self._step("zip", "nest", (output, *halves), {}, row_axis=op.axis)
         table = _pick_table(op.indices.tolist(), sources[0].shape[op.axis], self._table.lanes)
         fields: Fields = {"table": partial(packing.copied, table), "loads": table.shape[1]}
@@ -220,6 +197,15 @@ class LoopSteps:
         fields: Fields = {"nest": nest, "depth": depth, "depth_stride": second.strides[-2]}
         work = Work("matmul", show(output.shape), depth * math.prod(output.shape))
         return Step(self._table, "matmul", "depth_args", fields, tiles, scratch, work)
+
+
+def zipped_halves(op: ops.Take, sources: Sequence[TensorView], shortest: int) -> Sequence[TensorView] | None:
+    """Returns the two halves, if the operator takes from each in turn and they are long enough."""
+    half, lengths = len(op.indices) // 2, [source.shape[op.axis] for source in sources]
+    in_turn = np.arange(2 * half).reshape(2, half).T.ravel()
+    if half < shortest or lengths not in ([half, half], [2 * half]) or not np.array_equal(op.indices, in_turn):
+        return None
+    return sources if len(sources) == 2 else [sources[0].sliced(op.axis, start, half) for start in (0, half)]
 
 
 def _constant_for(function: ops.BinaryFunction) -> str:

@@ -1,6 +1,6 @@
 """Turns a graph into steps."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
@@ -9,20 +9,22 @@ import numpy as np
 
 from sightd.backends.native import packing
 from sightd.backends.native.chains import Chain, chain_step, find_chains
-from sightd.backends.native.conv_job import ConvJob, uses_packed_int8
+from sightd.backends.native.conv_job import ConvJob
 from sightd.backends.native.convolution import convolution_steps
+from sightd.backends.native.int8_convolution import int8_step, is_faster_in_floats
+from sightd.backends.native.int8_loops import Int8LoopSteps
 from sightd.backends.native.loops import LoopSteps
 from sightd.backends.native.sliding import sliding_step
-from sightd.backends.native.steps import FLOAT_BYTES, KernelTable, Plan, Step, Target, divide_up
+from sightd.backends.native.steps import FLOAT_BYTES, KernelTable, Plan, Step, Target
 from sightd.backends.planning.fp16 import CONVERT, convert_to_fp16
+from sightd.backends.planning.int8 import Int8Tensor, convert_to_int8
 from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_placement, reshape_by_copy
 from sightd.backends.planning.views import CHANNEL_LAST, Buffer, Order, TensorView, default_order, with_innermost
 from sightd.core.records import Shape
 from sightd.graph import ops
 from sightd.graph.model import Node, SizedGraph
+from sightd.graph.output_shapes import with_side
 from sightd.graph.symbolic import show
-
-_ONE = ops.Weights.of(np.ones(1, np.float32))
 
 
 def lower(
@@ -31,10 +33,34 @@ def lower(
     fp32: KernelTable,
     fp16: KernelTable | None = None,
     packings: dict[str, str] | None = None,
+    *,
+    int8: KernelTable | None = None,
 ) -> Plan:
-    graph, fp16_tensors = convert_to_fp16(graph) if fp16 else (graph, set())
-    lowering = _Lowering(graph, Target(fp32, threads), Target(fp16 or fp32, threads), fp16_tensors)
-    return lowering.plan({} if packings is None else packings)
+    """`int8` is needed for a graph that has levels, and such a graph takes no `fp16`."""
+    packings, default = {} if packings is None else packings, Target(fp32, threads)
+    targets: dict[str, Target] = {}
+    int8_tensors: dict[str, Int8Tensor] = {}
+    if fp16:
+        graph, fp16_tensors = convert_to_fp16(graph)
+        targets = dict.fromkeys(fp16_tensors, Target(fp16, threads))
+    elif int8:
+        graph, int8_tensors = convert_to_int8(graph, partial(_prefers_floats, graph, default, int8, packings))
+        targets = dict.fromkeys(int8_tensors, Target(int8, threads))
+    return _Lowering(graph, default, targets, int8_tensors).plan(packings)
+
+
+def _prefers_floats(
+    graph: SizedGraph, target: Target, int8: KernelTable, packings: dict[str, str], node: Node[ops.Op]
+) -> bool:
+    """The first size decides for all, as it does how weights are packed."""
+    assert isinstance(node.op, ops.Conv)
+    if (key := f"{node.output} sums") not in packings:
+        source, output = (
+            TensorView.new(graph.shapes[name], value_bytes=FLOAT_BYTES) for name in (node.inputs[0], node.output)
+        )
+        job = ConvJob(node.op, source, output, None, target)
+        packings[key] = "floats" if is_faster_in_floats(job, int8) else "integers"
+    return packings[key] == "floats"
 
 
 def _caller_view(shape: Shape, order: Order | None = None) -> TensorView:
@@ -42,36 +68,23 @@ def _caller_view(shape: Shape, order: Order | None = None) -> TensorView:
     return replace(view, buffer=Buffer(0, FLOAT_BYTES))
 
 
-def _packed_int8_tensors(graph: SizedGraph) -> set[str]:
-    """Returns the quantized tensors that only the integer matrix kernel reads. The others are held as floats."""
-    names = {
-        node.output
-        for node in graph.nodes
-        if isinstance(op := node.op, ops.Quantize)
-        or (isinstance(op, ops.Conv) and op.output_scale and (op.groups == 1 or not uses_packed_int8(op)))
-    }
-    for node in graph.nodes:
-        reads_packed = isinstance(op := node.op, ops.Conv) and uses_packed_int8(op) and op.groups == 1
-        names -= set(node.inputs[1:] if reads_packed else node.inputs)
-    return names - set(graph.outputs)
-
-
 class _Lowering:
-    def __init__(self, graph: SizedGraph, fp32: Target, fp16: Target, fp16_tensors: Collection[str]) -> None:
-        self._graph = graph
-        self._fp32, self._fp16, self._fp16_tensors = fp32, fp16, fp16_tensors
+    def __init__(
+        self, graph: SizedGraph, fp32: Target, targets: Mapping[str, Target], int8_tensors: Mapping[str, Int8Tensor]
+    ) -> None:
+        self._graph, self._fp32, self._targets, self._int8_tensors = graph, fp32, targets, int8_tensors
         self._steps: list[Step] = []
-        self._packed_int8 = _packed_int8_tensors(graph)
         self._views = plan_placement(graph, lambda name: self._target_for(name).table.value_bytes)
-        self._views |= {name: self._new_packed_int8(name) for name in self._packed_int8}
 
     def plan(self, packings: dict[str, str]) -> Plan:
         self._packings = packings
         source, chains = self._views[self._graph.input], dict[str, Chain]()
-        for chain in find_chains(self._graph, self._packed_int8, self._fp32.threads):
+        for chain in find_chains(self._graph, self._fp32.threads):
             chains |= {node.output: chain for node in chain if node}
         for node in self._graph.nodes:
-            self._target, first_new = self._target_for(node.output), len(self._steps)
+            # A step between two types belongs to the narrower one's table.
+            targets = map(self._target_for, (node.output, *node.inputs))
+            self._target, first_new = min(targets, key=lambda target: target.table.value_bytes), len(self._steps)
             self._loops = LoopSteps(self._target)
             if node.output not in chains:
                 self._lower(node)
@@ -92,7 +105,7 @@ class _Lowering:
         return Plan(source.shape, inputs, tuple(self._steps), outputs)
 
     def _target_for(self, name: str) -> Target:
-        return self._fp16 if name in self._fp16_tensors else self._fp32
+        return self._targets.get(name, self._fp32)
 
     def _labelled(self, step: Step, node: Node[ops.Op]) -> Step:
         work = replace(step.work, shape=step.work.shape or show(self._graph.shapes[node.output][::-1]))
@@ -105,6 +118,8 @@ class _Lowering:
             shape, table = node.op.values.shape, self._target.table
             values = partial(packing.plain, node.op.values, table, tuple(default_order(shape)))
             self._views[node.output] = TensorView.new(shape, None, values, value_bytes=table.value_bytes)
+        elif self._target.table.value_bytes == 1:
+            self._steps += list(self._compute_int8(node.op, node))
         else:
             # Collected first, since preparing an input may append a copy step, which must run earlier.
             self._steps += list(self._compute(node.op, node))
@@ -128,8 +143,9 @@ class _Lowering:
         loops, output, inputs = self._loops, self._views[node.output], [self._views[name] for name in node.inputs]
         source = inputs[0]
         if op is CONVERT:
-            yield LoopSteps(self._fp16).convert(source, output)
+            yield loops.convert(source, output)
             return
+        assert not isinstance(op, ops.Quantize)
         if isinstance(op, ops.Activation):
             yield loops.activate(op, source, output)
             return
@@ -139,13 +155,6 @@ class _Lowering:
             case ops.MaxPool(window):
                 lowest = float(np.finfo(f"f{output.buffer.value_bytes}").min)
                 yield sliding_step("max_pool", window, self._grid(node.inputs[0]), output, lowest, self._target)
-            case ops.Quantize(scale):
-                is_packed = node.output in self._packed_int8
-                yield (
-                    loops.pack_quantized(scale, 1, source, output)
-                    if is_packed
-                    else loops.quantize(scale, source, output)
-                )
             case ops.Math():
                 yield loops.math(op, source, output)
             case ops.Binary():
@@ -168,33 +177,57 @@ class _Lowering:
                 yield loops.resample(
                     ops.Resample(axis, indices[:, None], np.ones((len(indices), 1), np.float32)), source, output
                 )
-            case ops.Upsample():
-                yield loops.upsample(op, source, output)
-            case ops.Concat() | ops.Pad():
-                places = parts(op, output, [view.shape for view in inputs])
-                yield from (
-                    loops.copy(view, place) for view, place in zip(inputs, places, strict=True) if view != place
-                )
-                if isinstance(op, ops.Pad):
-                    yield from (loops.fill(op.value, border) for border in borders(op, output))
+            case ops.Upsample() | ops.Concat() | ops.Pad():
+                yield from self._copies(op, inputs, output)
             case _:
                 assert_never(op)
 
-    def _conv_job(self, node: Node[ops.Op]) -> ConvJob:
-        op, name = node.op, node.inputs[0]
-        assert isinstance(op, ops.Conv)
-        if uses_packed_int8(op) and name not in self._packed_int8:
-            source = self._new_packed_int8(name, op.groups)
-            self._steps.append(self._loops.pack_quantized(_ONE, op.groups, self._views[name], source))
-        else:
-            source = self._grid(name)
-        residual = self._grid(node.inputs[1]) if len(node.inputs) > 1 else None
-        return ConvJob(op, source, self._views[node.output], residual, self._target, node.output in self._packed_int8)
+    def _compute_int8(self, op: ops.Op, node: Node[ops.Op]) -> Iterator[Step]:
+        loops, tensors, offset = Int8LoopSteps(self._target), self._int8_tensors, self._target.table.level_offset
+        output, inputs = self._views[node.output], [self._views[name] for name in node.inputs]
+        match op:
+            case ops.Conv():
+                yield int8_step(self._conv_job(node), tensors.get(node.output))
+            case ops.MaxPool(window):
+                yield sliding_step("max_pool", window, self._grid(node.inputs[0]), output, offset - 128, self._target)
+            case ops.Quantize() | ops.Quantized():
+                convert = loops.look_up if node.inputs[0] in tensors else loops.quantize
+                yield convert(tensors[node.output], inputs[0], output)
+            case ops.Binary():
+                yield loops.combine(op, [tensors[name] for name in (node.output, *node.inputs)], [output, *inputs])
+            case ops.Take(axis):
+                if step := loops.zip(op, inputs, output):
+                    yield step
+                    return
+                whole = inputs[0]
+                if len(inputs) > 1:
+                    whole = whole.new_like(with_side(whole.shape, axis, sum(view.shape[axis] for view in inputs)))
+                    yield from self._copies(ops.Concat(axis), inputs, whole)
+                yield loops.take(op, whole, output)
+            case ops.Pad(amounts, value):
+                level = value + tensors[node.output].levels.zero_point + offset
+                yield from self._copies(ops.Pad(amounts, level), inputs, output)
+            case ops.Upsample() | ops.Concat():
+                yield from self._copies(op, inputs, output)
+            case _:
+                assert op is CONVERT
+                yield loops.dequantize(tensors[node.inputs[0]], inputs[0], output)
 
-    def _new_packed_int8(self, name: str, groups: int = 1) -> TensorView:
-        (channels, height, width), table = self._graph.shapes[name], self._fp32.table
-        words = groups * divide_up(channels // groups, table.word_values)
-        return TensorView.new((words, height, width), value_bytes=table.value_bytes)
+    def _copies(
+        self, op: ops.Upsample | ops.Concat | ops.Pad, inputs: list[TensorView], output: TensorView
+    ) -> Iterator[Step]:
+        if isinstance(op, ops.Upsample):
+            yield self._loops.upsample(op, inputs[0], output)
+            return
+        places = parts(op, output, [view.shape for view in inputs])
+        yield from (self._loops.copy(view, place) for view, place in zip(inputs, places, strict=True) if view != place)
+        if isinstance(op, ops.Pad):
+            yield from (self._loops.fill(op.value, border) for border in borders(op, output))
+
+    def _conv_job(self, node: Node[ops.Op]) -> ConvJob:
+        assert isinstance(node.op, ops.Conv)
+        source, *residual = map(self._grid, node.inputs)
+        return ConvJob(node.op, source, self._views[node.output], residual[0] if residual else None, self._target)
 
     def _copied(self, source: TensorView, copy: TensorView) -> TensorView:
         self._steps.append(self._loops.copy(source, copy))

@@ -58,7 +58,7 @@ def aligned_bytes(count: int) -> NDArray[np.uint8]:
 
 
 def zeros(shape: Shape, table: KernelTable) -> Packed:
-    return aligned_bytes(math.prod(shape) * table.value_bytes).view(f"f{table.value_bytes}").reshape(shape)
+    return aligned_bytes(math.prod(shape) * table.value_bytes).view(table.dtype).reshape(shape)
 
 
 @functools.lru_cache(256)
@@ -76,26 +76,13 @@ def copied(values: Packed) -> Packed:
 
 @shared
 def plain(weights: Weights, table: KernelTable, order: tuple[int, ...] | None = None) -> Packed:
-    return copied(weights.read().transpose(order or range(len(weights.shape))).astype(f"f{table.value_bytes}"))
+    return copied(weights.read().transpose(order or range(len(weights.shape))).astype(table.dtype))
 
 
 @shared
 def pack_dense(weights: Weights, groups: int, table: KernelTable) -> Packed:
     outputs, inputs = weights.shape[0] // groups, weights.shape[1]
     return _panels(weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 3, 2, 1), table)
-
-
-@shared
-def pack_int8(weights: Weights, groups: int, table: KernelTable) -> Packed:
-    outputs, inputs = weights.shape[0] // groups, weights.shape[1]
-    values = weights.read().reshape(groups, outputs, inputs, -1).transpose(0, 1, 3, 2)
-    whole = np.zeros((*values.shape[:3], round_up(inputs, table.word_values)), f"i{4 // table.word_values}")
-    whole[..., :inputs] = values
-    packed = _panels(whole.view(np.float32).transpose(0, 2, 3, 1), table)
-    if table.splits_weight_words:
-        vectors = packed.view(whole.dtype).reshape(-1, table.lanes, table.word_values)
-        vectors.reshape(-1, table.word_values, table.lanes)[...] = vectors.transpose(0, 2, 1).copy()
-    return packed
 
 
 def _panels(matrices: Packed, table: KernelTable) -> Packed:

@@ -24,12 +24,19 @@ class KernelTable:
     tile_columns: int
     depthwise_pixels: int
     live_depth: int
-    word_values: int
-    splits_weight_words: int
+    staged_pixels: int = 0
+    level_offset: int = 0
+    dot_channels: int = 0
+    dot_rate: int = 0
+    splits_dots: int = 0
 
     @property
     def is_fp16(self) -> bool:
-        return self.value_bytes < FLOAT_BYTES
+        return self.value_bytes == 2
+
+    @property
+    def dtype(self) -> str:
+        return f"f{self.value_bytes}" if self.value_bytes > 1 else "u1" if self.level_offset else "i1"
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,6 @@ class Work:
     shape: str = ""
     multiplications: int = 0
     weight_bytes: int = 0
-    is_int8: bool = False
 
 
 @dataclass(frozen=True, slots=True)

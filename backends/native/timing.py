@@ -15,12 +15,12 @@ _PEAK_RUNS = 40
 _PEAK_SCRATCH_BYTES = 4096
 
 
-def peak_rate(kernels: Kernels, table: KernelTable, threads: int, is_int8: bool) -> float:
+def peak_rate(kernels: Kernels, table: KernelTable, threads: int) -> float:
     """Measures the peak rate, in multiplications per second."""
-    step = Call(kernels.functions(table).peak, kernels.ffi.new("int *", is_int8), 4 * threads)
+    step = Call(kernels.functions(table).peak, kernels.ffi.NULL, 4 * threads)
     pool = Pool(kernels, threads)
     calls = CallSequence([step], kernels, pool.memory(0, _PEAK_SCRATCH_BYTES)[1], _PEAK_SCRATCH_BYTES)
-    multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.word_values if is_int8 else 1)
+    multiplications = step.tiles * kernels.lib.PEAK_MULTIPLIES * table.lanes * (table.dot_channels or 1)
     return float(multiplications / min(pool.timed_run(calls)[0] for _ in range(_PEAK_RUNS)))
 
 
@@ -28,15 +28,11 @@ def time_layers(steps: Sequence[Step], pool: Pool, calls: CallSequence, runs: in
     """Returns each layer's median time. A layer's steps, such as a transform and its product, count together."""
     kernels, threads = pool.kernels, pool.threads
     medians = np.median([pool.timed_run(calls) for _ in range(runs)], axis=0)
-    peak = functools.cache(lambda table, is_int8: peak_rate(kernels, table, threads, is_int8))
+    peak = functools.cache(lambda table: peak_rate(kernels, table, threads))
     timings = []
     for (layer, kernel), group in groupby(zip(steps, medians, strict=True), lambda timed: _label(timed[0], kernels)):
         parts, seconds = zip(*group, strict=True)
-        ideal_seconds = sum(
-            part.work.multiplications / peak(part.table, part.work.is_int8)
-            for part in parts
-            if part.work.multiplications
-        )
+        ideal_seconds = sum(part.work.multiplications / peak(part.table) for part in parts if part.work.multiplications)
         weight_bytes = sum(part.work.weight_bytes for part in parts)
         timings.append(
             LayerTiming(layer, kernel, parts[-1].work.shape, sum(seconds), ideal_seconds / sum(seconds), weight_bytes)
@@ -45,5 +41,5 @@ def time_layers(steps: Sequence[Step], pool: Pool, calls: CallSequence, runs: in
 
 
 def _label(step: Step, kernels: Kernels) -> tuple[str, str]:
-    values = "int8" if step.work.is_int8 else f"f{8 * step.table.value_bytes}"
+    values = "int8" if step.table.value_bytes == 1 else f"f{8 * step.table.value_bytes}"
     return step.layer, f"{step.work.method or step.kernel}_{values}_{kernels.name}"

@@ -69,7 +69,7 @@ FORMS = (
 
 def forms_for(job: ConvJob) -> Iterator[Form]:
     op, window = job.op, job.op.window
-    if op.groups == 1 and window.dilation == (1, 1) and not op.quantization:
+    if op.groups == 1 and window.dilation == (1, 1):
         for form in FORMS:
             precise = form.points <= _MAX_FP16_POINTS or not job.target.table.is_fp16
             if precise and (window.kernel, window.stride) == ((form.taps,) * 2, (form.stride,) * 2):

@@ -10,6 +10,7 @@ from sightd.backends.protocols import CompileOptions
 from sightd.core import limits
 from sightd.core.errors import BackendError
 from sightd.core.records import Floats
+from sightd.graph.int8 import with_integer_sums
 from sightd.graph.model import SizedGraph
 
 
@@ -33,7 +34,7 @@ class NumpyProgram:
     backend = "numpy"
 
     def __init__(self, graph: SizedGraph) -> None:
-        self._graph = graph
+        self._graph = graph = with_integer_sums(graph)
         self._functions = [function_for(node.op, graph.shapes[node.output]) for node in graph.nodes]
         self._dead = _dead_tensors(graph)
 

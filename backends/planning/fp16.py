@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sightd.graph import ops
+from sightd.graph.int8 import tensor_levels
 from sightd.graph.model import Node, SizedGraph
 
 CONVERT = ops.Leaky(1.0)
@@ -17,7 +18,8 @@ _SIMPLE_FUNCTIONS = ("add", "mul", "max", "min", "sub", "prelu")
 
 
 def supports_fp16(graph: SizedGraph) -> bool:
-    return not any(op.quantization for _, op in graph.convolutions())
+    """Levels must be exact, so the floats around them stay fp32."""
+    return not tensor_levels(graph)
 
 
 def mark_fp32_layers(graph: SizedGraph) -> SizedGraph:

@@ -32,7 +32,7 @@ def check_guards(monkeypatch):
         assert layouts
         for spans, arena, scratch in zip(layouts, blocks[::2], blocks[1::2], strict=True):
             for start, end in spans:
-                arena[start // 2 : end // 2] = POISON
+                arena[start // 2 : (end + 1) // 2] = POISON
             assert (arena == POISON).all(), "a kernel wrote outside its tensor"
             assert (scratch[-GUARD_BYTES // 2 :] == POISON).all(), "a kernel wrote past its scratch"
         blocks.clear()

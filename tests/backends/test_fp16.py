@@ -17,7 +17,7 @@ from tests.support.engine.oracle import assert_close, random_image
 from tests.support.engine.scripts import Script, conv
 from tests.support.needs import has_fp16, native
 
-SINGLE, HALF = KernelTable(4, 4, 5, 16, 5, 64, 4, 0), KernelTable(2, 8, 5, 32, 5, 64, 0, 0)
+SINGLE, HALF = KernelTable(4, 4, 5, 16, 5, 64), KernelTable(2, 8, 5, 32, 5, 64)
 
 
 def plan_of(*lines):

@@ -5,14 +5,15 @@ import pytest
 
 import sightd
 from sightd.backends.native.lowering import lower
-from sightd.backends.native.steps import KernelTable
 from sightd.backends.options import compile_options
 from sightd.backends.registry import compile_graph, prepared
 from sightd.graph import ops
 from sightd.graph.fusion import fuse
+from sightd.graph.int8 import with_integer_sums
 from tests.backends.cases import CASES
 from tests.backends.layer_cases import LAYER_CASES
 from tests.backends.onnx_cases import ONNX_CASES
+from tests.backends.quantized_cases import A76, NEON
 from tests.backends.random_scripts import random_script
 from tests.support.engine.graphs import LEAKY, Builder, write_pair
 from tests.support.engine.oracle import assert_close, random_image, run_ncnn
@@ -76,13 +77,13 @@ def test_threads_change_no_bit(name, backend):
         ("addressed-slices-rejoined", ["gemm"] * 2),
         ("addressed-rows-of-cells", ["gemm"] * 2),
         ("addressed-flattened-cells", ["gemm"] * 2),
-        ("int8-chain", ["quantize", "gemm+depthwise+gemm"]),
+        ("int8-chain", ["quantize", "gemm", "depthwise", "gemm"]),
         ("int8-swish-between", ["quantize", "gemm", "gemm"]),
     ],
 )
 def test_cases_reach_the_kernels_that_they_are_named_for(prefix, kernels):
-    graphs = [fuse(prepared(graph)) for name, graph in CASES.items() if name.startswith(prefix)]
-    plans = [lower(graph, 1, KernelTable(4, 4, 5, 16, 5, 64, 2, 0)) for graph in graphs]
+    graphs = [fuse(with_integer_sums(prepared(graph))) for name, graph in CASES.items() if name.startswith(prefix)]
+    plans = [lower(graph, 1, NEON, int8=A76) for graph in graphs]
     assert {tuple(step.work.method or step.kernel for step in plan.steps) for plan in plans} == {tuple(kernels)}
 
 

@@ -99,10 +99,10 @@ def test_a_graph_that_is_fixed_to_one_size_tells_which(name, size):
         with_size(graph, (320, 320))
 
 
-@pytest.mark.parametrize("half", [None, KernelTable(2, 8, 5, 32, 5, 64, 0, 0)], ids=["fp32", "fp16"])
+@pytest.mark.parametrize("half", [None, KernelTable(2, 8, 5, 32, 5, 64)], ids=["fp32", "fp16"])
 def test_yolov3_reads_under_half_the_weights_of_plain_winograd_on_neon(half):
     graph = fuse(simplify(with_size(load_graph(shared("models/yolov3/yolov3.param"), None), (416, 416))))
-    plan = lower(graph, 4, KernelTable(4, 4, 5, 16, 5, 64, 2, 1), half)
+    plan = lower(graph, 4, KernelTable(4, 4, 5, 16, 5, 64), half)
     plain = sum(
         op.weights.size * (4 if (op.window.kernel, op.window.stride) == ((3, 3), (1, 1)) else 1)
         for _, op in graph.convolutions()

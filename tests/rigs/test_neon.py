@@ -65,7 +65,7 @@ def test_the_wheels_starter_sees_what_it_sees_on_this_machine(python):
 def test_auto_takes_fp16_on_the_a76_alone_and_int8_dot_products_too(python):
     script = (
         "from sightd.backends.native import library; "
-        "k = library.load_kernels(); print(bool(k.fp16), k.fp32.word_values)"
+        "k = library.load_kernels(); print(bool(k.fp16), k.int8.splits_dots)"
     )
     found = {cpu: python(cpu, "-c", script)[0].split() for cpu in ("cortex-a53", *CPUS)}
-    assert found == {"cortex-a53": ["False", "2"], "cortex-a72": ["False", "2"], "cortex-a76": ["True", "4"]}
+    assert found == {"cortex-a53": ["False", "1"], "cortex-a72": ["False", "1"], "cortex-a76": ["True", "0"]}

@@ -31,7 +31,7 @@ INLINE vec vec_load_and_step(const real **from, ptrdiff_t stride) { return vec_l
 INLINE void vec_store_and_step(real **to, ptrdiff_t stride, vec v) { vec_store((*to += stride) - stride, v); }
 
 /* For a sum that stays in its register. */
-INLINE vec vec_accumulate(vec sum, vec a, vec b) { return vec_fma(sum, a, b); }
+#define vec_accumulate(sum, a, b) vec_fma(sum, a, b)
 
 /* These two move the sums of row `r` of the register tile. */
 INLINE void sums_load(vec *sums, __attribute__((unused)) int r, const real *from, int vectors) {

@@ -1,6 +1,6 @@
 /* Depthwise convolution. The usual windows keep their weights in registers and read each input once a row. */
 
-enum { MOST_KERNEL = 5, MOST_SLIDING_ROWS = 2, STAGED_CHANNELS = 128 };
+enum { MOST_KERNEL = 5, MOST_SLIDING_ROWS = 2 };
 
 /* The sizes that are known at compile time. `height` rows of outputs share their loads. */
 struct slide_shape {
@@ -61,13 +61,9 @@ INLINE void slide_along(struct slide *s, struct slide_shape shape, int pad, int 
 /* Finishes the sums of `count` pixels that could not go straight to the output. */
 static __attribute__((noinline)) void KERNEL(unstage)(const struct sliding_args *a, const real *stage, int pixel,
                                                       int count, int c) {
-    const struct range channels = {c, min_int(c + LANES, a->output.channels)};
     const struct tensor output = a->output, residual = a->epilogue.residual;
-    if (a->epilogue.is_staged)
-        KERNEL(finish_block)(&a->epilogue.finishing, &a->output, stage, LANES, pixel, count, channels);
-    else
-        for (int x = 0; x < count; x++)
-            finish(vec_load(stage + x * LANES), vec_splat(1), &residual, &output, pixel + x, c, channels.end - c);
+    for (int x = 0; x < count; x++)
+        finish(vec_load(stage + x * LANES), vec_splat(1), &residual, &output, pixel + x, c, output.channels - c);
 }
 
 /* `rows` is a multiple of the shape's height. The stage holds one vector for each pixel of that many rows. */
@@ -76,7 +72,7 @@ INLINE void slide_rows(const struct sliding_args *a, struct range rows, real *st
     const int kernel = shape.kernel, stride = shape.stride, pad = a->window.pad_left, lead = kernel - stride - pad;
     const int inner = lead < 0 ? 0 : min_int(output.width, (input.width - lead) / stride);
     const int writable = max_int(output.channels, a->writable_channels);
-    const int direct_channels = a->epilogue.is_staged || a->epilogue.residual.data ? 0 : writable - LANES + 1;
+    const int direct_channels = a->epilogue.residual.data ? 0 : writable - LANES + 1;
     struct slide s;
     s.step = input.pixel_stride;
     finish_stores();
@@ -111,7 +107,6 @@ static void KERNEL(depthwise_by_table)(const struct sliding_args *a, struct rang
     const struct tensor output = a->output, residual = a->epilogue.residual;
     const struct window w = a->window;
     struct band band = lay_out_band(a, rows, scratch);
-    real staged[DEPTHWISE_PIXELS][STAGED_CHANNELS];
 
     for (int y = rows.begin; y < rows.end; y++, band.pixels += w.stride_y * band.pitch)
         for (int x = 0; x < output.width; x += DEPTHWISE_PIXELS) {
@@ -128,15 +123,10 @@ static void KERNEL(depthwise_by_table)(const struct sliding_args *a, struct rang
                             const vec input = vec_load(row[i * w.stride_x + kx * w.dilation_x] + c);
                             sums[i] = vec_fma(sums[i], input, vec_load(weights));
                         }
-                const int slot = c % STAGED_CHANNELS;
-                UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++) vec_store(staged[i] + slot, sums[i]);
-                if (!a->epilogue.is_staged)
-                    for (int i = 0; i < pixels; i++)
-                        finish(vec_load(staged[i] + slot), vec_splat(a->epilogue.slope), &residual, &output,
-                               pixel + i, c, output.channels - c);
-                else if (slot + LANES == STAGED_CHANNELS || c + LANES >= output.channels)
-                    KERNEL(finish_block)(&a->epilogue.finishing, &a->output, staged[0], STAGED_CHANNELS, pixel, pixels,
-                                         (struct range){c - slot, min_int(c + LANES, output.channels)});
+                UNROLL for (int i = 0; i < DEPTHWISE_PIXELS; i++)
+                    if (i < pixels)
+                        finish(sums[i], vec_splat(a->epilogue.slope), &residual, &output, pixel + i, c,
+                               output.channels - c);
             }
         }
 }

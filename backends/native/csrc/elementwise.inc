@@ -88,18 +88,14 @@ static void KERNEL(transfer)(const void *arguments, int tile, void *scratch) {
     }
 }
 
-#ifdef HAS_WORDS
-static void KERNEL(quantize)(const void *arguments, int tile, void *scratch) {
-    const struct quantize_args *a = arguments;
-    const float scale = *a->scale;
-    const bool as_words = a->writes_words;
-    (void)scratch;
-    FOR_EACH_PLANE(p, &a->nest, tile)
-        for (int r = 0; r < p.rows; r++)
-            for (int c = 0; c < p.columns; c += LANES) {
-                const ints values = vec_quantize(load_at(p.first, r, c, p.columns), scale);
-                store_quantized(row_of(p.output, r), c, values, p.columns - c, as_words);
-            }
+#ifdef HAS_FLOATS
+INLINE void activate_values(struct activation a, float factor, float *values, int count, enum activation_kind kind) {
+    _Pragma("GCC unroll 4") for (const float *end = values + count; values < end; values += LANES)
+        vec_store(values, activate(vec_load(values), kind, a.first, a.second) * factor);
+}
+
+static void KERNEL(activate_block)(const struct activation *a, float factor, float *values, int count) {
+    SPECIALISE(kind, a->kind, ACTIVATION_KINDS, activate_values(*a, factor, values, count, kind));
 }
 #else
 static void KERNEL(narrow)(const void *arguments, int tile, void *scratch) {

@@ -1,7 +1,7 @@
-/* For the tables whose values are floats. These also run int8 layers. */
+/* For the tables whose values are floats. These also activate the sums of int8 layers. */
 #pragma once
 
-#define HAS_WORDS
+#define HAS_FLOATS
 
 typedef float real;
 

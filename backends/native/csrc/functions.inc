@@ -1,4 +1,4 @@
-/* Functions of whole vectors: activations and quantisation. NaN stays NaN in every activation. */
+/* Functions of whole vectors: the activations and their parts. NaN stays NaN in every activation. */
 
 INLINE vec vec_clip(vec v, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), v)); }
 
@@ -70,22 +70,3 @@ INLINE vec activate(vec x, enum activation_kind kind, float first, float second)
 
 /* A leaky activation whose slope is from 0 to 1, in fewer instructions. */
 INLINE vec vec_gentle_leaky(vec x, vec slope) { return vec_max(x * slope, x); }
-
-#ifdef HAS_WORDS
-/* Half away from zero. Adding a full half would also round up the last float below one half. */
-INLINE ints vec_quantize(vec x, float scale) {
-    x = vec_clip(x * scale, -127, 127);
-    const vec nearly_half = (vec)(((ints)x & (ints)vec_splat(-0.0f)) | (ints)vec_splat(0x1.fffffep-2f));
-    return __builtin_convertvector(x + nearly_half, ints);
-}
-
-/* Stores up to `count` values of a row from channel `c` on, as words or as floats. */
-INLINE void store_quantized(real *row, int c, ints values, int count, bool as_words) {
-    if (!as_words)
-        store_up_to(row + c, __builtin_convertvector(values, vec), count);
-    else if (__builtin_expect(count >= LANES, 1))
-        vec_store_first(row + (unsigned)c / WORD_VALUES, vec_words(values), LANES / WORD_VALUES);
-    else
-        vec_store_first(row + (unsigned)c / WORD_VALUES, vec_words(values), divide_up(count, WORD_VALUES));
-}
-#endif

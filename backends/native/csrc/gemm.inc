@@ -2,7 +2,6 @@
  *
  * Pixels arrive as a table of pointers, so strides, padding and dilation cost no copy. A panel is
  * TILE_COLUMNS output channels wide; a layer's last one is as many vectors wide as it needs.
- * The same code multiplies words of whole numbers, into int32 sums.
  */
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES };
@@ -20,10 +19,6 @@ struct gemm {
     real *output;
     const real *residual;
     ptrdiff_t output_stride, residual_stride;
-    /* Whole numbers go through this in place of the six fields above, from this pixel and channel on. */
-    const struct finishing *finishing;
-    const struct tensor *destination;
-    int pixel, channel;
 };
 
 INLINE ptrdiff_t panel_size(const struct gemm *g) {
@@ -33,16 +28,7 @@ INLINE ptrdiff_t panel_size(const struct gemm *g) {
 #define FOR_EACH_SUM(r, v) UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
 
 /* Moves the places of the output and the residual on to the next tile. */
-INLINE void gemm_store(struct gemm *g, const float *slope, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors,
-                       bool words) {
-    if (words) {
-        real staged[TILE_ROWS * TILE_COLUMNS];
-        FOR_EACH_SUM(r, v) vec_store(staged + r * TILE_COLUMNS + v * LANES, sums[r][v]);
-        const struct range channels = {g->channel, g->channel + g->columns};
-        KERNEL(finish_block)(g->finishing, g->destination, staged, TILE_COLUMNS, g->pixel, rows, channels);
-        g->pixel += rows;
-        return;
-    }
+INLINE void gemm_store(struct gemm *g, const float *slope, vec sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     if (g->activation == TILE_LEAKY) {
         const vec factor = vec_splat(*slope);
         FOR_EACH_SUM(r, v) sums[r][v] = vec_gentle_leaky(sums[r][v], factor);
@@ -66,13 +52,6 @@ INLINE void gemm_store(struct gemm *g, const float *slope, vec sums[TILE_ROWS][T
     }
 }
 
-INLINE vec multiply_lane(vec sum, vec weights, run values, int lane, __attribute__((unused)) bool words) {
-#ifdef HAS_WORDS
-    if (words) return vec_dot_lane(sum, weights, values, lane);
-#endif
-    return vec_fma_lane(sum, weights, values, lane);
-}
-
 /* A register tile on its way through its operands. */
 struct walk {
     const real **pixels, *weights;
@@ -86,19 +65,19 @@ struct walk {
 };
 
 INLINE void multiply_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, const run *runs, int length, int rows,
-                          int vectors, bool words) {
+                          int vectors) {
     UNROLL for (int lane = 0; lane < length; lane++) {
         vec row[TILE_VECTORS];
         w->weights = vec_load_row(row, w->weights, vectors) + w->unused_vectors * LANES;
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = multiply_lane(sums[r][v], row[v], runs[r], lane, words);
+                sums[r][v] = vec_fma_lane(sums[r][v], row[v], runs[r], lane);
     }
     w->index += length;
 }
 
 /* Takes one run of each pixel, or two. */
-INLINE void take_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, int count, int rows, int vectors, bool words) {
+INLINE void take_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, int count, int rows, int vectors) {
     const int paired = count > 1 ? RUN_REGISTERS - rows : 0;
     run runs[2][TILE_ROWS];
     UNROLL for (int i = 0; i < count; i++) {
@@ -113,25 +92,24 @@ INLINE void take_runs(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, int cou
             UNROLL for (int at = 0; at < values; at += LINE_VALUES) __builtin_prefetch(w->next_pixels + at);
             w->next_pixels += values;
         }
-        multiply_runs(sums, w, runs[i], RUN_LENGTH, rows, vectors, words);
+        multiply_runs(sums, w, runs[i], RUN_LENGTH, rows, vectors);
     }
 }
 
 /* Adds `depth` values of each pixel times as many rows of weights. */
-INLINE void accumulate(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, size_t depth, int rows, int vectors,
-                       bool words) {
+INLINE void accumulate(vec sums[TILE_ROWS][TILE_VECTORS], struct walk *w, size_t depth, int rows, int vectors) {
     enum { TURN = RUNS_AT_ONCE * RUN_LENGTH };
     const int row_values = (vectors + w->unused_vectors) * LANES;
     const real *const end_of_turns = w->weights + depth / TURN * TURN * row_values;
     w->index = 0;
-    while (w->weights != end_of_turns) take_runs(sums, w, RUNS_AT_ONCE, rows, vectors, words);
+    while (w->weights != end_of_turns) take_runs(sums, w, RUNS_AT_ONCE, rows, vectors);
     if (__builtin_expect(depth % TURN == 0, 1)) return;
-    if (depth % TURN >= RUN_LENGTH) take_runs(sums, w, 1, rows, vectors, words);
+    if (depth % TURN >= RUN_LENGTH) take_runs(sums, w, 1, rows, vectors);
     for (const real *end = w->weights + depth % RUN_LENGTH * row_values; w->weights != end;) {
         run runs[TILE_ROWS];
         UNROLL for (int r = 0; r < rows; r++)
             runs[r] = run_load(RUNS_ADVANCE ? w->pixels[r]++ : w->pixels[r] + w->index);
-        multiply_runs(sums, w, runs, 1, rows, vectors, words);
+        multiply_runs(sums, w, runs, 1, rows, vectors);
     }
 }
 
@@ -141,12 +119,9 @@ INLINE ptrdiff_t line_for(int tile, int runs) {
 }
 
 /* Moves `g` on to the next tile. */
-INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int rows, int vectors, bool words) {
+INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int rows, int vectors) {
     vec sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int r = 0; r < rows; r++) {
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_splat(0);
-        if (!words) sums_load(sums[r], r, g->bias, vectors);
-    }
+    UNROLL for (int r = 0; r < rows; r++) sums_load(sums[r], r, g->bias, vectors);
 
     const real *pixels[TILE_ROWS];
     struct walk w = {.pixels = pixels, .weights = g->weights, .ahead = ahead};
@@ -154,16 +129,15 @@ INLINE void gemm_tile(struct gemm *g, const float *slope, ptrdiff_t ahead, int r
     int taps = g->taps;
     do {
         UNROLL for (int r = 0; r < rows; r++) pixels[r] = table[r];
-        accumulate(sums, &w, g->depth, rows, vectors, words);
+        accumulate(sums, &w, g->depth, rows, vectors);
         table += g->rows;
     } while (--taps);
     g->pixels += rows;
-    if (words) FOR_EACH_SUM(r, v) sums[r][v] = __builtin_convertvector((ints)sums[r][v], vec);
-    gemm_store(g, slope, sums, rows, vectors, words);
+    gemm_store(g, slope, sums, rows, vectors);
 }
 
 /* Ends on tiles that are one row short, not on one nearly empty tile that would wait on FMA latency. */
-INLINE void gemm_rows(const struct gemm *block, int vectors, bool words) {
+INLINE void gemm_rows(const struct gemm *block, int vectors) {
     /* A copy can stay in registers. The slope stays in memory, since the tile needs every vector register. */
     struct gemm g = *block;
     const float *slope = &block->slope;
@@ -173,37 +147,25 @@ INLINE void gemm_rows(const struct gemm *block, int vectors, bool words) {
     finish_stores();
     claim_registers();
     for (int tile = full_tiles; tile; tile--)
-        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS, vectors, words);
+        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS, vectors);
     for (int tile = 0; left >= TILE_ROWS - 1; tile--, left -= TILE_ROWS - 1)
-        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS - 1, vectors, words);
-    for (; left; left--) gemm_tile(&g, slope, next_panel, 1, vectors, words);
+        gemm_tile(&g, slope, next_panel + line_for(tile, RUNS_AT_ONCE), TILE_ROWS - 1, vectors);
+    for (; left; left--) gemm_tile(&g, slope, next_panel, 1, vectors);
 }
 
 static __attribute__((noinline)) void KERNEL(gemm)(const struct gemm *g) {
-    SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, false));
+    SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1));
 }
 
-#ifdef HAS_WORDS
-static __attribute__((noinline)) void KERNEL(gemm_int8)(const struct gemm *g) {
-    SPECIALISE(last, (g->columns - 1) / LANES, TILE_VECTORS, gemm_rows(g, last + 1, true));
-}
-
-INLINE void gemm(const struct gemm *g, bool words) { (words ? KERNEL(gemm_int8) : KERNEL(gemm))(g); }
-#else
-INLINE void gemm(const struct gemm *g, __attribute__((unused)) bool words) { KERNEL(gemm)(g); }
-#endif
-
-INLINE void multiply_only(real *result, bool words) {
+static void KERNEL(peak)(const void *arguments, int tile, void *scratch) {
     enum { SUMS = 12 };
+    real *result = scratch;
+    (void)arguments, (void)tile;
     vec sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = vec_load(result + i * LANES);
     const vec weights = vec_load(result);
     const run values = run_load(result);
     for (int left = PEAK_MULTIPLIES / SUMS; left; left--)
-        UNROLL for (int i = 0; i < SUMS; i++) sums[i] = multiply_lane(sums[i], weights, values, 0, words);
+        UNROLL for (int i = 0; i < SUMS; i++) sums[i] = vec_fma_lane(sums[i], weights, values, 0);
     UNROLL for (int i = 0; i < SUMS; i++) vec_store(result + i * LANES, sums[i]);
-}
-
-static void KERNEL(peak)(const void *arguments, __attribute__((unused)) int tile, void *scratch) {
-    SPECIALISE(words, *(const int *)arguments, 2, multiply_only(scratch, words));
 }

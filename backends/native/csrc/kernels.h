@@ -2,16 +2,13 @@
  *
  * Tensors are channel-last, and every stride counts values. A kernel may read, but never use
  * or write, up to one vector past a pixel's last channel; each allocation leaves room for that.
- *
- * The integer matrix kernel reads words: 32 bits that hold `word_values` whole numbers of consecutive
- * channels. A tensor of words is addressed like one of floats, and as an input its `channels` counts words.
  */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 #pragma GCC visibility push(default)
 
-/* Each table has its own type of value, float or half. Outside the kernels only the addresses matter. */
+/* Each table has its own type of value, float, half or int8. Outside the kernels only the addresses matter. */
 #ifndef KERNEL
 typedef char real;
 #endif
@@ -36,31 +33,18 @@ struct activation {
     float first, second; /* a slope, two bounds, a slope and an offset, or a scale and a zero point */
 };
 
-/* output = quantize(activation(sum * scale + shift) + residual), where NULL leaves a part out. */
-struct finishing {
-    const real *scale, *shift;
-    struct activation activation;
-    struct tensor residual;
-    int residual_first; /* add it before the activation */
-    const float *output_scale;
-    int writes_words;
-};
-
 /* output = activation(output) + residual, in a second pass while the output is still cached. */
 struct second_pass {
     struct activation activation; /* ACTIVATION_NONE for no such pass */
     struct tensor residual;
 };
 
-/* output = leaky(sum + bias) + residual, in registers. The slope is from 0 to 1, which is no activation.
- * Whole numbers are staged: sum + bias goes to a small block, and `finishing` takes it from there. */
+/* output = leaky(sum + bias) + residual, in registers. The slope is from 0 to 1, which is no activation. */
 struct epilogue {
     const real *bias;
     float slope;
     struct tensor residual; /* data is NULL for none */
     struct second_pass second_pass;
-    int is_staged;
-    struct finishing finishing;
 };
 
 /* A tile is one group, one block of pixels and a range of weight panels. */
@@ -72,7 +56,6 @@ struct conv_args {
     const real *zeros;
     int groups, pixel_blocks, column_blocks;
     int whole_rows; /* treat each kernel row as one tap, for inputs of few channels */
-    int reads_words;
     int writable_channels; /* the output's, up to a whole vector where each pixel has room to spare; or 0 */
 };
 
@@ -162,12 +145,6 @@ struct binary_args {
     enum binary_function function;
 };
 
-struct quantize_args {
-    struct nest nest;
-    const float *scale;
-    int writes_words;
-};
-
 /* Each output gathers `depth` inputs, along an axis that is not among the loops.
  * reduce folds those of the first operand with `function`.
  * resample sums those that the second operand lists, as pairs of an int32 place and a weight.
@@ -189,16 +166,65 @@ struct pick_args {
     int loads;
 };
 
+/* ROUND_EVEN is ONNX's: ties go to even, and then the zero point is added. ROUND_AWAY is ncnn's: ties go away from
+ * zero, and no level is below -127. Here and below, a zero point is a level as the table stores it. */
+enum rounding_kind { ROUND_NONE, ROUND_EVEN, ROUND_AWAY };
+
+struct rounding {
+    enum rounding_kind kind;
+    int zero_point;
+    const real *table; /* what then becomes of each level, by its bits; or NULL */
+};
+
+/* output = round(activation(leaky(sum * multiplier + shift)) * factor), which stays a float with ROUND_NONE.
+ *
+ * The weights are [group][panel][step][column] of 32-bit words, each with the weights of `dot_channels` input channels
+ * of one tap. For a depthwise layer they are those of as many rows, and the steps are [group of rows][kernel column].
+ * Before a panel's first step stands one with the int32 sums to start from. */
+struct int8_conv_args {
+    struct conv_args conv; /* without its epilogue; `zeros` holds the input's zero point */
+    const float *multipliers, *shifts;
+    float slope, factor;
+    struct activation activation;
+    struct rounding rounding;
+    const int32_t *weight_zero_points; /* NULL if all are 0 */
+    const real *ones;                  /* with those: the packed weights of one output, which are all 1 */
+    ptrdiff_t interleaved_bytes;       /* depthwise: the scratch for each group of rows */
+};
+
+/* A level q stands for (q - zero_point) * scale. */
+struct levels {
+    float scale;
+    int zero_point;
+};
+
+/* Before it is rounded, a float is divided by `scale` for ROUND_EVEN, or else multiplied. Strides count bytes. */
+struct int8_args {
+    struct nest nest;
+    struct levels first, second;
+    enum binary_function function; /* BINARY_ADD or BINARY_MUL */
+    float scale;
+    struct rounding rounding;
+};
+
+/* The shortest operands that an int8 table's zip takes. */
+enum { MIN_ZIPPED = 16 };
+
 /* Does one tile of a step. Tiles write disjoint outputs; `scratch` is the calling thread's own. */
 typedef void (*tile_function)(const void *arguments, int tile, void *scratch);
 
 struct kernel_table {
-    int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, live_depth, word_values, splits_weight_words;
+    int value_bytes, lanes, tile_rows, tile_columns, depthwise_pixels, live_depth;
+    /* Of int8 tables, whose `lanes` count sums; isa_portable_int8.c explains them. With `splits_dots`, a vector of
+     * weights holds the first halves of all its words, then the second halves, and two products share 16 bits. */
+    int staged_pixels, level_offset, dot_channels, dot_rate, splits_dots;
     tile_function conv, winograd_input, winograd, depthwise, chain, max_pool;
     tile_function activate, transfer, math, binary, reduce, resample, softmax, matmul, pick, zip, gather, top_k;
-    tile_function quantize;      /* where values are floats */
+    tile_function quantize, dequantize, look_up, take; /* where values are levels */
+    /* Where they are floats: activation(value) * factor, in place, for the int8 kernels. */
+    void (*activate_block)(const struct activation *activation, float factor, float *values, int count);
     tile_function narrow, widen; /* where they are halves: from floats and back. A float's strides count halves. */
-    /* Multiplies whole vectors PEAK_MULTIPLIES times and does nothing else. The argument is an int: words or not. */
+    /* Multiplies whole vectors PEAK_MULTIPLIES times and does nothing else. */
     tile_function peak;
 };
 
@@ -213,6 +239,11 @@ const struct kernel_table *sightd_avx512_kernels(void);
 const struct kernel_table *sightd_neon_kernels(void);
 const struct kernel_table *sightd_neon_half_kernels(void);
 const struct kernel_table *sightd_portable_kernels(void);
+/* Each of these runs wherever its table of floats does. */
+const struct kernel_table *sightd_avx2_int8_kernels(void);
+const struct kernel_table *sightd_avx512_int8_kernels(void);
+const struct kernel_table *sightd_neon_int8_kernels(void);
+const struct kernel_table *sightd_portable_int8_kernels(void);
 
 struct step {
     tile_function function;

@@ -8,8 +8,7 @@
 #define KERNEL(name) name##_f32_avx2
 
 /* 12 accumulators, 2 weights and a broadcast: 15 of 16 registers. */
-enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5, WORD_VALUES = 2 };
-enum { SPLITS_WEIGHT_WORDS = 0 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
 enum { VECTOR_REGISTERS = 16 };
 
 typedef __m256 vec;
@@ -59,18 +58,6 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
 INLINE void vec_zip(vec even, vec odd, vec *result) {
     const vec low = _mm256_unpacklo_ps(even, odd), high = _mm256_unpackhi_ps(even, odd);
     result[0] = _mm256_permute2f128_ps(low, high, 0x20), result[1] = _mm256_permute2f128_ps(low, high, 0x31);
-}
-
-INLINE vec vec_words(ints values) {
-    const __m128i low = _mm256_castsi256_si128((__m256i)values), high = _mm256_extracti128_si256((__m256i)values, 1);
-    return (vec)_mm256_castsi128_si256(_mm_packs_epi32(low, high));
-}
-
-/* 16-bit products, since the 8-bit instruction saturates. The product takes the sixteenth register. */
-INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
-    vec product;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(a), "x"(vec_splat(b[lane])));
-    return sum;
 }
 
 #include "addressing.h"

@@ -10,7 +10,6 @@
 /* Rows are bounded by the general registers, each of which points at one pixel. */
 enum { LANES = 16, TILE_ROWS = 8, TILE_VECTORS = 2, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
 enum { VECTOR_REGISTERS = 32 };
-enum { WORD_VALUES = 2, SPLITS_WEIGHT_WORDS = 0 };
 
 typedef __m512 vec;
 typedef int ints __attribute__((vector_size(sizeof(vec))));
@@ -52,14 +51,6 @@ INLINE void vec_zip(vec even, vec odd, vec *result) {
     const ints lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
     result[0] = _mm512_permutex2var_ps(even, (__m512i)lanes, odd);
     result[1] = _mm512_permutex2var_ps(even, (__m512i)(lanes + LANES / 2), odd);
-}
-
-INLINE vec vec_words(ints values) { return (vec)_mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)values)); }
-
-INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
-    const vec value = vec_splat(b[lane]);
-    ACCUMULATE("vpdpwssd", _mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)value));
-    return sum;
 }
 
 #include "addressing.h"

@@ -5,6 +5,8 @@
 #include "float32.h"
 #include "inline.h"
 
+#define KERNEL(name) name##_f32_neon
+
 /* 20 accumulators, 5 runs and 4 weights: 29 of 32 registers. */
 enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4, RUN_LENGTH = 4, DEPTHWISE_PIXELS = 5 };
 enum { VECTOR_REGISTERS = 32 };

@@ -15,9 +15,6 @@ enum {
     TILE_VECTORS = 2,     /* vectors of output channels in it */
     RUN_LENGTH = 4,       /* input channels of one pixel that are loaded together */
     DEPTHWISE_PIXELS = 5, /* neighbours in a row that share their loads */
-    WORD_VALUES = 2,      /* whole numbers in a word */
-    /* Whether a vector of weights holds the first values of all its words, then the second values. */
-    SPLITS_WEIGHT_WORDS = 0,
 };
 
 /* Every table's `vec` also takes the operators +, -, * and /, with a vec or a float, and `ints` too. */
@@ -64,23 +61,6 @@ INLINE vec vec_pick(vec kept, vec from, ints lanes) {
 INLINE void vec_zip(vec even, vec odd, vec *result) {
     result[0] = (vec){even[0], odd[0], even[1], odd[1]};
     result[1] = (vec){even[2], odd[2], even[3], odd[3]};
-}
-
-/* Whole numbers as the first LANES / WORD_VALUES words of a vector. */
-INLINE vec vec_words(ints values) {
-    int16_t halves[2 * LANES] = {0};
-    UNROLL for (int i = 0; i < LANES; i++) halves[i] = (int16_t)values[i];
-    return vec_load((const float *)halves);
-}
-
-/* Adds to each int32 of `sum` the dot product of its word in `a` and word `lane` of the run. */
-INLINE vec vec_dot_lane(vec sum, vec a, run b, int lane) {
-    int16_t halves[2 * LANES], word[2];
-    memcpy(halves, &a, sizeof halves);
-    memcpy(word, b + lane, sizeof word);
-    ints total = (ints)sum;
-    UNROLL for (int i = 0; i < LANES; i++) total[i] += halves[2 * i] * word[0] + halves[2 * i + 1] * word[1];
-    return (vec)total;
 }
 
 #include "addressing.h"

@@ -8,6 +8,7 @@
 #include "epilogue.inc"
 #include "gemm.inc"
 #include "nest.inc"
+#include "taps.inc"
 #include "transforms.inc"
 
 #include "conv.inc"
@@ -46,10 +47,8 @@ const struct kernel_table TABLE = {
     .gather = KERNEL(gather),
     .top_k = KERNEL(top_k),
     .peak = KERNEL(peak),
-#ifdef HAS_WORDS
-    .word_values = WORD_VALUES,
-    .splits_weight_words = SPLITS_WEIGHT_WORDS,
-    .quantize = KERNEL(quantize),
+#ifdef HAS_FLOATS
+    .activate_block = KERNEL(activate_block),
 #else
     .narrow = KERNEL(narrow),
     .widen = KERNEL(widen),

@@ -111,7 +111,7 @@ INLINE void batch_tile(struct batch *b, const real **input, const real *weights,
     w.next_pixels = *input + TILE_ROWS * b->row_stride;
     for (const real *end = b->next + b->next_step; b->next != end; b->next += FETCHED_VALUES)
         UNROLL for (int at = 0; at < FETCHED_VALUES; at += LINE_VALUES) __builtin_prefetch(b->next + at, 0, 2);
-    accumulate(sums, &w, b->depth, rows, vectors, false);
+    accumulate(sums, &w, b->depth, rows, vectors);
     if (b->adds && !continues)
         UNROLL for (int r = 0; r < rows; r++) {
             vec row[TILE_VECTORS];

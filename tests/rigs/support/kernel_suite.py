@@ -2,7 +2,7 @@
 
 import re
 
-FILES = tuple(f"tests/backends/test_{name}.py" for name in ("operators", "int8", "sweeps", "fp16"))
+FILES = tuple(f"tests/backends/test_{name}.py" for name in ("operators", "int8", "quantized", "sweeps", "fp16"))
 EVERY_CASE = "test_kernels_agree_with_the_reference_and_keep_to_their_memory"
 
 # These run no kernel, or take too long for what they add.

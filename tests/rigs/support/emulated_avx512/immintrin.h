@@ -1,4 +1,4 @@
-/* Stands in for the compiler's header: AVX-512's intrinsics in plain C, from SIMDe, and two that it lacks. */
+/* Stands in for the compiler's header: AVX-512's intrinsics in plain C, from SIMDe, and those that it lacks. */
 #pragma once
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
@@ -9,8 +9,18 @@ static inline void _mm512_mask_storeu_ps(float *to, uint16_t mask, __m512 values
         if (mask >> lane & 1) to[lane] = values[lane];
 }
 
-static inline __m256i _mm512_cvtepi32_epi16(__m512i values) {
-    typedef int32_t wide __attribute__((vector_size(64)));
-    typedef int16_t narrow __attribute__((vector_size(32)));
-    return (__m256i) __builtin_convertvector((wide)values, narrow);
+static inline void _mm512_mask_storeu_epi8(void *to, uint64_t mask, __m512i values) {
+    for (int lane = 0; lane < 64; lane++)
+        if (mask >> lane & 1) ((char *)to)[lane] = ((const char *)&values)[lane];
+}
+
+static inline __m512i _mm512_cvttps_epi32(__m512 values) {
+    int32_t whole[16];
+    for (int lane = 0; lane < 16; lane++) whole[lane] = fabsf(values[lane]) < 0x1p31f ? (int32_t)values[lane] : INT32_MIN;
+    return _mm512_loadu_si512(whole);
+}
+
+static inline __m512i _mm512_cvtps_epi32(__m512 values) {
+    for (int lane = 0; lane < 16; lane++) values[lane] = nearbyintf(values[lane]);
+    return _mm512_cvttps_epi32(values);
 }
