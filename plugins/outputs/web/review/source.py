@@ -34,9 +34,10 @@ class EventSource:
 
     async def read(self, query: Callable[[History], T]) -> T:
         """A history that cannot be read is an error, and never looks like an empty one."""
+        path = self._file()
         try:
             # The file is made at its first write.
-            if (path := self._file()) and await in_thread(self._context, path.exists):
+            if path is not None and await in_thread(self._context, path.exists):
                 return await in_thread(self._context, query, path)
             return query(self._in_memory().connection)
         except (SightdError, OSError) as error:
