@@ -62,6 +62,7 @@ def house(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("review"), free_port()
     visits = write_past(folder)
     door = {"source": write_video(folder / "red.mp4", [scene()] * 20, 10), "loop": True, "fps": 5}
+    door["lines"] = {"step": [[0.9, 0], [0.9, 1]]}
     outputs = {"socket": {"path": "s.sock"}, "web": {"port": port, "token": TOKEN}}
     outputs |= {"history": {"path": "history.db", "max_days": 36_500}}
     outputs |= {"snapshots": {"path": "media", "max_days": 36_500}}
@@ -99,8 +100,8 @@ def test_days_and_hours_are_the_browsers_also_when_its_clock_goes_back(house, br
         expect(page.get_by_role("radio").nth(2)).to_be_focused()
 
         page.goto(f"{site}counts&day=2025-11-03")
-        expect(page.locator(".totals li")).to_have_text(["4 in", "4 out"])
-        expect(page.locator(".by-day td")).to_have_text(["4", "4", "25", "25", "1", "1"] + ["0"] * 8)
+        expect(page.locator(".totals li")).to_have_text(["4 in", "4 out", "0 left", "0 right"])
+        expect(page.locator(".by-day").first.locator("td")).to_have_text(["4", "4", "25", "25", "1", "1"] + ["0"] * 8)
 
 
 def test_an_event_plays_from_its_start_and_is_kept_and_deleted_on_a_phone(house, browser, expect):
@@ -198,3 +199,19 @@ def test_by_keyboard_a_false_alarm_is_marked_and_undone_and_no_row_moves_meanwhi
         page.locator(".news").press("Enter")
         expect(links).to_have_count(2)
         assert len(set(links.all_inner_texts())) == 2
+
+
+def test_without_a_history_or_snapshots_the_page_shows_what_is_in_memory(tmp_path, toy_model, browser, expect):
+    door = {"source": write_video(tmp_path / "red.mp4", [scene()] * 20, 10), "loop": True, "fps": 5}
+    outputs = {"socket": {"path": "s.sock"}, "web": {"port": (port := free_port())}}
+    with (
+        running_daemon(tmp_path, toy_model, {"door": door}, backend="numpy", outputs=outputs) as daemon,
+        visiting(browser) as context,
+    ):
+        daemon.expect("detections")
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{port}/#events")
+        expect(page.locator(".notes")).to_contain_text("until sightd restarts")
+        page.get_by_role("link", name="Red").click()
+        expect(page.locator(".screen img")).to_have_js_property("naturalWidth", 256)
+        expect(page.locator(".facts").get_by_role("button")).to_have_text(["Not a red"])

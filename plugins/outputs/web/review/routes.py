@@ -97,13 +97,20 @@ class ReviewRoutes:
         """What there is to filter by, in the configuration or in the past, and what the daemon keeps."""
         series = await self._source.read(queries.find_series)
         names = {key: {row[key] for row in series if key in row} for key in ("camera", "label", "zone", "line", "kind")}
-        for name, camera in (self._state.hello()["cameras"] if self._state.hello else {}).items():
-            names["camera"].add(name)
-            names["zone"].update(camera.get("zones", ()))
-            names["line"].update(camera.get("lines", ()))
+        directions: list[Message] = []
+        for camera in self._daemon.stats().cameras:
+            names["camera"].add(camera)
+            if rules := self._daemon.camera_rules(camera):
+                names["zone"].update(rules.zones)
+                names["line"].update(rules.lines)
+                directions += (
+                    {"camera": storable(camera), "line": storable(name), "direction": storable(direction)}
+                    for name, line in rules.lines.items()
+                    for direction in line.counted.values()
+                )
         names["label"] = set(with_groups(names["label"]))
         outputs = [name for name in ("history", "snapshots", "clips") if self._daemon.options_of(name) is not None]
-        about = {"outputs": outputs, "utc_offset": time.localtime().tm_gmtoff}
+        about = {"directions": directions, "outputs": outputs, "utc_offset": time.localtime().tm_gmtoff}
         return JSONResponse({key: sorted(map(storable, found)) for key, found in names.items()} | about)
 
     async def _marks(self, _: Request) -> Response:

@@ -27,7 +27,7 @@ const bar = new FilterBar("counts", { hasPlaces: false });
 const loader = new Loader("The counts", load, 4000);
 node.prepend(bar.node, loader.node);
 const cards = new Map();
-let [filters, loadedFor, cameras] = [null, null, {}];
+let filters, loadedFor;
 
 export const counts = {
   node,
@@ -38,10 +38,7 @@ export const counts = {
     loader.start();
   },
   hide: () => loader.stop(),
-  receive(message) {
-    if (message.type === "hello") cameras = message.cameras;
-    loader.receive(message);
-  },
+  receive: (message) => loader.receive(message),
 };
 
 loader.onDone = () => (lines.hidden = empty.hidden = loadedFor !== filters);
@@ -54,16 +51,16 @@ async function load() {
   return () => {
     loadedFor = filters;
     bar.show(filters, names);
-    const drawn = Object.entries(cameras).flatMap(([name, { lines = {} }]) => Object.keys(lines).map((line) => [name, line]));
-    const all = [...drawn.filter(([name]) => !camera || name === camera), ...counts.map((row) => [row.camera, row.line])];
-    const keys = [...new Set(all.map((pair) => JSON.stringify(pair)))].sort();
+    // A direction that nobody has taken is shown too, with a count of 0.
+    const all = [...counts, ...names.directions.filter((row) => !camera || row.camera === camera)];
+    const keys = [...new Set(all.map((row) => JSON.stringify([row.camera, row.line])))].sort();
     if (String(keys) !== String([...cards.keys()])) {
       cards.clear();
       lines.replaceChildren(...keys.map((key) => cards.set(key, fromHtml(CARD)).get(key)));
     }
     for (const [key, card] of cards) {
       const [name, line] = JSON.parse(key);
-      const own = counts.filter((row) => row.camera === name && row.line === line);
+      const own = all.filter((row) => row.camera === name && row.line === line);
       showLine(card, name, line, day, own);
       setText(card.querySelector(".gaps"), gapsIn(day, outages.filter(({ camera = name }) => camera === name), names));
     }
@@ -88,7 +85,7 @@ function showLine(card, camera, line, day, counts) {
     total.prepend(element("strong", "", sum.toLocaleString()));
     return total;
   });
-  card.querySelector(".totals").replaceChildren(...(totals.length ? totals : [element("li", "hint", `No crossings in these ${DAYS} days.`)]));
+  card.querySelector(".totals").replaceChildren(...totals);
   const columns = hours.map((hour) => {
     const title = `${spanName(hour)}: ${sumsIn(hour).map((sum, number) => `${sum} ${directions[number]}`).join(", ")}`;
     return Object.assign(fromHtml(HOUR), { title });
@@ -99,7 +96,6 @@ function showLine(card, camera, line, day, counts) {
   const days = Array.from({ length: DAYS }, (_, back) => addDays(day, -back));
   fillTable(card.querySelector("details table"), ["Hour", ...directions], hours.map((hour) => [spanName(hour), ...sumsIn(hour)]));
   fillTable(card.querySelector(".by-day"), ["Day", ...directions], days.map((day) => [dayName(day, "short"), ...sumsIn(spanOf(day))]));
-  card.querySelector("details").hidden = card.querySelector(".by-day").hidden = !directions.length;
 }
 
 function gapsIn(day, outages, { outputs }) {
