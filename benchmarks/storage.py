@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import random
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -60,7 +61,11 @@ def rows(count: int, end: float) -> Iterator[Row]:
 
 
 def visitors(path: Path, selection: Selection) -> None:
-    query_history(path, lambda connection: VisitorList(connection, selection).page(30))
+    def read(connection: sqlite3.Connection) -> object:
+        found = VisitorList(connection, replace(selection, visitors=()))
+        return found.describe(selection.visitors) if selection.visitors else found.page(30)
+
+    query_history(path, read)
 
 
 def history(path: Path, count: int) -> None:
@@ -75,6 +80,7 @@ def history(path: Path, count: int) -> None:
         "the commonest camera": Selection(cameras=["camera0"]),
         "the rarest camera and label": Selection(cameras=["camera7"], labels=["label7"]),
         "every camera": Selection(cameras=[f"camera{at}" for at in range(8)]),
+        "the commonest camera and a minute": Selection(cameras=["camera0"], since=middle - 60, until=middle),
         "a label and a day": Selection(labels=["label0"], since=middle - 86_400, until=middle),
         "a second at the start": Selection(since=now - 5 * count + 900, until=now - 5 * count + 901),
         "a rare zone and a day": Selection(zones=["zone4"], labels=["label4"], since=middle - 86_400, until=middle),

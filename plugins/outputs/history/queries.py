@@ -182,11 +182,14 @@ def page_keys(
     upper_bound = "since <= :cursor AND (+since < :cursor OR +number < :number)"
     keys: list[tuple[float, int]] = []
     for span in _spans(selection, upper_bound):
-        source, order = "events", "since DESC, number DESC"
-        if IS_LONG in span or selection.ids or selection.visitors:
-            order = f"+{order}"
-        else:
-            source = by_series(connection, names)
+        source, order = "events", "+since DESC, number DESC"
+        # Left to itself, SQLite would take the index that begins with the camera, and read all of that camera's events.
+        if selection.visitors:
+            source = _indexed_by(connection, "events_by_visitor")
+        elif IS_LONG in span:
+            source = _indexed_by(connection, "long_events")
+        elif not selection.ids:
+            source, order = by_series(connection, names), order.lstrip("+")
         query = f"SELECT since, number FROM {source} WHERE {names} AND {span} ORDER BY {order} LIMIT :limit"
         keys += connection.execute(query, values | {"limit": limit - len(keys)})
     return keys
@@ -198,6 +201,10 @@ def by_series(connection: sqlite3.Connection, names: str) -> str:
         return "events"
     # SQLite leaves each series as soon as it has no event that is newer than the page's last.
     return f"series CROSS JOIN events INDEXED BY events_by_series USING ({COUNTED_BY})"
+
+
+def _indexed_by(connection: sqlite3.Connection, index: str) -> str:
+    return "events" if pragma(connection, "user_version") == 1 else f"events INDEXED BY {index}"
 
 
 def parse_cursor(cursor: str | None) -> tuple[float, int]:

@@ -56,6 +56,8 @@ def test_pages_lists_and_counts_agree_with_a_plain_filter(tmp_path, version):
         Selection(cameras=["door"], labels=["dog"]),
         Selection(zones=["porch"], since=END - 5000, until=END - 4990),
         Selection(since=END - 10),
+        Selection(cameras=["door"], since=END - 10),
+        Selection(cameras=["door"], kinds=["visit"], visitors=["0000646f6f72-t5"]),
         Selection(labels=["car"], until=END - 90_000),
         Selection(visitors=["0000646f6f72-t5"]),
     ],
