@@ -14,28 +14,31 @@ if TYPE_CHECKING:
 
 
 class TensorMaker:
-    """For frames of one size. The padding is written once."""
+    """For frames of one size."""
 
     def __init__(self, preprocessing: Preprocessing, placement: Placement) -> None:
         self._layout = FrameFormat(preprocessing.pixel_format, placement.width, placement.height)
         self.placement = placement
         mean, scale = np.array(preprocessing.mean, np.float32), np.array(preprocessing.scale, np.float32)
-        width, height = placement.canvas
-        self._canvas = np.empty((height, width, preprocessing.channels), np.float32)
-        self._canvas[:] = (preprocessing.pad - mean) * scale
-        self._content = self._canvas[placement.top :, placement.left :][: placement.height, : placement.width]
+        self.shape = (*placement.canvas[::-1], preprocessing.channels)
+        self._padding = np.tile((preprocessing.pad - mean) * scale, (placement.canvas[0], 1))
         # Each step is a pass over the tensor, so one that changes nothing is left out.
         steps: list[tuple[np.ufunc, Floats]] = [(np.subtract, mean)] if mean.any() else []
         if not steps or (scale != 1).any():
             steps.append((np.multiply, scale))
         self._steps = [(operation, _operand(values, placement.width)) for operation, values in steps]
 
-    def make(self, frame: Frame) -> Floats:
-        """(channels, height, width), valid until the next call."""
+    def make(self, frame: Frame, canvas: Floats | None = None) -> Floats:
+        """(channels, height, width), as a view of `canvas`, which has the shape `self.shape`, or of a new array."""
+        canvas = np.empty(self.shape, np.float32) if canvas is None else canvas
+        left, top = self.placement.left, self.placement.top
+        right, bottom = left + self.placement.width, top + self.placement.height
+        canvas[:top] = canvas[bottom:] = self._padding
+        canvas[top:bottom, :left], canvas[top:bottom, right:] = self._padding[:left], self._padding[right:]
         values: Bytes | Floats = self._pixels(frame)
         for operation, operand in self._steps:
-            values = operation(values, operand, out=self._content, dtype=np.float32)
-        return self._canvas.transpose(2, 0, 1)
+            values = operation(values, operand, out=canvas[top:bottom, left:right], dtype=np.float32)
+        return canvas.transpose(2, 0, 1)
 
     def _pixels(self, frame: Frame) -> Bytes:
         layout = self._layout

@@ -85,6 +85,7 @@ class FrameDetector:
             return TensorMaker(card.preprocessing, placement)
 
         self._compiled, self._tensor_maker = compiled, tensor_maker
+        self._canvas = functools.lru_cache(1)(lambda shape: np.empty(shape, np.float32))
         takes_windows = resized and not card.fixed_size and getattr(head_type, "takes_windows", False)
         self.input = InputSpec(card.preprocessing, self.size, model.fit_step, model.step if takes_windows else None)
 
@@ -107,8 +108,9 @@ class FrameDetector:
         """`picture` shows `region`, at any size. One that has the size of its placement needs no resizing."""
         placement = region.placement
         with self._lock:
-            # Crops come in every size, and those that land in the same place can share a tensor.
-            tensor = self._tensor_maker(replace(placement, picture=(0, 0))).make(picture)
+            # Crops come in every size, and those that land in the same place can share a maker.
+            maker = self._tensor_maker(replace(placement, picture=(0, 0)))
+            tensor = maker.make(picture, self._canvas(maker.shape))
             parts = []
             for left, top, right, bottom in self._usable(region.windows) or [(0, 0, *placement.canvas)]:
                 program, head = self._compiled((right - left, bottom - top))

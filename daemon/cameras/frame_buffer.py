@@ -10,13 +10,13 @@ from sightd.daemon.ipc.shared_memory import copy_planes, frame_bytes, frame_in
 
 
 class FrameBuffer:
-    """A source's frame is valid only until its next one, so each is copied. At most three copies exist."""
+    """A source's frame is valid only until its next one, so each is copied. At most two copies exist."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._changed = threading.Condition()
         self._newest: tuple[TimedFrame, memoryview] | None = None
-        self._spare: list[memoryview] = []
+        self._spare: memoryview | None = None
         self._is_busy = self._is_closed = False
 
     @property
@@ -25,17 +25,15 @@ class FrameBuffer:
 
     def put(self, timed: TimedFrame) -> None:
         length = frame_bytes(timed.frame.format)
-        memory = self._spare.pop() if self._spare else None
-        if memory is None or len(memory) != length:
-            memory = memoryview(bytearray(length))
-        copy = replace(timed, frame=copy_planes(timed.frame, frame_in(memory, timed.frame.format)))
         with self._changed:
             if self._newest:
                 self._progress.overtaken += 1
-                self._spare.append(self._newest[1])
-            elif not self._is_busy:
-                # The analysis keeps up, so one copy will do.
-                self._spare.clear()
+                memory: memoryview | None = self._newest[1]
+            else:
+                memory, self._spare = self._spare, None
+            if memory is None or len(memory) != length:
+                memory = memoryview(bytearray(length))
+            copy = replace(timed, frame=copy_planes(timed.frame, frame_in(memory, timed.frame.format)))
             self._newest = copy, memory
             self._changed.notify_all()
 
@@ -67,4 +65,4 @@ class FrameBuffer:
                 taken, self._newest, self._is_busy = self._newest, None, True
             yield taken[0] if taken else None
             if taken:
-                self._spare.append(taken[1])
+                self._spare = taken[1]
