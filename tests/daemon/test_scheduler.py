@@ -57,6 +57,7 @@ class Board(selectors.SelectSelector):
             name=name,
             card=cost,
             generation=0,
+            explainers=0,
             is_stills=is_stills,
             share=Share(settings.priority),
             config=SimpleNamespace(settings=settings),
