@@ -2,16 +2,21 @@ import asyncio
 import io
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from sightd.core.secret import Secret
+from sightd.imaging.frames import frame_from_rgb
+from sightd.imaging.jpeg import crop_to_object, encode_picture
+from sightd.imaging.scaler import Scaler
 from sightd.plugins.outputs.common.media.filenames import is_kept, picture_path
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.store import Store, row_of
 from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from tests.support.events import EventScript
+from tests.support.outputs.runtime import plugin, running_outputs
 from tests.support.outputs.web import ODD_NAME, in_loop, serving
 from tests.support.toy import cell_box, scene
 
@@ -136,3 +141,14 @@ async def test_a_rows_picture_shows_the_object_where_the_picture_has_it(from_fil
     image = Image.open(io.BytesIO(crop))
     assert image.size == (160, 160)
     assert image.getchannel("R").point(lambda level: level > 170).getbbox() == pytest.approx((16, 16, 144, 144), abs=2)
+
+
+@in_loop
+async def test_a_still_from_the_record_stream_is_cropped_by_its_events_box_which_is_not_drawn(tmp_path):
+    (event,) = EventScript().cross(0)
+    small, still = (encode_picture(frame_from_rgb(scene(size=(side, side))), side, Scaler()) for side in (128, 512))
+    async with running_outputs(plugin("snapshots", path=tmp_path, from_record_source=True)) as outputs:
+        outputs.call("publish_picture", event, replace(small, box=(0.25, 0.5, 0.5, 0.75)))
+        outputs.call("publish_still", event, still)
+    crop = Image.open(io.BytesIO(crop_to_object(picture_path(tmp_path, event).read_bytes(), 192)))
+    assert (crop.size, crop.getchannel("G").getextrema()[1] < 100) == ((160, 160), True)
