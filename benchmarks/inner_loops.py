@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ def independent(multiplies: Sequence[str]) -> list[str]:
     sums = 28
     return [
         re.sub(r"v\d+", f"v{4 + index % sums}", re.sub(r"v\d+", "v0", text), count=1)
-        for index, text in enumerate(list(multiplies) * sums)
+        for index, text in enumerate(islice(cycle(multiplies), 4 * sums))
     ]
 
 
