@@ -4,7 +4,7 @@ import ctypes
 import threading
 import time
 
-_INTERVAL_SECONDS = 10
+_INTERVAL_SECONDS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _libc = ctypes.CDLL(None)
 

@@ -23,22 +23,22 @@ class FrameStager:
     def to_av_frame(self, frame: Frame) -> av.VideoFrame:
         """The result is valid until the next call, and while `frame` is. Keeping it would pin a driver's buffer."""
         layout = frame.format
-        if self._padded is None or self._padded[0] != layout:
-            self._padded = layout, av.VideoFrame(layout.width, layout.height, layout.pixels)
-        staged = self._padded[1]
         wraps = layout.pixels in _WRAPPED and layout.width % 2 == layout.height % 2 == 0
-        planes = []
-        for padded, plane in zip(plane_views(staged, layout), frame.planes, strict=True):
-            in_place = wraps and _is_safe_in_place(plane)
-            if not in_place:
+        planes = list(frame.planes)
+        for index, plane in enumerate(frame.planes):
+            if not wraps or not _is_safe_in_place(plane):
+                planes[index] = padded = plane_views(self._padded_frame(layout), layout)[index]
                 padded[...] = _FULL_LEVELS[plane] if layout.pixels == "gray" and not layout.full_range else plane
-            planes.append(plane if in_place else padded)
-        if wraps:
-            staged = av.VideoFrame.from_dlpack(tuple(planes), layout.pixels)
+        staged = av.VideoFrame.from_dlpack(tuple(planes), layout.pixels) if wraps else self._padded_frame(layout)
         if is_yuv(layout.pixels):
             staged.colorspace = MATRIX_TAGS[layout.matrix]
         staged.color_range = FULL_RANGE_TAG if layout.full_range or staged.format.is_rgb else LIMITED_RANGE_TAG
         return staged
+
+    def _padded_frame(self, layout: FrameFormat) -> av.VideoFrame:
+        if self._padded is None or self._padded[0] != layout:
+            self._padded = layout, av.VideoFrame(layout.width, layout.height, layout.pixels)
+        return self._padded[1]
 
 
 def _is_safe_in_place(plane: Bytes) -> bool:
