@@ -79,7 +79,9 @@ def test_in_fp16_another_size_reads_no_weights_and_keeps_a_layer_that_needs_fp32
     """The fp32 kernels stand in for those in fp16, which only some CPUs have."""
     monkeypatch.setattr(Kernels, "fp16", Kernels.fp32)
     lowered, reads, builder = [], [], Builder(8, 8, 8)
-    monkeypatch.setattr(backend, "lower", lambda graph, *more: lowered.append(graph) or lower(graph, *more))
+    monkeypatch.setattr(
+        backend, "lower", lambda graph, *more, **keys: lowered.append(graph) or lower(graph, *more, **keys)
+    )
     weights = ops.Weights((8, 8, 1, 1), lambda: reads.append(1) or np.full((8, 8, 1, 1), 1e-6, np.float32))
     builder.conv(builder.node(ops.Conv(weights, None, ops.Window((1, 1))), "in"), 8)
     first = compiled(graph := builder.graph(), precision="auto")
