@@ -17,12 +17,13 @@ _MIN_REFRESH_SECONDS = 0.25
 async def detect(camera: CameraRuntime, ask: Detect, slot: Slot) -> DetectionResult | Declined:
     if ask.generation != camera.generation:
         return Declined.ASK_AGAIN
-    card = (ask.purpose == "closer look" and camera.closer_card) or camera.card
+    is_closer_look = ask.purpose == "closer look"
+    card = (is_closer_look and camera.closer_card) or camera.card
     job = Job(camera.share, card, slot, ask.format, ask.region, ask.threshold, ask.labels, returns=True)
-    job.is_whole = ask.purpose != "closer look" and not ask.region.windows
+    job.is_closer_look, job.is_whole = is_closer_look, not (is_closer_look or ask.region.windows)
     max_age = camera.config.settings.max_age or camera.services.default_max_age()
     deadline = math.inf if camera.is_stills else ask.captured_at + max_age
-    if camera.explainers and ask.purpose != "closer look":
+    if camera.explainers and not is_closer_look:
         job.explain_at = camera.config.rules.threshold
     if ask.purpose == "frame":
         return await _detect_in_frame(camera, job, deadline)
@@ -52,8 +53,12 @@ async def _detect_in_crop(camera: CameraRuntime, job: Job, deadline: float) -> D
     scheduler, time_left = camera.services.scheduler, deadline - time.monotonic()
     if time_left <= 0:
         return Declined.TOO_LATE
-    seconds = None if camera.is_stills else time_left + COSTS_OF_SLACK * job.share.duration.seconds
+    if camera.is_stills:
+        return await scheduler.run(job, None) or Declined.TOO_LATE
+    # A large model's look may take longer than `max_age`. Giving it up would not free the engine any sooner.
+    usual = max(job.share.duration.seconds, job.is_closer_look * job.share.closer_duration.seconds)
     try:
-        return await asyncio.wait_for(scheduler.run(job, None), seconds) or Declined.TOO_LATE
+        async with asyncio.timeout(time_left + COSTS_OF_SLACK * usual):
+            return await scheduler.run(job, time_left) or Declined.TOO_LATE
     except TimeoutError:
         return Declined.TOO_LATE

@@ -31,6 +31,7 @@ class Share:
         """The engine time that it has had, divided by its priority."""
         self.duration = RollingMedian()
         """Of a whole frame."""
+        self.closer_duration = RollingMedian()
         self.histogram = Histogram()
         self.expected_until, self.late_at = 0.0, -math.inf
 
@@ -56,6 +57,7 @@ class Job:
     """Whether its share is likely to send another job as soon as this one is answered."""
     is_whole: bool = True
     """Windows and closer looks each take another time, so they are charged what they took."""
+    is_closer_look: bool = False
 
     def finish(self, outcome: DetectionResult | SightdError, seconds: float) -> None:
         share = self.share
@@ -64,6 +66,8 @@ class Job:
             share.duration.add(seconds)
         else:
             share.virtual_time += min(seconds / share.priority, _MAX_FRAMES_CHARGED * share.step)
+        if self.is_closer_look:
+            share.closer_duration.add(seconds)
         share.histogram.add(seconds)
         if self.answer.done():
             return

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-# After a longer pause, the old tracks say nothing about what is in view.
-_MIN_SECONDS, _MAX_SECONDS = 0.5, 30.0
+MAX_GAP_SECONDS = 30.0  # After a longer pause, the old tracks say nothing about what is in view.
+_MIN_SECONDS = 0.5
 _MIN_RATIO = 2.5  # A limit on `fps` makes some intervals twice as long as others.
 _INTERVALS = 8
 
@@ -21,4 +21,4 @@ class GapDetector:
         interval = time - previous
         usual = sum(self._intervals) / len(self._intervals) if self._intervals else interval
         self._intervals.append(interval)
-        return interval - usual if max(_MIN_SECONDS, _MIN_RATIO * usual) <= interval <= _MAX_SECONDS else 0.0
+        return interval - usual if max(_MIN_SECONDS, _MIN_RATIO * usual) <= interval <= MAX_GAP_SECONDS else 0.0

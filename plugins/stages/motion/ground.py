@@ -53,12 +53,16 @@ class Ground:
                 self._past.append((time, grey))
 
     def was_there(self, box: Box, size: Size) -> bool:
-        """Whether the place had the same pattern, in whatever light, in the oldest picture that is kept."""
-        if len(self._past) < 2:
-            return False
+        """Whether the place had the same pattern, in whatever light, in the oldest picture that is kept, and since.
+
+        That one is not enough, since two visitors at a door have much the same outline. A passer-by may spoil another.
+        """
         cells = cells_in(box, size, self._now.shape)
-        then = self._past[0][1][cells]
-        return then.size >= _MIN_CELLS and are_similar(then, self._now[cells])
+        now = self._now[cells]
+        if len(self._past) < 2 or now.size < _MIN_CELLS:
+            return False
+        is_same = [are_similar(then[cells], now) for _, then in self._past]
+        return is_same[0] and is_same.count(False) <= 1
 
     def shows_in(self, box: Box, size: Size) -> bool | None:
         """Whether the place looks as it did with no object in it, or None if that is not known."""

@@ -46,6 +46,7 @@ class TrackStage:
         tracker, arrivals, clock = self._tracker, self._arrivals, scene.time - self._gap_seconds
         pixels, background = Pixels(scene.frame), self._background(scene)
         arrivals.apply_rules(scene, pixels)
+        arrivals.end_after_pause(scene, pixels, clock)
         if scene.skipped:
             detected = _repeat(
                 [track for track in tracker.tracks if not track.misses], scene.sightings, scene.time, clock

@@ -1,13 +1,15 @@
 """Which tracks become visits."""
 
+import numpy as np
 import pytest
 
-from sightd.core.rules import Line, Mark
+from sightd.core.rules import LabelRule, Line, Mark
 from tests.support.stages.pipeline import CLASS_IDS, found, pipeline_of, show
-from tests.support.stages.street import CAR, OTHER_CAR, PARKED_X, VAN, Street
+from tests.support.stages.street import CAR, DARK, OTHER_CAR, PARKED_X, VAN, Street, blocks
 
 PARKED = [(CAR, PARKED_X)]
 PARKED_BOX = (PARKED_X, 40, PARKED_X + 60, 70)
+DOOR = blocks(5, 60, 30, 10, (90, 200, 90))
 GATED = ["motion", "track"]
 EVENT_LABELS = frozenset(("person", "car", "truck", "cat", "dog"))
 
@@ -225,3 +227,105 @@ def test_a_mark_ends_its_visit_and_outlives_a_restart_but_hides_nobody_else(ligh
     assert not restarted.events
     restarted.wait(3, [(OTHER_CAR, PARKED_X)], light=light)
     assert len(restarted.starts()) == 1
+
+
+def test_an_overloaded_engine_does_not_lose_one_who_stands_only_briefly():
+    street = looking()
+    street.closer = None
+    for _ in range(3):
+        street.show(PARKED, score=0.5)
+    assert street.starts() == [1]
+
+
+def test_an_overloaded_engine_does_not_undo_a_verdict():
+    street = looking()
+    street.wait(3, PARKED, score=0.45)
+    street.closer = None
+    for step in range(30):
+        street.show([(blocks(step, 60, 30, 10, (230, 60, 60)), PARKED_X)], score=0.45)
+    assert street.looks > 6
+    assert not street.events
+
+
+@pytest.mark.parametrize("stood", [1, 20])
+@pytest.mark.parametrize(("second", "visits"), [(CAR, 1), (OTHER_CAR, 2)], ids=["same", "other"])
+def test_a_door_that_is_left_open_does_not_make_two_visitors_one(stood, second, visits):
+    street = Street(*GATED)
+    street.wait(3, [])
+    for x in range(10, 91, 20):
+        street.show([(CAR, x)], label="person")
+    street.wait(stood, PARKED, label="person")
+    street.wait(6, [(DOOR, PARKED_X)], blind_to=[DOOR])
+    street.wait(2, [(second, PARKED_X)], label="person")
+    assert len(street.starts()) == visits
+
+
+def test_a_lasting_visit_does_not_hide_a_larger_one_who_steps_out_in_front():
+    street, statue = Street(), CAR[:16, :16]
+    street.wait(30, [(statue, PARKED_X + 20)], label="person")
+    street.wait(2, [(statue, PARKED_X + 20), (OTHER_CAR, PARKED_X)], label="person")
+    assert street.starts() == [1, 2]
+
+
+def test_a_parked_car_keeps_its_visit_when_infrared_ends_the_dark():
+    street = Street().park()
+    street.wait(10, PARKED, light=DARK, blind_to=[CAR])
+    street.wait(3, PARKED, light="infrared")
+    assert street.starts() == [1]
+
+
+def test_a_visitor_with_the_outline_of_one_half_a_minute_ago_arrives():
+    street = Street()
+    for _ in range(2):
+        street.wait(28, [])
+        street.wait(5, PARKED)
+    assert len(street.starts()) == 2
+
+
+def test_a_visitor_who_left_unknown_ground_does_not_hide_a_like_one():
+    street = Street()
+    street.wait(3, PARKED)
+    street.wait(20, [])
+    street.wait(3, PARKED)
+    assert len(street.starts()) == 2
+
+
+@pytest.mark.parametrize(("second", "phases"), [(CAR, ["start"]), (OTHER_CAR, ["start", "end", "start"])])
+def test_bursts_of_stills_an_hour_apart_are_one_visit_only_if_they_look_the_same(second, phases):
+    street = Street()
+    street.wait(2, PARKED, light="infrared")
+    street.count += 7200
+    street.wait(2, [(second, PARKED_X)], light="infrared")
+    assert [event["phase"] for event in street.events if event["phase"] != "update"] == phases
+
+
+@pytest.mark.parametrize("hidden", [0, 5])
+def test_scenery_does_not_carry_on_the_visit_of_one_who_vanishes_in_front_of_it(hidden):
+    street, shrub = Street(), [(CAR, 150)]
+    street.wait(25, shrub, blind_to=[CAR])
+    street.wait(2, shrub)
+    street.wait(5, shrub, blind_to=[CAR])
+    walker = CAR[::-1, ::-1]
+    for x in [*range(0, 151, 15), 150]:
+        street.show([*shrub, (walker, x)], blind_to=[CAR])
+    street.wait(hidden, shrub, blind_to=[CAR])
+    street.wait(15, shrub)
+    assert [event["phase"] for event in street.events if event["phase"] != "update"] == ["start", "end"]
+
+
+def test_a_mark_holds_under_any_label_and_hides_nobody_whose_greys_are_alike():
+    marks = (Mark("event-1", "car", Street().wait(5, PARKED, light="infrared").tracks[0].look),)
+    street = Street(marks=marks)
+    street.wait(3, PARKED, light="infrared", label="cat")
+    assert not street.events
+    street.wait(3, [(np.roll(CAR[:, 10:50], 10, 1).repeat(3, 1)[:, ::2], PARKED_X)], light="infrared", label="cat")
+    assert len(street.starts()) == 1
+
+
+def test_a_reload_keeps_a_visit_whose_label_came_from_the_closer_look():
+    street = looking(label_rules={"cat": LabelRule(threshold=0.95)}, threshold=0.4)
+    street.closer = [found(PARKED_BOX, "cat", 0.96)]
+    street.wait(3, PARKED, label="dog", score=0.5)
+    street.reload(lines={"gate": Line(((0.1, 0), (0.1, 1)))})
+    street.wait(3, PARKED, label="dog", score=0.5)
+    assert [(event["phase"], event["label"]) for event in street.events] == [("start", "cat")]

@@ -4,7 +4,7 @@ A track is announced unless one of these holds:
 
 1. Its label makes no events.
 2. It has only just appeared, and overlaps a visitor, so it may be a second box on them.
-3. It is a visitor whose track was lost nearby. It then goes on with that visit, under that id.
+3. It looks like a visitor whose track was lost nearby. It then goes on with that visit, under that id.
 4. It is at a known place that still looks the same.
 5. It did not come: its place looked the same a while ago, and it has not travelled.
 6. Neither the closer look nor its travel confirms it.
@@ -13,17 +13,17 @@ A track is announced unless one of these holds:
 from dataclasses import dataclass, field
 
 from sightd.core.labels import VEHICLE, group_of, is_among
-from sightd.core.overlap import iou, overlap_share
+from sightd.core.overlap import overlap_share
 from sightd.core.records import Box, Size
 from sightd.core.rules import CameraRules
 from sightd.plugins.pipeline.scene import Scene
 from sightd.plugins.stages.filter import BoxLimits
+from sightd.plugins.stages.gaps import MAX_GAP_SECONDS
 from sightd.plugins.stages.motion.ground import Ground
 from sightd.plugins.stages.pixels import Pixels
 from sightd.plugins.stages.track.arrival.closer_look import CloserLook, Verdict
 from sightd.plugins.stages.track.arrival.places import KnownPlaces, Place
 from sightd.plugins.stages.track.arrival.visitor import Visitor
-from sightd.plugins.stages.track.spot import SAME_SPOT_IOU
 from sightd.plugins.stages.track.tracker import MAX_TRACKS, Assignments, Tracker
 from sightd.plugins.stages.track.tracklet import Tracklet, TrackState
 
@@ -47,9 +47,8 @@ class Arrivals:
         self._tracker, self._places = tracker, KnownPlaces()
         self.visitors: dict[Tracklet, Visitor] = {}
         self._candidates: dict[Tracklet, _Candidate] = {}
-        self._marks: list[Place] = []
         self._rules: CameraRules | None = None
-        self._looks_left = 0
+        self._looks_left, self._clock = 0, 0.0
 
     def is_pending(self, track: Tracklet) -> bool:
         return track in self._candidates and self._candidates[track].is_pending
@@ -59,13 +58,23 @@ class Arrivals:
 
     def apply_rules(self, scene: Scene, pixels: Pixels) -> None:
         """After a reload, weak boxes and unchanged pixels could hold an object for hours that the rules now exclude."""
-        if (camera := self._tracker.camera) is self._rules:
+        before, camera = self._rules, self._tracker.camera
+        if camera is before:
             return
-        self._rules, self._marks = camera, [Place.of_mark(mark, scene.size) for mark in camera.marks]
+        self._rules, self._places.marks = camera, [Place.of_mark(mark, scene.size) for mark in camera.marks]
         for track in dict.fromkeys([*self._tracker.tracks, *self.visitors]):
-            if not _meets(track, camera, scene.size) or any(mark.holds(track, pixels) for mark in self._marks):
-                self._drop(track)
-                scene.remark(RULE, f"track {track.id} ends: the reloaded rules exclude it")
+            # A track's voted label may have rules that its boxes never had to meet.
+            is_excluded = before and _meets(track, before, scene.size) and not _meets(track, camera, scene.size)
+            if is_excluded or any(mark.holds(track, pixels) for mark in self._places.marks):
+                self._end(scene, track, "the reloaded rules exclude it")
+
+    def end_after_pause(self, scene: Scene, pixels: Pixels, clock: float) -> None:
+        """A camera that uploads pictures sends none between two visitors, so nothing shows the first one leave."""
+        pause, self._clock = clock - self._clock, clock
+        if pause > MAX_GAP_SECONDS:
+            for track, visitor in list(self.visitors.items()):
+                if not (track.spot.is_unchanged(pixels) or visitor.last_place().is_unchanged(pixels)):
+                    self._end(scene, track, f"its place has changed during {pause:.0f} s without frames")
 
     def decide(self, scene: Scene, detected: Assignments, pixels: Pixels, ground: Ground, clock: float) -> None:
         before, self._candidates, self._looks_left = self._candidates, {}, _LOOKS_PER_FRAME
@@ -75,11 +84,15 @@ class Arrivals:
         for track in sorted(self._tracker.tracks, key=lambda track: not track.has_moved):
             if track in detected:
                 self._elect_label(track)
-            if track in self.visitors:
+            if visitor := self.visitors.get(track):
+                # When someone vanishes beside a coat or a shrub, their track may pass to it.
+                has_stopped = track.spot.is_parked and track.movement.furthest >= _TRAVELLED
+                if has_stopped and track in detected and (place := self._places.holding(track, pixels, visitor.id)):
+                    self._end(scene, track, place.reason)
                 continue
             if track.state is TrackState.TENTATIVE:
                 if track in detected:
-                    self._continue_visit(scene, track, _SURE_DISTANCE)
+                    self._continue_visit(scene, track, pixels, _SURE_DISTANCE)
                 continue
             candidate = self._candidates[track] = before.get(track) or _Candidate(track.first_seen)
             if track in detected and (reason := self._consider(scene, track, candidate, pixels, ground, clock)):
@@ -96,12 +109,13 @@ class Arrivals:
                 reason = "the whole view changed"
             elif len(hidden) - number > MAX_TRACKS:
                 reason = f"there is room for {MAX_TRACKS} hidden visitors"
-            elif reason is None or any(visitor.distance_to(track) < 1 for track in newcomers):
+            elif reason is None or any(visitor.distance_to(track, pixels) < 1 for track in newcomers):
                 continue
-            del self.visitors[visitor.track]
-            scene.remark(RULE, f"track {visitor.id} ends: {reason}")
-            if not ground.shows_in(visitor.box, scene.size):
-                self._remember_parked(visitor)
+            self._end(scene, visitor.track, reason)
+            # Only what may still be there is remembered, or its place would hide the next visitor.
+            place = visitor.last_place()
+            if not ground.shows_in(visitor.box, scene.size) and (ground.is_dark or place.is_unchanged(pixels)):
+                self._places.add(place)
 
     def _elect_label(self, track: Tracklet) -> None:
         makes_events, is_visitor = self._tracker.camera.makes_events, track in self.visitors
@@ -128,11 +142,10 @@ class Arrivals:
         if scene.time - track.first_seen < _OVERLAP_SECONDS and (companion := self._overlapped_visitor(track)):
             candidate.is_pending = True
             return f"it cannot yet be told apart from track {companion.id}"
-        if self._continue_visit(scene, track):
+        if self._continue_visit(scene, track, pixels):
             return None
         has_travelled = track.movement.furthest >= _TRAVELLED
-        place = next((mark for mark in self._marks if mark.holds(track, pixels)), None)
-        place = place or self._places.holding(track, pixels)
+        place = self._places.holding(track, pixels)
         if not (place or has_travelled) and ground.was_there(track.box, scene.size):
             place = self._places.add(Place.of(track, pixels, "it has been there all along"))
         if not place:
@@ -153,10 +166,10 @@ class Arrivals:
         candidate.since = candidate.since if track.has_moved else scene.time
         return place.reason
 
-    def _continue_visit(self, scene: Scene, track: Tracklet, max_distance: float = 1) -> bool:
-        distances = {visitor: visitor.distance_to(track) for visitor in self.visitors.values()}
+    def _continue_visit(self, scene: Scene, track: Tracklet, pixels: Pixels, max_distance: float = 1) -> bool:
+        distances = {visitor: visitor.distance_to(track, pixels) for visitor in self.visitors.values()}
         visitor = min(distances, key=distances.__getitem__, default=None)
-        if visitor is None or distances[visitor] >= max_distance:
+        if visitor is None or distances[visitor] >= max_distance or self._places.holding(track, pixels, visitor.id):
             return False
         scene.remark(RULE, f"track {track.id} goes on as track {visitor.id}, which was lost nearby")
         self._drop(visitor.track)
@@ -174,12 +187,9 @@ class Arrivals:
                 return visitor
         return None
 
-    def _remember_parked(self, visitor: Visitor) -> None:
-        track, place = visitor.track, visitor.place
-        if track.spot.is_parked and track.spot.template:
-            self._places.add(Place(track.label, track.spot.template, track.appearance, place.reason))
-        elif iou(place.template.box, track.box) >= SAME_SPOT_IOU or not track.has_moved:
-            self._places.add(place)
+    def _end(self, scene: Scene, track: Tracklet, reason: str) -> None:
+        scene.remark(RULE, f"track {self.visitors.get(track, track).id} ends: {reason}")
+        self._drop(track)
 
     def _drop(self, track: Tracklet) -> None:
         self.visitors.pop(track, None)

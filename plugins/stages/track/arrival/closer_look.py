@@ -33,7 +33,7 @@ class CloserLook:
     """One track's looks. They come ever more seldom, so that a false thing that sways costs little."""
 
     def __init__(self) -> None:
-        self._looks, self._refusals, self._due, self._score = 0, 0, -math.inf, 0.0
+        self._looks, self._due, self._score = 0, -math.inf, 0.0
 
     def is_due(self, clock: float) -> bool:
         return clock >= self._due
@@ -42,11 +42,14 @@ class CloserLook:
         # A user's own label may need its whole scene, and no second model knows it.
         if scene.look_closer is None or not has_group(track.label):
             return Verdict.REAL
-        is_due = self.is_due(clock)
-        if is_due and not self._look(scene.look_closer(_crop_around(track.box, scene.size)), track, tracker, clock):
-            scene.remark(RULE, f"the engine has no time for track {track.id}")
-            # Something that moves may be gone before there is time.
-            return Verdict.REAL if track.has_moved or self._refusals >= _LOOKS else Verdict.UNDECIDED
+        if is_due := self.is_due(clock):
+            self._due = clock + min(_FIRST_PAUSE * 2 ** min(self._looks, 10), _MAX_PAUSE)
+            if (found := scene.look_closer(_crop_around(track.box, scene.size))) is not None:
+                self._take(found, track, tracker)
+            elif self._looks < _LOOKS:
+                # The look has waited for `max_age` already, and a visitor may be gone before the next.
+                scene.remark(RULE, f"the engine has no time for track {track.id}")
+                return Verdict.REAL
         own, travel = track.vote.mean_score(track.label), track.has_moved * _SCORE_PER_SIZE * track.movement.furthest
         bar = min(tracker.camera.threshold_for(track.label), _MAX_BAR) + _EARLY_MARGIN * max(0, _LOOKS - self._looks)
         is_real = (own + max(self._score, travel)) / 2 >= bar
@@ -60,18 +63,12 @@ class CloserLook:
             return Verdict.REAL
         return Verdict.FALSE if is_due and self._looks >= _LOOKS else Verdict.UNDECIDED
 
-    def _look(self, found: list[Detection] | None, track: Tracklet, tracker: Tracker, clock: float) -> bool:
-        """Takes what the second model found. Returns False if there was no time for it."""
-        self._due = clock + min(_FIRST_PAUSE * 2 ** min(self._looks, 10), _MAX_PAUSE)
-        if found is None:
-            self._refusals += 1
-            return False
+    def _take(self, found: list[Detection], track: Tracklet, tracker: Tracker) -> None:
         rivals = [other for other in tracker.tracks if other is not track and not other.misses]
         found = [seen for seen in found if _shows(seen, track, rivals)]
         _settle_label(track, found, tracker.camera)
         same = (seen.score for seen in found if group_of(seen.label) == group_of(track.label))
         self._looks, self._score = self._looks + 1, max(same, default=0.0)
-        return True
 
 
 def _shows(seen: Detection, track: Tracklet, rivals: list[Tracklet]) -> bool:

@@ -17,14 +17,15 @@ _HIDDEN_SECONDS = 10.0  # The least wait for someone whose place is not empty, s
 _COVERED_SHARE, _COVERING_SECONDS = 0.3, 5.0
 # A new track is this visitor if its distance and its difference in colours, in these units, add up to less than 1.
 _MAX_SIZES, _MAX_DIFFERENCE = 1.35, 0.9
+_OTHER_COLOURS = 0.45  # Nine in ten views of one person differ by less.
 _SAME_PLACE_SHARE, _SAME_PARKED_SHARE = 0.7, 0.35
 
 
 class Visitor:
     def __init__(self, track: Tracklet, pixels: Pixels, since: float) -> None:
         self.id, self.since, self.track = track.id, since, track
-        self.place = Place.of(track, pixels, "it has arrived here before")
-        self.look = self.place.look(pixels.size)
+        self._first_place = Place.of(track, pixels, "it has arrived here before")
+        self.look = self._first_place.look(pixels.size)
         self._waited, self._clock = 0.0, track.last_evidence
 
     @property
@@ -35,20 +36,31 @@ class Visitor:
     def is_still(self) -> bool:
         return self.track.spot.is_parked or not self.track.has_moved
 
+    def last_place(self) -> Place:
+        """How it looked where it parked, or else where it arrived."""
+        track = self.track
+        if track.spot.is_parked and track.spot.template:
+            return Place(track.label, track.spot.template, track.appearance, self._first_place.reason, self.id)
+        return self._first_place
+
     def take(self, track: Tracklet) -> None:
         track.vote, self.track, self._waited = self.track.vote, track, 0.0
 
-    def distance_to(self, new: Tracklet) -> float:
+    def distance_to(self, new: Tracklet, pixels: Pixels) -> float:
         """Under 1 if the new track may be this visitor."""
         old, first = self.track, new.movement.origin
         # Two boxes in one frame are two objects.
         if new.first_seen <= old.last_detected or group_of(old.label) != group_of(new.label):
             return math.inf
-        share = overlap_share(self.box, first)
+        colours, share = difference(old.appearance, new.appearance), overlap_share(self.box, first)
         if self.is_still:
             is_in_place = share >= _SAME_PARKED_SHARE and not new.has_moved
         else:
             is_in_place = share >= _SAME_PLACE_SHARE and old.state is TrackState.LOST
+        # A walker's colours say less: it is partly hidden as it is lost, and elsewhere it has another background.
+        is_another = colours > _OTHER_COLOURS and (old.spot.is_parked or (is_in_place and self._waited > 0))
+        if is_another and not (old.spot.contains(first) and old.spot.is_unchanged(pixels)):
+            return math.inf
         if is_in_place:
             return 1 - iou(self.box, first) / (1 if old.label == new.label else 2)
         if old.state is not TrackState.LOST:
@@ -57,7 +69,7 @@ class Visitor:
             _sizes_apart(place, first)
             for place in (self.box, old.kalman.predict(max(new.first_seen, old.kalman.time)).box)
         )
-        return sizes / _MAX_SIZES + difference(old.appearance, new.appearance) / _MAX_DIFFERENCE
+        return sizes / _MAX_SIZES + colours / _MAX_DIFFERENCE
 
     def why_gone(
         self, clock: float, pixels: Pixels, ground: Ground, others: Iterable[Tracklet], options: TrackOptions
