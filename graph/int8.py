@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sightd.core.records import Floats
 from sightd.graph import ops
@@ -114,6 +115,11 @@ def whole_weights(weights: ops.Weights, values: Floats, outputs: slice = slice(N
         return values[outputs]
     scales = np.broadcast_to(np.array(weights.levels.scales, np.float32), len(values))
     return np.asarray(np.rint(values[outputs] / scales[outputs, None, None, None]), np.float32)
+
+
+def zero_points_of(weights: ops.Weights) -> NDArray[np.int32]:
+    """Returns one for each output."""
+    return np.full(weights.shape[0], weights.levels.zero_points if weights.levels else 0, np.int32)
 
 
 class Scaling(NamedTuple):

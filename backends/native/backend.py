@@ -63,7 +63,7 @@ class _Model:
     def _build(self, graph: SizedGraph, *, use_fp16: bool) -> NativeProgram:
         pool, kernels = self._pool, self._pool.kernels
         fp16 = kernels.fp16 if use_fp16 else None
-        plan = lower(graph, pool.threads, kernels.fp32, fp16, self._packings[use_fp16], int8=kernels.int8)
+        plan = lower(graph, pool.threads, kernels.fp32, fp16, self._packings[use_fp16], kernels.int8)
         return NativeProgram(plan, pool, self.compile)
 
 

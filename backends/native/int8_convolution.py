@@ -23,7 +23,7 @@ from sightd.backends.native.steps import (
 )
 from sightd.backends.planning.int8 import Int8Tensor
 from sightd.graph import ops
-from sightd.graph.int8 import WHOLE_NUMBERS, scaling_of, whole_weights
+from sightd.graph.int8 import WHOLE_NUMBERS, scaling_of, whole_weights, zero_points_of
 
 _BLOCK_BYTES = 192 << 10
 _MAX_BLOCK_PIXELS = 240
@@ -54,7 +54,7 @@ def is_faster_in_floats(job: ConvJob, table: KernelTable) -> bool:
 
 def _has_lowest_weight(weights: ops.Weights) -> bool:
     """Two products of -128 with -128 overflow the 16 bits that they share. ncnn's activations never reach -128."""
-    return bool((whole_weights(weights, weights.read()).min((1, 2, 3)) + _zero_points(weights) == -128).any())
+    return bool((whole_weights(weights, weights.read()).min((1, 2, 3)) + zero_points_of(weights) == -128).any())
 
 
 def int8_step(job: ConvJob, result: Int8Tensor | None) -> Step:
@@ -119,7 +119,7 @@ def _gemm_step(job: ConvJob, zero_point: int) -> Step:
         "whole_rows": whole_rows,
     }
     fields: Fields = {"conv": conv}
-    if (zero_points := _zero_points(op.weights)).any():
+    if (zero_points := zero_points_of(op.weights)).any():
         ones = ops.Weights.of(np.ones((1, *op.weights.shape[1:]), np.float32))
         fields = {
             **fields,
@@ -133,14 +133,10 @@ def _gemm_step(job: ConvJob, zero_point: int) -> Step:
     return Step(table, "conv", "int8_conv_args", fields, tiles, scratch + table.tile_columns, work)
 
 
-def _zero_points(weights: ops.Weights) -> NDArray[np.int32]:
-    return np.full(weights.shape[0], weights.levels.zero_points if weights.levels else 0, np.int32)
-
-
 @packing.shared
 def _pack(weights: ops.Weights, groups: int, layout: str, zero_point: int, table: KernelTable) -> packing.Packed:
     """kernels.h gives the layout. It takes a panel at a time, so that a large layer is in memory only once."""
-    values, zero_points, outputs = weights.read(), _zero_points(weights), weights.shape[0] // groups
+    values, zero_points, outputs = weights.read(), zero_points_of(weights), weights.shape[0] // groups
     steps = _steps(values[:1], layout, table).shape[1]
     packed = packing.aligned_bytes(groups * round_up(outputs, table.lanes) * (steps + 1) * _WORD_BYTES).view(np.int32)
     start = 0

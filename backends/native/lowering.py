@@ -33,7 +33,6 @@ def lower(
     fp32: KernelTable,
     fp16: KernelTable | None = None,
     packings: dict[str, str] | None = None,
-    *,
     int8: KernelTable | None = None,
 ) -> Plan:
     """`int8` is needed for a graph that has levels, and such a graph takes no `fp16`."""

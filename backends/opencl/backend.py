@@ -10,20 +10,17 @@ from sightd.backends.opencl.discovery import choose_device
 from sightd.backends.opencl.lowering import Plan, lower
 from sightd.backends.opencl.sources import kernels_digest
 from sightd.backends.opencl.tuning.selection import select
-from sightd.backends.planning.fp16 import mark_fp32_layers
+from sightd.backends.planning.fp16 import mark_fp32_layers, supports_fp16
 from sightd.backends.protocols import CompileOptions, ProfiledProgram, Program
 from sightd.backends.selection.fp16_guard import GuardedProgram
 from sightd.core.errors import BackendError, DeviceError
-from sightd.graph import ops
 from sightd.graph.fusion import fuse
+from sightd.graph.int8 import with_integer_sums
 from sightd.graph.model import SizedGraph
 
 
 class OpenclBackend:
     def refusals(self, graph: SizedGraph, options: CompileOptions) -> Iterator[str]:
-        if int8 := [node.name for node in graph.nodes if _is_int8(node.op)]:
-            more = f" and {len(int8) - 1} more" if len(int8) > 1 else ""
-            yield f"{int8[0]}{more}: int8 has no OpenCL kernel; use a float model"
         try:
             device = choose_device(options.gpu)
         except BackendError as error:
@@ -33,7 +30,7 @@ class OpenclBackend:
             yield f"{device.name} has no fp16 arithmetic (cl_khr_fp16); use precision auto or fp32"
 
     def compile(self, graph: SizedGraph, options: CompileOptions) -> Program:
-        device, graph = choose_device(options.gpu), fuse(graph)
+        device, graph = choose_device(options.gpu), fuse(with_integer_sums(graph))
         program = _build(_first_plan(graph, device, options), device, options)
         return (
             program
@@ -46,19 +43,15 @@ class OpenclBackend:
         from sightd.backends.opencl.tuning.tuner import Tuner
 
         device = choose_device(options.gpu)
-        tuner, plan = Tuner(device, options.gpu_memory), _first_plan(fuse(graph), device, options)
+        tuner, plan = Tuner(device, options.gpu_memory), _first_plan(fuse(with_integer_sums(graph)), device, options)
         if options.gpu_tuning and tuner.unfinished(plan.jobs) and DeviceCache(device).is_writable():
             return None
         choices = [(job.key, tuner.timings_of(job)) for job in plan.jobs]
         return digest(kernels_digest(), replace(device, index=0), plan.has_fp16, options.gpu_memory, choices)
 
 
-def _is_int8(op: ops.Op) -> bool:
-    return isinstance(op, ops.Quantize) or (isinstance(op, ops.Conv) and op.quantization is not None)
-
-
 def _first_plan(graph: SizedGraph, device: Device, options: CompileOptions) -> Plan:
-    if options.precision == "fp32" or not device.has_fp16:
+    if options.precision == "fp32" or not device.has_fp16 or not supports_fp16(graph):
         return lower(graph, use_fp16=False)
     return lower(mark_fp32_layers(graph), use_fp16=True)
 

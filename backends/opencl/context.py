@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # Fast maths stays off, since an overflow must remain visible.
 _BUILD_OPTIONS = ["-cl-std=CL1.2", "-w"]
+# A compiler may define an extension's own macro for a device that lacks it, so the device's list decides.
+_MACROS = {"cl_arm_integer_dot_product_int8": "HAS_DOT", "cl_arm_integer_dot_product_accumulate_int8": "HAS_DOT_ACC"}
 
 
 @dataclass(frozen=True)
@@ -73,17 +75,21 @@ class Context:
         # Not every driver's compiler survives two builds at once.
         with self._lock:
             if source not in self._programs:
-                cache, name = DeviceCache(self.device), f"{digest(source, _BUILD_OPTIONS)}.bin"
+                cache, name = DeviceCache(self.device), f"{digest(source, self._options())}.bin"
                 program = self._from_binary(cache.read(name))
                 if program is None:
-                    program = cl.Program(self.handle, source).build(_BUILD_OPTIONS)
+                    program = cl.Program(self.handle, source).build(self._options())
                     cache.write(name, program.get_info(cl.program_info.BINARIES)[0])
                 self._programs[source] = program
             return self._programs[source]
 
+    def _options(self) -> list[str]:
+        offered = self.device.handle.extensions.split()
+        return [*_BUILD_OPTIONS, *(f"-D{macro}" for extension, macro in _MACROS.items() if extension in offered)]
+
     def _from_binary(self, binary: bytes | None) -> cl.Program | None:
         try:
-            return cl.Program(self.handle, [self.device.handle], [binary]).build(_BUILD_OPTIONS) if binary else None
+            return cl.Program(self.handle, [self.device.handle], [binary]).build(self._options()) if binary else None
         except cl.Error:
             return None
 

@@ -13,6 +13,7 @@ Triple = tuple[int, int, int]
 Defines = Mapping[str, str | int]
 Sizes = Mapping[str, int | tuple[int, ...]]
 
+_TYPES = {1: "char", 2: "half", 4: "float"}
 _ACTIVATIONS = {
     ops.Leaky: "leaky",
     ops.Clip: "clip",
@@ -42,7 +43,7 @@ class Launch:
 
 
 def types_of(source: TensorView, output: TensorView | None = None, lanes: int = 4) -> Defines:
-    real, out_real = ("half" if view.buffer.value_bytes == 2 else "float" for view in (source, output or source))
+    real, out_real = (_TYPES[view.buffer.value_bytes] for view in (source, output or source))
     return {"REAL": real, "OUT_REAL": out_real, "HALVES": real == "half", "LANES": lanes}
 
 

@@ -119,9 +119,13 @@ def copy(source: TensorView, output: TensorView) -> Launch:
     return activate(None, source, output)
 
 
+def with_table(function: str, table: TensorView, sources: Sequence[TensorView], output: TensorView) -> Launch:
+    return _loop_launch("map", output, sources, function, table=table)
+
+
 def fill(value: float, output: TensorView) -> Launch:
     # Padding for a maximum is the lowest float, which must not count as an overflow of fp16.
-    limit = float(np.finfo(f"f{output.buffer.value_bytes}").max)
+    limit = float(np.finfo(f"f{max(2, output.buffer.value_bytes)}").max)
     value = math.copysign(limit, value) if abs(value) == float(np.finfo(np.float32).max) else value
     unread = packing.tensor(ops.Weights.of(np.zeros((1,) * len(output.shape), np.float32)), output.buffer.value_bytes)
     return _loop_launch("map", output, [unread], f"(floats)({literal(value)})")

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
-from sightd.backends.opencl import loops, packing
+from sightd.backends.opencl import int8, loops, packing
 from sightd.backends.opencl.job import Job
 from sightd.backends.opencl.launch import Launch
 from sightd.backends.planning.fp16 import CONVERT, convert_to_fp16
+from sightd.backends.planning.int8 import Int8Tensor, convert_to_int8
 from sightd.backends.planning.layout import Addressing, addressed, borders, parts, plan_placement, reshape_by_copy
 from sightd.backends.planning.views import CHANNEL_LAST, Order, TensorView
 from sightd.core.records import Shape
@@ -44,7 +45,8 @@ class Plan:
 
 def lower(graph: SizedGraph, *, use_fp16: bool) -> Plan:
     graph, fp16_tensors = convert_to_fp16(graph) if use_fp16 else (graph, set())
-    lowering = _Lowering(graph, fp16_tensors)
+    graph, int8_tensors = (graph, {}) if use_fp16 else convert_to_int8(graph)
+    lowering = _Lowering(graph, fp16_tensors, int8_tensors)
     steps = [
         Step(node.name, show(graph.shapes[node.output][::-1]), work)
         for node in graph.nodes
@@ -72,16 +74,20 @@ def _placed(view: TensorView, inside: TensorView, offset: int) -> TensorView:
 
 
 class _Lowering:
-    def __init__(self, graph: SizedGraph, fp16_tensors: Collection[str]) -> None:
-        self._graph, self._fp16_tensors = graph, fp16_tensors
+    def __init__(
+        self, graph: SizedGraph, fp16_tensors: Collection[str], int8_tensors: Mapping[str, Int8Tensor]
+    ) -> None:
+        self._graph, self._fp16_tensors, self._int8_tensors = graph, fp16_tensors, int8_tensors
         self.views = plan_placement(graph, self._value_bytes)
         self.source = self.views[graph.input]
 
     def _value_bytes(self, name: str) -> int:
-        return 2 if name in self._fp16_tensors else 4
+        return 1 if name in self._int8_tensors else 2 if name in self._fp16_tensors else 4
 
     def work_for(self, node: Node[ops.Op]) -> Iterator[Launch | Job]:
         op, inputs = node.op, [self.views[name] for name in node.inputs]
+        result = self._int8_tensors.get(node.output)
+        levels = [self._int8_tensors[name] for name in node.inputs if name in self._int8_tensors]
         if isinstance(op, ops.Constant):
             self.views[node.output] = packing.tensor(op.values, self._value_bytes(node.output))
         elif isinstance(op, Addressing):
@@ -95,7 +101,14 @@ class _Lowering:
                     self.views[name] = view.new_like(view.shape)
                     yield loops.copy(view, self.views[name])
             source, *residual = (self.views[name] for name in node.inputs)
-            yield Job(op, source, self.views[node.output], *residual)
+            job = Job(op, source, self.views[node.output], *residual)
+            yield int8.window(job, levels[0], result) if levels else job
+        elif (result or levels) and not isinstance(op, ops.Movement):
+            yield int8.elementwise(op, result, levels, inputs, self.views[node.output])
+        elif result and isinstance(op, ops.Pad):
+            yield from _launches(
+                ops.Pad(op.amounts, op.value + result.levels.zero_point), inputs, self.views[node.output]
+            )
         else:
             yield from _launches(op, inputs, self.views[node.output])
 

@@ -26,14 +26,14 @@ class _LazyConstant:
     arguments: tuple[Hashable, ...]
 
     def __call__(self) -> NDArray[Any]:
-        packed = np.zeros(self.shape, f"f{self.value_bytes}")
+        packed = np.zeros(self.shape, "i1" if self.value_bytes == 1 else f"f{self.value_bytes}")
         # A transformed weight that overflows fp16 becomes infinite, which the first frame reveals.
         with np.errstate(over="ignore"):
             self.fill(packed, *self.arguments)
         return packed
 
 
-def _constant(fill: Callable[..., None], shape: Shape, value_bytes: int, *arguments: Hashable) -> TensorView:
+def constant(fill: Callable[..., None], shape: Shape, value_bytes: int, *arguments: Hashable) -> TensorView:
     return TensorView.new(
         shape, range(len(shape)), _LazyConstant(fill, shape, value_bytes, arguments), value_bytes=value_bytes
     )
@@ -46,7 +46,7 @@ def round_up_to_four(count: int) -> int:
 def matrices(weights: Weights, groups: int, value_bytes: int) -> TensorView:
     outputs, inputs, height, width = weights.shape
     shape = groups, height * width, round_up_to_four(inputs), round_up_to_four(outputs // groups)
-    return _constant(_fill_matrices, shape, value_bytes, weights)
+    return constant(_fill_matrices, shape, value_bytes, weights)
 
 
 def _fill_matrices(packed: Floats, weights: Weights) -> None:
@@ -57,7 +57,7 @@ def _fill_matrices(packed: Floats, weights: Weights) -> None:
 
 def depthwise(weights: Weights, value_bytes: int) -> TensorView:
     channels, _, height, width = weights.shape
-    return _constant(_fill_depthwise, (height * width, round_up_to_four(channels)), value_bytes, weights)
+    return constant(_fill_depthwise, (height * width, round_up_to_four(channels)), value_bytes, weights)
 
 
 def _fill_depthwise(packed: Floats, weights: Weights) -> None:
@@ -66,7 +66,7 @@ def _fill_depthwise(packed: Floats, weights: Weights) -> None:
 
 def winograd(weights: Weights, outputs: int, value_bytes: int) -> TensorView:
     shape = (outputs + 2) ** 2, round_up_to_four(weights.shape[1]), round_up_to_four(weights.shape[0])
-    return _constant(_fill_winograd, shape, value_bytes, weights, outputs)
+    return constant(_fill_winograd, shape, value_bytes, weights, outputs)
 
 
 def _fill_winograd(packed: Floats, weights: Weights, outputs: int) -> None:
@@ -87,7 +87,7 @@ def _weight_transform(outputs: int) -> Floats:
 
 def biases(bias: Weights | None, outputs: int, groups: int) -> TensorView:
     """Packs biases as fp32. A layer without biases gets zeros, which saves building another kernel."""
-    return _constant(_fill_biases, (groups, round_up_to_four(outputs // groups)), 4, bias)
+    return constant(_fill_biases, (groups, round_up_to_four(outputs // groups)), 4, bias)
 
 
 def _fill_biases(packed: Floats, bias: Weights | None) -> None:
@@ -96,7 +96,7 @@ def _fill_biases(packed: Floats, bias: Weights | None) -> None:
 
 
 def tensor(values: Weights, value_bytes: int) -> TensorView:
-    return _constant(_fill_tensor, values.shape, value_bytes, values)
+    return constant(_fill_tensor, values.shape, value_bytes, values)
 
 
 def _fill_tensor(packed: Floats, values: Weights) -> None:

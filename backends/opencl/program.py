@@ -125,8 +125,9 @@ def _timing(layer: Layer, seconds: float, peak: Callable[[int], float]) -> Layer
     step, variant, job = layer.step, layer.variant, layer.step.work
     if not (isinstance(job, Job) and variant):
         launch = layer.launches[0]
+        values = {"char": "int8", "half": "f16", "float": "f32"}[str(launch.defines["REAL"])]
         return LayerTiming(
-            step.layer, f"{launch.kernel}_f{16 if launch.defines['HALVES'] else 32}_opencl", step.shape, seconds, 0, 0
+            step.layer, f"{launch.kernel.removeprefix('int8_')}_{values}_opencl", step.shape, seconds, 0, 0
         )
     multiplications = math.prod(Product.of(job, variant.winograd)) if variant.winograd else job.multiplications
     share = multiplications / peak(job.value_bytes) / seconds

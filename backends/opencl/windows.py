@@ -34,7 +34,7 @@ def _epilogue(job: Job) -> tuple[Defines, tuple[TensorView | None, ...]]:
     return defines, (bias, job.residual, job.output)
 
 
-def _sizes(job: Job, product: Product, splits: int) -> dict[str, int]:
+def sizes_of(job: Job, product: Product, splits: int) -> dict[str, int]:
     window = job.op.window
     pairs = {"stride": window.stride, "dilation": window.dilation}
     return {
@@ -62,7 +62,7 @@ def _sizes(job: Job, product: Product, splits: int) -> dict[str, int]:
 
 def _plain(job: Job, variant: Variant) -> Iterator[Launch]:
     op, product = job.op, Product.of(job, 0)
-    sizes, (epilogue, results) = _sizes(job, product, variant.splits), _epilogue(job)
+    sizes, (epilogue, results) = sizes_of(job, product, variant.splits), _epilogue(job)
     epilogue = {**types_of(job.source), **epilogue, "OUTPUT_ALIGNED": is_aligned(product.columns, *results[1:])}
     defines = {**epilogue, "INPUT_ALIGNED": is_aligned(product.channels, job.source), "ROWS": variant.rows}
     if not isinstance(op, ops.Conv):
@@ -140,7 +140,7 @@ def _winograd(job: Job, variant: Variant) -> Iterator[Launch]:
     yield transform("winograd_input", job.source, {}, (job.source, transformed))
 
     pitches = {"input_pitch": channels, "output_pitch": columns, "residual_pitch": 0}
-    sizes = _sizes(job, product, 1) | pitches | {"input_batch": patches * channels, "output_batch": patches * columns}
+    sizes = sizes_of(job, product, 1) | pitches | {"input_batch": patches * channels, "output_batch": patches * columns}
     aligned = {"INPUT_ALIGNED": is_aligned(channels), "OUTPUT_ALIGNED": is_aligned(columns)}
     defines = {**types_of(job.source), **_NO_EPILOGUE, **aligned, "WINDOWED": False}
     weights = packing.winograd(job.op.weights, variant.winograd, job.value_bytes)

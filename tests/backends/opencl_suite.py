@@ -1,6 +1,7 @@
 """The operator suite on the best OpenCL device. The rigs run it on each driver; on a GPU, name this file to pytest."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from sightd.graph import ops
 from sightd.graph.fusion import fuse
 from tests.backends.cases import CASES
 from tests.backends.onnx_cases import ONNX_CASES
+from tests.backends.quantized_cases import QUANTIZED_CASES
 from tests.backends.random_scripts import random_script
 from tests.backends.test_fp16 import followed_by_a_convolution
 from tests.backends.test_operators import random_network
@@ -46,6 +48,19 @@ def is_in_fp16(graph, precision):
 def test_each_case(name, precision, check_guards):
     program = check(CASES[name], precision)
     assert (program.precision == "fp16") == is_in_fp16(CASES[name], precision)
+    check_guards()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in FLOAT_CASES][::3])
+def test_ncnns_int8_layers(name, check_guards):
+    check(CASES[name], "fp32")
+    check_guards()
+
+
+@pytest.mark.parametrize("name", [name for name in QUANTIZED_CASES if re.search("^[^l]|^layer-(3|9|12|14|24)-", name)])
+def test_levels_are_those_of_the_reference(name, check_guards):
+    image = random_image((graph := QUANTIZED_CASES[name]).shapes["in"]) * 2
+    assert_close(on_opencl(graph, "auto").run(image), reference(graph, image), 0)
     check_guards()
 
 

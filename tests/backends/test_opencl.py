@@ -21,7 +21,6 @@ from tests.backends.cases import CASES
 from tests.support.engine.graphs import Builder
 from tests.support.engine.opencl import TILES, check, force, guard_tensors, on_opencl, opencl_device, reference
 from tests.support.engine.oracle import assert_close, random_image
-from tests.support.needs import shared
 
 
 def detector(height=13, width=13):
@@ -154,11 +153,9 @@ def test_a_kernel_that_does_not_build_gives_way_to_another_or_is_an_error(monkey
         on_opencl(graph)
 
 
-def test_int8_and_fp16_without_the_extension_are_refused_with_reasons(monkeypatch):
+def test_fp16_without_the_extension_is_refused_with_the_reason(monkeypatch):
     device = replace(opencl_device(), has_fp16=False)
     monkeypatch.setattr("sightd.backends.opencl.backend.choose_device", lambda _: device)
-    with pytest.raises(BackendError, match=r"\w+ and \d+ more: int8 has no OpenCL kernel; use a float model"):
-        sightd.load_network(shared("models/yolov5-lite-s-int8/yolov5-lite-s-int8.param"), None, (64, 64), "opencl")
     with pytest.raises(BackendError, match=r"has no fp16 arithmetic \(cl_khr_fp16\)"):
         on_opencl(GRAPH, "fp16")
     assert on_opencl(GRAPH, "auto").precision == "fp32"

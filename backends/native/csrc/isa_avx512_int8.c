@@ -29,7 +29,8 @@ INLINE ints nearest(floats x, bool ties_away) {
 
 /* Packing and unpacking keep to each quarter of a vector. This undoes what that does to the order. */
 INLINE __m512i transpose_words(__m512i v) {
-    return _mm512_permutexvar_epi32((__m512i)(ints){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, v);
+    const ints words = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return _mm512_permutexvar_epi32((__m512i)words, v);
 }
 
 INLINE vec narrow(const ints *wide, int zero_point) {

@@ -1,5 +1,6 @@
 /* Copies, activations and arithmetic: FUNCTION is an expression in x, and in y where there is a second operand. */
 
+#include "levels.h"
 #include "nest.h"
 
 static floats logaddexp(floats x, floats y) {

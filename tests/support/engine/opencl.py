@@ -65,7 +65,7 @@ def guard_tensors(monkeypatch):
     def apart(context, footprint):
         places, flags = {}, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         for buffer in footprint.offsets:
-            poison = np.full(buffer.bytes // 2 + guard, _POISON)
+            poison = np.full((buffer.bytes + 1) // 2 + guard, _POISON)
             places[buffer] = cl.Buffer(context.handle, flags, hostbuf=poison), guard
             made.append((context, places[buffer][0], poison))
         return places
