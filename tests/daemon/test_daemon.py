@@ -113,7 +113,8 @@ def test_the_newest_frame_wins_and_none_is_analysed_twice(folder, toy_model):
     assert max(steps) > 3
     times = [message["time"] for message in detections(messages, "slow")]
     assert times[-1] - times[0] >= (len(slow) - 1.6) / 4
-    assert all(seen(message) == [(LABELS[message["frame"] % 3], cell_box())] for message in messages)
+    for message in messages:
+        assert seen(message) == [(LABELS[message["frame"] % 3], cell_box())], message
 
 
 @pytest.mark.parametrize(("source_fps", "asked", "expected"), [(25, 10, 600), (30, 0.5, 30), (5, 5, 300), (7, 30, 420)])

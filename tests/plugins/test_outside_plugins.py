@@ -111,7 +111,7 @@ def test_the_pages_package_runs_from_the_pages_yaml(sightd):
     assert frames == [(n, 320) for n in range(3)]
     assert messages[-1]["state"] == "ended"
     assert log.count("the network took") == 3
-    assert "runs on timed; publishing on journal" in log
+    assert "runs on timed; starter for the closer look; publishing on journal" in log
 
 
 @pytest.mark.rig
