@@ -136,7 +136,7 @@ class TrackStage:
         # The filter's time includes gaps in the stream, after which a prediction is too vague.
         unseen = max(clock - track.last_strong, scene.time - track.kalman.time)
         is_fresh = unseen < min(_COASTING_SECONDS, self._tracker.options.patience) and not scene.skipped
-        if is_fresh and track.state is TrackState.LOST and not track.spot.is_parked:
+        if is_fresh and track.state is TrackState.LOST and track.has_moved and not track.spot.is_parked:
             return _held(track, _clipped(track.kalman.predict(scene.time).box, scene.size))
         return None
 
