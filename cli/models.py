@@ -120,10 +120,11 @@ def quantize(arguments: argparse.Namespace) -> int:
         print(to_json(report))
         return 0
     agreement = f"{report['agreement']:.1%} of {report['results']} results" if report["results"] else "nothing found"
+    scores = "" if report["score_difference"] is None else f"; scores differ by {report['score_difference']:.3f}"
     rows = {
         "model": report["model"],
         "layers": f"{report['layers'] - len(report['float_layers'])} of {report['layers']} in int8",
-        "agreement": f"{agreement} in {report['compared_pictures']} picture(s)",
+        "agreement": f"{agreement} in {report['compared_pictures']} picture(s){scores}",
         "speed": "{speedup:.2f} times the original's: {int8_ms:.1f} ms against {float_ms:.1f} on {backend}".format(
             **report
         ),

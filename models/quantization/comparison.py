@@ -21,7 +21,7 @@ def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence
     """Each confident result of either model is looked for in the other's. A classifier's result is its best class."""
     classifies = original.card.head == "classifier"
     seconds: tuple[list[float], list[float]] = [], []
-    results = matched = 0
+    results, differences = 0, list[float]()
     for sample in tqdm(samples, "comparing", unit=" pictures", disable=None):
         found = []
         for detector, times in zip((original, quantized), seconds, strict=True):
@@ -32,12 +32,15 @@ def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence
         for ours, theirs in (found, found[::-1]):
             confident = [result for result in ours if classifies or result.score >= _CONFIDENT]
             results += len(confident)
-            matched += sum(_is_among(result, theirs) for result in confident)
+            differences += (
+                abs(result.score - other.score) for result in confident if (other := _match(result, theirs))
+            )
     float_ms, int8_ms = (1000 * statistics.median(times) for times in seconds)
     return {
         "compared_pictures": len(samples),
         "results": results,
-        "agreement": round(matched / results, 4) if results else None,
+        "agreement": round(len(differences) / results, 4) if results else None,
+        "score_difference": round(statistics.fmean(differences), 4) if differences else None,
         "backend": quantized.backend,
         "float_ms": round(float_ms, 2),
         "int8_ms": round(int8_ms, 2),
@@ -45,5 +48,6 @@ def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence
     }
 
 
-def _is_among(result: Detection, others: Sequence[Detection]) -> bool:
-    return any(other.label == result.label and iou(other.box, result.box) >= _MIN_IOU for other in others)
+def _match(result: Detection, others: Sequence[Detection]) -> Detection | None:
+    near = (other for other in others if other.label == result.label and iou(other.box, result.box) >= _MIN_IOU)
+    return max(near, key=lambda other: iou(other.box, result.box), default=None)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import sightd
 from sightd.backends.numpy.backend import NumpyProgram
 from sightd.backends.registry import prepared
 from sightd.cli.main import main
+from sightd.core.records import Detection, DetectionResult
 from sightd.graph import ops
 from sightd.graph.files import load_graph
 from sightd.graph.shapes import with_size
@@ -20,6 +22,7 @@ from sightd.imaging.network_input import InputSpec
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.cards.resolve import open_graph, resolve_card
 from sightd.models.quantization import samples
+from sightd.models.quantization.comparison import compare
 from sightd.models.quantization.equalization import channel_factors, equalized
 from sightd.models.quantization.quantizer import MAX_NOISE
 from sightd.models.quantization.rounding import quantized_conv
@@ -158,6 +161,16 @@ def test_the_search_finds_a_few_noisy_layers_in_few_trials():
 
     assert set(noises).difference(tolerable_layers(dict.fromkeys(noises, 1), noise_of, 0.2)) == {"17", "90"}
     assert len(trials) < 32
+
+
+def test_lost_and_new_boxes_both_lower_the_agreement():
+    def finding(*boxes):
+        result = DetectionResult([Detection(label, 0, score, (x, 0, x + 9, 9)) for label, score, x in boxes], 0)
+        return SimpleNamespace(card=SimpleNamespace(head="yolox"), backend="", run=lambda: lambda *_: result)
+
+    original = finding(("cat", 0.9, 0), ("cat", 0.42, 20), ("dog", 0.8, 40), ("cat", 0.3, 60))
+    report = compare(original, finding(("cat", 0.8, 1), ("cat", 0.32, 20), ("cat", 0.8, 40)), [()])
+    assert (report["results"], report["agreement"], report["score_difference"]) == (5, 0.6, 0.1)
 
 
 @pytest.mark.rig

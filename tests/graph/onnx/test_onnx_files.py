@@ -1,6 +1,7 @@
 """ONNX files as exporters write them, and as they arrive damaged."""
 
 import contextlib
+import subprocess
 import sys
 
 import numpy as np
@@ -176,6 +177,13 @@ def test_a_graph_that_cannot_run_says_why(tmp_path, build, pattern):
     b = OnnxBuilder(3, 8, 10)
     with pytest.raises(sightd.SightdError, match=pattern):
         run(b.write(tmp_path, build(b)))
+
+
+def test_reading_a_file_does_not_import_the_package(model):
+    script = "import sys, sightd; sightd.load_network(sys.argv[1], backend='numpy'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-P", "-c", script, model], text=True).split()
+    assert "sightd.graph.onnx.reader" in imported
+    assert "onnx" not in imported
 
 
 def test_without_the_package_the_extra_is_named(model, monkeypatch):
