@@ -15,27 +15,27 @@ from sightd.models.quantization.samples import Sample
 # A score just above a threshold may fall just below it, and that is no disagreement.
 _CONFIDENT, _FOUND = 0.4, 0.25
 _MIN_IOU = 0.5
+_TIMED_RUNS = 9
 
 
 def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence[Sample]) -> dict[str, Any]:
     """Each confident result of either model is looked for in the other's. A classifier's result is its best class."""
     classifies = original.card.head == "classifier"
-    seconds: tuple[list[float], list[float]] = [], []
     results, differences = 0, list[float]()
     for sample in tqdm(samples, "comparing", unit=" pictures", disable=None):
-        found = []
-        for detector, times in zip((original, quantized), seconds, strict=True):
-            started = time.perf_counter()
-            decode = detector.run(*sample)
-            times.append(time.perf_counter() - started)
-            found.append(decode(0, None).detections[:1] if classifies else decode(_FOUND, None).detections)
+        decoders = (detector.run(*sample) for detector in (original, quantized))
+        found = [
+            decode(0, None).detections[:1] if classifies else decode(_FOUND, None).detections for decode in decoders
+        ]
         for ours, theirs in (found, found[::-1]):
             confident = [result for result in ours if classifies or result.score >= _CONFIDENT]
             results += len(confident)
             differences += (
                 abs(result.score - other.score) for result in confident if (other := _match(result, theirs))
             )
-    float_ms, int8_ms = (1000 * statistics.median(times) for times in seconds)
+    # They take turns, so that a change of load or of clock speed meets both.
+    rounds = [(_milliseconds(original, samples[0]), _milliseconds(quantized, samples[0])) for _ in range(_TIMED_RUNS)]
+    float_ms, int8_ms = map(statistics.median, zip(*rounds, strict=True))
     return {
         "compared_pictures": len(samples),
         "results": results,
@@ -46,6 +46,12 @@ def compare(original: FrameDetector, quantized: FrameDetector, samples: Sequence
         "int8_ms": round(int8_ms, 2),
         "speedup": round(float_ms / int8_ms, 2),
     }
+
+
+def _milliseconds(detector: FrameDetector, sample: Sample) -> float:
+    started = time.perf_counter()
+    detector.run(*sample)
+    return 1000 * (time.perf_counter() - started)
 
 
 def _match(result: Detection, others: Sequence[Detection]) -> Detection | None:
