@@ -25,6 +25,7 @@ _WIDTH_SLACK, _CUT_SLACK = 2.0, 5.0
 # No similarity makes up for a jump of so many deviations and sizes, once a track has shown its speed.
 _MAX_DEVIATIONS, _MAX_SIZES, _ESTABLISHED_HITS = 7.0, 1.25, 5
 _PASSER_BY_IOU = 0.4
+_ENTRY_GROWTH = 0.25  # In the logarithm of a side.
 
 
 def match(
@@ -35,6 +36,8 @@ def match(
         return [-1] * len(tracks)
     remembered = np.array([track.appearance for track in tracks])
     appearance = _APPEARANCE_WEIGHT * (differences(remembered, detections.appearances) - _USUAL_DIFFERENCE)
+    # A head at the frame's edge says little of the colours that follow it in.
+    appearance = np.where(_coming_in(tracks, predictions, detections), np.minimum(appearance, 0), appearance)
     lacking = {label: detections.lack(label) for label in {track.label for track in tracks}}
     other_label = np.array([lacking[track.label] for track in tracks])
     established = np.array([track.hits >= _ESTABLISHED_HITS for track in tracks])
@@ -54,6 +57,17 @@ def match(
     gains = np.minimum(costs - _MAX_COST, 0)
     pairs = enumerate(lap.lapjv(gains, extend_cost=True, return_cost=False)[0].tolist())
     return [column if column >= 0 and gains.item(row, column) else -1 for row, column in pairs]
+
+
+def _coming_in(tracks: list[Tracklet], predictions: list[Prediction], detections: FrameDetections) -> NDArray[np.bool_]:
+    """Marks the boxes that overlap a new track at the frame's edge, and reach much further in."""
+    marked = np.zeros((len(tracks), len(detections.sightings)), bool)
+    sides = np.log1p(detections.boxes[:, 2:] - detections.boxes[:, :2])
+    for row, (track, prior) in enumerate(zip(tracks, predictions, strict=True)):
+        if track.state is TrackState.TENTATIVE and any(cuts := (prior.cut_across, prior.cut_down)):
+            has_grown = ((sides - (prior.log_width, prior.log_height) > _ENTRY_GROWTH) & cuts).any(axis=1)
+            marked[row] = has_grown & (ious([track.box], detections.boxes)[0] > 0)
+    return marked
 
 
 def _passers_by(tracks: list[Tracklet], detections: FrameDetections, pixels: Pixels) -> NDArray[np.bool_]:

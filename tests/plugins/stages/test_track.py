@@ -125,6 +125,14 @@ def test_appearance_tells_who_is_who_after_a_meeting(colours, turn_back):
     assert [sighting.track.id for sighting in scene.sightings] == [1, 2]
 
 
+def test_someone_who_comes_in_head_first_at_a_low_rate_is_one_track():
+    pipeline = pipeline_of("track")
+    ways = [((180, 260, 370, 480), RED), ((260, 110, 420, 480), BLUE), ((300, 40, 440, 470), BLUE)]
+    for step, (box, colour) in enumerate(ways):
+        scene = show(pipeline, step / 2, [found(box)], painted((found(box), colour))).scene
+    assert [(track.id, track.confirmed) for track in scene.tracks] == [(1, True)]
+
+
 def test_a_fast_car_is_one_track_from_border_to_border():
     boxes = [(max(0, x - 200), 200, min(640, x), 290) for x in range(60, 800, 170)]
     assert ids(play([[found(box, "car")] for box in boxes], rate=2)) == {1}
