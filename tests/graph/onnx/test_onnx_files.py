@@ -179,6 +179,14 @@ def test_a_graph_that_cannot_run_says_why(tmp_path, build, pattern):
         run(b.write(tmp_path, build(b)))
 
 
+@pytest.mark.parametrize("kind", ["FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "INT8", "INT64", "UINT32"])
+def test_values_that_are_listed_as_numbers(kind, tmp_path):
+    b, values = OnnxBuilder(3, 8, 10), np.arange(10) * 3 - (0 if kind == "UINT32" else 5)
+    b.constants.append(b.onnx.helper.make_tensor("listed", getattr(b.onnx.TensorProto, kind), [10], values.tolist()))
+    (found,) = run(b.write(tmp_path, b.Add("in", b.Cast("listed", to=1)))).values()
+    assert found == pytest.approx(IMAGE + values, abs=0.02)
+
+
 def test_reading_a_file_does_not_import_the_package(model):
     script = "import sys, sightd; sightd.load_network(sys.argv[1], backend='numpy'); print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-P", "-c", script, model], text=True).split()
