@@ -41,7 +41,11 @@ class Int8LoopSteps(LoopSteps):
         }
 
     def quantize(self, result: Int8Tensor, source: TensorView, output: TensorView) -> Step:
-        return self._step("quantize", "int8_args", (output, source), self._rounded(result))
+        fields = {**self._rounded(result), "function": "BINARY_MUL"}
+        if isinstance(result.rounding, ops.Quantized):
+            # Only a quotient rounds exactly as ONNX says, but an A72 takes many times as long for it.
+            fields |= {"scale": 1 / result.rounding.scale} if result.is_rough else {"function": "BINARY_DIV"}
+        return self._step("quantize", "int8_args", (output, source), fields)
 
     def dequantize(self, tensor: Int8Tensor, source: TensorView, output: TensorView) -> Step:
         return self._step("dequantize", "int8_args", (output, source), {"first": self._levels(tensor)})

@@ -31,6 +31,8 @@ class Int8Tensor:
     """How its node rounds, if that computes floats."""
     table: NDArray[np.int8] | None = None
     """What its node then makes of each of `ALL_LEVELS`."""
+    is_rough: bool = False
+    """Whether floats stand in for integer sums, so that a near tie may round either way."""
 
 
 class _Function(NamedTuple):
@@ -60,7 +62,7 @@ def convert_to_int8(
         if (tensor := tensors.get(node.output)) and tensor.table is not None:
             writer = context.single_use_writer(node.inputs[0])
             if writer and (source := tensors[writer.output]).rounding and source.table is None:
-                tensors[node.output] = replace(tensor, rounding=source.rounding)
+                tensors[node.output] = replace(tensor, rounding=source.rounding, is_rough=source.is_rough)
                 return writer
         return None
 
@@ -108,6 +110,8 @@ class _Converter:
     def _convolve(self, op: ops.Conv, node: OpNode) -> None:
         if op.input_levels and self._prefers_floats(node):
             self._convolve_floats(replace(op, input_levels=None, output_levels=None), node, op.output_levels)
+            if op.output_levels:
+                self.tensors[_as_int8(node.output)] = Int8Tensor(op.output_levels, op.output_levels, is_rough=True)
         elif op.is_integer:
             if _as_int8(source := node.inputs[0]) not in self.tensors:
                 # These are ncnn's whole numbers, after a ReLU.

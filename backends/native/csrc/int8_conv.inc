@@ -31,25 +31,35 @@ INLINE void start_sums(vec sums[][TILE_VECTORS], const real *weights, int rows, 
     UNROLL for (int r = 0; r < rows; r++) sums_load(sums[r], r, weights - vectors * LANES, vectors);
 }
 
-/* Returns the place of the next tile. */
-INLINE real *stage_sums(vec sums[][TILE_VECTORS], const struct panel *p, real *stage, int rows, int vectors) {
-    vec multipliers[TILE_VECTORS];
-    vec_load_row(multipliers, (const real *)p->multipliers, vectors);
+enum slope_kind { SLOPE_ONE, SLOPE_ZERO, SLOPE_BETWEEN };
+
+/* Every row leaves through the registers of the first, so that the compiler need move no other. */
+INLINE real *stage_sums_as(vec sums[][TILE_VECTORS], const struct panel *p, real *stage, int rows, int vectors,
+                           enum slope_kind kind) {
     const real *shifts = (const real *)p->shifts;
+    const floats slope = floats_splat(kind == SLOPE_ZERO ? 0 : p->slope);
+    floats multipliers[TILE_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++)
+        multipliers[v] = (floats)vec_load((const real *)p->multipliers + v * LANES);
     UNROLL for (int r = 0; r < rows; r++) {
         floats x[TILE_VECTORS];
+        vec row[TILE_VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) x[v] = __builtin_convertvector((ints)sums[r][v], floats);
-        sums_load(sums[r], r, shifts, vectors);
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums[r][v] = (vec)floats_fma((floats)sums[r][v], x[v], (floats)multipliers[v]);
+        sums_load(row, 0, shifts, vectors);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            const floats y = floats_fma((floats)row[v], x[v], multipliers[v]);
+            row[v] = (vec)(kind == SLOPE_ONE ? y : floats_max(kind == SLOPE_ZERO ? slope : y * slope, y));
+        }
+        stage = sums_store(row, 0, stage, vectors * LANES, vectors);
     }
-    const floats slope = floats_splat(p->slope);
-    if (p->slope == 0)
-        FOR_EACH_SUM(r, v) sums[r][v] = (vec)floats_max((floats)sums[r][v], slope);
-    else if (p->slope != 1)
-        FOR_EACH_SUM(r, v) sums[r][v] = (vec)floats_max((floats)sums[r][v] * slope, (floats)sums[r][v]);
-    UNROLL for (int r = 0; r < rows; r++) stage = sums_store(sums[r], r, stage, vectors * LANES, vectors);
     return stage;
+}
+
+/* Returns the place of the next tile. */
+INLINE real *stage_sums(vec sums[][TILE_VECTORS], const struct panel *p, real *stage, int rows, int vectors) {
+    if (p->slope == 1) return stage_sums_as(sums, p, stage, rows, vectors, SLOPE_ONE);
+    if (p->slope == 0) return stage_sums_as(sums, p, stage, rows, vectors, SLOPE_ZERO);
+    return stage_sums_as(sums, p, stage, rows, vectors, SLOPE_BETWEEN);
 }
 
 struct gemm {

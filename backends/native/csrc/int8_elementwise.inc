@@ -71,7 +71,7 @@ INLINE void round_tile(const struct int8_args *a, int tile, enum source source) 
 
 static void KERNEL(quantize)(const void *arguments, int tile, __attribute__((unused)) void *scratch) {
     const struct int8_args *a = arguments;
-    SPECIALISE(divides, a->rounding.kind == ROUND_EVEN, 2, round_tile(a, tile, FLOATS_MULTIPLIED + divides));
+    SPECIALISE(divides, a->function == BINARY_DIV, 2, round_tile(a, tile, FLOATS_MULTIPLIED + divides));
 }
 
 static void KERNEL(binary)(const void *arguments, int tile, __attribute__((unused)) void *scratch) {

@@ -198,11 +198,11 @@ struct levels {
     int zero_point;
 };
 
-/* Before it is rounded, a float is divided by `scale` for ROUND_EVEN, or else multiplied. Strides count bytes. */
+/* Before it is rounded, a float is divided by `scale`, unless it is quantized with BINARY_MUL. */
 struct int8_args {
-    struct nest nest;
+    struct nest nest; /* strides count bytes */
     struct levels first, second;
-    enum binary_function function; /* BINARY_ADD or BINARY_MUL */
+    enum binary_function function; /* to combine, BINARY_ADD or BINARY_MUL; to quantize, BINARY_DIV or BINARY_MUL */
     float scale;
     struct rounding rounding;
 };
