@@ -14,6 +14,7 @@ from sightd.backends.protocols import Backend, CompileOptions, Program
 from sightd.backends.selection.verify import MAX_ERROR, error_of, pointwise_graph, precision_of, sample_input
 from sightd.core.records import Floats
 from sightd.graph.checksum import checksum
+from sightd.graph.int8 import tensor_levels
 from sightd.graph.model import SizedGraph
 
 _MAX_RUNS = 9
@@ -83,7 +84,8 @@ class GpuBenchmark:
             # Use another input than the timed one, so that a stale result cannot pass.
             image = sample_input(graph, options.input_range, seed=1)
             error = error_of(program.run(image), graph, image)
-            is_right = error <= MAX_ERROR[precision_of(program)]
+            # In int8, one value that rounds the other way spreads about as far as the rounding of fp16 does.
+            is_right = error <= MAX_ERROR["fp16" if tensor_levels(graph) else precision_of(program)]
             verdict = replace(verdict, outcome="faster" if is_right else "wrong", error=error)
         return verdict, program
 
