@@ -20,7 +20,7 @@ enum {
 
 #include "simd_int8.h"
 
-typedef int16_t shorts __attribute__((vector_size(LANES)));
+typedef uint16_t shorts __attribute__((vector_size(LANES)));
 
 INLINE ints ints_select(ints mask, ints a, ints b) { return (mask & a) | (~mask & b); }
 INLINE vec vec_max(vec a, vec b) { return (vec)ints_select((ints)(a > b), (ints)a, (ints)b); }

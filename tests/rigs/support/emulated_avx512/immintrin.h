@@ -24,3 +24,12 @@ static inline __m512i _mm512_cvtps_epi32(__m512 values) {
     for (int lane = 0; lane < 16; lane++) values[lane] = nearbyintf(values[lane]);
     return _mm512_cvttps_epi32(values);
 }
+
+/* SIMDe rounds the product, which the exact results of the int8 kernels would show. This form is slower. */
+#ifdef ROUNDS_ONCE
+#undef _mm512_fmadd_ps
+static inline __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 sum) {
+    for (int lane = 0; lane < 16; lane++) sum[lane] = fmaf(a[lane], b[lane], sum[lane]);
+    return sum;
+}
+#endif
