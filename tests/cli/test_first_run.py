@@ -43,7 +43,9 @@ def test_the_demo_on_a_picture_draws_on_that_picture(tmp_path):
     photo = shutil.copy(SAMPLES / "camera.jpg", tmp_path / "ma photo é.jpg")
     result = json.loads(demo(photo.name, "--json", "--picture", "boxes.png").stdout)
     assert (result["frames"], result["fps"], result["labels"]["person"]["frames"]) == (1, None, 1)
-    assert 0 < np.mean(read_picture(tmp_path / "boxes.png") != read_picture(photo)) < 0.2
+    # The frame has been through JPEG, which moves most pixels by a few levels.
+    difference = np.abs(read_picture(tmp_path / "boxes.png").astype(int) - read_picture(photo))
+    assert 0.005 < np.mean(difference > 20) < 0.2
     assert "would replace" in demo(photo.name, "--picture", photo, status=1).stderr
 
 
@@ -75,6 +77,7 @@ def test_the_demo_stops_watching_a_camera_by_itself():
         assert "person" in json.loads(demo(url, "--seconds", "0.5", "--json").stdout)["labels"]
 
 
+@pytest.mark.rig
 def test_the_demo_gives_the_reason_when_there_is_nothing_to_see(tmp_path):
     with http_server(lambda handler: reply(handler, b"", 404)) as url:
         assert "no stream at that path" in demo(url, status=1).stderr.splitlines()[-1]

@@ -10,6 +10,8 @@ from sightd.core.backoff import Backoff
 from sightd.daemon.cameras import process
 from tests.support.daemon import is_running
 
+pytestmark = pytest.mark.rig
+
 
 def test_only_due_frames_are_made_and_damaged_ones_are_counted(scripted):
     source = """
@@ -130,7 +132,6 @@ def test_a_stream_that_stays_away_ends_its_events_and_then_gives_the_first_reaso
     assert len(daemon.pids) > 2
 
 
-@pytest.mark.rig
 def test_a_stuck_stage_costs_one_camera(scripted):
     stage = 'if self.camera == "door" and (FOLDER / "stuck").exists(): time.sleep(1000)'
     daemon = scripted("yield from (square() for _ in ticks(0.1))", stage, cameras=("door", "yard"))

@@ -140,6 +140,7 @@ def test_a_killed_worker_is_replaced(folder, toy_model, kind):
     assert f"the {kind} worker stopped (Killed)" in daemon.log
 
 
+@pytest.mark.rig
 def test_a_camera_that_falls_silent_goes_offline_and_comes_back(folder, toy_model):
     release, colours = threading.Event(), iter(["red", "blue"])
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support.daemon import hearing_systemd, running_daemon, wait_for, write_config
 from tests.support.toy import cell_box, scene, seen, write_toy_model, write_video
 
+pytestmark = pytest.mark.rig
 LEFT = {"left": [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]}
 STILL = {"source": "still.mp4", "loop": True, "zones": LEFT}
 

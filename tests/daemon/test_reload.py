@@ -125,6 +125,7 @@ def test_a_reload_changes_only_what_has_changed(folder, monkeypatch):
     assert "Traceback" not in daemon.log
 
 
+@pytest.mark.rig
 def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypatch):
     with (
         hearing_systemd(folder, monkeypatch) as systemd,

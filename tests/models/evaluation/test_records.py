@@ -120,7 +120,8 @@ def test_nothing_but_a_record_is_replaced_and_that_only_by_a_whole_run(
 
 def test_an_int8_model_on_another_backend_is_offered_a_wider_tolerance(squares, sightd_eval, tmp_path):
     graph, _ = Script((3, 8, 8), conv(3, 4, keys="8=2"), "Pooling 0=1 4=1", "Softmax").write(tmp_path)
-    run, path = (squares.folder, "--model", graph, "--backend", "numpy"), tmp_path / "run.json"
+    (card := tmp_path / "int8.yaml").write_text(f"graph: {graph.name}\ncolour: rgb\nmean: 0\nscale: 0.004\n")
+    run, path = (squares.folder, "--model", card, "--backend", "numpy"), tmp_path / "run.json"
     assert sightd_eval(*run, "--record", path)[0] == 0
     stored = json.loads(path.read_text())
     stored["pictures"][0]["detections"][0]["score"] += 0.1

@@ -8,13 +8,13 @@ import json
 import socket
 import ssl
 import subprocess
-from importlib.metadata import EntryPoint
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sightd.core.errors import ConfigError
+from sightd.core.registry import PluginEntry
 from sightd.core.secret import Secret
 from sightd.daemon.configuration import resolve_config
 from sightd.plugins import delivery
@@ -326,7 +326,7 @@ def test_https_to_a_plain_server_is_explained(server):
 def test_a_choice_that_nothing_can_match_is_refused_unless_a_plugins_kind_may(choice, advice, monkeypatch):
     with pytest.raises(ValueError, match=advice):
         WebhookOptions(Secret("http://127.0.0.1:9/"), **choice)
-    monkeypatch.setitem(STAGES._entries, "litter", [EntryPoint("litter", "tidy:Litter", "sightd.stages")])
+    monkeypatch.setitem(STAGES._entries, "litter", [PluginEntry("sightd.stages", "litter", "tidy:Litter", "tidy")])
     assert WebhookOptions(Secret("http://127.0.0.1:9/"), **choice | {"kinds": ("litter",)}).kinds == ("litter",)
 
 

@@ -10,6 +10,8 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
+
 from tests.support.daemon import DEADLINE, SIGHTD, running_daemon, wait_for
 from tests.support.rtsp import AUDIO, h264, rtp, rtsp_camera
 from tests.support.servers import http_server, jpeg, reply, stream_mjpeg
@@ -19,6 +21,7 @@ from tests.support.toy import cell_box, scene, seen
 MARK = "zqzq"
 
 
+@pytest.mark.rig
 def test_each_kind_of_silence_meets_the_deadline_and_is_retried(tmp_path, toy_model):
     pictures, still = rtp(h264([scene()] * 4)), jpeg(scene())
     with contextlib.ExitStack() as stack:

@@ -108,8 +108,8 @@ def test_what_has_arrived_under_another_label_stays():
 
 
 def test_the_prediction_after_a_stray_box_is_no_second_sighting():
-    pipeline = pipeline_of("track", "moved", "visits", other_labels=LabelRule(must_move=True))
-    boxes = [[found((x, 200, x + 50, 300))] for x in (100, 100, 100, 100, 128)] + [[]] * 3
+    pipeline = pipeline_of("track", ("moved", {"distance": 0.8}), "visits", other_labels=LabelRule(must_move=True))
+    boxes = [[found((x, 200, x + 50, 300))] for x in (100, 100, 100, 110, 126, 142)] + [[]] * 3
     outcomes = [show(pipeline, step / 4, detections) for step, detections in enumerate(boxes)]
     assert not any(outcome.events for outcome in outcomes)
-    assert [note.sighting.held for note in outcomes[5].scene.rejected] == [True]
+    assert [note.sighting.held for note in outcomes[6].scene.rejected] == [True]

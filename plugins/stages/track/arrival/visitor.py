@@ -52,23 +52,21 @@ class Visitor:
         # Two boxes in one frame are two objects.
         if new.first_seen <= old.last_detected or group_of(old.label) != group_of(new.label):
             return math.inf
-        colours, share = difference(old.appearance, new.appearance), overlap_share(self.box, first)
+        share, sizes = overlap_share(self.box, first), _sizes_apart(self.box, first)
         if self.is_still:
             is_in_place = share >= _SAME_PARKED_SHARE and not new.has_moved
         else:
             is_in_place = share >= _SAME_PLACE_SHARE and old.state is TrackState.LOST
+            sizes = min(sizes, _sizes_apart(old.kalman.predict(max(new.first_seen, old.kalman.time)).box, first))
+        if not is_in_place and (old.state is not TrackState.LOST or sizes >= _MAX_SIZES):
+            return math.inf
+        colours = difference(old.appearance, new.appearance)
         # A walker's colours say less: it is partly hidden as it is lost, and elsewhere it has another background.
         is_another = colours > _OTHER_COLOURS and (old.spot.is_parked or (is_in_place and self._waited > 0))
         if is_another and not (old.spot.contains(first) and old.spot.is_unchanged(pixels)):
             return math.inf
         if is_in_place:
             return 1 - iou(self.box, first) / (1 if old.label == new.label else 2)
-        if old.state is not TrackState.LOST:
-            return math.inf
-        sizes = min(
-            _sizes_apart(place, first)
-            for place in (self.box, old.kalman.predict(max(new.first_seen, old.kalman.time)).box)
-        )
         return sizes / _MAX_SIZES + colours / _MAX_DIFFERENCE
 
     def why_gone(
