@@ -65,7 +65,7 @@ def test_levels_are_those_of_the_reference(name, check_guards):
 
 
 @pytest.mark.parametrize("name", ONNX_CASES)
-def test_each_case_that_ncnn_lacks(name, check_guards):
+def test_operators_that_ncnn_lacks(name, check_guards):
     check(ONNX_CASES[name], "fp32")
     check_guards()
 

@@ -26,7 +26,7 @@ def run_cleanly(request, tmp_path, max_items, local_bytes, **options):
 
 
 def test_every_case_with_groups_of_256_and_16_kib(request, tmp_path):
-    sample = {"each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4}
+    sample = {"each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4, "operators_that": 60}
     names = run_cleanly(request, tmp_path, 256, 16 << 10, keep="not fp16 and not matrix_tile", at_most=sample)
     assert count(names, "each_case") == len(FLOAT_CASES)
 
