@@ -42,7 +42,10 @@ def test_a_broken_install_and_a_stall_spoil_no_other_camera_and_no_exit(tmp_path
 
     folder = tmp_path_factory.mktemp("pi")
     (folder / "picamera2.py").write_text(PICAMERA2.format(root=str(ROOT)))
-    monkeypatch.setenv("PYTHONPATH", str(folder))
+    (folder / "libcamera.py").write_text(
+        "from picamera2 import fake_picamera2\ncontrols = fake_picamera2.libcamera.controls"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
     write_video(folder / "clip.mp4", [scene()] * 3)
     cameras = {"pi": {"source": "picamera2:0", "timeout": 20}, "clip": {"source": "clip.mp4", "loop": True, "fps": 5}}
     with running_daemon(folder, toy_model, cameras) as daemon:

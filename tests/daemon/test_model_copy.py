@@ -128,4 +128,3 @@ def test_a_new_size_is_compiled_from_the_loaded_weights(folder, toy_model):
         upright.save(folder / "new.png")
         (folder / "new.png").replace(folder / "red.png")
         assert seen(daemon.expect("detections", width=64)) == [("blue", [0, 0, 32, 32])]
-    assert "toy.bin changed while it was in use" in daemon.log

@@ -151,7 +151,7 @@ def test_a_reload_hands_over_a_device_that_serves_one_process(card, tmp_path):
         card.with_suffix(".npu").write_text("damaged")
         assert "the reload failed" in daemon.reload()
         seq = daemon.hello()["seq"]
-        assert any(message["seq"] > seq and message.get("detections") for message in daemon.messages()), daemon.log
+        assert any(message.get("detections") and message["seq"] > seq for message in daemon.messages()), daemon.log
         card.with_suffix(".npu").write_text("1")
         assert "toy runs on npu" in daemon.reload()
         expect_score(0.73)

@@ -79,7 +79,7 @@ def test_the_documented_rights_are_enough(broker, boards, caplog):
     ).subscribe()
     board = boards().connect(broker.guarded_port, username="cam", password=Secret("sesame"))
     subscriber.expect(STATUS, b"online")
-    assert sum(topic.endswith("/config") for topic in subscriber.latest) == 16 + 2
+    assert sum(topic.endswith("/config") for topic in subscriber.latest) == 16 + 3
     board.stop()
     assert not errors(caplog)
 

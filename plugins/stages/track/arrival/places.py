@@ -61,9 +61,9 @@ class Place:
         """The pattern outlasts a change of light, and the colours outlast wind. At night, colours alone say little."""
         if self.template.is_unchanged(pixels, _SAME_CORRELATION):
             return True
+        is_alike = self.template.is_unchanged(pixels, _SWAYING_CORRELATION) or self.template.stays_plain(pixels)
         return (
-            self.template.is_unchanged(pixels, _SWAYING_CORRELATION)
-            and difference(self.colours, describe(pixels, table([self.template.box], 4))[0]) <= _SAME_COLOURS
+            is_alike and difference(self.colours, describe(pixels, table([self.template.box], 4))[0]) <= _SAME_COLOURS
         )
 
 
