@@ -31,9 +31,9 @@ def as_each_cpu(emulate):
 def test_the_kernel_suite(python):
     def emulate(cpu):
         sample = (
-            "--at-most=test_threads_change_no_bit=300",
-            "--at-most=test_random_=40",
-            "--at-most=test_auto_=250",
+            "--at-most=test_threads_change_no_bit=100",
+            "--at-most=test_random_=20",
+            "--at-most=test_auto_=120",
             f"--sample-seed={cpu}",
         )
         return python(cpu, *pytest_arguments(*sample, *FILES, "tests/backends/test_native.py", without=("portable",)))

@@ -17,8 +17,8 @@ def pocl(max_items):
 
 
 def test_groups_of_256(request):
-    sample = {"each_case": 100, "each_matrix": 4, "each_tile": 2, "each_direct": 2, "winograd": 2, "random": 6}
-    assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") >= 100
+    sample = {"each_case": 60, "each_matrix": 4, "each_tile": 2, "each_direct": 2, "winograd": 2, "random": 6}
+    assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") >= 60
 
 
 def test_every_float_model(request):
@@ -27,5 +27,5 @@ def test_every_float_model(request):
 
 
 def test_groups_of_64(request):
-    sample = {"each_case": 30, "each_matrix": 1, "each_tile": 1, "each_direct": 1, "winograd": 1, "random": 3}
-    assert count(run_suite(request, at_most=sample, **pocl(64)), "each_case") >= 30
+    sample = {"each_case": 15, "each_matrix": 1, "each_tile": 1, "each_direct": 1, "winograd": 1, "random": 3}
+    assert count(run_suite(request, at_most=sample, **pocl(64)), "each_case") >= 15

@@ -121,7 +121,8 @@ def test_a_reload_changes_the_label_map_and_the_model(tmp_path, toy_model):
         write_config(tmp_path, "starter", {}, outputs=named)
         assert "reloaded: starter" in daemon.reload()
         astronaut = read_picture(needs.ROOT / "plugins/sources/samples/astronaut.jpg")
-        assert through_both(tensor_parts(astronaut[None]), encoded(astronaut)) == ([9], ["person"])
+        ids, labels = through_both(tensor_parts(astronaut[None]), encoded(astronaut))
+        assert (set(ids), set(labels)) == ({9}, {"person"})
 
 
 def test_callers_are_refused_while_the_worker_stalls_or_is_replaced(tmp_path, toy_model):

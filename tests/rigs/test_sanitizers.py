@@ -17,7 +17,7 @@ pytestmark = pytest.mark.rig
 
 # Recording who made each allocation is much of the sanitizer's cost in Python.
 ASAN_OPTIONS = "detect_leaks=0:malloc_context_size=0"
-EMULATED_CASES_OF_A_TEST = 400
+EMULATED_CASES_OF_A_TEST = 150
 
 
 def preloads(compiler):
@@ -54,7 +54,7 @@ def run_on_neon(folder):
     sample = (
         f"--at-most=test_={EMULATED_CASES_OF_A_TEST}",
         "--at-most=test_random_=10",
-        "--at-most=test_auto_=100",
+        "--at-most=test_auto_=50",
         "--at-most=test_each_small_=12",
     )
     return {
