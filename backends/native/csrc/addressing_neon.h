@@ -32,10 +32,11 @@ INLINE void run_next_pair(const real **pixel, __attribute__((unused)) ptrdiff_t 
 INLINE const real *vec_load_row(vec *row, const real *from, int vectors) {
     show_sanitizer(from, vectors);
     if (vectors == 4) {
-        /* The four must be neighbours. */
+        /* The four must be neighbours. A sanitizer's call would clobber them, so they are copied before any access. */
         register vec a __asm__("v28"), b __asm__("v29"), c __asm__("v30"), d __asm__("v31");
         __asm__ volatile("ld1 {v28.4s-v31.4s}, [%4], #64" : "=w"(a), "=w"(b), "=w"(c), "=w"(d), "+r"(from));
-        row[0] = a, row[1] = b, row[2] = c, row[3] = d;
+        const vec first = a, second = b, third = c, fourth = d;
+        row[0] = first, row[1] = second, row[2] = third, row[3] = fourth;
         return from;
     }
     if (vectors >= 2) __asm__ volatile("ldp %q0, %q1, [%2], #32" : "=w"(row[0]), "=w"(row[1]), "+r"(from));
@@ -80,13 +81,15 @@ INLINE vec vec_accumulate(vec sum, vec a, vec b) {
     if (r == row) {                                                                                         \
         register vec a __asm__("v" #A), b __asm__("v" #B), c __asm__("v" #C), d __asm__("v" #D);            \
         __asm__ volatile("ld1 {%0.4s-%3.4s}, [%4]" : "=w"(a), "=w"(b), "=w"(c), "=w"(d) : "r"(from));       \
-        sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;                                                 \
+        const vec first = a, second = b, third = c, fourth = d;                                             \
+        sums[0] = first, sums[1] = second, sums[2] = third, sums[3] = fourth;                               \
     }
 
 #define STORE_FOUR(row, A, B, C, D)                                                                         \
     if (r == row) {                                                                                         \
-        register vec a __asm__("v" #A) = sums[0], b __asm__("v" #B) = sums[1];                              \
-        register vec c __asm__("v" #C) = sums[2], d __asm__("v" #D) = sums[3];                              \
+        const vec first = sums[0], second = sums[1], third = sums[2], fourth = sums[3];                     \
+        register vec a __asm__("v" #A) = first, b __asm__("v" #B) = second;                                 \
+        register vec c __asm__("v" #C) = third, d __asm__("v" #D) = fourth;                                 \
         __asm__ volatile("st1 {%1.4s-%4.4s}, [%0], %5"                                                      \
                          : "+r"(to) : "w"(a), "w"(b), "w"(c), "w"(d), "r"(bytes) : "memory");               \
     }
