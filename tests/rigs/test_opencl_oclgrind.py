@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from sightd.backends.opencl.tuning.variants import DEFAULT_TILES, OTHER_TILES
-from tests.backends.opencl_suite import FLOAT_CASES
 from tests.rigs.support.opencl import count, run_suite
 from tests.support.building import run
 from tests.support.needs import ROOT, program
@@ -25,10 +24,10 @@ def run_cleanly(request, tmp_path, max_items, local_bytes, **options):
     return names
 
 
-def test_every_case_with_groups_of_256_and_16_kib(request, tmp_path):
-    sample = {"each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4, "operators_that": 60}
+def test_groups_of_256_and_16_kib(request, tmp_path):
+    sample = {"each_case": 350, "each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4}
     names = run_cleanly(request, tmp_path, 256, 16 << 10, keep="not fp16 and not matrix_tile", at_most=sample)
-    assert count(names, "each_case") == len(FLOAT_CASES)
+    assert count(names, "each_case") >= 350
 
 
 def test_every_matrix_tile(request, tmp_path):

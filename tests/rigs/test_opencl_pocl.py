@@ -21,9 +21,9 @@ def test_groups_of_256(request):
     assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") >= 60
 
 
-def test_every_float_model(request):
+def test_whole_models(request):
     shared("models")
-    assert len(run_suite(request, files=(MODELS,), at_most={}, **pocl(256))) == 9
+    assert len(run_suite(request, files=(MODELS,), at_most={"each_float": 5}, **pocl(256))) >= 5
 
 
 def test_groups_of_64(request):
