@@ -36,7 +36,7 @@ def installed_plugins() -> list[PluginEntry]:
 
         found, name_of = entry_points(), functools.cache(lambda package: package.name)
         _entries_by_path[path] = [
-            PluginEntry(group, entry.name, re.sub(r"\s|\[.*", "", entry.value), name_of(entry.dist))
+            PluginEntry(group, entry.name, re.sub(r"\s*\[.*|\s*(:)\s*", r"\1", entry.value), name_of(entry.dist))
             for group in _GROUPS
             for entry in found.select(group=group)
         ]
