@@ -89,7 +89,9 @@ def test_a_kernels_overrun_is_caught(runs, where):
     report = runs[where].result()["overrun"]
     assert "AddressSanitizer: heap-buffer-overflow" in report
     assert "in sightd_pool_run" in report
-    assert re.search(r"WRITE of size (16|32|64) ", report), "a whole vector's store"
+    # NEON stores in assembly, so the sanitizer is shown a read of the same bytes.
+    access = "READ of size 16 .*sums_store" if where == "neon" else "WRITE of size (16|32|64) "
+    assert re.search(access, report, re.DOTALL), "a whole vector's store"
 
 
 def test_the_thread_pool_under_thread_sanitizer(tmp_path):
