@@ -33,6 +33,9 @@ class OnvifCamera:
     uses_http_digest: bool = False
     profiles: tuple = (("main", "lens", 2560, 1440), ("door", "lens", 640, 360), ("tiny", "lens", 320, 180))
     """Each has a token, which is also its stream's path, a video source and a size."""
+    switched_off: tuple = ()
+    """The tokens of the profiles that have no stream."""
+    challenge: str = 'Digest realm="camera", nonce="abc"'
     rtsp_port: int = 554
     url: str = ""
     users_seen: set = field(default_factory=set)
@@ -59,7 +62,9 @@ class OnvifCamera:
                 "</trt:Profiles>"
                 for token, lens, width, height in self.profiles
             )
-        stream = f"rtsp://{_STALE_HOST}:{self.rtsp_port}/{request.findtext('.//{*}ProfileToken')}?a=1&b=2"
+        if (token := request.findtext(".//{*}ProfileToken")) in self.switched_off:
+            return "<e:Fault><e:Reason><e:Text>no signal</e:Text></e:Reason></e:Fault>"
+        stream = f"rtsp://{_STALE_HOST}:{self.rtsp_port}/{token}?a=1&b=2"
         return f"<trt:MediaUri><tt:Uri>{escape(stream)}</tt:Uri></trt:MediaUri>"
 
     def accepts_token(self, request):
@@ -92,7 +97,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             if not camera.uses_http_digest and not camera.accepts_token(request):
                 return reply(self, _ENVELOPE.format("", _REFUSAL).encode(), 400)
             if camera.uses_http_digest and not camera.accepts_digest(self.headers.get("Authorization", ""), self.path):
-                return reply(self, b"", 401, {"WWW-Authenticate": 'Digest realm="camera", nonce="abc"'})
+                return reply(self, b"", 401, {"WWW-Authenticate": camera.challenge})
         body = f"<tds:{action}Response>{camera.answer(action, request, self.server.server_port)}</tds:{action}Response>"
         return reply(self, _ENVELOPE.format("", body).encode())
 

@@ -31,6 +31,8 @@ def test_it_asks_again_after_a_wrong_login_and_takes_the_small_stream(discover, 
     (found,) = done.load().cameras
     assert found.address == "rtsp://127.0.0.1:554/door?a=1&b=2"
     assert (found.source.options.username.reveal(), found.source.options.password.reveal()) == camera.login
+    assert found.record_source.address == "rtsp://127.0.0.1:554/main?a=1&b=2"
+    assert found.record_source.plugin.options == found.source.options
     assert "refuses that login" in done.errors
     assert camera.login[1] not in done.output + done.errors
 
@@ -40,6 +42,22 @@ def test_each_lens_of_a_recorder_is_a_camera(discover):
     with onvif_camera(login=None, profiles=profiles) as recorder:
         found = discover("\n", recorder.url).load().cameras
     assert [camera.address.split("/")[-1][:2] for camera in found] == ["a2", "b2"]
+    assert [camera.settings.record_source for camera in found] == ["rtsp://127.0.0.1:554/a1?a=1&b=2", None]
+
+
+def test_a_stream_that_is_switched_off_costs_no_other(discover):
+    profiles = ("a1", "a", 640, 360), ("b1", "b", 1920, 1080), ("b2", "b", 640, 360)
+    with onvif_camera(login=None, profiles=profiles, switched_off=("a1", "b2")) as recorder:
+        done = discover("\n", recorder.url)
+    (found,) = done.load().cameras
+    assert (found.address, found.record_source) == ("rtsp://127.0.0.1:554/b1?a=1&b=2", None)
+    assert done.result["left_out"] == ['Cam at 127.0.0.1: it refuses GetStreamUri (HTTP 200): "no signal"']
+
+
+def test_an_unknown_digest_is_named(discover):
+    challenge = 'Digest realm="camera", nonce="abc", algorithm=SHA-512-256'
+    with onvif_camera(uses_http_digest=True, challenge=challenge) as camera:
+        assert "a Digest that sightd cannot do" in discover(LOGIN, camera.url).result["left_out"][0]
 
 
 def test_a_camera_that_fails_is_left_out_with_the_reason_and_gets_no_other_login(discover):

@@ -55,6 +55,19 @@ def test_the_record_stream_gets_the_cameras_login_only_on_the_same_host(convert,
     assert (door.recording.settings.before, yard.record_source, yard.recording) == (5, None, None)
 
 
+def test_a_password_in_the_query_is_not_taken_for_the_host(convert):
+    address = "http://yard.local:80/flv?app=bcs&user=admin&password=p@ss"
+    _, yard = convert(SAMPLE.replace("rtsp://127.0.0.1:8554/yard_sub?video", address)).load().cameras
+    assert (yard.address, yard.source.options.password) == (address, None)
+
+
+@pytest.mark.parametrize("change", ["rotate=90", "raw=-vf hflip"])
+def test_a_restream_that_alters_the_view_is_kept(convert, change):
+    done = convert(SAMPLE.replace("rtsp://viewer", "ffmpeg:rtsp://viewer").replace("backchannel=0", change))
+    assert done.load().cameras[1].address == "rtsp://127.0.0.1:8554/yard_sub?video"
+    assert "yard reads Frigate's go2rtc" in done.output
+
+
 def test_clips_are_offered(init, tried):
     assert "For a video of each event" in init("--offline", "--source", "demo:photos").output
     config = init("--offline", "--force", "--clips", "--source", "demo:photos").load()

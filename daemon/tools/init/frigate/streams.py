@@ -10,9 +10,11 @@ from sightd.daemon.tools.init.frigate.settings import Setting
 
 PLACEHOLDER = re.compile(r"\{(FRIGATE_\w+)\}")
 # Frigate escapes the password itself, so it may hold any character and runs to the last "@".
-_LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<username>[^\s:/@]+):(?P<password>\S*)@(?P<rest>.*)")
+# But "host:80/path?password=a@b" starts with no login.
+_LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<username>[^\s:/@]+):(?!\d+/[^@]*=)(?P<password>\S*)@(?P<rest>.*)")
 _RESTREAM = re.compile(r"rtsp://(?:[^/]*@)?(?:127\.0\.0\.1|localhost):8554/([^?]+)")
 _DIRECT_STREAM = re.compile(r"(?:ffmpeg:)?((?:rtsp[sx]?|rtmps?|https?)://[^#]+)")
+_CHANGES_PICTURE = re.compile("#(rotate|raw)=")
 _HOST = re.compile(r"^\w+://(\[.*?]|[^:/?]*)")
 
 _Login = Mapping[str, str | dict[str, str]]
@@ -85,10 +87,12 @@ def is_restream(address: str) -> bool:
 
 
 def _stream_behind_restream(path: str, root: Setting) -> str | None:
-    """The camera's own URL, since go2rtc ends with Frigate."""
+    """The camera's own URL, since go2rtc ends with Frigate. The zones would not fit it if go2rtc alters its view."""
     if not (restream := _RESTREAM.match(path)):
         return None
     for source in root["go2rtc"]["streams"][restream[1]].texts():
+        if _CHANGES_PICTURE.search(source):
+            return None
         if direct := _DIRECT_STREAM.match(source):
             # go2rtc's name for RTSP over TLS with no check of the certificate.
             return direct[1].replace("rtspx://", "rtsps://")

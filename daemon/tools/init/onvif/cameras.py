@@ -1,4 +1,4 @@
-"""Adds the network's cameras to a draft, each with its login and the stream that suits detection."""
+"""Adds the network's cameras to a draft, each with its login, a small stream to analyse and its largest to record."""
 
 import contextlib
 import logging
@@ -50,9 +50,28 @@ def _add_device(draft: Draft, device: Device, client: OnvifClient, ask_login: As
     if not profiles:
         raise SourceError("it has no video profile")
     for lens in dict.fromkeys(profile.lens for profile in profiles):
-        profile = min((profile for profile in profiles if profile.lens == lens), key=_distance_from_ideal)
-        keys = {key: text for key, text in login._asdict().items() if text} if login else {}
-        draft.add_camera(client.stream_url(profile), description, keys)
+        try:
+            urls = _stream_urls(client, [profile for profile in profiles if profile.lens == lens])
+        except SourceError as error:
+            draft.left_out.append(f"{description}: {error}")
+            continue
+        analysed, largest = min(urls, key=_distance_from_ideal), max(urls, key=_pixels)
+        keys = {"record_source": urls[largest]} if _pixels(largest) > _pixels(analysed) else {}
+        keys |= {key: text for key, text in login._asdict().items() if text} if login else {}
+        draft.add_camera(urls[analysed], description, keys)
+
+
+def _stream_urls(client: OnvifClient, profiles: list[Profile]) -> dict[Profile, str]:
+    """Raises `SourceError` only if no profile has a stream. Those that are switched off are often listed too."""
+    urls, errors = {}, []
+    for profile in profiles:
+        try:
+            urls[profile] = client.stream_url(profile)
+        except SourceError as error:
+            errors.append(error)
+    if not urls:
+        raise errors[0]
+    return urls
 
 
 def _log_in(client: OnvifClient, description: str, ask_login: AskLogin) -> tuple[Login | None, list[Profile]]:
@@ -71,5 +90,9 @@ def _log_in(client: OnvifClient, description: str, ask_login: AskLogin) -> tuple
             log.warning("%s: %s; some cameras keep separate users for ONVIF", description, error)
 
 
+def _pixels(profile: Profile) -> int:
+    return math.prod(profile.size) if profile.size else 0
+
+
 def _distance_from_ideal(profile: Profile) -> float:
-    return abs(math.log(math.prod(profile.size)) - math.log(_IDEAL_PIXELS)) if profile.size else math.inf
+    return abs(math.log(_pixels(profile)) - math.log(_IDEAL_PIXELS)) if profile.size else math.inf

@@ -123,6 +123,9 @@ class OnvifClient:
                         raise SourceError(f"its answer is too slow, or longer than {MAX_REPLY_BYTES:,} bytes")
         except httpx.HTTPError as cause:
             raise SourceError(f"its ONVIF service cannot be reached: {cause}") from None
+        except (KeyError, ValueError, NotImplementedError):
+            # So httpx reports a Digest challenge that it cannot parse or compute.
+            raise SourceError("it asks for a Digest that sightd cannot do; set it to SHA-256 or MD5") from None
         return response.status_code, body
 
     def _header(self) -> str:
