@@ -34,7 +34,10 @@ class Document:
         self._problems: list[tuple[int, str]] = []
         stated = self.root.value.get("version") if isinstance(self.root.value, dict) else None
         if stated and stated.value != str(FORMAT_VERSION):
-            self.report(stated, f"this sightd reads version {FORMAT_VERSION}; a later one needs a newer sightd")
+            advice = "a later one needs a newer sightd"
+            if re.match(r"0\.1\d", str(stated.value)):
+                advice = 'convert a file of Frigate\'s with "sightd init --from-frigate"'
+            self.report(stated, f"this sightd reads version {FORMAT_VERSION}; {advice}")
             self.raise_problems()
 
     def place(self, entry: Entry) -> str:
