@@ -14,7 +14,8 @@ UNUSED = "n/a"
 _PLACEHOLDERS = (UNUSED, "???", "background", "unlabeled")
 # Those of Ultralytics, Frigate+, Hugging Face and Hailo.
 _KEYS_OF_NAMES = ("names", "labelMap", "id2label", "labels")
-_NUMBERED_LINE = re.compile(r"([0-9]{1,9})[ :,]+(\S.*)")
+# A spreadsheet may quote either field, and add empty ones.
+_NUMBERED_LINE = re.compile(r'"?([0-9]{1,9})"?[ :,;]+("?)(\S.*)\2')
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
@@ -44,13 +45,13 @@ def is_placeholder(label: str) -> bool:
 
 
 def _from_lines(path: Path, text: str) -> tuple[str, ...]:
-    lines = [" ".join(line.split()) for line in text.split("\n")]
+    lines = [" ".join(line.split()).rstrip(",; ") for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
         if not line.isprintable():
             raise ModelError(f"{path}:{number}: holds control characters; a labels file has one name a line")
     if not (lines := list(filter(None, lines))):
         raise ModelError(f"{path} names no labels; a labels file has one name a line")
-    pairs = [(match[1], match[2]) for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
+    pairs = [(match[1], match[3]) for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
     # A number can also be a part of each name, as in "1 cent", "2 cent" and "10 cent".
     first = min((int(number) for number, _ in pairs), default=None)
     are_ids = first == 0 or (first == 1 and len({name for _, name in pairs}) == len(pairs))

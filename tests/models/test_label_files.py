@@ -15,6 +15,8 @@ FORMS = {
     "labelmap.txt": "0  red\n1  green\n2  deep blue\n",
     "tabs.txt": "2\tdeep blue\n0\tred\n1\tgreen\n",
     "colons.txt": "0: red\n1:green\n2 : deep blue\n",
+    "semicolons.csv": "0;red;\n1;green;\n2;deep blue;\n;;\n",
+    "quoted.csv": '"0","red"\n"1","green"\n2,"deep blue"\n',
     "from_one.txt": "1 red\n2 green\n3 deep blue\n",
     "gaps.txt": "0  red\n2  green\n5  deep blue\n",
     "coral.txt": "red\nn/a\ngreen\nn/a\ndeep blue\n",
