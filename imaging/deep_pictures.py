@@ -11,6 +11,7 @@ from sightd.core.records import Bytes
 # Files rarely say how many of their bits a sensor has filled.
 _WHITE_LEVELS = (1, 255, 1023, 4095, 16_383, 65_535)
 _MIN_SHARE_OF_RANGE = 1 / 8
+_MAX_HIGHLIGHTS = 0.1
 # An 8-bit value becomes a 16-bit one by repeating its byte.
 _WIDENING = 257
 
@@ -24,12 +25,20 @@ def to_eight_bits(values: NDArray[Any]) -> Bytes:
     if is_16_bit and not any((row % _WIDENING).any() for row in values):
         black, white = 0.0, float(_WHITE_LEVELS[-1])
     else:
-        black, white = _range_of(values[np.isfinite(values)] if values.dtype.kind == "f" else values)
+        black, white = _range_of(
+            _without_highlights(values[np.isfinite(values)]) if values.dtype.kind == "f" else values
+        )
     result, scale = np.empty(values.shape, np.uint8), 255 / (white - black)
     # Row by row, since floating-point copies of a large picture would take many times its memory.
     for row, target in zip(values, result, strict=True):
         target[...] = np.rint(np.nan_to_num((row.astype(np.float64) - black) * scale).clip(0, 255))
     return result
+
+
+def _without_highlights(values: NDArray[Any]) -> NDArray[Any]:
+    """Where white is 1, lamps and the sky may be far brighter. To make room for them would leave the rest black."""
+    outside = np.count_nonzero((values < 0) | (values > 1))
+    return values.clip(0, 1, out=values) if outside < _MAX_HIGHLIGHTS * values.size else values
 
 
 def _range_of(values: NDArray[Any]) -> tuple[float, float]:

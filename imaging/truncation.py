@@ -70,6 +70,9 @@ def _matroska(file: BinaryIO, size: int) -> bool | None:
 def _transport_stream(file: BinaryIO, size: int) -> bool | None:
     """A recording may start within a packet, so this looks for the mark at the start of the last two."""
     tail = _read(file, max(0, size - 1024), 1024)
+    # A recorder that reserves a file's room beforehand leaves zeros after the last packet.
+    if not any(tail[-188:]):
+        return None
     # The 192-byte form has four bytes of time before each packet's mark.
     for length, last in zip(_TRANSPORT_PACKET_BYTES, (188, 188, 204), strict=True):
         if len(tail) >= length + last and tail[-last] == tail[-last - length] == 0x47:

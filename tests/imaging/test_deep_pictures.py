@@ -22,6 +22,7 @@ RANGES = [
     (np.float32, 0, 1),
     (np.float32, 0, 255),
     (np.float32, -12.5, 37),
+    (np.float32, -30, 2),
     (np.int16, -1000, 3000),
     (np.int32, 0, 2**31 - 1),
 ]
@@ -102,3 +103,10 @@ def test_a_10_bit_heic_and_one_without_its_library(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(SightdError, match=r"a\.heic: .*pip install pillow-heif"):
         read_picture(tmp_path / "a.heic")
+
+
+@pytest.mark.parametrize("lamp", [1.5, 8, 40, 5000])
+def test_a_highlight_beyond_white_leaves_the_rest_as_it_is(lamp, tmp_path):
+    levels = np.arange(256).reshape(16, 16)
+    Image.fromarray(np.where(levels == 255, lamp, levels / 255).astype(np.float32)).save(tmp_path / "a.tif")
+    assert np.array_equal(read_picture(tmp_path / "a.tif")[..., 0], levels)

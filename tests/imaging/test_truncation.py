@@ -35,6 +35,8 @@ def test_joined_recordings_a_wrong_duration_and_a_phones_trailer_are_no_cut(tmp_
     parts = [write_video(tmp_path / "a.ts", NOISE, ticks=CLOCKS[clock]).read_bytes() for clock in ("late", "steady")]
     (tmp_path / "joined.ts").write_bytes(b"".join(parts))
     assert len(list(read_video(tmp_path / "joined.ts"))) == 24
+    (tmp_path / "padded.ts").write_bytes(parts[0] + bytes(1000))
+    assert len(list(read_video(tmp_path / "padded.ts"))) == 12
     path = write_video(tmp_path / "a.mkv", NOISE)
     assert b"00:00:00.480" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"00:00:00.480", b"00:09:00.480") + bytes(100))
