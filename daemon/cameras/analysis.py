@@ -12,8 +12,19 @@ from sightd.core.throttle import Throttle
 from sightd.daemon.cameras.clips.messages import Cue
 from sightd.daemon.cameras.clips.recorder import Recorder
 from sightd.daemon.cameras.frame_buffer import FrameBuffer
-from sightd.daemon.cameras.messages import Analysed, CameraJob, Declined, Detect, Online, Pictures, Progress, Settings
+from sightd.daemon.cameras.messages import (
+    Analysed,
+    CameraJob,
+    Declined,
+    Detect,
+    Online,
+    Pictures,
+    Progress,
+    Settings,
+    Silent,
+)
 from sightd.daemon.cameras.preparation import load_pixel_kernels, preparer_for
+from sightd.daemon.cameras.silence import SilenceTimer
 from sightd.daemon.ipc.channel import Channel
 from sightd.daemon.ipc.shared_memory import SharedMemory
 from sightd.imaging.jpeg import encode_picture
@@ -62,12 +73,16 @@ class Analysis:
         self._explainer = Explainer(self._pipeline)
 
     def run(self, on_settings: Callable[[Camera], None]) -> None:
-        is_online, prepare = False, preparer_for(self._settings.camera)
+        is_online, prepare, silence = False, preparer_for(self._settings.camera), SilenceTimer()
         for captured in self._buffer.frames(_IDLE_SECONDS):
             timed = captured and prepare(captured)
             if not is_online and (timed or self._progress.waiting_time):
                 is_online = True
                 self._channel.send(Online(timed.frame.format if timed else None))
+            if timed:
+                silence.note_frame(timed.time)
+            elif silence.expires(self._progress.waiting_time):
+                self._channel.send(Silent())
             while True:
                 self._apply_new_settings(on_settings, holds_a_still=self._is_stills and timed is not None)
                 if timed is None or self._analyse(timed):

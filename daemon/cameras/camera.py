@@ -136,6 +136,10 @@ class CameraRuntime:
         self.generation = self._tracks_since = self.generation + 1
         self.services.outputs.publish(*self.events.end_all(reason, time.time()))
 
+    def end_unseen_events(self) -> None:
+        """The worker keeps its tracks, so a parked car that the next picture still shows is not announced again."""
+        self.services.outputs.publish(*self.events.end_all("gone", time.time()))
+
     def publish(self, analysed: Analysed) -> frozenset[int] | Declined:
         """Returns the longest sides of the pictures that the outputs want of this frame."""
         fields, changes, outputs = analysed.message, analysed.changes, self.services.outputs

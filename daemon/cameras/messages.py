@@ -118,5 +118,10 @@ class Pictures:
 
 
 @dataclass(frozen=True)
+class Silent:
+    """The source is in order, but has had no picture for so long that the open events are to end."""
+
+
+@dataclass(frozen=True)
 class Ended:
     pass

@@ -12,7 +12,7 @@ from sightd.core.errors import SightdError, SourceError
 from sightd.daemon.cameras.camera import CameraRuntime
 from sightd.daemon.cameras.clips.messages import ClipProblem, Still
 from sightd.daemon.cameras.detection import detect
-from sightd.daemon.cameras.messages import Analysed, CameraJob, Detect, Ended, Online, Pictures, Progress
+from sightd.daemon.cameras.messages import Analysed, CameraJob, Detect, Ended, Online, Pictures, Progress, Silent
 from sightd.daemon.ipc.messages import WorkerLostError
 from sightd.daemon.ipc.process import Worker, spawn
 from sightd.daemon.ipc.shared_memory import Slot
@@ -90,6 +90,8 @@ async def _answer(camera: CameraRuntime, worker: Worker, picture_slot: Slot, mes
             worker.send(camera.publish(message))
         case Pictures():
             camera.publish_pictures(message)
+        case Silent():
+            camera.end_unseen_events()
         case Clip() | Still() | ClipProblem():
             camera.clips.publish(message)
 

@@ -178,3 +178,23 @@ def test_pictures_wait_while_detection_is_off_and_each_is_analysed_once(scripted
         is_detecting = message.get("detecting", True) if message["type"] == "camera" else is_detecting
         assert is_detecting or message["type"] == "camera"
     assert len(daemon.of("event", phase="start")) == len(daemon.of("event", phase="end"))
+
+
+def test_a_visit_ends_when_the_uploads_stop_and_what_has_stayed_is_not_announced_again(scripted):
+    source = """
+        from sightd.daemon.cameras import silence
+        from sightd.plugins.protocols import Notice
+        silence.MIN_SECONDS = silence.MAX_SECONDS = 0.1
+        yield from (square() for _ in itertools.takewhile(lambda _: not (FOLDER / "seen").exists(), ticks()))
+        yield from (Notice.WAITING for _ in itertools.takewhile(lambda _: not (FOLDER / "over").exists(), ticks()))
+        yield from (square() for _ in range(10))
+    """
+    daemon = scripted(source, pace="stills", fps=20)
+    daemon.run(
+        lambda: daemon.of("event"),
+        lambda: not (daemon.folder / "seen").touch(),
+        lambda: daemon.of("event", phase="end"),
+        lambda: not (daemon.folder / "over").touch(),
+        lambda: "ended" in daemon.states,
+    )
+    assert [(event["phase"], event.get("reason")) for event in daemon.of("event")] == [("start", None), ("end", "gone")]
