@@ -30,6 +30,9 @@ class CameraMarks:
         self._camera, self._marks = camera, store.table(marks_table(camera), sync=True)
         # One track's events share its look, which is written to the disk once.
         self._events, self._looks = store.table(f"recent events/{camera}"), store.table(f"looks/{camera}")
+        # A damaged line of the state may have held the look.
+        for event in [event for event, row in self._events.items() if row["look"] not in self._looks]:
+            del self._events[event]
 
     @property
     def marks(self) -> tuple[Mark, ...]:

@@ -86,3 +86,18 @@ def test_old_events_are_forgotten_with_their_looks_but_marks_stay(monkeypatch):
             kept.add("a-0")
     assert [number for number in range(20) if kept.knows(f"a-{number}")] == [0, 16, 17, 18, 19]
     assert (len(store.table("looks/door")), kept.marks[0].look, kept.latest()) == (2, look, (19, "a-19"))
+
+
+def test_an_event_whose_look_a_damaged_state_has_lost_cannot_be_marked_and_stops_nothing(monkeypatch):
+    monkeypatch.setattr(marks, "MAX_RECENT_EVENTS", 1)
+    store, look = StateStore(), Look((0, 0, 1, 1), b"patch", b"colours")
+
+    def start_and_see(number):
+        kept, track = marks.CameraMarks("door", store), Track(number, "cat", 0, 0.5, (0, 0, 1, 1), 0, 0, True, look)
+        assert not kept.knows("a-1")
+        kept.note([{"id": f"a-{number}", "phase": "start", "track": number, "label": "cat", "time": 0}], [track])
+        return kept
+
+    start_and_see(1)
+    store.table("looks/door").clear()
+    assert start_and_see(2).add("a-2")["event"] == "a-2"
