@@ -84,7 +84,7 @@ class Analysis:
             elif silence.expires(self._progress.waiting_time):
                 self._channel.send(Silent())
             while True:
-                self._apply_new_settings(on_settings, holds_a_still=self._is_stills and timed is not None)
+                self._apply_new_settings(on_settings, has_frame=timed is not None)
                 if timed is None or self._analyse(timed):
                     break
                 if self._buffer.has_frame:
@@ -111,7 +111,7 @@ class Analysis:
             self._channel.send(Pictures(pictures))
         return not isinstance(sides, Declined)
 
-    def _apply_new_settings(self, on_settings: Callable[[Camera], None], *, holds_a_still: bool) -> None:
+    def _apply_new_settings(self, on_settings: Callable[[Camera], None], *, has_frame: bool) -> None:
         while True:
             for settings in self._new_settings:
                 if settings.tracks_since != self._settings.tracks_since:
@@ -121,8 +121,11 @@ class Analysis:
                 on_settings(settings.camera)
                 self._recorder.configure(settings)
             self._new_settings.clear()
-            # Stills wait while detection is off, since each of them is to be analysed.
-            if not self._channel.has_message() and (self._settings.input or not holds_a_still):
+            # Stills wait while detection is off, since each of them is to be analysed. But a source that waits for
+            # pictures shows the present, which the switch keeps private.
+            is_private = self._progress.is_paused and self._progress.waiting_time
+            must_wait = has_frame and self._is_stills and not self._settings.input and not is_private
+            if not (must_wait or self._channel.has_message()):
                 return
             self._new_settings.append(self._channel.receive())
 

@@ -198,3 +198,26 @@ def test_a_visit_ends_when_the_uploads_stop_and_what_has_stayed_is_not_announced
         lambda: "ended" in daemon.states,
     )
     assert [(event["phase"], event.get("reason")) for event in daemon.of("event")] == [("start", None), ("end", "gone")]
+
+
+def test_what_is_uploaded_while_detection_is_off_is_never_analysed(scripted):
+    source = """
+        from sightd.plugins.protocols import Notice
+        for step in ("on", "off", "on again"):
+            yield Notice.WAITING
+            yield from (Notice.WAITING for _ in itertools.takewhile(lambda _: not (FOLDER / step).exists(), ticks()))
+            yield from [Offer(square, on_demand=True)] * 2
+            (FOLDER / f"{step} is over").touch()
+    """
+
+    def upload(step):
+        return (
+            lambda: not daemon.context.daemon.set_detection("door", on=step != "off"),
+            lambda: daemon.stats().detecting == (step != "off"),
+            lambda: not (daemon.folder / step).touch(),
+            lambda: (daemon.folder / f"{step} is over").exists(),
+        )
+
+    daemon = scripted(source, pace="stills", fps=50)
+    daemon.run(lambda: daemon.states, *upload("on"), *upload("off"), *upload("on again"))
+    assert daemon.frames == [0, 1, 4, 5]
