@@ -35,8 +35,8 @@ wheels: | $(BIN)/pip
 	    echo '#include <pthread.h>' | $$machine-linux-gnu-gcc -fsyntax-only -x c - || { \
 	        echo "install a compiler for $$machine: on Debian, crossbuild-essential-arm64 or -amd64" >&2; exit 1; }; \
 	    rm -rf build; \
-	    CC=$$machine-linux-gnu-gcc _PYTHON_HOST_PLATFORM=linux-$$machine \
-	        $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . || exit 1; \
+	    CC=$$machine-linux-gnu-gcc $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist \
+	        --config-settings=--build-option=--plat-name=linux-$$machine . || exit 1; \
 	done; rm -rf build; ls dist/*.whl
 
 env: $(VENV)/installed-dev
@@ -60,4 +60,4 @@ $(VENV)/installed-rigs: $(VENV)/installed-dev
 	@touch $@
 
 clean:
-	rm -rf $(VENV) .rigs build dist src/*.egg-info backends/native/*.so
+	rm -rf $(VENV) .rigs build dist src/*.egg-info backends/native/*.so backends/native/_declarations.py

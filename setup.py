@@ -5,6 +5,7 @@ build machine and would break a cross build.
 """
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cffi import FFI
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -45,7 +47,21 @@ def from_environment(name: str, default: str = "") -> list[str]:
     return shlex.split(os.environ.get(name) or default)
 
 
+def write_declarations(folder: Path) -> None:
+    """Parses the headers now, which would otherwise take a quarter of a small model's start."""
+    ffi = FFI()
+    for header in ("kernels.h", "pixels.h"):
+        ffi.cdef(re.sub(r"(?m)^#.*", "", (SOURCES / header).read_text()))
+    ffi.set_source("_declarations", None)
+    folder.mkdir(parents=True, exist_ok=True)
+    ffi.emit_python_code(str(folder / "_declarations.py"))
+
+
 class BuildKernels(build_ext):
+    def run(self) -> None:
+        super().run()
+        write_declarations(Path(self.get_ext_fullpath(self.extensions[0].name)).parent)
+
     def build_extension(self, ext: Extension) -> None:
         compiler = from_environment("CC", "cc")
         work = Path(self.build_temp)

@@ -2,13 +2,11 @@
 
 import functools
 import platform
-import re
 import zlib
 from dataclasses import dataclass, fields
+from importlib import import_module
 from pathlib import Path
 from typing import Any
-
-import cffi
 
 from sightd.backends.native.steps import KernelTable
 from sightd.core.errors import BackendError
@@ -70,16 +68,19 @@ def _open() -> tuple[Any, Any]:
             "its kernels were not built, since no C compiler worked when sightd was installed; "
             'run "sudo apt install gcc libc6-dev" and install sightd again with pip\'s --no-cache-dir'
         )
-    ffi = cffi.FFI()
-    ffi.cdef(re.sub(r"(?m)^#.*", "", (_FOLDER / "csrc" / "kernels.h").read_text()))
+    outdated = BackendError("its kernels were built from another version of sightd; install sightd again")
     try:
-        lib = ffi.dlopen(str(path))
+        ffi = import_module("sightd.backends.native._declarations").ffi
+        # A pool's threads may outlive the interpreter's last reference to the library.
+        lib = ffi.dlopen(str(path), ffi.RTLD_NODELETE)
+    except ImportError:
+        raise outdated from None
     except OSError as cause:
         raise BackendError(f"its kernels do not load here, so install sightd again: {cause}") from None
     # After a pull into an editable install, old kernels would misread their arguments or their weights.
     sources = (
         path.read_bytes() for path in sorted((_FOLDER / "csrc").iterdir()) if path.suffix in (".c", ".h", ".inc")
     )
-    if getattr(lib, "sightd_source_checksum", int)() != zlib.crc32(b"".join(sources)):
-        raise BackendError("its kernels were built from another version of sightd; install sightd again")
+    if lib.sightd_source_checksum() != zlib.crc32(b"".join(sources)):
+        raise outdated
     return ffi, lib

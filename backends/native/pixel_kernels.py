@@ -1,8 +1,6 @@
 """The loops of `dewarp`, `equalize` and optical flow in C."""
 
 import functools
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +24,6 @@ class NativePixelKernels:
     def __init__(self) -> None:
         kernels = load_kernels()
         self._ffi, self._lib = kernels.ffi, kernels.lib
-        self._ffi.cdef(re.sub(r"(?m)^#.*", "", (Path(__file__).parent / "csrc" / "pixels.h").read_text()))
 
     def remap(self, source: Bytes, mesh: Mesh, fill: int, target: Bytes) -> None:
         assert all((nodes - 1) * MESH_CELL >= side for nodes, side in zip(mesh.shape, target.shape, strict=False))

@@ -9,7 +9,7 @@ from tests.support.needs import ROOT
 
 TIMEOUT_SECONDS = 1500
 
-_NOT_SOURCE = shutil.ignore_patterns(".*", "build", "dist", "__pycache__", "*.so", "*.egg-info")
+_NOT_SOURCE = shutil.ignore_patterns(".*", "build", "dist", "__pycache__", "*.so", "_declarations.py", "*.egg-info")
 
 
 def run(*command, cwd=None, status=0, timeout=TIMEOUT_SECONDS, **environment):
