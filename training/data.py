@@ -84,10 +84,10 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def dataset_from(arguments: argparse.Namespace) -> Dataset:
+def dataset_from(arguments: argparse.Namespace, default: Labels = STARTER_LABELS) -> Dataset:
     written = [text.partition("=") for text in arguments.label or ()]
     labels = {name.strip(): tuple(map(str.strip, (members or name).split(","))) for name, _, members in written}
-    return read_dataset(arguments.annotations, arguments.images, labels or STARTER_LABELS, arguments.split)
+    return read_dataset(arguments.annotations, arguments.images, labels or default, arguments.split)
 
 
 def read_dataset(annotations: Path, images: Path, labels: Labels, split: str | None = None) -> Dataset:

@@ -42,23 +42,24 @@ def train(trainer: Trainer, checkpoint: Path, deadline: float) -> None:
         print(f"step {trainer.step} of {trainer.steps}, {rate:.1f} a second: {terms}", flush=True)
 
 
-def _read_matching(path: Path, dataset: Dataset) -> State:
+def _read_with_dataset(path: Path, arguments: argparse.Namespace) -> tuple[State, Dataset]:
     state = read_checkpoint(path)
+    dataset = dataset_from(arguments, state["labels"])
     if list(state["labels"].items()) != list(dataset.labels.items()):
-        raise SystemExit(f"{path} was trained for the labels {state['labels']}; name another checkpoint")
+        raise SystemExit(f"{path} was trained for the labels {state['labels']}; leave out --label")
     if state["classes"] != dataset.classes[: len(state["classes"])]:
         raise SystemExit(f"{path} was trained on data with other categories; name another checkpoint")
-    return state
+    return state, dataset
 
 
 def prepare(arguments: argparse.Namespace) -> Trainer:
     torch.manual_seed(arguments.seed)
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
-    dataset, device = dataset_from(arguments), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     resuming = arguments.checkpoint.exists()
     earlier = arguments.checkpoint if resuming else arguments.start_from
-    state = _read_matching(earlier, dataset) if earlier else None
+    state, dataset = _read_with_dataset(earlier, arguments) if earlier else (None, dataset_from(arguments))
     network = averaged_network(state) if state else Network(len(dataset.classes))
     if arguments.backbone and not state:
         load_backbone(network, arguments.backbone)

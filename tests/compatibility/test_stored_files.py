@@ -126,7 +126,7 @@ def test_the_checkpoint_exports_the_same_network_and_training_goes_on(folder):
         for found, expected in zip(outputs.values(), stored.values(), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
-    options = ["--label=square=red", "--steps=4", "--batch=2", "--side=64", f"--checkpoint={folder}/run.pt"]
+    options = ["--steps=4", "--batch=2", "--side=64", f"--checkpoint={folder}/run.pt"]
     log = run("training.train", folder / "truth.json", folder / "walk", *options)
     assert "from step 2" in log
     assert "step 4 of 4" in log
