@@ -34,7 +34,7 @@ def pip(*arguments, **environment):
     return run(sys.executable, "-m", "pip", *arguments, **environment)
 
 
-def build_wheel(folder, **environment):
-    pip("wheel", "--no-deps", "--wheel-dir", folder, copy_project(folder / "project"), **environment)
+def build_wheel(folder, *options, **environment):
+    pip("wheel", "--no-deps", "--wheel-dir", folder, *options, copy_project(folder / "project"), **environment)
     (wheel,) = folder.glob("*.whl")
     return wheel

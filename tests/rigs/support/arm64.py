@@ -40,7 +40,7 @@ def programs_needed() -> tuple[str, ...]:
 
 def cross_build(folder: Path, **environment: str) -> Path:
     """The checkout's aarch64 wheel."""
-    return build_wheel(folder, CC=COMPILER, _PYTHON_HOST_PLATFORM="linux-aarch64", **environment)
+    return build_wheel(folder, "--config-settings=--build-option=--plat-name=linux-aarch64", CC=COMPILER, **environment)
 
 
 def arm_python(wheel: Path, folder: Path, **environment: str) -> ArmPython:
