@@ -62,7 +62,8 @@ class Notice(enum.Enum):
 
 class Source(Protocol):
     """It may also have `set_fps(fps)`, called with the camera's `fps` before `frames`, and at a reload from another
-    thread. And `set_packet_sink(sink)`, called before `frames`, if it has a demuxer's packets for clips."""
+    thread. And `set_packet_sink(sink)`, called before `frames`, if it has a demuxer's packets for clips. And
+    `set_is_due(is_due)`, if it can save work on frames that are not wanted."""
 
     Options: ClassVar[type]
     pace: ClassVar[Pace]
