@@ -98,7 +98,8 @@ class Analysis:
             return True
         size, detect = timed.frame.format.upright_size, functools.partial(self._detect, timed.time)
         network_size = None if settings.is_classifier else settings.input.nominal_size(size)
-        result = self._pipeline.process(timed, detect, network_size, settings.input.grid(size))
+        grid, may_be_last = settings.input.grid(size), bool(self._progress.waiting_time)
+        result = self._pipeline.process(timed, detect, network_size, grid, may_be_last=may_be_last)
         if result is None:
             return self._is_too_late
         self._is_warm = True

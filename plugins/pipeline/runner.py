@@ -100,7 +100,13 @@ class Pipeline:
         """None for the whole frame."""
 
     def process(
-        self, timed: TimedFrame, detect: Detect, network_size: Size | None = None, grid: WindowGrid | None = None
+        self,
+        timed: TimedFrame,
+        detect: Detect,
+        network_size: Size | None = None,
+        grid: WindowGrid | None = None,
+        *,
+        may_be_last: bool = False,
     ) -> FrameResult | None:
         """Returns None if `detect` has dropped the frame."""
         frame, crops = timed.frame, list[Rectangle]()
@@ -120,7 +126,7 @@ class Pipeline:
 
         scene = Scene(frame, timed.time, self._events, self._track_ids.__next__, network_size, detect_crop)
         scene.look_closer = look_closer if network_size and self.rules.has_closer_look else None
-        scene.must_look, scene.last_boxes = self._must_detect, self._last_boxes
+        scene.must_look, scene.last_boxes, scene.may_be_last = self._must_detect, self._last_boxes, may_be_last
         scene.must_see = [(0, 0, *scene.size)] if self._must_see is None else list(self._must_see)
         scene.grid, scene.last_found, scene.load_kernels = grid, self._detected.detections, self._load_kernels
         self._run_stages("prepare", scene)

@@ -56,6 +56,8 @@ class Scene:
     look_closer: Callable[[Rectangle], list[Detection] | None] | None = None
     """Runs the camera's `closer_look` model on a part of the frame, if it has one. Returns None if it is too late."""
     load_kernels: Callable[[], PixelKernels] = NumpyPixelKernels
+    may_be_last: bool = False
+    """The source sends pictures only when it has some, so a stage cannot wait for the next."""
     must_look: bool = False
     """A stage set `look_again` at the frame before, so this one is not to be skipped."""
     last_boxes: list[Box] = field(default_factory=list)

@@ -221,3 +221,14 @@ def test_what_is_uploaded_while_detection_is_off_is_never_analysed(scripted):
     daemon = scripted(source, pace="stills", fps=50)
     daemon.run(lambda: daemon.states, *upload("on"), *upload("off"), *upload("on again"))
     assert daemon.frames == [0, 1, 4, 5]
+
+
+def test_one_uploaded_picture_is_enough_for_a_visit(scripted):
+    source = """
+        from sightd.plugins.protocols import Notice
+        yield Notice.WAITING
+        yield square()
+    """
+    daemon = scripted(source, pace="stills")
+    daemon.run(lambda: "ended" in daemon.states)
+    assert [event["phase"] for event in daemon.of("event")] == ["start", "end"]

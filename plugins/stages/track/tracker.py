@@ -57,7 +57,11 @@ class Tracker:
         self.tracks += new.values()
         for track, boxes in assignments.items():
             track.vote.add(boxes)
-            if track.state is not TrackState.TENTATIVE or self._has_enough_frames(track, scene.time):
+            if (
+                track.state is not TrackState.TENTATIVE
+                or scene.may_be_last
+                or self._has_enough_frames(track, scene.time)
+            ):
                 track.state = TrackState.STATIONARY if track.spot.is_parked else TrackState.ACTIVE
         return assignments
 
