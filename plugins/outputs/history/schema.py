@@ -8,7 +8,6 @@ LONG_SECONDS = 600
 IS_LONG = f"{REACH} - since > {LONG_SECONDS}"
 VISITOR = "substr(id, 1, 12) || '-t' || track"
 """An id begins with a digest of its camera and run, and within those no track's number comes twice."""
-SHOWS_IN_CLIP = "(clip = :clip OR instr(later_clips, json_quote(:clip)))"
 IS_INTACT = (
     "id != '' AND phase IN ('start', 'end', 'instant') AND json_valid(box) AND json_valid(later_clips) "
     "AND typeof(since) = 'real' AND typeof(until) = 'real' AND abs(since) < 1e11 AND abs(until) < 1e11"

@@ -23,7 +23,6 @@ from sightd.plugins.outputs.history import pruning
 from sightd.plugins.outputs.history.database import connect, error_code, pragma, storable
 from sightd.plugins.outputs.history.outages import Outage
 from sightd.plugins.outputs.history.salvage import holds_events, is_intact, salvage
-from sightd.plugins.outputs.history.schema import SHOWS_IN_CLIP
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +38,9 @@ _WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_CO
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
     until = excluded.until, phase = excluded.phase, reason = excluded.reason,
     clock_lag = max(clock_lag, excluded.clock_lag)"""
-_WRITE_CLIP = f"""UPDATE events SET clip = iif(clip = '', :clip, clip), clip_offset = coalesce(clip_offset, :offset),
+_WRITE_CLIP = """UPDATE events SET clip = iif(clip = '', :clip, clip), clip_offset = coalesce(clip_offset, :offset),
     later_clips = iif(clip = '', later_clips, json_insert(later_clips, '$[#]', :clip))
-WHERE id = :id AND NOT {SHOWS_IN_CLIP}"""
+WHERE id = :id AND clip != :clip AND NOT instr(later_clips, json_quote(:clip))"""
 _WRITE_OUTAGE = "INSERT INTO outages VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET until = excluded.until"
 _LAST_SIGN_OF_LIFE = """SELECT max(alive, coalesce((SELECT until FROM events ORDER BY number DESC LIMIT 1), 0),
     coalesce((SELECT coalesce(until, since) FROM outages ORDER BY rowid DESC LIMIT 1), 0)) FROM clock"""

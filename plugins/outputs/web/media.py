@@ -105,7 +105,8 @@ class EventMedia:
         event_id, part = request.path_params["id"], request.query_params.get("part", "1")
         if (entry := self._entries.get(event_id)) and self._context.daemon.options_of("clips"):
             await _wait(entry.has_clip, FIRST_CLIP_SECONDS)
-        clips = entry.clips if entry and entry.clips else clips_of(await self._from_history(event_id) or {})
+        # The history may lack the latest clip, and memory the first ones of a long stay.
+        clips = [*dict.fromkeys(clips_of(await self._from_history(event_id) or {}) + (entry.clips if entry else []))]
         by_part = {str(number): path for number, path in enumerate(await in_thread(self._context, _servable, clips), 1)}
         if part not in by_part:
             raise HTTPException(404, f"its clip has {len(by_part)} part(s)" if by_part else "this event has no clip")

@@ -11,7 +11,9 @@ from sightd.core.clips import Clip
 from sightd.core.secret import Secret
 from sightd.plugins.outputs.clips.output import ClipsOptions
 from sightd.plugins.outputs.common.media.filenames import clip_path, is_kept, picture_path
-from sightd.plugins.outputs.history.changes import HistoryPaths, delete_event, keep_event
+from sightd.plugins.outputs.history import changes
+from sightd.plugins.outputs.history.changes import HistoryPaths, delete_events, keep_event, keep_events
+from sightd.plugins.outputs.history.database import connect
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.queries import Selection, find_events
 from sightd.plugins.outputs.history.store import Store, row_of
@@ -48,7 +50,7 @@ class Stored:
         store.close()
 
     def listed(self):
-        return find_events(self.paths.history, Selection(), 10)
+        return find_events(self.paths.history, Selection(), 10, self.paths.pictures)
 
 
 @pytest.fixture
@@ -82,13 +84,35 @@ def test_a_clip_is_kept_while_any_of_its_events_is(stored, capsys):
 def test_a_clip_is_deleted_with_the_last_of_its_events_and_no_other_file_is(stored, tmp_path):
     stored.write([], [Clip("door", theirs := plant(tmp_path / "wedding.mp4"), {stored.second: 0.0})])
     keep_event(stored.paths, stored.second)
-    delete_event(stored.paths, stored.second)
+    delete_events(stored.paths, stored.listed()[1:])
     assert {path for path in tmp_path.rglob("*_*") if path.is_file()} == {stored.shared, stored.pictures[0]}
-    delete_event(stored.paths, stored.first)
+    delete_events(stored.paths, stored.listed())
     assert (stored.listed(), list(tmp_path.rglob("*.mp4"))) == ([], [theirs])
-    stored.write(visit := EventScript(run="two").arrive(0), [])
+    stored.write(EventScript(run="two").arrive(0), [])
     with pytest.raises(SightdError, match="still going on"):
-        delete_event(stored.paths, visit[0]["id"])
+        delete_events(stored.paths, stored.listed())
+
+
+def test_a_clip_stays_for_an_event_that_goes_on_in_it(stored):
+    stored.write([], [Clip("door", stored.later, {stored.first: 0.0})])
+    keep_event(stored.paths, stored.first)
+    delete_events(stored.paths, stored.listed()[1:])
+    assert [(path.exists(), is_kept(path)) for path in (stored.shared, stored.later)] == [(True, True)] * 2
+
+
+def test_many_events_and_clips_take_one_search_that_locks_nobody_out(stored, monkeypatch):
+    def traced(*arguments):
+        connection = connect(*arguments)
+        connection.set_trace_callback(lambda sql: sql.startswith("SELECT") and locked.append(connection.in_transaction))
+        return connection
+
+    locked = []
+    monkeypatch.setattr(changes, "connect", traced)
+    keep_events(stored.paths, stored.listed(), True)
+    keep_events(stored.paths, stored.listed(), False)
+    delete_events(stored.paths, stored.listed())
+    assert locked == [False, False]
+    assert (stored.listed(), list(stored.paths.history.parent.rglob("door_*"))) == ([], [])
 
 
 @in_loop
@@ -120,6 +144,17 @@ async def test_a_new_events_files_are_waited_for_and_need_no_history(tmp_path):
         await asyncio.sleep(0.05)
         site.outputs.call("publish_clip", Clip("door", plant(clip_path(tmp_path, event)), {event["id"]: 5.0}))
         assert (await asking).body == DATA
+
+
+@in_loop
+async def test_a_long_stay_has_its_first_clip_when_memory_holds_only_the_later_one(stored):
+    stored.later.write_bytes(b"later")
+    async with serving() as site:
+        site.daemon.options["history"] = HistoryOptions(stored.paths.history)
+        site.show(events=stored.events[1:])
+        site.outputs.call("publish_clip", Clip("door", stored.later, {stored.second: 0.0}))
+        parts = [await site.get(f"/events/{stored.second}/clip.mp4?part={part}") for part in (1, 2)]
+        assert [part.body for part in parts] == [DATA, b"later"]
 
 
 @in_loop

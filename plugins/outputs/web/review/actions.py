@@ -4,7 +4,7 @@ import sys
 
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message
-from sightd.plugins.outputs.history.changes import HistoryPaths, delete_event, history_paths, keep_event
+from sightd.plugins.outputs.history.changes import HistoryPaths, delete_events, history_paths, keep_events
 from sightd.plugins.outputs.history.queries import Selection, page_events
 from sightd.plugins.outputs.web.changes import change_route, field_of
 from sightd.plugins.outputs.web.state import WebState
@@ -22,17 +22,14 @@ class ReviewActions:
 
     async def _keep(self, fields: Message) -> str:
         paths, keep = history_paths(self._daemon), field_of(fields, "keep", bool)
-        for event in await self._events_of(paths, fields["visitor"]):
-            await self._context.run_blocking(keep_event, paths, event["id"], keep)
+        await self._context.run_blocking(keep_events, paths, await self._events_of(paths, fields["visitor"]), keep)
         return f"{'kept' if keep else 'stopped keeping'} the visitor {fields['visitor']}"
 
     async def _delete(self, fields: Message) -> str:
         paths = history_paths(self._daemon)
         events = await self._events_of(paths, fields["visitor"])
-        if any(event["phase"] == "start" for event in events):
-            raise SightdError("this visit is still going on; delete it when it has ended")
+        await self._context.run_blocking(delete_events, paths, events)
         for event in events:
-            await self._context.run_blocking(delete_event, paths, event["id"])
             self._media.forget(event["id"])
         return f"deleted the visitor {fields['visitor']}, with {len(events)} event(s)"
 
@@ -44,7 +41,7 @@ class ReviewActions:
 
     async def _events_of(self, paths: HistoryPaths, visitor: str) -> list[Message]:
         page = await self._context.run_blocking(
-            page_events, paths.history, Selection(visitors=[visitor]), sys.maxsize - 1
+            page_events, paths.history, Selection(visitors=[visitor]), sys.maxsize - 1, None, paths.pictures
         )
         if not page.events:
             raise SightdError("this visit is no longer kept")
