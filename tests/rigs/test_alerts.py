@@ -236,11 +236,16 @@ async def test_a_server_that_refuses_pictures_gets_the_text_and_the_test_says_so
     assert "hunter2" not in output + errors + caplog.text
 
 
-def test_check_names_a_url_that_apprise_refuses(tmp_path, capfd):
-    write_config(
-        tmp_path, None, {"door": {"source": "demo:photos"}}, outputs={"notify": {"urls": "nosuch://127.0.0.1/hunter2"}}
-    )
+@pytest.mark.parametrize(
+    ("url", "problem"),
+    [
+        ("nosuch://127.0.0.1/hunter2", "Apprise refuses URL 1 (nosuch)"),
+        ("ntfy://127.0.0.1/hunter2/other?mode=private", "URL 1 (ntfy) has 2 recipients; give each a URL of its own"),
+    ],
+)
+def test_check_names_a_url_that_cannot_be_used(tmp_path, capfd, url, problem):
+    write_config(tmp_path, None, {"door": {"source": "demo:photos"}}, outputs={"notify": {"urls": url}})
     assert main(["check", str(tmp_path / "sightd.yaml")]) == os.EX_CONFIG
     errors = capfd.readouterr().err
-    assert "Apprise refuses URL 1 (nosuch)" in errors
+    assert problem in errors
     assert "hunter2" not in errors

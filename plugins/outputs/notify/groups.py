@@ -38,8 +38,10 @@ class Grouper:
         self._alerted: dict[tuple[str, str], tuple[float, float]] = {}
         """By camera and sort: when the last alert was, and when the last of its group came."""
 
-    def add(self, event: Message, now: float, *, cooldown: float, per_event: bool) -> Group | None:
-        """Returns the group whose alert the event begins or changes."""
+    def add(
+        self, event: Message, now: float, *, cooldown: float, per_event: bool, is_news: bool = True
+    ) -> Group | None:
+        """Returns the group whose alert the event begins or changes. One that is no news only mends its own alert."""
         camera, sort = event["camera"], group_of(event["label"])
         subject = camera, event["id"] if per_event else event["track"], sort
         group = self.latest.get(camera)
@@ -47,7 +49,7 @@ class Grouper:
             group = None
         alerted, followed = self._alerted.get((camera, sort), (-math.inf, -math.inf))
         is_member = group and any(event["track"] == other["track"] for other in group.events)
-        if subject in self._told and not is_member:
+        if (subject in self._told or not is_news) and not is_member:
             return None
         if group is None:
             if not per_event and now - followed < FOLLOW_SECONDS and now - alerted < MAX_GROUP_SECONDS:

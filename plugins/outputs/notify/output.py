@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar
 
-from sightd.core.labels import is_among
+from sightd.core.labels import group_of, is_among
 from sightd.core.messages import Message
 from sightd.imaging.jpeg import Picture
 from sightd.plugins.context import OutputContext
@@ -92,7 +92,8 @@ class NotifyOutput:
             self._best.pop(event["id"], None)
         elif self._wants(event):
             cooldown, per_event = self._options.cooldown, self._options.per == "event"
-            if group := self._grouper.add(event, time.monotonic(), cooldown=cooldown, per_event=per_event):
+            now, is_news = time.monotonic(), self._is_news(event)
+            if group := self._grouper.add(event, now, cooldown=cooldown, per_event=per_event, is_news=is_news):
                 self._put(self._alert_of(group))
                 if picture := self._best.get(event["id"]):
                     self.publish_picture(event, picture)
@@ -105,6 +106,11 @@ class NotifyOutput:
         return (
             is_wanted and is_chosen(event, options.kinds, options.zones, options.lines) and self._is_on(event["time"])
         )
+
+    def _is_news(self, event: Message) -> bool:
+        """A car that came while alerts were off has not come again when it is taken for a truck."""
+        earlier = (label for label in event.get("was", ()) if is_among(label, self._options.labels))
+        return group_of(event["label"]) not in map(group_of, earlier)
 
     def _is_on(self, when: float) -> bool:
         return self.context.daemon.armed and (not self._periods or any(period.holds(when) for period in self._periods))

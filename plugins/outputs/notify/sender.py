@@ -45,7 +45,7 @@ class Sender:
         return f"URL {number + 1} ({self._urls[number].reveal().partition(':')[0]})"
 
     async def start(self) -> None:
-        """Raises `ConfigError` for a URL that Apprise refuses."""
+        """Raises `ConfigError` for a URL that Apprise refuses, or that has several recipients."""
         async with self._starting:
             if self._reading and not self._reading.done():
                 return
@@ -89,11 +89,15 @@ class Sender:
         output = cast(asyncio.StreamReader, self._process.stdout)
         self._write([url.reveal() for url in self._urls])
         try:
-            refusal = json.loads(await asyncio.wait_for(output.readline(), START_SECONDS))
+            loaded = json.loads(await asyncio.wait_for(output.readline(), START_SECONDS))
         except (TimeoutError, ValueError):
             raise SightdError("the process that sends alerts did not start") from None
-        if refusal:
-            raise ConfigError(f"notify: Apprise refuses {self.name_of(refusal[0])}: {refusal[1]}")
+        for number, result in enumerate(loaded):
+            if isinstance(result, str):
+                raise ConfigError(f"notify: Apprise refuses {self.name_of(number)}: {result}")
+            # Apprise does not say which of them failed, so each new try for one would reach all the others again.
+            if result > 1:
+                raise ConfigError(f"notify: {self.name_of(number)} has {result} recipients; give each a URL of its own")
         self._reading = asyncio.create_task(self._read_answers(output))
 
     def _write(self, content: object) -> None:

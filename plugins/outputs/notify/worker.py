@@ -1,6 +1,7 @@
 """The process that runs Apprise, which is too large for the supervisor, and whose sends cannot be cancelled.
 
-It reads a JSON line with the URLs and answers with their problems. Each further line is a send, in a thread of its own.
+It reads a JSON line with the URLs, and answers with each one's number of recipients, or why it is refused. Each further
+line is a send, in a thread of its own.
 """
 
 import base64
@@ -82,9 +83,9 @@ def serve(answers: int) -> None:
         try:
             services.append(load(url))
         except Exception as cause:
-            answer([len(services), without_parts_of(url, str(cause))])
+            answer([*map(len, services), without_parts_of(url, str(cause))])
             return
-    answer(None)
+    answer([*map(len, services)])
     for line in sys.stdin:
         threading.Thread(target=deliver, args=(json.loads(line),), daemon=True).start()
 

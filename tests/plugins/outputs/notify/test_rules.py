@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -19,7 +21,11 @@ from sightd.plugins.outputs.notify.options import NotifyOptions
 from sightd.plugins.outputs.notify.pictures import close_up
 from sightd.plugins.outputs.notify.problems import ProblemWatch
 from sightd.plugins.outputs.notify.schedule import Period
+from sightd.plugins.outputs.notify.sender import Sender
 from sightd.plugins.outputs.notify.text import DEFAULT_TEXT, body_of, describe_visitors
+from tests.support.events import EventScript
+from tests.support.outputs.runtime import plugin, running_outputs
+from tests.support.outputs.web import in_loop
 from tests.support.servers import jpeg
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -78,6 +84,24 @@ PORCH, GATE = event(kind="zone", zone="porch"), event(kind="line", line="gate")
 )
 def test_a_visitor_and_a_group_each_give_one_alert(timed, options, expected):
     assert alerts(*timed, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "labels", "count"),
+    [("car", "truck", None, 0), ("dog", "person", None, 1), ("car", "truck", ("truck",), 1)],
+)
+@in_loop
+async def test_a_new_label_of_one_who_came_while_disarmed_alerts_only_if_it_matters(
+    before, after, labels, count, monkeypatch
+):
+    monkeypatch.setattr(Sender, "start", AsyncMock())
+    daemon, script = SimpleNamespace(armed=False, options_of=lambda _: None), EventScript()
+    output = plugin("notify", urls=(Secret("json://127.0.0.1/"),), labels=labels)
+    async with running_outputs(output, daemon=daemon, close_seconds=0.01) as outputs:
+        outputs.publish(*script.arrive(0, label=before))
+        daemon.armed = True
+        outputs.publish(*script.relabel(3600, after))
+        assert outputs.stats()["notify"].queued == count
 
 
 def test_the_usual_text_and_names_that_look_like_fields():
