@@ -1,5 +1,6 @@
 """Records events in an SQLite file."""
 
+import contextlib
 import logging
 import os
 import sqlite3
@@ -14,9 +15,10 @@ from sightd.core.clips import Clip
 from sightd.core.errors import SightdError
 from sightd.core.messages import Message, open_events
 from sightd.core.presence import is_note_due
-from sightd.core.state import daemon_state
+from sightd.core.state import daemon_state, make_folder
 from sightd.plugins.context import OutputContext
 from sightd.plugins.delivery import QueuePolicy
+from sightd.plugins.outputs.common.media.filenames import picture_path, set_kept
 from sightd.plugins.outputs.common.paths import HISTORY, claim_folder
 from sightd.plugins.outputs.common.retention import Days, Megabytes
 from sightd.plugins.outputs.history.database import WrongFileError, error_code, read, schema_version
@@ -141,5 +143,13 @@ class HistoryOutput:
         if items:
             rows = [item for item in items if isinstance(item, dict)]
             outages = [item for item in items if isinstance(item, Outage)]
-            self._store.write(rows, outages, [item for item in items if isinstance(item, Clip)])
+            for row in self._store.write(rows, outages, [item for item in items if isinstance(item, Clip)]):
+                self._keep_picture(row)
         return all(self._store.maintain() for _ in range(_PRUNING_STEPS))
+
+    def _keep_picture(self, row: Row) -> None:
+        """The picture may not be written yet. A fault of its folder is for the snapshots to report."""
+        if snapshots := self.context.daemon.options_of("snapshots"):
+            with contextlib.suppress(OSError):
+                make_folder((path := picture_path(snapshots.writes_to, row)).parent)
+                set_kept(path, keep=True)

@@ -34,7 +34,10 @@ _LOCK_SECONDS = 0.3
 _MIN_OUTAGE_SECONDS = 5.0
 _TEXT_COLUMNS = ("id", "camera", "kind", "zone", "line", "direction", "label", "reason")
 _COLUMNS = (*_TEXT_COLUMNS, "track", "score", "box", "since", "until", "phase", "clock_lag")
-_WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_COLUMNS)})
+# A visitor may be marked to keep while still in view, so a new event takes the mark of its visit, which came first.
+_IS_VISITOR_KEPT = """coalesce((SELECT keep AND kind = 'visit' FROM events
+    WHERE visitor = substr(:id, 1, 12) || '-t' || :track ORDER BY number LIMIT 1), 0)"""
+_WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}, keep) VALUES (:{", :".join(_COLUMNS)}, {_IS_VISITOR_KEPT})
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
     until = excluded.until, phase = excluded.phase, reason = excluded.reason,
     clock_lag = max(clock_lag, excluded.clock_lag)"""
@@ -73,8 +76,10 @@ class Store:
         self._has_clock = False
         self._file: os.stat_result
 
-    def write(self, rows: Collection[Row], outages: Collection[Outage] = (), clips: Collection[Clip] = ()) -> None:
-        def insert(connection: sqlite3.Connection) -> None:
+    def write(self, rows: Collection[Row], outages: Collection[Outage] = (), clips: Collection[Clip] = ()) -> list[Row]:
+        """Returns the rows whose events are marked to keep."""
+
+        def insert(connection: sqlite3.Connection) -> list[Row]:
             # In WAL mode, a commit that is not flushed outlives a crash, and a power cut leaves the file whole.
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._flushing.should_flush() else 'NORMAL'}")
             lag = self._retention.clock_lag()
@@ -83,8 +88,9 @@ class Store:
                 connection.executemany(_WRITE_OUTAGE, outages)
                 for clip in clips:
                     write_clip(connection, clip)
+                return [row for row in rows if _is_kept(connection, row["id"])]
 
-        self._run(insert)
+        return self._run(insert)
 
     def resume(self, still_open: Collection[str], started: float | None) -> None:
         """Ends what the last run left open, when it was last known to go on, and notes the gap until `started`."""
@@ -207,9 +213,13 @@ def write_clip(connection: sqlite3.Connection, clip: Clip) -> None:
     for event_id, offset in clip.offsets.items():
         connection.execute(_WRITE_CLIP, {"id": event_id, "clip": storable(str(clip.path)), "offset": offset})
         # An event may be marked to keep while it is going on.
-        if connection.execute("SELECT 1 FROM events WHERE id = ? AND keep", [event_id]).fetchone():
+        if _is_kept(connection, event_id):
             with contextlib.suppress(OSError):
                 set_kept(clip.path, keep=True)
+
+
+def _is_kept(connection: sqlite3.Connection, event_id: str) -> bool:
+    return bool(connection.execute("SELECT 1 FROM events WHERE id = ? AND keep", [event_id]).fetchone())
 
 
 def _clock_of(connection: sqlite3.Connection) -> ClockState:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,10 +18,11 @@ from sightd.plugins.outputs.history.database import connect
 from sightd.plugins.outputs.history.output import HistoryOptions
 from sightd.plugins.outputs.history.queries import Selection, find_events
 from sightd.plugins.outputs.history.store import Store, row_of
+from sightd.plugins.outputs.snapshots.output import SnapshotsOptions
 from sightd.plugins.outputs.web.media import _GrowingFile
 from tests.support.events import EventScript
 from tests.support.outputs.runtime import plugin, running_outputs
-from tests.support.outputs.web import in_loop, serving
+from tests.support.outputs.web import in_loop, serving, until
 
 DATA = bytes(range(256)) * 400
 
@@ -79,6 +81,20 @@ def test_a_clip_is_kept_while_any_of_its_events_is(stored, capsys):
     assert is_kept(stored.later)
     assert main(["keep", "nothing", "--config", str(stored.paths.history)]) == 1
     assert "has no event with the id" in capsys.readouterr().err
+
+
+@in_loop
+async def test_what_a_kept_visitor_does_later_is_kept_too(tmp_path):
+    paths, script = HistoryPaths(tmp_path / "history.db", tmp_path / "snapshots"), EventScript()
+    daemon = SimpleNamespace(options_of={"snapshots": SnapshotsOptions(paths.pictures)}.get)
+    async with running_outputs(plugin("history", path=paths.history), daemon=daemon) as outputs:
+        outputs.publish(*script.arrive(0), *script.arrive(0, 2))
+        await until(lambda: not outputs.stats()["history"].queued)
+        keep_events(paths, find_events(paths.history, Selection(), 10)[:1], True)
+        later = [*script.arrive(1, 1, "zone", "porch"), *script.arrive(1, 2, "zone", "porch")]
+        outputs.publish(*later)
+    assert ["keep" in event for event in find_events(paths.history, Selection(), 10)] == [True, False, True, False]
+    assert [is_kept(picture_path(paths.pictures, event)) for event in later] == [True, False]
 
 
 def test_a_clip_is_deleted_with_the_last_of_its_events_and_no_other_file_is(stored, tmp_path):
