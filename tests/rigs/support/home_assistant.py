@@ -18,7 +18,7 @@ def environment():
 
     def install(folder):
         python = program("python3.14")
-        uv = sys.executable, "-m", "uv", "--quiet", "--native-tls"
+        uv = sys.executable, "-m", "uv", "--quiet", "--system-certs"
         subprocess.run([*uv, "venv", "--python", python, folder], check=True)
         packages = f"homeassistant=={VERSION}", "paho-mqtt==2.1.0", "aiohasupervisor==0.11.0"
         subprocess.run([*uv, "pip", "install", "--python", folder / "bin/python", *packages], check=True)
