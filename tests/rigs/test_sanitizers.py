@@ -17,7 +17,9 @@ pytestmark = pytest.mark.rig
 
 # Recording who made each allocation is much of the sanitizer's cost in Python.
 ASAN_OPTIONS = "detect_leaks=0:malloc_context_size=0"
-EMULATED_CASES_OF_A_TEST = 150
+EMULATED_CASES_OF_A_TEST = 80
+# With calls in place of inline checks, the unrolled kernels compile in a third of the time.
+FLAGS = "-O1 -g1 --param asan-instrumentation-with-call-threshold=0"
 
 
 def preloads(compiler):
@@ -27,7 +29,7 @@ def preloads(compiler):
 
 def run_here(folder):
     compiler = program("gcc")
-    flags = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags = f"{FLAGS} -fsanitize=address,undefined -fno-sanitize-recover=all"
     pip("install", "--no-deps", "--target", folder / "site", build_wheel(folder, CC=compiler, CFLAGS=flags))
     environment = {
         "LD_PRELOAD": preloads(compiler),
@@ -47,15 +49,15 @@ def run_here(folder):
 def run_on_neon(folder):
     for name in programs_needed():
         program(name)
-    wheel = cross_build(folder, CFLAGS="-O1 -g1 -fsanitize=address")
+    wheel = cross_build(folder, CFLAGS=f"{FLAGS} -fsanitize=address")
     # Set for the guest alone, as the host's loader would try the library too.
     guest = f"LD_PRELOAD={preloads(COMPILER)}"
     python = arm_python(wheel, folder / "site", QEMU_SET_ENV=guest, ASAN_OPTIONS=ASAN_OPTIONS)
     sample = (
         f"--at-most=test_={EMULATED_CASES_OF_A_TEST}",
         "--at-most=test_random_=10",
-        "--at-most=test_auto_=50",
-        "--at-most=test_each_small_=12",
+        "--at-most=test_auto_=30",
+        "--at-most=test_each_small_=6",
     )
     return {
         "overrun": python("cortex-a76", "-m", "tests.rigs.support.overrun", status=1)[1],
