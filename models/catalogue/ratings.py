@@ -48,13 +48,13 @@ RATINGS = (
     Rating("yolox-s", 26.8, _APACHE, makers_map=0.405),
     Rating("yolox-tiny", 6.45, _APACHE, makers_map=0.328),
     Rating("yolov3", 65.86, _YOLO, makers_map=0.310),
-    Rating("yolox-nano", 1.05, _CONVERTED, 0.642, 0.501, 0.631, 0.460, slowness=1.8, wrong_visits=7),
+    Rating("yolox-nano", 1.05, _CONVERTED, 0.642, 0.501, 0.631, 0.460, slowness=1.8, wrong_visits=5),
     Rating("nanodet-plus-m-416", 1.524, _CONVERTED, 0.639, 0.541, 0.616, 0.496, slowness=1.3, wrong_visits=2),
     Rating(STARTER, 1.359, _APACHE, 0.618, 0.543, 0.531, wrong_visits=3),
-    Rating("yolo-fastest-1.1-xl", 0.72, _YOLO, 0.501, 0.448, 0.539, 0.391, slowness=1.25, wrong_visits=10),
-    Rating("yolov3-tiny", 5.56, _YOLO, 0.477, 0.468, 0.584, 0.426, wrong_visits=13),
-    Rating("fastestdet", 0.24, "BSD-3-Clause", 0.420, 0.453, 0.416, 0.324, slowness=1.6, wrong_visits=27),
-    Rating("yolo-fastest-1.1", 0.25, _YOLO, 0.400, 0.374, 0.420, 0.309, slowness=1.7, wrong_visits=30),
+    Rating("yolo-fastest-1.1-xl", 0.72, _YOLO, 0.501, 0.448, 0.539, 0.391, slowness=1.25, wrong_visits=13),
+    Rating("yolov3-tiny", 5.56, _YOLO, 0.477, 0.468, 0.584, 0.426, wrong_visits=12),
+    Rating("fastestdet", 0.24, "BSD-3-Clause", 0.420, 0.453, 0.416, 0.324, slowness=1.6, wrong_visits=30),
+    Rating("yolo-fastest-1.1", 0.25, _YOLO, 0.400, 0.374, 0.420, 0.309, slowness=1.7, wrong_visits=33),
 )
 
 
