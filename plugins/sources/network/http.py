@@ -9,6 +9,7 @@ import httpx
 
 from sightd.core.errors import SourceError
 from sightd.plugins.sources.network import errors
+from sightd.plugins.sources.network.digest import explain_digest
 from sightd.plugins.sources.network.options import NetworkOptions
 from sightd.plugins.sources.network.tls import explain_tls, tls_context
 from sightd.plugins.sources.network.url import CameraUrl
@@ -122,13 +123,11 @@ class HttpCamera:
 @contextlib.contextmanager
 def _explain_faults(url: CameraUrl) -> Iterator[None]:
     """httpx's own words may hold the URL."""
-    try:
-        yield
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise _explain(url, error) from None
-    except (KeyError, ValueError, NotImplementedError):
-        # So httpx reports a Digest challenge that it cannot parse or compute.
-        raise SourceError(f"{url.server} asks for a Digest that sightd cannot do; set it to SHA-256 or MD5") from None
+    with explain_digest(url.server):
+        try:
+            yield
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise _explain(url, error) from None
 
 
 def _explain(url: CameraUrl, error: Exception) -> SourceError:

@@ -15,6 +15,7 @@ import httpx
 
 from sightd.core.errors import SourceError, excerpt
 from sightd.core.records import Size
+from sightd.plugins.sources.network.digest import explain_digest
 from sightd.plugins.sources.network.tls import fingerprint_to_trust, tls_context
 
 MAX_REPLY_BYTES = 1 << 20
@@ -115,17 +116,17 @@ class OnvifClient:
         auth = httpx.DigestAuth(*self._login) if self._login else None
         body, deadline = b"", time.monotonic() + 3 * _TIMEOUT_SECONDS
         try:
-            with self._http.stream(
-                "POST", url, content=envelope, headers=headers, auth=auth, timeout=_TIMEOUT_SECONDS
-            ) as response:
+            with (
+                explain_digest("it"),
+                self._http.stream(
+                    "POST", url, content=envelope, headers=headers, auth=auth, timeout=_TIMEOUT_SECONDS
+                ) as response,
+            ):
                 for chunk in response.iter_bytes():
                     if len(body := body + chunk) > MAX_REPLY_BYTES or time.monotonic() > deadline:
                         raise SourceError(f"its answer is too slow, or longer than {MAX_REPLY_BYTES:,} bytes")
         except httpx.HTTPError as cause:
             raise SourceError(f"its ONVIF service cannot be reached: {cause}") from None
-        except (KeyError, ValueError, NotImplementedError):
-            # So httpx reports a Digest challenge that it cannot parse or compute.
-            raise SourceError("it asks for a Digest that sightd cannot do; set it to SHA-256 or MD5") from None
         return response.status_code, body
 
     def _header(self) -> str:
