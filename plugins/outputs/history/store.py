@@ -23,6 +23,7 @@ from sightd.plugins.outputs.history import pruning
 from sightd.plugins.outputs.history.database import connect, error_code, pragma, storable
 from sightd.plugins.outputs.history.outages import Outage
 from sightd.plugins.outputs.history.salvage import holds_events, is_intact, salvage
+from sightd.plugins.outputs.history.schema import VISITOR
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,8 @@ _MIN_OUTAGE_SECONDS = 5.0
 _TEXT_COLUMNS = ("id", "camera", "kind", "zone", "line", "direction", "label", "reason")
 _COLUMNS = (*_TEXT_COLUMNS, "track", "score", "box", "since", "until", "phase", "clock_lag")
 # A visitor may be marked to keep while still in view, so a new event takes the mark of its visit, which came first.
-_IS_VISITOR_KEPT = """coalesce((SELECT keep AND kind = 'visit' FROM events
-    WHERE visitor = substr(:id, 1, 12) || '-t' || :track ORDER BY number LIMIT 1), 0)"""
+_IS_VISITOR_KEPT = f"""coalesce((SELECT keep AND kind = 'visit' FROM events
+    WHERE visitor = (SELECT {VISITOR} FROM (SELECT :id AS id, :track AS track)) ORDER BY number LIMIT 1), 0)"""
 _WRITE = f"""INSERT INTO events ({", ".join(_COLUMNS)}, keep) VALUES (:{", :".join(_COLUMNS)}, {_IS_VISITOR_KEPT})
 ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score, box = excluded.box,
     until = excluded.until, phase = excluded.phase, reason = excluded.reason,
