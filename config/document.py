@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from sightd.config.hints import hint_for_key
+from sightd.config.hints import hint_for_key, hint_for_version
 from sightd.config.secret_reader import read_secret
 from sightd.config.shape_reader import SHAPE_TYPES, ShapeError, read_shape
 from sightd.config.tree import SAVED_LINE, SAVED_PLACE, Entry, read_tree
@@ -34,10 +34,7 @@ class Document:
         self._problems: list[tuple[int, str]] = []
         stated = self.root.value.get("version") if isinstance(self.root.value, dict) else None
         if stated and stated.value != str(FORMAT_VERSION):
-            advice = "a later one needs a newer sightd"
-            if re.match(r"0\.1\d", str(stated.value)):
-                advice = 'convert a file of Frigate\'s with "sightd init --from-frigate"'
-            self.report(stated, f"this sightd reads version {FORMAT_VERSION}; {advice}")
+            self.report(stated, f"this sightd reads version {FORMAT_VERSION}; {hint_for_version(str(stated.value))}")
             self.raise_problems()
 
     def place(self, entry: Entry) -> str:

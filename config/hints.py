@@ -1,5 +1,6 @@
-"""Says what to write for an unknown key. Those who come from Frigate or Home Assistant often write their words."""
+"""Says what to write for an unknown key or version, which is often Frigate's or Home Assistant's."""
 
+import re
 from collections.abc import Collection
 
 from sightd.core.errors import suggest
@@ -53,3 +54,9 @@ def hint_for_key(key: str, known: Collection[str]) -> str:
         if word in words and neighbour in known:
             return advice
     return suggest(key, known)
+
+
+def hint_for_version(stated: str) -> str:
+    if re.match(r"0\.1\d", stated):
+        return 'convert a file of Frigate\'s with "sightd init --from-frigate"'
+    return "a later one needs a newer sightd"
