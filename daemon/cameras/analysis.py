@@ -76,7 +76,7 @@ class Analysis:
         is_online, prepare, silence = False, preparer_for(self._settings.camera), SilenceTimer()
         for captured in self._buffer.frames(_IDLE_SECONDS):
             timed = captured and prepare(captured)
-            if not is_online and (timed or self._progress.waiting_time):
+            if not is_online and (timed or self._progress.waits_for_pictures):
                 is_online = True
                 self._channel.send(Online(timed.frame.format if timed else None))
             if timed:
@@ -98,7 +98,7 @@ class Analysis:
             return True
         size, detect = timed.frame.format.upright_size, functools.partial(self._detect, timed.time)
         network_size = None if settings.is_classifier else settings.input.nominal_size(size)
-        grid, may_be_last = settings.input.grid(size), bool(self._progress.waiting_time)
+        grid, may_be_last = settings.input.grid(size), self._progress.waits_for_pictures
         result = self._pipeline.process(timed, detect, network_size, grid, may_be_last=may_be_last)
         if result is None:
             return self._is_too_late
@@ -124,7 +124,7 @@ class Analysis:
             self._new_settings.clear()
             # Stills wait while detection is off, since each of them is to be analysed. But a source that waits for
             # pictures shows the present, which the switch keeps private.
-            is_private = self._progress.is_paused and self._progress.waiting_time
+            is_private = self._progress.is_paused and self._progress.waits_for_pictures
             must_wait = has_frame and self._is_stills and not self._settings.input and not is_private
             if not (must_wait or self._channel.has_message()):
                 return

@@ -41,6 +41,11 @@ class Progress(ctypes.Structure):
         ("is_paused", ctypes.c_bool),
     )
 
+    @property
+    def waits_for_pictures(self) -> bool:
+        """Whether the source, like a watched folder, has pictures only now and then."""
+        return bool(self.waiting_time)
+
     @classmethod
     def in_slot(cls, memory: SharedMemory, slot: Slot) -> Self:
         return cls.from_buffer(memory.map(slot, ctypes.sizeof(cls)))
