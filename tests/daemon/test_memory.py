@@ -22,9 +22,12 @@ IN_NO_WORKER = "asyncio hashlib importlib.metadata numpy.ma pydantic ssl yaml"
     ("module", "absent"),
     [
         ("cli.main", "numpy"),
-        ("daemon.supervisor", f"av _cffi_backend numpy.ma pydantic sightd.graph.ncnn.reader {MODEL_READERS}"),
+        ("daemon.supervisor", f"av cffi _cffi_backend numpy.ma pydantic sightd.graph.ncnn.reader {MODEL_READERS}"),
         ("daemon.inference.worker", f"{IN_NO_WORKER} av {MODEL_READERS}"),
-        ("daemon.cameras.worker", f"{IN_NO_WORKER} _cffi_backend PIL sightd.graph sightd.daemon.cameras.clips.writer"),
+        (
+            "daemon.cameras.worker",
+            f"{IN_NO_WORKER} cffi _cffi_backend PIL sightd.graph sightd.daemon.cameras.clips.writer",
+        ),
     ],
     ids=lambda text: text.split()[0],
 )

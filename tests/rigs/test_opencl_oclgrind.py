@@ -25,9 +25,9 @@ def run_cleanly(request, tmp_path, max_items, local_bytes, **options):
 
 
 def test_groups_of_256_and_16_kib(request, tmp_path):
-    sample = {"each_case": 160, "each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4}
+    sample = {"each_case": 350, "each_direct": 4, "winograd": 3, "random": 6, "levels_are": 20, "ncnns_int8": 4}
     names = run_cleanly(request, tmp_path, 256, 16 << 10, keep="not fp16 and not matrix_tile", at_most=sample)
-    assert count(names, "each_case") >= 160
+    assert count(names, "each_case") >= 350
 
 
 def test_every_matrix_tile(request, tmp_path):

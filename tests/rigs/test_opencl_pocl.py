@@ -17,13 +17,13 @@ def pocl(max_items):
 
 
 def test_groups_of_256(request):
-    sample = {"each_case": 30, "each_matrix": 4, "each_tile": 2, "each_direct": 2, "winograd": 2, "random": 6}
-    assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") >= 30
+    sample = {"each_case": 60, "each_matrix": 4, "each_tile": 2, "each_direct": 2, "winograd": 2, "random": 6}
+    assert count(run_suite(request, at_most=sample, **pocl(256)), "each_case") >= 60
 
 
 def test_whole_models(request):
     shared("models")
-    assert len(run_suite(request, files=(MODELS,), at_most={"each_float": 3}, **pocl(256))) >= 3
+    assert len(run_suite(request, files=(MODELS,), at_most={"each_float": 5}, **pocl(256))) >= 5
 
 
 def test_groups_of_64(request):

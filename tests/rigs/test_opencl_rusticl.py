@@ -22,16 +22,16 @@ def sample(cases, others):
 
 
 def test_fp16(request):
-    names = on_rusticl(request, keep="fp16", at_most=sample(40, 2))
-    assert count(names, "each_case") >= 40
+    names = on_rusticl(request, keep="fp16", at_most=sample(60, 2))
+    assert count(names, "each_case") >= 60
     assert count(names, "a_sum_of_512") == 5
 
 
 def test_fp32(request):
-    assert count(on_rusticl(request, at_most=sample(15, 1)), "each_case") >= 15
+    assert count(on_rusticl(request, at_most=sample(40, 1)), "each_case") >= 40
 
 
 def test_whole_models(request):
     shared("models")
     is_whole = request.config.getoption("--whole-suites")
-    assert on_rusticl(request, files=(MODELS,), keep="" if is_whole else "fp16 and xl", at_most={})
+    assert on_rusticl(request, files=(MODELS,), keep="" if is_whole else "fp16 and (tiny or xl)", at_most={})

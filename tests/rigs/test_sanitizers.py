@@ -17,7 +17,7 @@ pytestmark = pytest.mark.rig
 
 # Recording who made each allocation is much of the sanitizer's cost in Python.
 ASAN_OPTIONS = "detect_leaks=0:malloc_context_size=0"
-EMULATED_CASES_OF_A_TEST = 80
+EMULATED_CASES_OF_A_TEST = 150
 # With calls in place of inline checks, the unrolled kernels compile in a third of the time.
 FLAGS = "-O1 -g1 --param asan-instrumentation-with-call-threshold=0"
 
@@ -56,8 +56,8 @@ def run_on_neon(folder):
     sample = (
         f"--at-most=test_={EMULATED_CASES_OF_A_TEST}",
         "--at-most=test_random_=10",
-        "--at-most=test_auto_=30",
-        "--at-most=test_each_small_=6",
+        "--at-most=test_auto_=50",
+        "--at-most=test_each_small_=12",
     )
     return {
         "overrun": python("cortex-a76", "-m", "tests.rigs.support.overrun", status=1)[1],
