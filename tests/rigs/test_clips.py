@@ -42,7 +42,11 @@ SHOW = """async ([address, at]) => {
     video.currentTime = at;
     await once("seeked");
     const canvas = new OffscreenCanvas(4, 4).getContext("2d");
-    canvas.drawImage(video, 0, 0, 4, 4);
+    // "seeked" may come before the frame can be drawn, which leaves the canvas transparent.
+    for (let tries = 200; tries && !canvas.getImageData(0, 0, 1, 1).data[3]; tries--) {
+        canvas.drawImage(video, 0, 0, 4, 4);
+        await new Promise((resolve) => setTimeout(resolve, 50));
+    }
     const reds = [...canvas.getImageData(0, 0, 4, 4).data].filter((_, index) => index % 4 == 0);
     video.currentTime = video.duration - 0.3;
     await Promise.all([once("ended"), video.play()]);
