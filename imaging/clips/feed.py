@@ -8,7 +8,6 @@ import av
 from av.bitstream import BitStreamFilterContext
 
 from sightd.imaging.clips.ring import Packet, PacketRing, SoundFormat, VideoFormat
-from sightd.imaging.clips.timeline import Timeline
 
 SILENT_SECONDS = 4.0
 """A stream that gives nothing for this long has stopped, and no clip begins with what it gave before."""
@@ -28,7 +27,7 @@ COPIED_CODECS = {"h264": _Syntax(0, 31, range(1, 6), range(7, 9)), "hevc": _Synt
 
 class Feed:
     def __init__(self, ring: PacketRing) -> None:
-        self.ring, self.timeline = ring, Timeline()
+        self.ring = ring
         self.is_copying = self.has_sound = False
         self._stream: av.VideoStream | None = None
         self._to_annex_b: BitStreamFilterContext | None = None
@@ -48,27 +47,26 @@ class Feed:
         elif self.is_copying and self._has_key and (codec := stream.codec_context):
             stamp = None if packet.pts is None else packet.pts * float(stream.time_base or 0)
             sound = SoundFormat(codec.name, codec.sample_rate, codec.layout.name, codec.extradata)
-            self.ring.add(Packet(sound, bytes(packet), arrival, self.timeline.place_sound(stamp)))
+            self.ring.add(Packet(sound, bytes(packet), arrival, stamp))
             self.has_sound = True
 
     def begin(self, codec: str, extradata: bytes = b"") -> None:
         """A new stream follows. It is taken from its first key frame on."""
         self._codec, self._has_key, self._sets = codec, False, {}
-        self.timeline.restart()
         self._read_parameter_sets(extradata)
 
     def add_video(self, data: bytes, stamp: float | None, arrival: float, *, is_key: bool) -> None:
         # Parameter sets may come with each key frame, only once, or in a packet of their own.
         if not self._read_parameter_sets(data):
             return
+        is_first = not self._has_key
         if is_key := is_key and len(self._sets) == len(COPIED_CODECS[self._codec].parameter_sets):
             sets = tuple(unit for kind in sorted(self._sets) for unit in self._sets[kind])
-            if not self._has_key and arrival - self.ring.last_arrival > SILENT_SECONDS:
+            if is_first and arrival - self.ring.last_arrival > SILENT_SECONDS:
                 self.ring.clear()
             self._format, self._has_key = VideoFormat(self._codec, sets), True
         if self._has_key:
-            time = self.timeline.place_video(stamp, arrival, is_key=is_key)
-            self.ring.add(Packet(self._format, data, arrival, time, is_key))
+            self.ring.add(Packet(self._format, data, arrival, stamp, is_key, is_first))
 
     def _follow(self, stream: av.VideoStream) -> None:
         codec, extradata = stream.codec_context.name, stream.codec_context.extradata or b""

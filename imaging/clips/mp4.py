@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-import heapq
 import io
 import os
 from array import array
@@ -15,13 +14,16 @@ import av
 
 from sightd.core.records import FrameFormat
 from sightd.core.state import FILE_MODE
-from sightd.imaging.clips.feed import Feed, padded_packet
-from sightd.imaging.clips.ring import Packet, SoundFormat, VideoFormat
+from sightd.imaging.clips.feed import padded_packet
+from sightd.imaging.clips.ring import Packet, VideoFormat
 from sightd.imaging.clips.sound import SoundTrack
+from sightd.imaging.clips.timeline import PlacedFrame, Timeline
 from sightd.imaging.video import open_container
 
 _TICKS = 90_000
 _TIME_BASE = Fraction(1, _TICKS)
+# It counts only for the last frame. The others last until the next one.
+_FRAME_TICKS = _TICKS // 25
 # It grows by a fragment a second. At the end it gets one index and becomes an ordinary MP4, which every editor reads.
 _OPTIONS = {
     "movflags": "hybrid_fragmented+empty_moov+default_base_moof",
@@ -60,24 +62,20 @@ class ClipIndex:
 class Mp4Writer:
     """Raises `OSError` and `av.FFmpegError`, after which only `abandon` may be called."""
 
-    def __init__(self, path: Path, key: Packet, feed: Feed, displayed: FrameFormat) -> None:
+    def __init__(self, path: Path, key: Packet, displayed: FrameFormat, *, has_sound: bool) -> None:
         """Of `displayed`, only the turns, the mirroring and a pixel shape other than 0 count."""
         self.path, self.index, self._format = path, ClipIndex(), cast(VideoFormat, key.format)
         self._file = _ClipFile(path, "x", opener=lambda name, flags: os.open(name, flags, FILE_MODE))
         self._container = av.open(self._file, "w", "mp4", container_options=_OPTIONS, buffer_size=1 << 18)
         try:
-            reorder = max(feed.timeline.reorder, self._add_video_stream(key, displayed))
-            self._sound = SoundTrack(self._container) if feed.has_sound else None
+            self._add_video_stream(key, displayed)
+            self._sound = SoundTrack(self._container) if has_sound else None
             self._container.start_encoding()
         except BaseException:
             self.abandon()
             path.unlink(missing_ok=True)
             raise
-        self._header_size, self._timeline = self.size, feed.timeline
-        # RTSP gives no times of decoding. Each is the earliest time of showing that has not been used as one.
-        self._unused = [round(number * feed.timeline.interval * _TICKS) for number in range(reorder)]
-        self._first_time, self._origin = key.time, key.time - reorder * feed.timeline.interval
-        self._dts = -1
+        self._header_size, self._timeline, self._dts = self.size, Timeline(), -1
 
     @property
     def size(self) -> int:
@@ -85,7 +83,7 @@ class Mp4Writer:
 
     @property
     def seconds(self) -> float:
-        return self._dts / _TICKS
+        return self._timeline.latest
 
     @property
     def is_playable(self) -> bool:
@@ -101,17 +99,16 @@ class Mp4Writer:
         return new == old or (new.codec == old.codec == "h264" and new.parameter_sets[0] == old.parameter_sets[0])
 
     def add(self, packet: Packet) -> None:
-        if isinstance(packet.format, SoundFormat):
-            if self._sound:
-                self._sound.add(packet.format, packet.data, packet.time - self._origin)
-        # A frame that is shown before the first key frame refers to pictures that the clip lacks.
-        elif packet.time >= self._first_time:
-            self._add_frame(packet)
+        if isinstance(packet.format, VideoFormat):
+            self._add_group(self._timeline.add_video(packet))
+        elif self._sound:
+            self._sound.add(packet.format, packet.data, self._timeline.place_sound(packet.stamp))
 
     def sync(self) -> None:
         os.fdatasync(self._file)
 
     def finish(self) -> None:
+        self._add_group(self._timeline.flush())
         if self._sound:
             self._sound.finish(self.seconds)
         self._container.close()
@@ -123,13 +120,11 @@ class Mp4Writer:
             with contextlib.suppress(OSError, av.FFmpegError):
                 part.close()
 
-    def _add_video_stream(self, key: Packet, displayed: FrameFormat) -> int:
-        """Returns the depth of reordering that the stream declares."""
+    def _add_video_stream(self, key: Packet, displayed: FrameFormat) -> None:
         sets = b"".join(b"\0\0\0\1" + unit for unit in self._format.parameter_sets)
         with open_container(io.BytesIO(sets + key.data), self._format.codec) as probe:
             template = probe.streams.video[0]
             self._stream = stream = self._container.add_stream_from_template(template, opaque=True)
-            reorder = template.codec_context.reorder_depth
         stream.time_base = _TIME_BASE
         if self._format.codec == "hevc":
             # Apple's players refuse the default tag.
@@ -140,17 +135,17 @@ class Mp4Writer:
             # PyAV mirrors after the turn, and a frame's tags before it.
             degrees = displayed.quarter_turns * (-90 if displayed.mirrored else 90)
             stream.set_display_rotation(degrees, hflip=displayed.mirrored)
-        return reorder
 
-    def _add_frame(self, packet: Packet) -> None:
-        pts = round((packet.time - self._origin) * _TICKS)
-        self._dts = max(heapq.heappushpop(self._unused, pts), self._dts + 1)
-        muxed = padded_packet(packet.data)
-        muxed.stream, muxed.time_base, muxed.is_keyframe = self._stream, _TIME_BASE, packet.is_key
-        muxed.pts, muxed.dts, muxed.duration = max(pts, self._dts), self._dts, round(self._timeline.interval * _TICKS)
-        self._container.mux(muxed)
-        self.index.arrivals.append(packet.arrival)
-        self.index.offsets.append(self.seconds)
+    def _add_group(self, group: list[PlacedFrame]) -> None:
+        for packet, shown, decoded in group:
+            dts = max(round(decoded * _TICKS), self._dts + 1)
+            muxed = padded_packet(packet.data)
+            muxed.stream, muxed.time_base, muxed.is_keyframe = self._stream, _TIME_BASE, packet.is_key
+            muxed.pts, muxed.dts, muxed.duration = max(round(shown * _TICKS), dts), dts, _FRAME_TICKS
+            self._container.mux(muxed)
+            self._dts = dts
+        self.index.arrivals.extend(frame.packet.arrival for frame in group)
+        self.index.offsets.extend(sorted(frame.shown for frame in group))
         if self._sound:
             # The muxer holds video back until the sound has caught up.
             self._sound.fill_until(self.seconds - _MAX_SOUND_LAG)

@@ -29,9 +29,11 @@ class Packet(NamedTuple):
     """Video has start codes, as in Annex B of its standard."""
     arrival: float
     """On the monotonic clock, as the times of frames and events are."""
-    time: float
-    """When it is to be shown, in seconds on a timeline that has no jumps."""
+    stamp: float | None
+    """When it is to be shown, in seconds by the camera's clock."""
     is_key: bool = False
+    is_first: bool = False
+    """Whether it begins a new stream, whose timestamps have nothing to do with the old one's."""
 
 
 class PacketRing:

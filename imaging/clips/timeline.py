@@ -1,56 +1,81 @@
-"""Gives a stream's packets times that go on evenly, whatever the camera's own clock does."""
+"""Gives a clip's frames times that go on evenly from 0, whatever the camera's own clock does."""
 
-from collections import deque
+import math
+from typing import NamedTuple
+
+from sightd.imaging.clips.ring import Packet
 
 _MAX_JUMP = 5.0
 _MIN_STEP = 1 / 120
-# B-frames come after at most this many frames that are shown later than they are.
-_MAX_REORDER = 6
+_MAX_B_FRAMES = 16
 _SAME = 1e-4
 
 
+class PlacedFrame(NamedTuple):
+    packet: Packet
+    shown: float
+    decoded: float
+    """RTSP gives no times of decoding, so they are made up: in order, and never after the frame is shown."""
+
+
 class Timeline:
-    """Follows the timestamps. Where one is missing, repeats, jumps or wraps, the time of arrival bridges the break."""
+    """Follows the timestamps. Where one is missing, repeats, jumps or wraps, the time of arrival bridges the break.
+
+    It places a group at a time: one frame, and the B-frames that come after it and are shown before it. Only the whole
+    group tells how much room it needs after a break.
+    """
 
     def __init__(self) -> None:
-        self.reorder = 0
-        """The most frames that have overtaken one."""
-        self._recent = deque[float](maxlen=16)
+        self.latest = 0.0
+        """When the last of the placed frames is shown."""
+        self._group: list[Packet] = []
         self._offset: float | None = None
-        self._arrival = 0.0
+        self._arrival: float | None = None
+        self._decoded = 0.0
 
-    @property
-    def interval(self) -> float:
-        """The mean seconds between the latest frames."""
-        recent = tuple(self._recent)
-        return (max(recent) - min(recent)) / (len(recent) - 1) if len(recent) > 1 else 0.04
+    def add_video(self, packet: Packet) -> list[PlacedFrame]:
+        """Returns the group before it, if the packet begins a new one."""
+        placed = [] if self._is_b_frame(packet) else self.flush()
+        self._group.append(packet)
+        return placed
 
-    def restart(self) -> None:
-        """For a new connection, whose timestamps have nothing to do with the old one's."""
-        self._offset = None
-
-    def place_video(self, stamp: float | None, arrival: float, *, is_key: bool) -> float:
-        latest, waited = max(self._recent, default=0.0), arrival - self._arrival if self._recent else 0.0
-        time = self._shifted(stamp)
-        if time is not None and latest - _MAX_JUMP < time < latest + waited + _MAX_JUMP:
-            ahead = [other - time for other in self._recent if other > time - _SAME]
-            if len(ahead) > (0 if is_key else _MAX_REORDER) or min(ahead, default=1) < _SAME:
-                time = None
-            else:
-                self.reorder = max(self.reorder, len(ahead))
-        else:
-            time = None
-        if time is None:
-            time = latest + max(waited, _MIN_STEP)
-            self._offset = None if stamp is None else time - stamp
-        self._recent.append(time)
-        self._arrival = arrival
-        return time
+    def flush(self) -> list[PlacedFrame]:
+        group, self._group = self._group, []
+        if not group:
+            return []
+        if self._arrival is None or group[0].is_first:
+            # What is shown before a first key frame refers to pictures that the clip lacks.
+            del group[1:]
+        stamps = [packet.stamp or 0.0 for packet in group]
+        offset = self._offset_for(group[0])
+        if offset is None:
+            waited = 0.0 if self._arrival is None else max(group[0].arrival - self._arrival, _MIN_STEP)
+            offset = self.latest + waited - min(stamps)
+        start, step = self._decoded, (min(stamps) + offset - self._decoded) / len(group)
+        self._offset = None if group[0].stamp is None else offset
+        self.latest, self._decoded, self._arrival = stamps[0] + offset, min(stamps) + offset, group[-1].arrival
+        return [
+            PlacedFrame(packet, stamp + offset, start + count * step)
+            for count, (packet, stamp) in enumerate(zip(group, stamps, strict=True), 1)
+        ]
 
     def place_sound(self, stamp: float | None) -> float:
         """By the video's clock if it has the same one, and otherwise beside the latest frame."""
-        latest, time = max(self._recent, default=0.0), self._shifted(stamp)
-        return time if time is not None and abs(time - latest) < _MAX_JUMP / 2 else latest
+        time = math.inf if stamp is None or self._offset is None else stamp + self._offset
+        return time if abs(time - self.latest) < _MAX_JUMP / 2 else self.latest
 
-    def _shifted(self, stamp: float | None) -> float | None:
-        return None if stamp is None or self._offset is None else stamp + self._offset
+    def _offset_for(self, head: Packet) -> float | None:
+        """The one in use, unless there is a break before that packet."""
+        if head.is_first or head.stamp is None or self._offset is None or self._arrival is None:
+            return None
+        step = head.stamp + self._offset - self.latest
+        return self._offset if _SAME < step < head.arrival - self._arrival + _MAX_JUMP else None
+
+    def _is_b_frame(self, packet: Packet) -> bool:
+        if packet.is_key or packet.stamp is None or not 0 < len(self._group) <= _MAX_B_FRAMES:
+            return False
+        if (head := self._group[0]).stamp is None:
+            return False
+        offset = self._offset_for(head)
+        earliest = head.stamp - _MAX_JUMP if offset is None else self.latest - offset
+        return earliest + _SAME < packet.stamp < head.stamp - _SAME

@@ -144,10 +144,12 @@ class ClipWriter:
             self._finish()
         if packet.is_key and not self._file:
             self._unplaced |= {event.message["id"]: event for event in self._active}
-            self._file, self._next_sync = Mp4Writer(self._new_path(packet), packet, tap.feed, tap.displayed), 0.0
+            self._file = Mp4Writer(self._new_path(packet), packet, tap.displayed, has_sound=tap.feed.has_sound)
+            self._next_sync = 0.0
         if self._file:
             self._file.add(packet)
-            self._position = packet.arrival
+            # The file holds its newest frames back, and a failed write would lose them.
+            self._position = (self._file.index.arrivals or [packet.arrival])[-1]
 
     def _must_split(self, file: Mp4Writer, key: Packet) -> bool:
         is_full = file.seconds >= self._recording.settings.max_length or file.size >= self._recording.max_clip_bytes

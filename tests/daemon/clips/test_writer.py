@@ -130,6 +130,26 @@ def test_a_wrong_clock_still_gives_every_frame_at_its_time(tmp_path, stamp):
     assert played(path) == [(pytest.approx(number / 10, abs=0.02), number) for number in range(50)]
 
 
+@pytest.mark.parametrize(("codec", "b_frames"), [("h264", 2), ("h264", 3), ("hevc", 2), ("hevc", 4)])
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        # FFmpeg gives no timestamp to the first frame of an RTSP connection.
+        lambda number: number / 10 if number % 20 else None,
+        lambda number: number / 10 + 3600 * (number > 10),
+        lambda number: number / 10 - 3600 * (number > 10),
+    ],
+    ids=["missing", "ahead", "back"],
+)
+def test_b_frames_after_a_break_in_the_clock_play_in_order_and_evenly(tmp_path, codec, b_frames, stamp):
+    camera = Camera(tmp_path, codec)
+    camera.cue(0, 99)
+    for numbers in range(20), range(20, 40):
+        camera.feed.begin(codec)
+        camera.play(stream(numbers, codec, b_frames=b_frames, more=":open-gop=0"), stamp)
+    assert played(*camera.clips()) == [(pytest.approx(number / 10, abs=0.001), number) for number in range(40)]
+
+
 def test_with_30_seconds_between_key_frames_the_clip_begins_earlier(tmp_path):
     camera, packets = Camera(tmp_path), stream(range(310), keys=300)
     camera.play(packets[:290])
