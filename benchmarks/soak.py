@@ -98,13 +98,13 @@ def main() -> None:
         counts["events at the webhook"] = len(receiver.posts)
 
     print(", ".join(f"{count:,} {what}" for what, count in counts.items()))
-    # Medians of the third tenth of the run, which follows the warm-up, and of the last.
-    tenths = slice(SAMPLES * 2 // 10, SAMPLES * 3 // 10), slice(SAMPLES * 9 // 10, None)
+    print("medians of each tenth of the run")
     for pid, taken in samples.items():
-        early, late = (Sample(*map(statistics.median_low, zip(*taken[tenth], strict=True))) for tenth in tenths)
-        memory = f"{early.megabytes:.2f} to {late.megabytes:.2f} MB ({late.megabytes / early.megabytes - 1:+.2%})"
-        name = "supervisor" if pid == daemon.pid else "worker"
-        print(f"{name}: {memory}, {early.descriptors} to {late.descriptors} descriptors")
+        tenths = (zip(*taken[start : start + SAMPLES // 10], strict=True) for start in range(0, SAMPLES, SAMPLES // 10))
+        medians = [Sample(*map(statistics.median_low, columns)) for columns in tenths]
+        print("supervisor" if pid == daemon.pid else "worker")
+        print("  MB         ", *(f"{median.megabytes:6.1f}" for median in medians))
+        print("  descriptors", *(f"{median.descriptors:6}" for median in medians))
 
 
 if __name__ == "__main__":
