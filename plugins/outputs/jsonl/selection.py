@@ -37,7 +37,7 @@ class Selection:
             if phase in ("start", "update"):
                 self._held[event["id"]] = event
             return []
-        if phase == "instant" or not (min_score or was_held):
+        if phase == "instant" or not (min_score or was_held or phase == "end"):
             return [event]
         start = {key: value for key, value in event.items() if key not in _NOT_IN_A_START} | {"phase": "start"}
         return [start, event] if phase == "end" else [start]

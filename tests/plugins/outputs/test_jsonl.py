@@ -119,6 +119,14 @@ def test_an_event_that_reaches_min_score_only_in_its_end_gets_a_start_first(path
     assert read(path)[1].keys() - read(path)[0].keys() == {"duration", "reason"}
 
 
+def test_an_event_that_began_before_the_output_did_gets_a_start_before_its_end(path):
+    script = EventScript()
+    script.arrive(0, score=0.8)
+    with serving(to_file(path)) as output:
+        output.publish(script.leave(1))
+    assert summary(path) == [("start", 0.8), ("end", 0.8)]
+
+
 def test_with_any_scores_labels_and_reloads_starts_and_ends_come_in_pairs(path):
     rng, script = random.Random(1), EventScript()
     with serving(to_file(path, min_score=0.85)) as output:
