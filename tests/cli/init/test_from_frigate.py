@@ -55,8 +55,10 @@ def test_the_record_stream_gets_the_cameras_login_only_on_the_same_host(convert,
     assert (door.recording.settings.before, yard.record_source, yard.recording) == (5, None, None)
 
 
-def test_a_password_in_the_query_is_not_taken_for_the_host(convert):
-    address = "http://yard.local:80/flv?app=bcs&user=admin&password=p@ss"
+@pytest.mark.parametrize(
+    "address", ["http://yard.local:80/flv?app=bcs&user=admin&password=p@ss", "rtmp://admin:secret@yard.local/live"]
+)
+def test_a_login_in_the_query_or_for_rtmp_stays_in_the_url(convert, address):
     _, yard = convert(SAMPLE.replace("rtsp://127.0.0.1:8554/yard_sub?video", address)).load().cameras
     assert (yard.address, yard.source.options.password) == (address, None)
 

@@ -75,7 +75,8 @@ def _split_login(path: str, root: Setting, variables: Variables) -> tuple[str, _
     address = behind or path
     if PLACEHOLDER.fullmatch(address):
         address = variables.fill(address)
-    if not (parts := _LOGIN.fullmatch(address)):
+    # An RTMP source takes its login only in the URL.
+    if address.startswith("rtmp") or not (parts := _LOGIN.fullmatch(address)):
         return variables.fill(address), {}
     # go2rtc, unlike Frigate, takes a login that is escaped already.
     login = {key: unquote(parts[key]) if behind else parts[key] for key in ("username", "password") if parts[key]}
