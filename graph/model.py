@@ -104,6 +104,8 @@ class Graph:
     labels: tuple[str, ...] | None = None
     task: str | None = None
     """The labels and the task, such as `detect`, are those in the file's metadata."""
+    from_ultralytics: bool = False
+    """Whether that metadata is Ultralytics'. Other exporters use the same keys for models that want other pictures."""
 
     @property
     def unsized(self) -> "Graph":

@@ -147,15 +147,12 @@ def _log_sum_exp(x: Value, axes: list[int]) -> Value:
     return (x - greatest).math("exp").reduce("add", axes).math("log") + greatest
 
 
-def _softmax(*, logarithm: bool) -> Converter:
-    def convert(call: Call) -> Value:
-        x = call.computed(call[0])
-        axis = x.axis(call.integer("axis", -1 if call.opset >= 13 else 1))
-        # Before opset 13, the axis and all after it count as one.
-        rows = x if call.opset >= 13 else x.reshape(*x.shape[:axis], -1)
-        return (rows - _log_sum_exp(rows, [axis]) if logarithm else rows.along(axis, ops.Softmax)).reshape(*x.shape)
-
-    return convert
+def softmax(call: Call, *, logarithm: bool = False) -> Value:
+    x = call.computed(call[0])
+    axis = x.axis(call.integer("axis", -1 if call.opset >= 13 else 1))
+    # Before opset 13, the axis and all after it count as one.
+    rows = x if call.opset >= 13 else x.reshape(*x.shape[:axis], -1)
+    return (rows - _log_sum_exp(rows, [axis]) if logarithm else rows.along(axis, ops.Softmax)).reshape(*x.shape)
 
 
 def _cumulative_sum(call: Call) -> Value:
@@ -192,7 +189,7 @@ CONVERTERS: dict[str, Converter] = {
     "LeakyRelu": _activation(lambda call: ops.Leaky(call.real("alpha", 0.01))),
     "Less": lambda call: call[1].combine("greater", call[0]),
     "LessOrEqual": lambda call: _at_least(call[1], call[0]),
-    "LogSoftmax": _softmax(logarithm=True),
+    "LogSoftmax": functools.partial(softmax, logarithm=True),
     "Max": _fold("max"),
     "Mean": lambda call: _fold("add")(call) / len(call.inputs),
     "Min": _fold("min"),
@@ -216,7 +213,7 @@ CONVERTERS: dict[str, Converter] = {
     "Relu": _relu,
     "Selu": lambda call: _elu(call[0], call.real("alpha", 1.6732632)) * call.real("gamma", 1.050701),
     "Sigmoid": _activation(lambda _: ops.Sigmoid()),
-    "Softmax": _softmax(logarithm=False),
+    "Softmax": softmax,
     "Softplus": lambda call: call[0].combine("logaddexp", 0),
     "Softsign": lambda call: call[0] / (call[0].math("abs") + 1),
     "Sub": _fold("sub"),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightd.graph import ops
+from sightd.graph.onnx.arithmetic import softmax
 from sightd.graph.onnx.calls import Call, Converter, UnsupportedError
 from sightd.graph.onnx.file import dtype_of
 from sightd.graph.onnx.matrices import gemm, product
@@ -156,6 +157,6 @@ CONVERTERS: dict[str, Converter] = {
     "com.microsoft.QLinearLeakyRelu": _unary(lambda call: call[0].apply(ops.Leaky(call.real("alpha", 0.01)))),
     "com.microsoft.QLinearMul": _linear(lambda call: _operand(call, 0) * _operand(call, 3), 6),
     "com.microsoft.QLinearSigmoid": _unary(lambda call: call[0].apply(ops.Sigmoid())),
-    "com.microsoft.QLinearSoftmax": _unary(lambda call: call[0].along(call[0].axis(call.integer("axis")), ops.Softmax)),
+    "com.microsoft.QLinearSoftmax": _unary(lambda call: softmax(replace(call, opset=call.integer("opset")))),
     "com.microsoft.QuantizeLinear": _quantize_linear,
 }

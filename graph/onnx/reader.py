@@ -39,6 +39,8 @@ def read_onnx(path: Path) -> Graph:
         takes_bytes=picture.is_bytes,
         labels=_labels(file),
         task=printable(file.metadata.get("task", "")).lower() or None,
+        # A file that has lost its author still gives both sides under "imgsz".
+        from_ultralytics=file.metadata.get("author") == "Ultralytics" or _stated_size(file) is not None,
     )
 
 

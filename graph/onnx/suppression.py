@@ -5,10 +5,11 @@ from typing import NamedTuple
 from sightd.core.errors import ModelError
 from sightd.graph.model import NmsDecoding
 from sightd.graph.onnx.file import OnnxFile, OnnxNode
+from sightd.graph.onnx.tracing import needed_nodes
 from sightd.graph.onnx.values import Value
 
 # After these, the shape of a tensor depends on the picture.
-_FILTERS = ("NonZero", "Compress", "Unique")
+_FILTERS = ("NonZero", "Compress", "Unique", "NonMaxSuppression")
 
 
 class Cut(NamedTuple):
@@ -31,12 +32,17 @@ def cut_suppression(file: OnnxFile, picture: str) -> Cut | None:
     last, settings = found[-1], _settings(file, found[-1])
     needed = {name for node in found for name in node.inputs[:2]}
     for node in (node for node in reversed(file.body.nodes) if needed.intersection(node.outputs)):
-        if node.kind == "Concat" and needed == set(node.outputs) and not needed & filtered:
+        # A concatenation with constants only fills up a batch.
+        joins = node.kind == "Concat" and len(varying.intersection(node.inputs)) > 1
+        if joins and needed == set(node.outputs) and not needed & filtered:
             return Cut(node.outputs, settings)
         if "Conv" in node.kind:
             break
         needed = needed - set(node.outputs) | varying.intersection(node.inputs)
-    if len(found) > 1 or len(last.inputs) < 2 or filtered.intersection(last.inputs[:2]):
+    # A graph that picks each box's class itself gives its suppression only the best scores, without their classes.
+    used = needed_nodes(file.body.nodes, file.body.outputs)
+    picks_classes = any(node.kind == "ArgMax" and set(node.inputs) <= varying - filtered for node in used)
+    if len(found) > 1 or len(last.inputs) < 2 or picks_classes or filtered.intersection(last.inputs[:2]):
         raise ModelError(f"{file.path}: {last.name}: sightd cannot cut this NMS off; export the model without NMS")
     return Cut(last.inputs[:2], settings)
 

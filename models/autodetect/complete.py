@@ -28,7 +28,7 @@ from sightd.models.autodetect.guesses import guessed_keys, needs_proof
 from sightd.models.autodetect.head import recognise_head
 from sightd.models.autodetect.tails import find_tail
 from sightd.models.cards.card import ModelCard, ModelFiles
-from sightd.models.cards.label_files import fit_labels, is_placeholder, read_labels
+from sightd.models.cards.label_files import by_coco_id, fit_labels, is_placeholder, read_labels
 from sightd.models.cards.labels import COCO_LABELS
 from sightd.models.catalogue.entries import with_trained_anchors
 from sightd.plugins.heads.checks import listed
@@ -59,6 +59,7 @@ def find_head(files: ModelFiles, graph: Graph, size: Size | None, *, has_anchors
 def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields) -> ModelCard:
     assumed: list[str] = []
     graph = with_trained_anchors(graph, files.weights)
+    own_outputs, has_card = graph.outputs, stated.preprocessing is not None
     graph, stated = _with_what_the_file_says(files, graph, stated)
     features = _features(graph, stated.size)
     head = stated.head or _recognise(files, features, "anchors" in stated.head_options)
@@ -88,6 +89,8 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         assumed.append(f"the labels in {beside.name}")
     if labels and head == "ssd" and is_placeholder(labels[0]):
         labels = labels[1:]
+    if labels and head == "detr":
+        labels = by_coco_id(labels)
     # Where the outputs do not tell how many classes there are, the usual labels fit.
     classes = len(labels or defaults.labels[1]) or 1
     try:
@@ -104,7 +107,7 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
 
     if assumed:
         log.warning("%s: assuming %s; a model card can say otherwise", files.graph.name, "; ".join(assumed))
-    decoding, has_card = graph.yolo or graph.ssd or graph.nms, stated.preprocessing is not None
+    decoding = graph.yolo or graph.ssd or graph.nms
     stated_keys = {*(stated.preprocessing or ()), *(["head"] if stated.head else [])}
     keys = guessed_keys(features, head, stated_keys, anchors_guessed=anchors_guessed, has_card=has_card)
     # A darknet graph has its convention, and nothing is known of a plugin's head.
@@ -122,7 +125,8 @@ def complete_card(files: ModelFiles, graph: Graph, name: str, stated: CardFields
         fixed_size=(features.decodes_boxes or head in ("boxes", "detr")) and not graph.any_size,
         assumed=tuple(assumed),
         guessed=keys,
-        needs_proof=not has_card and needs_proof(features, head, labels, keys),
+        # A tail that was cut off has proved the model's family.
+        needs_proof=not has_card and graph.outputs == own_outputs and needs_proof(features, head, labels, keys),
     )
 
 
@@ -157,11 +161,11 @@ def _with_what_the_file_says(files: ModelFiles, graph: Graph, stated: CardFields
         known["colour"] = "rgb"
         nms_iou = stated.nms_iou or (END_TO_END_IOU if tail.end_to_end else None)
         stated = replace(stated, head=tail.head, head_options=tail.options, nms_iou=nms_iou)
-    if graph.task == "classify":
+    if graph.from_ultralytics and graph.task == "classify":
         known, stated = asdict(Preprocessing(resize="crop")) | known, replace(stated, head=stated.head or "classifier")
-    elif graph.task == "detect":
+    elif graph.from_ultralytics and graph.task == "detect":
         # Of Ultralytics' detectors, RT-DETR alone is stretched.
-        is_detr = not stated.head and _features(graph, None).picks_queries
+        is_detr = _features(graph, stated.size).picks_queries
         known = asdict(Preprocessing() if is_detr else ULTRALYTICS_INPUT) | known
     if known:
         grey = {"colour": "grey"} if graph.channels == 1 else {}

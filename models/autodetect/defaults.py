@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sightd.core.errors import ModelError
 from sightd.core.records import Size
+from sightd.graph import ops
 from sightd.graph.model import YoloScale
 from sightd.imaging.preprocessing import Preprocessing
 from sightd.models.autodetect.features import GraphFeatures
@@ -149,7 +150,7 @@ def _boxes(features: GraphFeatures) -> HeadDefaults:
     if boxes_and_scores(features.blobs):
         return HeadDefaults("box list", preprocessing, {"centres": bool(nms and nms.centres)}, _DETR_SIZE)
     # Ultralytics' RT-DETR ranks its boxes, but leaves them as its queries gave them.
-    as_queries = is_detr and is_rows(features.blobs) and features.graph.task is not None
+    as_queries = is_detr and is_rows(features.blobs) and features.graph.from_ultralytics
     options = {"classes": features.ranked_classes or 0, "centres": as_queries, "normalised": as_queries}
     return HeadDefaults("box list", preprocessing, options, _DETR_SIZE, nms_iou=END_TO_END_IOU)
 
@@ -158,9 +159,14 @@ def _detr(features: GraphFeatures) -> HeadDefaults:
     """The first DETR has learnt queries and a softmax. Those that took its COCO ids also took its normalisation."""
     pair = boxes_and_scores(features.blobs)
     columns = pair[1].shape[1] if pair else 0
-    options = {"logits": bool(pair), "softmax": bool(pair) and not features.picks_queries and columns != COCO_ID_COUNT}
+    is_first_detr = bool(pair) and not features.picks_queries and columns != COCO_ID_COUNT
+    options = {"logits": bool(pair), "softmax": is_first_detr}
+    if pair and (source := features.probabilities.get(pair[1].name)):
+        # The graph may have dropped the column for no object, too.
+        is_whole = features.graph.shapes[source.output] == pair[1].shape
+        options = {"logits": False, "softmax": isinstance(source.op, ops.Softmax) and is_whole}
     is_rf_detr = {blob.name for blob in features.blobs} == {"dets", "labels"}
-    is_normalised = is_rf_detr or options["softmax"] or columns == COCO_ID_COUNT
+    is_normalised = is_rf_detr or is_first_detr or columns == COCO_ID_COUNT
     preprocessing = _TORCHVISION_INPUT if is_normalised else Preprocessing()
     return HeadDefaults("DETR", preprocessing, options, _DETR_SIZE, nms_iou=END_TO_END_IOU)
 

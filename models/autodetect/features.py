@@ -1,6 +1,7 @@
 """The features of a graph's first and last layers that tell what kind of detector it is."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sightd.graph import ops
@@ -25,6 +26,8 @@ class GraphFeatures:
     sigmoid_widths: frozenset[int]
     """The first side of each tensor of the tail that comes out of a sigmoid."""
     has_softmax: bool
+    probabilities: Mapping[str, Node[ops.Op]]
+    """The tensors of the tail that hold what a sigmoid or a softmax gave, each with that node."""
     decodes_boxes: bool
     """Whether the tail decodes boxes into one matrix, using a constant table of cell positions."""
     has_attention: bool
@@ -58,11 +61,22 @@ def features_of(graph: SizedGraph) -> GraphFeatures:
         tail_widths=frozenset(convolutions[node.output].out_channels for node in tail if node.output in convolutions),
         sigmoid_widths=frozenset(graph.shapes[node.output][0] for node in tail if _applies(node, ops.Sigmoid)),
         has_softmax=any(_applies(node, ops.Softmax) for node in tail),
+        probabilities=_probabilities(tail[::-1]),
         decodes_boxes=is_matrix and any(math.prod(shape) > max(shape) for shape in constants),
         has_attention=any(isinstance(node.op, ops.MatMul) for node in graph.nodes),
         picks_queries=any(isinstance(node.op, ops.TopK) and node.output in trunk for node in graph.nodes),
         ranked_classes=_ranked_classes(rankings[0], tail, graph) if rankings else None,
     )
+
+
+def _probabilities(nodes: list[Node[ops.Op]]) -> dict[str, Node[ops.Op]]:
+    sources: dict[str, Node[ops.Op]] = {}
+    for node in nodes:
+        if _applies(node, ops.Sigmoid) or _applies(node, ops.Softmax):
+            sources[node.output] = node
+        elif isinstance(node.op, ops.Movement | ops.Gather | ops.Quantized) and sources.keys() & node.inputs[:1]:
+            sources[node.output] = sources[node.inputs[0]]
+    return sources
 
 
 def _ranked_classes(ranking: Node[ops.Op], tail: list[Node[ops.Op]], graph: SizedGraph) -> int:

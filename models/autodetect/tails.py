@@ -154,7 +154,8 @@ class _Probe:
         except ModelError:
             return
         expected = decoder.decode(grids, _MIN_SCORE)
-        order = np.argsort(expected.scores)
+        # An export may keep fewer boxes than were planted.
+        order = np.argsort(expected.scores)[-len(table) if self._picks_best else 0 :]
         for boxes, scores, class_ids in self._readings(table, classes, head == "yolov5"):
             own = np.argsort(scores)
             if (

@@ -1,5 +1,6 @@
 """Reads class names in the forms that darknet, Coral, Frigate, TensorFlow and Ultralytics keep them in."""
 
+import csv
 import json
 import re
 from collections.abc import Iterable
@@ -15,13 +16,16 @@ _PLACEHOLDERS = (UNUSED, "???", "background", "unlabeled")
 # Those of Ultralytics, Frigate+, Hugging Face and Hailo.
 _KEYS_OF_NAMES = ("names", "labelMap", "id2label", "labels")
 # A spreadsheet may quote either field, and add empty ones.
-_NUMBERED_LINE = re.compile(r'"?([0-9]{1,9})"?[ :,;]+("?)(\S.*)\2')
+_NUMBERED_LINE = re.compile(r"\"?([0-9]{1,9})\"?[ :,;]+([\"']?)(\S.*)\2")
+_ID_TITLE = re.compile(r"(?i)(\b|_)(id|idx|index)\b")
+# What Python prints of a model's names.
+_LITERAL = re.compile(r"""\s*(\{\s*["']?[0-9]|\[\s*["'])""")
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
     """Returns the names by class id."""
     text = read_text(path, limits.MAX_YAML_BYTES, ModelError)
-    if path.suffix.lower() in (".json", ".yaml", ".yml"):
+    if path.suffix.lower() in (".json", ".yaml", ".yml") or _LITERAL.match(text):
         return _from_document(path, text)
     if re.search(r"(?m)^\s*item\s*\{", text):
         return _by_id(path, map(_tensorflow_item, re.findall(r"item\s*\{([^{}]*)", text)))
@@ -40,6 +44,12 @@ def fit_labels(labels: tuple[str, ...], classes: int) -> tuple[str, ...]:
     return next((choice for choice in label_choices(labels) if len(choice) == classes), labels)
 
 
+def by_coco_id(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """Frigate's list of COCO's 91 categories counts from 0, where COCO's own ids count from 1."""
+    is_frigates = len(labels) == 91 and (labels[0], labels[89]) == ("person", "toothbrush")
+    return (UNUSED, *labels[:-1]) if is_frigates else labels
+
+
 def is_placeholder(label: str) -> bool:
     return label.strip("_").lower() in _PLACEHOLDERS
 
@@ -51,11 +61,45 @@ def _from_lines(path: Path, text: str) -> tuple[str, ...]:
             raise ModelError(f"{path}:{number}: holds control characters; a labels file has one name a line")
     if not (lines := list(filter(None, lines))):
         raise ModelError(f"{path} names no labels; a labels file has one name a line")
+    pairs = _table_columns(text) or _numbered_lines(path, [line for line in lines if not line.startswith("#")])
+    return _by_id(path, pairs) if _are_ids(pairs) else tuple(lines)
+
+
+def _numbered_lines(path: Path, lines: list[str]) -> list[tuple[str, str]]:
+    """Returns each line's number and name, or nothing for a list of plain names."""
     pairs = [(match[1], match[3]) for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
-    # A number can also be a part of each name, as in "1 cent", "2 cent" and "10 cent".
+    others = [line for line in lines if not _NUMBERED_LINE.fullmatch(line)]
+    counts_from_zero = {int(number) for number, _ in pairs} >= {0, 1}
+    if others and others[0] == lines[0] and (counts_from_zero or _ID_TITLE.search(lines[0])):
+        # The first line is a header.
+        del others[0]
+    if others and counts_from_zero and len(pairs) > len(others):
+        raise ModelError(f"{path}: {excerpt(others[0])} is not a class id with a name, as the other lines are")
+    return [] if others else pairs
+
+
+def _are_ids(pairs: list[tuple[str, str]]) -> bool:
+    """A number can also be a part of each name, as in "1 cent", "2 cent" and "10 cent"."""
     first = min((int(number) for number, _ in pairs), default=None)
-    are_ids = first == 0 or (first == 1 and len({name for _, name in pairs}) == len(pairs))
-    return _by_id(path, pairs) if are_ids and len(pairs) == len(lines) else tuple(lines)
+    return first == 0 or (first == 1 and len({name for _, name in pairs}) == len(pairs))
+
+
+def _table_columns(text: str) -> list[tuple[str, str]]:
+    """Returns the ids and names of a table with a header row. It may have other columns, in any order."""
+    lines = [line for line in text.split("\n") if line.strip(",; \t") and not line.startswith("#")]
+    for delimiter in ",;\t":
+        try:
+            rows = [[field.strip() for field in row] for row in csv.reader(lines, delimiter=delimiter)]
+        except csv.Error:
+            continue
+        if len(columns := list(zip(*rows, strict=False))) < 2 or max(map(len, rows)) > len(rows[0]):
+            continue
+        ids = max(columns, key=lambda column: bool(_ID_TITLE.search(column[0])))
+        texts = [column for column in columns if not all(map(str.isdecimal, column[1:]))]
+        if texts and not ids[0].isdecimal() and all(re.fullmatch("[0-9]{1,9}", number) for number in ids[1:]):
+            names = max(texts, key=lambda column: "name" in column[0].lower())
+            return list(zip(ids[1:], names[1:], strict=True))
+    return []
 
 
 def _from_document(path: Path, text: str) -> tuple[str, ...]:

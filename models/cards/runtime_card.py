@@ -12,6 +12,7 @@ from sightd.models.autodetect.defaults import USUAL_INPUTS, can_be_tried
 from sightd.models.autodetect.guesses import INPUT_KEYS
 from sightd.models.cards.card import ModelCard, ModelFiles, RuntimeChoice
 from sightd.models.cards.keys import CardKeys, read_card_labels, stated_preprocessing
+from sightd.models.cards.label_files import by_coco_id
 from sightd.models.cards.labels import COCO_LABELS
 from sightd.plugins.registry import HEADS, RUNTIMES
 
@@ -35,6 +36,7 @@ def read_runtime_card(document: Document, path: Path) -> ModelCard:
     with document.blame(entries["graph"]):
         open_file(keys.graph, ModelError).close()
     labels = read_card_labels(document, keys) or COCO_LABELS
+    labels = by_coco_id(labels) if keys.head == "detr" else labels
     stated = stated_preprocessing(document, keys, keys.head, is_grey=False)
     document.raise_problems()
 

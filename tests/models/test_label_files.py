@@ -17,6 +17,16 @@ FORMS = {
     "colons.txt": "0: red\n1:green\n2 : deep blue\n",
     "semicolons.csv": "0;red;\n1;green;\n2;deep blue;\n;;\n",
     "quoted.csv": '"0","red"\n"1","green"\n2,"deep blue"\n',
+    "header.csv": "id,name\n0,red\n1,green\n2,deep blue\n",
+    "header_from_one.csv": "Nr;Klasse\n1;red\n2;green\n3;deep blue\n",
+    "header.txt": "ID Label\n1 red\n2 green\n3 deep blue\n",
+    "pandas.csv": ",0\n0,red\n1,green\n2,deep blue\n",
+    "columns.csv": 'group,name,id,note\nwarm,red,0,\ncool,green,1,"a, b"\ncool,deep blue,2,\n',
+    "columns.tsv": "index\tlabel\tcount\n0\tred\t70\n1\tgreen\t9\n2\tdeep blue\t9\n",
+    "comments.txt": "# Colours\n0 red\n1 green\n# New\n2 deep blue\n",
+    "pasted.names": "names:\n  0: 'red'\n  1: 'green'\n  2: 'deep blue'\n",
+    "printed.txt": "{0: 'red',\n 1: 'green',\n 2: 'deep blue'}\n",
+    "printed_list.txt": "['red',\n 'green',\n 'deep blue']\n",
     "from_one.txt": "1 red\n2 green\n3 deep blue\n",
     "gaps.txt": "0  red\n2  green\n5  deep blue\n",
     "coral.txt": "red\nn/a\ngreen\nn/a\ndeep blue\n",
@@ -44,7 +54,10 @@ def test_every_form_gives_each_class_its_name(toy_model, name):
     assert with_labels(toy_model, name, FORMS[name]).labels == NAMES
 
 
-@pytest.mark.parametrize("names", [("1 cent", "2 cent", "5 cent"), ("30 mph", "50 mph", "70 kph"), ("0", "1", "2")])
+@pytest.mark.parametrize(
+    "names",
+    [("1 cent", "2 cent", "5 cent"), ("30 mph", "50 mph", "70 kph"), ("0", "1", "2"), ("note", "1 euro", "2 euros")],
+)
 def test_numbers_that_are_a_part_of_the_names_stay(toy_model, names):
     assert with_labels(toy_model, "obj.names", "\n".join(names)).labels == names
 
@@ -64,6 +77,8 @@ def test_classes_with_one_name_give_one_box(toy_model):
     [
         ("obj.data", "classes = 3\nnames = data/obj.names\nbackup = out\n", 'give the file that it names, "data/obj'),
         ("labels.txt", "0 red\n1 green\n1 blue\n", "class 1 is named twice"),
+        ("labels.txt", "0 red\n1 green\n\nblue\n", 'txt: "blue" is not a class id with a name'),
+        ("counts.csv", "name,count\nred,7\ngreen,1\nblue,3\n", "give 3 labels"),
         ("labels.txt", "0 red\n999999999 green\n", "class ids below 65,536"),
         ("labels.txt", "\n".join(COCO_LABELS), "give 3 labels"),
         ("data.yaml", "train: images\n", 'under "names", not "train"'),

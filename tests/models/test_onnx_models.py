@@ -14,6 +14,7 @@ from sightd.core import limits
 from sightd.daemon.tools.check import check_config
 from sightd.models.cards.resolve import resolve_card
 from sightd.plugins.heads.detr import DetrHead, DetrOptions
+from sightd.plugins.outputs.common.detector.label_map import FRIGATE_LABELS
 from sightd.plugins.protocols import Blob
 from tests.support.engine.onnx_files import OnnxBuilder, mutate, run_onnxruntime
 from tests.support.engine.oracle import assert_close
@@ -76,16 +77,17 @@ def by_box(b, **options):
     return (b.Transpose(x, perm=[0, 2, 1]) for x in (b.Concat(near, far, axis=1), scores))
 
 
-def end_to_end(b, **options):
-    boxes, scores, class_ids = ranked(b, *by_box(b, **options))
+def end_to_end(b, count=20, **options):
+    boxes, scores, class_ids = ranked(b, *by_box(b, **options), count)
     return b.Concat(boxes, b.Unsqueeze(scores, [2]), b.Unsqueeze(b.Cast(class_ids, to=1), [2]), axis=2)
 
 
-def with_nms(b):
-    """As Ultralytics does, it drops weak boxes first, so that shapes depend on the picture."""
-    boxes, scores = b.Split(
-        b.Transpose(b.Concat(*boxes_and_scores(b, bins=16), axis=1), perm=[0, 2, 1]), [4, 2], axis=2, outputs=2
-    )
+def with_nms(b, batch=1):
+    """As Ultralytics does, it fills up the batch and drops weak boxes first, so that shapes depend on the picture."""
+    rows = b.Transpose(b.Concat(*boxes_and_scores(b, bins=16), axis=1), perm=[0, 2, 1])
+    if batch > 1:
+        rows = b.Gather(b.Concat(rows, b.ConstantOfShape(b.Shape(rows)), axis=0), [0])
+    boxes, scores = b.Split(rows, [4, 2], axis=2, outputs=2)
     best = b.ReduceMax(scores, axes=[2], keepdims=0)
     strong = b.Gather(b.NonZero(b.Greater(best, 0.25)), 1)
     boxes, best = b.Gather(boxes, strong, axis=1), b.Unsqueeze(b.Gather(best, strong, axis=1), [1])
@@ -96,7 +98,15 @@ BOX = ("red", 36, 12, 60, 44)
 
 
 @pytest.mark.parametrize(
-    ("build", "nms_iou"), [(decoded, 0.45), (lambda b: decoded(b, bins=16), 0.45), (end_to_end, 0.7), (with_nms, 0.6)]
+    ("build", "nms_iou"),
+    [
+        (decoded, 0.45),
+        (lambda b: decoded(b, bins=16), 0.45),
+        (end_to_end, 0.7),
+        (lambda b: end_to_end(b, count=5), 0.7),
+        (with_nms, 0.6),
+        (lambda b: with_nms(b, batch=2), 0.6),
+    ],
 )
 def test_an_ultralytics_export_needs_no_guess_and_runs_at_any_size(build, nms_iou, tmp_path, caplog):
     b = OnnxBuilder(3, HEIGHT, WIDTH)
@@ -122,6 +132,18 @@ def test_boxes_and_scores_before_a_suppression_from_a_picture_of_bytes(tmp_path)
     boxes, scores = by_box(b)
     path = b.write(tmp_path, b.NonMaxSuppression(boxes, b.Transpose(scores, perm=[0, 2, 1])), names=["green", "red"])
     assert found(path) == [BOX]
+    path.with_suffix(".names").write_text("person\ncat\n")
+    with pytest.raises(sightd.SightdError, match='needs a card that states "colour"'):
+        found(path)
+
+
+def test_a_suppression_that_sees_only_each_boxs_best_score_is_not_taken_for_one_class(tmp_path):
+    b = OnnxBuilder(3, HEIGHT, WIDTH)
+    boxes, scores = by_box(b)
+    kept = b.Gather(b.NonMaxSuppression(boxes, b.Unsqueeze(b.ReduceMax(scores, axes=[2], keepdims=0), [1])), 2, axis=1)
+    path = b.write(tmp_path, [b.Gather(x, kept, axis=1) for x in (boxes, b.ArgMax(scores, axis=2))])
+    with pytest.raises(sightd.SightdError, match="export the model without NMS"):
+        found(path)
 
 
 def queries(b):
@@ -140,6 +162,50 @@ def test_detrs_in_each_layout(tmp_path):
     boxes, scores, class_ids = ranked(b, b.Mul(b.Div(corners, [WIDTH, HEIGHT * 1.0] * 2), sizes), b.Sigmoid(logits))
     for outputs in ([logits, centres], b.Concat(centres, b.Sigmoid(logits), axis=2), [class_ids, boxes, scores]):
         assert found(b.write(tmp_path, outputs, names=["green", "red"])) == [BOX]
+
+
+@pytest.mark.parametrize("kind", ["Sigmoid", "Softmax"])
+def test_a_detr_that_gives_probabilities_keeps_them(kind, tmp_path):
+    b = OnnxBuilder(3, HEIGHT, WIDTH)
+    _, centres, logits = queries(b)
+    if kind == "Softmax":
+        logits = b.Pad(logits, [0, 0, 0, 0, 0, 1])
+    scores = b.Slice(getattr(b, kind)(logits), [0], [2], [2])
+    path = b.write(tmp_path, [scores, centres], names=["green", "red"])
+    (detection,) = sightd.Detector(path, threads=1, threshold=0.5).detect(picture())
+    assert detection.score == pytest.approx(
+        run_onnxruntime(path, picture().transpose(2, 0, 1) / np.float32(255))[scores].max()
+    )
+
+
+def test_a_card_that_names_the_head_of_ultralytics_detr_still_stretches(tmp_path):
+    b = OnnxBuilder(3, HEIGHT, WIDTH)
+    _, centres, logits = queries(b)
+    b.write(tmp_path, b.Concat(centres, b.Sigmoid(logits), axis=2), **METADATA)
+    (tmp_path / "card.yaml").write_text("graph: model.onnx\nhead: detr\n")
+    assert resolve_card(tmp_path / "card.yaml").preprocessing.resize == "stretch"
+
+
+def rf_detr(folder, columns, **metadata):
+    b = OnnxBuilder(3, HEIGHT, WIDTH)
+    _, centres, logits = queries(b)
+    # Red is the second class, as a person is among COCO's ids.
+    logits = b.Add(b.MatMul(logits, np.eye(2, columns)), np.where(np.arange(columns) < 2, 0, -9.0))
+    return b.write(folder, [b.Identity(centres, names=["dets"]), b.Identity(logits, names=["labels"])], **metadata)
+
+
+def test_another_exporters_task_does_not_mean_ultralytics_input(tmp_path):
+    """These are LibreYOLO's keys."""
+    card = resolve_card(rf_detr(tmp_path, 2, task="detect", imgsz=WIDTH, names=json.dumps(METADATA["names"])))
+    assert (card.labels, card.preprocessing.mean) == (("green", "red"), (123.675, 116.28, 103.53))
+    assert "mean" in card.guessed
+
+
+def test_frigates_labels_count_from_zero_where_a_detrs_columns_are_coco_ids(tmp_path):
+    (tmp_path / "labelmap.txt").write_text("".join(f"{number}  {name}\n" for number, name in FRIGATE_LABELS.items()))
+    rf_detr(tmp_path, 91)
+    (tmp_path / "card.yaml").write_text("graph: model.onnx\nlabels: labelmap.txt\ncolour: rgb\nmean: 0\nscale: 0.004\n")
+    assert found(tmp_path / "card.yaml") == [("person", *BOX[1:])]
 
 
 @pytest.mark.parametrize(("columns", "score"), [(91, 0.8808), (92, 0.0751)], ids=["sigmoid", "softmax"])

@@ -182,6 +182,14 @@ def linear_convolution(b, c, h, w):
     )
 
 
+def linear_softmax(b, opset):
+    given, made = (2**-6, np.uint8(128)), (2**-8, np.uint8(0))
+    # Equal values have shares that lie far from where the rounding turns.
+    x = b.QuantizeLinear(b.Mul(b.Slice("in", [0, 0, 0], [2, 2, 4], [1, 2, 3]), 0.0), *given)
+    return b.DequantizeLinear(b.QLinearSoftmax(x, *given, *made, axis=1, opset=opset, domain="com.microsoft"), *made)
+
+
+case("linear-softmax", lambda b, *_: [linear_softmax(b, 12), linear_softmax(b, 13)])
 case("best-rows", best_rows)
 case("assignment-to-a-slice", assignment_to_a_slice)
 case("shape-arithmetic", shape_arithmetic)
