@@ -97,7 +97,7 @@ def _export(card: ModelCard, graph: SizedGraph, calibration: Calibration) -> tup
             ), True
     if choices:
         log.warning("the result runs at %dx%d only, as a layer cannot be written for other sizes", *graph.size)
-    return export_onnx(calibration.apply(own)), False
+    return export_onnx(calibration.apply(own), pins_size=True), False
 
 
 def _write(card: ModelCard, data: bytes, folder: Path) -> None:

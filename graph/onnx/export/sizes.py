@@ -4,11 +4,13 @@ import contextlib
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from sightd.core.errors import ModelError
 from sightd.core.records import Size
+from sightd.graph import ops
 from sightd.graph.model import SizedGraph
 from sightd.graph.onnx.export.builder import Builder
 from sightd.graph.shapes import size_step, with_size
@@ -18,6 +20,8 @@ Lengths = tuple[int, ...]
 
 # Pixels to add across and down. They are uneven, so that each stride rounds in another way at some size.
 _GROWTHS = ((1, 38), (38, 1), (13, 75), (75, 23))
+# The writer looks for a form of these that is right at every size. All others must not change.
+_WRITTEN_FOR_EACH_SIZE = ops.Constant | ops.Resample | ops.Reshape | ops.Slice | ops.Take
 
 
 class SizeBoundError(Exception):
@@ -48,6 +52,24 @@ def _grown(graph: SizedGraph, steps: Size) -> list[SizedGraph]:
 def require_same_layers(graphs: Sequence[SizedGraph]) -> None:
     if varies([[(node.output, type(node.op), node.inputs) for node in graph.nodes] for graph in graphs]):
         raise SizeBoundError
+    for nodes in zip(*(graph.nodes for graph in graphs), strict=True):
+        if not isinstance(nodes[0].op, _WRITTEN_FOR_EACH_SIZE):
+            require_same([node.op for node in nodes])
+
+
+def require_same(cases: Sequence[ops.Op]) -> None:
+    """Compares an operator at each size, but for its window, whose padding follows the size."""
+    for field in vars(cases[0]).keys() - {"window"}:
+        first = getattr(cases[0], field)
+        if others := [value for op in cases if (value := getattr(op, field)) is not first]:
+            expected = _contents(first)
+            if not all(np.array_equal(_contents(other), expected) for other in others):
+                raise SizeBoundError
+
+
+def _contents(value: Any) -> Any:
+    """Sizing makes some weights anew, so only their values tell."""
+    return value.read() if isinstance(value, ops.Weights) else value
 
 
 def varies(values: Sequence[object]) -> bool:

@@ -17,7 +17,14 @@ from sightd.graph.composites.sliding import with_explicit_padding
 from sightd.graph.model import Node, SizedGraph
 from sightd.graph.onnx.export import formulas
 from sightd.graph.onnx.export.builder import Builder
-from sightd.graph.onnx.export.sizes import KnownLengths, Lengths, SizeBoundError, require_same_layers, varies
+from sightd.graph.onnx.export.sizes import (
+    KnownLengths,
+    Lengths,
+    SizeBoundError,
+    require_same,
+    require_same_layers,
+    varies,
+)
 from sightd.graph.output_shapes import with_side
 from sightd.graph.symbolic import Tensor
 
@@ -27,13 +34,16 @@ _REDUCTIONS = {"add": "ReduceSum", "mul": "ReduceProd", "max": "ReduceMax", "min
 _TO_THE_END = np.iinfo(np.int64).max
 
 
-def export_onnx(graph: SizedGraph, others: Sequence[SizedGraph] = (), stride: int | None = None) -> bytes:
+def export_onnx(
+    graph: SizedGraph, others: Sequence[SizedGraph] = (), stride: int | None = None, *, pins_size: bool = False
+) -> bytes:
     """Takes a graph that has not been fused.
 
     `others` are the same graph at other sizes. With them the file leaves its input's sides free, or else
     `SizeBoundError` is raised. `stride` is the step of the sizes that suit it.
+    With `pins_size`, the file fails at any other size, even in an engine that ignores the declared one, as ours does.
     """
-    model = _Writer([graph, *others]).model()
+    model = _Writer([graph, *others]).model(pins_size)
     # The keys are those of Ultralytics' exports.
     metadata = {"imgsz": str(list(graph.size[::-1]))} | ({"stride": str(stride)} if stride else {})
     helper.set_model_props(model, metadata)
@@ -51,8 +61,10 @@ class _Writer:
         self._lengths = KnownLengths(self._b)
         self._names = {self._graph.input: self._graph.input}
 
-    def model(self) -> onnx.ModelProto:
+    def model(self, pins_size: bool) -> onnx.ModelProto:
         graph, b = self._graph, self._b
+        if pins_size:
+            self._names[graph.input] = b.add("Expand", graph.input, b.integers(1, *graph.shapes[graph.input]))
         self._lengths.note(graph.input, self._sides(graph.input))
         for node in graph.nodes:
             if node.output not in self._names:
@@ -77,17 +89,10 @@ class _Writer:
         shapes = (graph.shapes[(*node.inputs, node.output)[0]] for graph in self._graphs)
         return [(writers[node.output].op, shape) for writers, shape in zip(self._writers, shapes, strict=True)]
 
-    def _require_same(self, node: Node[ops.Op]) -> None:
-        for other, _ in self._cases(node):
-            if not all(map(np.array_equal, vars(other).values(), vars(node.op).values())):
-                raise SizeBoundError
-
     def _convert(self, node: Node[ops.Op], inputs: list[str]) -> str:
         op, b = node.op, self._b
         if isinstance(op, ops.Activation):
             return formulas.activation(b, op, *inputs)
-        if isinstance(op, ops.Pad | ops.Upsample | ops.TopK):
-            self._require_same(node)
         match op:
             case ops.Conv(quantization=None):
                 arrays = (formulas.weights(b, stored) for stored in (op.weights, op.bias) if stored)
@@ -194,7 +199,7 @@ class _Writer:
         return b.add("Slice", x, *(b.integers(_bound(places, lengths)) for places in bounds), b.integers(op.axis + 1))
 
     def _pick(self, node: Node[ops.Op], op: ops.Take | ops.Resample, x: str) -> str:
-        self._require_same(node)
+        require_same([case for case, _ in self._cases(node)])
         b, (channels, *grid) = self._b, self._sides(node.inputs[0])
         # Engines fuse a shuffle of floats that is written with a Transpose. Read back, it would be a slower copy.
         if isinstance(op, ops.Take) and (op.axis, len(grid)) == (0, 2) and not self._is_quantized:

@@ -90,3 +90,24 @@ def test_a_table_that_follows_the_size_is_not_written_for_all_sizes(tmp_path):
 
     with pytest.raises(SizeBoundError):
         write(Script(GRID, "Pooling 0=1 1=3 3=1 5=1").seeded_graph(), tmp_path, sizes=0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda b, x, width: b.Clip("in", 0.0, width),
+        lambda b, x, width: b.Clip(x, 0.0, width),
+        lambda b, x, width: b.Mul(x, width),
+        lambda b, x, width: b.Add(x, width),
+        lambda b, x, width: b.Pad(x, [0, 0, 1, 1] * 2, width),
+    ],
+    ids=["bound", "fused bound", "weights", "bias", "padding"],
+)
+def test_a_setting_that_follows_the_size_is_not_written_for_all_sizes(build, tmp_path):
+    b = OnnxBuilder(3, "height", "width")
+    from sightd.graph.onnx.export.sizes import SizeBoundError
+
+    width = b.Cast(b.Gather(b.Shape("in"), 3), to=b.onnx.TensorProto.FLOAT)
+    path = b.write(tmp_path, build(b, b.Conv("in", b.weights(4, 3, 1, 1)), width))
+    with pytest.raises(SizeBoundError):
+        write(with_size(load_graph(path, None), (12, 9)), tmp_path, sizes=0)
