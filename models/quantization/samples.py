@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 from sightd.core.errors import SourceError
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 MAX_SAMPLES = 64
 MAX_VIDEO_FRAMES = 30_000
+_MIN_CONTRAST = 8
 
 
 class Sample(NamedTuple):
@@ -36,6 +38,11 @@ class Sample(NamedTuple):
         rgb = Scaler().scale(frame, (region.placement.width, region.placement.height))
         return cls(frame_from_rgb(rgb.copy()), region)
 
+    @property
+    def is_blank(self) -> bool:
+        """Such a picture says nothing of the ranges, and its one rounding error would pass for a bias."""
+        return bool(np.ptp(self.picture.planes[0].reshape(-1, 3), axis=0).max() < _MIN_CONTRAST)
+
     def tensor(self, spec: InputSpec) -> Floats:
         return TensorMaker(spec.preprocessing, self.region.placement).make(self.picture)
 
@@ -43,8 +50,12 @@ class Sample(NamedTuple):
 def read_samples(path: Path, spec: InputSpec) -> list[Sample]:
     """The samples are spread evenly over the folder or the video."""
     if os.path.isdir(path):
-        return _from_folder(path, spec)
-    return [Sample.of(frame_from_rgb(read_picture(path)), spec)] if is_picture(path) else _from_video(path, spec)
+        samples = _from_folder(path, spec)
+    else:
+        samples = [Sample.of(frame_from_rgb(read_picture(path)), spec)] if is_picture(path) else _from_video(path, spec)
+    if not (samples := [sample for sample in samples if not sample.is_blank]):
+        raise SourceError(f"{path} holds only blank pictures; calibrate on some that show a scene")
+    return samples
 
 
 def built_in_samples(spec: InputSpec) -> list[Sample]:

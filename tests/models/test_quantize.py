@@ -28,7 +28,7 @@ from sightd.models.quantization.quantizer import MAX_NOISE
 from sightd.models.quantization.rounding import quantized_conv
 from sightd.models.quantization.sensitivity import tolerable_layers
 from tests.support.engine.graphs import Builder, window, write_pair
-from tests.support.engine.onnx_files import onnx_package, run_onnxruntime
+from tests.support.engine.onnx_files import OnnxBuilder, onnx_package, run_onnxruntime
 from tests.support.engine.oracle import assert_close, random_image
 from tests.support.needs import shared
 
@@ -95,6 +95,21 @@ def test_the_folder_is_a_model_that_moves_and_runs_at_any_size(outlier, float_la
     assert "int8 already" in quantize(capsys, moved, tmp_path / "pictures", tmp_path / "again")
 
 
+def test_a_result_that_is_right_at_one_size_only_runs_at_no_other(tmp_path, capsys):
+    b = OnnxBuilder(3, "height", "width")
+    width = b.Cast(b.Gather(b.Shape("in"), 3), to=b.onnx.TensorProto.FLOAT)
+    x = b.Clip(b.Conv("in", b.weights(8, 3, 4, 4), strides=(4, 4)), 0.0, b.Div(width, 64.0))
+    b.write(tmp_path, b.Conv(x, b.weights(18, 8, 1, 1)))
+    keys = "size: 32x24, head: yolov3, anchors: [[4, 4, 8, 8, 9, 12]], labels: [thing], resize: letterbox"
+    (card := tmp_path / "model.yaml").write_text(f"{{graph: model.onnx, colour: rgb, scale: [0.004], {keys}}}")
+    assert not quantize(capsys, card, pictures(tmp_path / "pictures"), tmp_path / "out")["any_size"]
+    path, image = tmp_path / "out/int8.onnx", abs(random_image((3, 24, 32)))
+    assert noise(sightd.load_network(path).run(image), run_onnxruntime(path, image)) < MAX_NOISE / 10
+    for size in ((16, 24), (24, 32), (64, 48)):
+        with pytest.raises(sightd.SightdError, match="made for 32x24"):
+            sightd.load_network(path, size=size)
+
+
 def test_bad_input_is_named_and_no_file_of_the_user_is_replaced(tmp_path, capsys, caplog):
     attempt, out = partial(quantize, capsys, detector(tmp_path)), tmp_path / "out"
     assert "holds no pictures" in attempt(pictures(tmp_path / "empty", 0), out)
@@ -111,13 +126,24 @@ def test_bad_input_is_named_and_no_file_of_the_user_is_replaced(tmp_path, capsys
     assert (out / "card.yaml").read_text() == "graph: mine.onnx"
 
 
+def test_blank_pictures_are_left_out(tmp_path, capsys):
+    attempt, out = partial(quantize, capsys, detector(tmp_path)), tmp_path / "out"
+    with video_writer(tmp_path / "black.mp4") as append:
+        append(Image.new("RGB", (32, 32)), 0)
+    assert "black.mp4 holds only blank pictures" in attempt(tmp_path / "black.mp4", out)
+    assert not out.exists()
+    Image.new("RGB", (32, 32), "blue").save(pictures(tmp_path / "pictures") / "no-signal.jpg")
+    assert attempt(tmp_path / "pictures", out)["calibration_pictures"] == 3
+
+
 def test_samples_are_few_and_spread_over_a_video(tmp_path, monkeypatch):
     with video_writer(tmp_path / "fade.mp4") as append:
         for number in range(100):
-            append(Image.new("RGB", (32, 32), (2 * number,) * 3), number / 25)
+            (picture := Image.new("RGB", (32, 32), (2 * number,) * 3)).paste("white", (0, 24, 32, 32))
+            append(picture, number / 25)
     monkeypatch.setattr(samples, "MAX_SAMPLES", 8)
     spec = InputSpec(Preprocessing(scale=(0.5,)), (16, 16))
-    numbers = [sample.tensor(spec).mean() for sample in samples.read_samples(tmp_path / "fade.mp4", spec)]
+    numbers = [sample.tensor(spec)[:, :8].mean() for sample in samples.read_samples(tmp_path / "fade.mp4", spec)]
     assert numbers == pytest.approx(range(0, 100, 16), abs=3)
 
 
