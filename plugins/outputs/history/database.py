@@ -102,7 +102,10 @@ def storable(text: str) -> str:
 
 
 def read(path: Path, query: Callable[[sqlite3.Connection], T], wait: float = 5.0) -> T:
-    """Writes nothing, and needs no right to write. Raises `sqlite3.Error` and `OSError`."""
+    """`query` sees one state of the file, though the daemon may create, migrate or prune it meanwhile.
+
+    It writes nothing, and needs no right to write. Raises `sqlite3.Error` and `OSError`.
+    """
     path = path.resolve()
 
     def attempt(flag: str, locking: str = "NORMAL") -> T:
@@ -111,6 +114,7 @@ def read(path: Path, query: Callable[[sqlite3.Connection], T], wait: float = 5.0
         ) as connection:
             connection.text_factory = _decode
             connection.execute(f"PRAGMA locking_mode = {locking}")
+            connection.execute("BEGIN")
             return query(connection)
 
     def state() -> tuple[bool, int]:

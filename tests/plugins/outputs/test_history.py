@@ -12,9 +12,9 @@ from sightd.core.messages import message
 from sightd.core.state import user_state
 from sightd.plugins import delivery
 from sightd.plugins.outputs.common import retention
+from sightd.plugins.outputs.history import database, store
 from sightd.plugins.outputs.history import outages as outages_module
 from sightd.plugins.outputs.history import output as history_module
-from sightd.plugins.outputs.history import store
 from sightd.plugins.outputs.history.queries import Selection, count_events, find_events, find_outages
 from tests.support.daemon import wait_for
 from tests.support.events import EventScript, track
@@ -271,3 +271,18 @@ def test_a_history_that_is_deleted_under_the_daemon_begins_anew(path):
         path.unlink()
         output.publish(script.cross(1, line="fence"))
     assert [event["line"] for event in kept(path)] == ["fence"]
+
+
+def test_a_reader_sees_one_state_of_a_history_that_is_being_created(path, monkeypatch):
+    def create_after(connection, name):
+        monkeypatch.setattr(database, "pragma", pragma)
+        value = pragma(connection, name)
+        database.connect(path).close()
+        return value
+
+    pragma = database.pragma
+    with contextlib.closing(sqlite3.connect(path)) as daemon:
+        daemon.executescript(f"PRAGMA page_size = {database.PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA user_version")
+        monkeypatch.setattr(database, "pragma", create_after)
+        assert kept(path) == []
+        assert pragma(daemon, "user_version") == database.VERSION

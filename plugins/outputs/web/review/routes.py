@@ -119,13 +119,10 @@ class ReviewRoutes:
     async def _read_visitors(self, selection: Selection, read: Callable[[VisitorList], T]) -> T | None:
         marked = [mark["event"] for mark in self._daemon.marks()]
 
-        def in_one_state(connection: sqlite3.Connection) -> T:
-            # The history may prune an event between two of the queries.
-            connection.execute("BEGIN")
-            with connection:
-                return read(VisitorList(connection, selection, marked))
+        def query(connection: sqlite3.Connection) -> T:
+            return read(VisitorList(connection, selection, marked))
 
-        return await self._source.read(lambda history: queries.query_history(history, in_one_state))
+        return await self._source.read(lambda history: queries.query_history(history, query))
 
     def _with_links(self, event: Message) -> Message:
         return _without_paths(event) | self._links.fields(event | {"time": time.time()}, has_clip="clip" in event)
