@@ -10,7 +10,7 @@ from annotated_types import Ge, Le
 
 from sightd.core import limits
 from sightd.core.records import Floats, Size
-from sightd.plugins.heads.arithmetic import softmax
+from sightd.plugins.heads.arithmetic import sigmoid, softmax
 from sightd.plugins.heads.checks import wrong_outputs
 from sightd.plugins.protocols import Blob, Candidates, LabelCountError
 
@@ -19,7 +19,7 @@ from sightd.plugins.protocols import Blob, Candidates, LabelCountError
 class ClassifierOptions:
     top_k: Annotated[int, Ge(1), Le(limits.MAX_DETECTIONS)] = 5
     logits: bool = False
-    """True where the graph leaves out the softmax."""
+    """True where the graph leaves out the softmax, or the sigmoid of a single class."""
 
 
 def is_one_vector(blobs: Sequence[Blob]) -> bool:
@@ -45,7 +45,8 @@ class ClassifierHead:
         invalid, scores = len(values) - len(class_ids), values[class_ids]
         if self._options.logits and len(scores):
             with np.errstate(all="ignore"):
-                scores = softmax(scores)
+                # The softmax of a lone value is always 1.
+                scores = softmax(scores) if len(values) > 1 else sigmoid(scores)
         reaching = np.flatnonzero(scores >= threshold)
         best = reaching[np.argsort(-scores[reaching], kind="stable")[: self._options.top_k]]
         return Candidates(self._whole.repeat(len(best), axis=0), scores[best], class_ids[best], invalid)

@@ -326,6 +326,10 @@ def test_a_classifier_gives_its_best_classes_over_the_whole_picture(shape, logit
     assert run(0).boxes.tolist() == [[0, 0, 64, 32]] * 3
 
 
+def test_a_classifier_with_one_logit_gives_its_probability():
+    assert make("classifier", [[-np.log(3)]], (8, 8), 1, logits=True)(0).scores.tolist() == pytest.approx([0.25])
+
+
 @pytest.mark.parametrize(("values", "kept"), [([np.nan, 0.9, np.inf], [1]), ([np.nan] * 3, [])])
 def test_a_classifier_counts_scores_that_are_not_finite(values, kept):
     found = make("classifier", [values], (8, 8), 3, logits=True)(0)
