@@ -64,14 +64,23 @@ def house(running, _isolated, monkeypatch):
     return running
 
 
+def wait_for_settings(page):
+    """They replace the buttons and the drawing when they come, also in the midst of a click or a measurement."""
+    page.locator("#live[aria-busy]").wait_for(state="detached")
+
+
 def press(page, name):
-    page.get_by_role("button", name=name).locator("visible=true").first.click()
+    button = page.get_by_role("button", name=name).locator("visible=true").first
+    button.wait_for()
+    wait_for_settings(page)
+    button.click()
 
 
 def save(page, expect):
     with page.expect_response("**/page/settings"):
         page.get_by_role("button", name="Save").click()
     expect(page.locator(".editor")).to_have_count(0)
+    wait_for_settings(page)
 
 
 def flat(points):

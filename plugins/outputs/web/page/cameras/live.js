@@ -17,9 +17,11 @@ let panel = null;
 let latestLoad;
 
 async function loadSettings() {
+  node.ariaBusy = "true";
   const load = (latestLoad = fetch("page/settings").then((response) => response.json()).catch(() => ({})));
   const { cameras: all = {}, problem } = await load;
   if (load !== latestLoad) return;
+  node.ariaBusy = null;
   for (const [name, settings] of Object.entries(all)) cameras.get(name)?.setSettings({ ...settings, problem });
   panel?.render();
 }
