@@ -36,7 +36,7 @@ async def test_a_link_opens_its_own_file_and_nothing_else():
             signed.partition("?")[0],
             signed.replace(first["id"], second["id"]),
             signed.replace("picture.jpg", "clip.mp4"),
-            signed.replace("signature=1", "signature=2"),
+            signed.replace("signature=", "signature=1"),
             signed + "%C3%A9",
             target_of(old["picture_url"]),
             f"/messages?{query}",
