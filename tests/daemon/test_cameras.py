@@ -51,7 +51,8 @@ def test_darkness_and_new_sizes_are_logged_a_few_times_and_the_camera_stays_onli
         lambda: len(daemon.of("detections", width=48)) > 30,
     )
     assert daemon.states == ["online"]
-    assert "door changed its size from 64x24 to " in caplog.text
+    first, second, *_ = daemon.of("detections")
+    assert f"door changed its size from {first['width']}x24 to {second['width']}x24" in caplog.text
     assert (caplog.text.count("changed its size"), capfd.readouterr().err.count("blank picture")) == (5, 1)
 
 

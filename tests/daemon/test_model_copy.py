@@ -85,8 +85,9 @@ def test_a_file_that_changed_while_it_loaded_is_not_kept(card):
 
 
 def next_result(daemon):
-    seq = daemon.hello()["seq"]
-    return next(message for message in daemon.messages() if message["type"] == "detections" and message["seq"] > seq)
+    """Of a frame that is yet to come, since one that is being analysed may have met the old engine."""
+    now = daemon.hello()["time"]
+    return next(message for message in daemon.messages() if message["type"] == "detections" and message["time"] > now)
 
 
 def kill_engine(daemon):

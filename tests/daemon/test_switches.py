@@ -4,6 +4,8 @@ import pytest
 from PIL import Image
 
 from sightd.cli.main import main
+from sightd.core.journal import Journal
+from sightd.core.state import state_file
 from sightd.daemon.control import running_daemons
 from tests.support.daemon import running_daemon, wait_for
 from tests.support.toy import scene, write_toy_model
@@ -25,6 +27,7 @@ def test_the_switches_outlive_a_kill_and_leave_each_other_alone(tmp_path, capsys
         assert 'there is no camera "yart"' in run("detection", "on", "--camera", "yart", status=1)
         daemon.expect("camera", camera="yard", detecting=False)
         daemon.expect("detections", camera="door")
+        wait_for(lambda: Journal(state_file(tmp_path / "sightd.yaml")).read().get("detecting"))
     with running_daemon(tmp_path, model, {"door": camera, "yard": camera}) as daemon:
         assert not daemon.expect("hello")["armed"]
         wait_for(running_daemons)

@@ -27,7 +27,7 @@ from sightd.core.secret import Secret
 from sightd.imaging.frames import frame_from_rgb
 from sightd.plugins import delivery
 from sightd.plugins.outputs.notify import groups, recipient, sender
-from tests.support.daemon import SIGHTD, running_daemon, wait_for, write_config
+from tests.support.daemon import SIGHTD, children, running_daemon, wait_for, write_config
 from tests.support.events import EventScript
 from tests.support.needs import program
 from tests.support.outputs.runtime import plugin, publish_frame, running_outputs
@@ -104,8 +104,7 @@ def show(outputs, events, colour=0):
 
 
 def senders(parent):
-    children = "".join(path.read_text() for path in Path(f"/proc/{parent}/task").glob("*/children")).split()
-    return [int(pid) for pid in children if "notify.worker" in Path(f"/proc/{pid}/cmdline").read_text()]
+    return children(parent, "sightd.plugins.outputs.notify.worker")
 
 
 @pytest.fixture
@@ -190,7 +189,7 @@ async def test_filters_a_hang_a_crash_and_a_reload(daemon, monkeypatch):
     with Receiver().come_up() as server:
         chosen = {"cameras": ("door",), "labels": ("person", "vehicle")}
         async with asyncio.timeout(60), running_outputs(notify(server, **chosen), daemon=daemon) as outputs:
-            server.answers = [server.stall]
+            server.usual = server.stall
             monkeypatch.setattr(sender, "SEND_SECONDS", 0.5)
             show(outputs, EventScript("yard").arrive(0))
             show(outputs, script.arrive(0, 1, label="dog"), colour=2)
@@ -198,6 +197,7 @@ async def test_filters_a_hang_a_crash_and_a_reload(daemon, monkeypatch):
             await until(lambda: outputs.stats()["notify"].problem)
             assert outputs.stats()["notify"].problem == "URL 1 (json): the send did not end in 0.5 s"
             monkeypatch.setattr(sender, "SEND_SECONDS", 60)
+            server.usual = 200
             await until(lambda: not outputs.stats()["notify"].queued)
             assert (set(texts(server)), attached(server.posts[-1])) == ({"Person at the door"}, [2])
 

@@ -47,7 +47,12 @@ def metric(port, name):
 
 
 def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, browser, expect):
-    _, port = house
+    def wait_for_a_frame_of_each_camera():
+        earlier = daemon.hello()["cameras"]
+        for name, camera in earlier.items():
+            wait_for(lambda name=name, camera=camera: daemon.hello()["cameras"][name]["analysed"] > camera["analysed"])
+
+    daemon, port = house
     with visiting(browser) as context:
         tabs = [context.new_page(), context.new_page()]
         for tab in tabs:
@@ -80,6 +85,8 @@ def test_eight_cameras_show_in_two_tabs_and_hidden_tabs_cost_nothing(house, brow
         for tab in tabs:
             tab.evaluate(hide, True)
         wait_for(lambda: metric(port, "web_viewers") == 0)
+        # A picture that was already asked for comes before its camera's next result.
+        wait_for_a_frame_of_each_camera()
         before = metric(port, "web_pictures_total")
         time.sleep(0.5)
         assert metric(port, "web_pictures_total") == before

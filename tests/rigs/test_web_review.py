@@ -6,6 +6,7 @@ import re
 import signal
 from dataclasses import replace
 from datetime import datetime
+from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -185,6 +186,8 @@ def test_by_keyboard_a_false_alarm_is_marked_and_undone_and_no_row_moves_meanwhi
         expect(links.first).to_be_focused()
         expect(links.first).to_contain_text("Not a red")
 
+        # In a camera's first seconds, the square would be a new visitor once its mark is undone.
+        assert context.request.post(urljoin(site, "page/detection"), data={"camera": "door", "on": False}).ok
         marks = context.new_page()
         marks.goto(f"{site}marks")
         marks.get_by_role("button", name="Undo").press("Enter")

@@ -37,6 +37,12 @@ def _command_line(pid):
         return ""
 
 
+def children(parent, module):
+    """Those of its main thread that run a module whose name starts so. Other threads may end while they are read."""
+    pids = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    return [int(pid) for pid in pids if f"\0{module}" in _command_line(pid)]
+
+
 class Daemon:
     def __init__(self, process, folder):
         self.process, self.folder = process, folder
@@ -83,8 +89,7 @@ class Daemon:
         return self.log[before:]
 
     def workers(self, kind=""):
-        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
-        return [int(pid) for pid in children if f"\0sightd.daemon.{kind}" in _command_line(pid)]
+        return children(self.process.pid, f"sightd.daemon.{kind}")
 
     def close(self):
         self._connection.close()

@@ -168,7 +168,7 @@ def test_a_named_place_is_closed_to_others(tmp_path):
     try:
         with serving(*outputs) as output:
             show(output, script, LARGE, 0, script.cross(0))
-            wait_for(lambda: not output.stats("snapshots").queued and (tmp_path / "b/c/h.db-wal").exists())
+            wait_for(lambda: not output.stats("snapshots").queued and not output.stats("history").queued)
             modes = {(path.suffix, path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")}
     finally:
         os.umask(umask)

@@ -38,7 +38,9 @@ def test_entities_work_and_keep_their_documented_ids_once_the_camera_has_an_area
 
     board, script = boards(DOOR, CameraRules("Haustür 2.0")).connect(broker.start().port), EventScript()
     with home_assistant(tmp_path, broker.port) as hass:
-        wait_for(lambda: hass.states().keys() >= DOCUMENTED | {"sensor.haustur_2_0_state"} and state(PORCH) == "off")
+        # An entity exists a moment before it has subscribed, and would miss an event until it is available.
+        wait_for(lambda: {None, "unavailable"}.isdisjoint(map(state, [*DOCUMENTED, "sensor.haustur_2_0_state"])))
+        wait_for(lambda: state(PORCH) == "off")
 
         board.publish(script.arrive(0), script.arrive(1, 1, "zone", "porch"), script.cross(2, direction="in"))
         wait_for(lambda: (state(PORCH), state("sensor.door_count"), state("sensor.door_gate_in")) == ("on", "1", "1"))

@@ -41,11 +41,14 @@ def outline(events):
 
 
 def test_kills_and_an_outage_lose_no_event_and_do_not_switch_detection_on(broker, model, tmp_path):
+    saved = Journal(state_file(tmp_path / "sightd.yaml")).read
     with Receiver() as server:
         outputs = outputs_for(broker, server, jsonl={"path": "seen.jsonl", "types": ["event"]})
         with running_daemon(tmp_path, model, CAMERAS, outputs=outputs) as daemon:
             first = daemon.expect("event", phase="start")["id"]
             wait_for(lambda: first in (tmp_path / "seen.jsonl").read_text())
+            # An output does not wait long for a slow disk.
+            wait_for(lambda: first in str(saved()))
         subscriber = broker.start().subscribe()
         server.come_up()
         with running_daemon(tmp_path, model, CAMERAS, outputs=outputs) as daemon:
@@ -53,7 +56,7 @@ def test_kills_and_an_outage_lose_no_event_and_do_not_switch_detection_on(broker
             subscriber.expect(STATUS, b"online")
             subscriber.publish(f"{BASE}/detection/set", "OFF")
             daemon.expect("camera", detecting=False)
-            wait_for(lambda: Journal(state_file(tmp_path / "sightd.yaml")).read().get("detecting"))
+            wait_for(lambda: saved().get("detecting"))
         subscriber.expect(STATUS, b"offline")
         subscriber.publish(f"{BASE}/detection", b"", retain=True)
         with running_daemon(tmp_path, model, CAMERAS, outputs=outputs) as daemon:
