@@ -131,8 +131,9 @@ class Analysis:
             self._new_settings.append(self._channel.receive())
 
     def _detect(self, captured_at: float, frame: Frame, request: InferenceRequest) -> DetectionResult | None:
-        settings = self._settings
-        spec = settings.closer_input if request.purpose == "closer look" else settings.input
+        is_closer_look, updates = request.purpose == "closer look", len(self._new_settings)
+        settings = self._new_settings[-1] if is_closer_look and updates else self._settings
+        spec = settings.closer_input if is_closer_look else settings.input
         if spec is None or (request.purpose == "crop" and self._buffer.has_frame):
             return None
         part, region = spec.select(frame, request.crop, request.windows)
@@ -145,10 +146,12 @@ class Analysis:
         )
         while (answer := self._ask(ask)) is Declined.ASK_AGAIN:
             if self._new_settings or self._buffer.has_frame:
-                return None
+                break
         self._is_too_late = answer is Declined.TOO_LATE
         if not isinstance(answer, DetectionResult):
-            return None
+            # A look that a reload has interrupted is made again, or its object would be announced unchecked.
+            is_interrupted = is_closer_look and len(self._new_settings) > updates
+            return self._detect(captured_at, frame, request) if is_interrupted else None
         self._explainer.note(request, answer)
         return answer
 

@@ -1,11 +1,12 @@
-"""A slow closer look, in the real supervisor with real workers."""
+"""A slow or interrupted closer look, in the real supervisor with real workers."""
 
 import asyncio
 import itertools
 
 import pytest
 
-from sightd.daemon.cameras import detection
+from sightd.core.records import DetectionResult
+from sightd.daemon.cameras import detection, process
 from sightd.daemon.cameras.messages import Declined
 from sightd.daemon.inference import client
 from sightd.plugins.registry import SOURCES
@@ -24,13 +25,18 @@ for tick in ticks(0.1):
 """
 
 
-def test_a_stuck_look_holds_back_no_alert_and_one_that_is_known_to_be_slow_is_awaited(tmp_path, monkeypatch):
+@pytest.fixture
+def daemon(tmp_path, monkeypatch):
     model = write_toy_model(tmp_path)
     (tmp_path / "toy.names").write_text("person\ncar\ndog\n")
     write_plugins(tmp_path, TWO_VISITORS)
     monkeypatch.syspath_prepend(tmp_path)
     vars(SOURCES).pop("_entries", None)
-    daemon = LocalDaemon(tmp_path, model, {"door": SOURCE | {"max_age": MAX_AGE}}, closer_look=str(model))
+    yield LocalDaemon(tmp_path, model, {"door": SOURCE | {"max_age": MAX_AGE}}, closer_look=str(model))
+    vars(SOURCES).pop("_entries", None)
+
+
+def test_a_stuck_look_holds_back_no_alert_and_one_that_is_known_to_be_slow_is_awaited(daemon, tmp_path, monkeypatch):
     run_job, answer, detect_in_crop = client.InferenceClient._run_job, client._answer, detection._detect_in_crop
     running, looks = [], []
 
@@ -55,11 +61,27 @@ def test_a_stuck_look_holds_back_no_alert_and_one_that_is_known_to_be_slow_is_aw
     monkeypatch.setattr(client.InferenceClient, "_run_job", note_job)
     monkeypatch.setattr(client, "_answer", answer_slowly)
     monkeypatch.setattr(detection, "_detect_in_crop", note_look)
-    try:
-        daemon.run(alerts, lambda: not (tmp_path / "second").touch(), lambda: len(alerts()) == 2)
-    finally:
-        vars(SOURCES).pop("_entries", None)
+    daemon.run(alerts, lambda: not (tmp_path / "second").touch(), lambda: len(alerts()) == 2)
     assert [look is Declined.TOO_LATE for look in looks[:2]] == [True, False]
     assert all(before < after for before, after in itertools.pairwise(daemon.frames))
     assert (daemon.states[0], len(daemon.pids)) == ("online", 1)
     assert not daemon.of("event", phase="end", reason="gone")
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_a_look_that_a_reload_interrupts_is_made_again_before_the_alert(daemon, monkeypatch, is_queued):
+    looks = []
+
+    async def reload_at_the_first_look(camera, ask, slot):
+        if ask.purpose != "closer look":
+            return await detection.detect(camera, ask, slot)
+        if not looks and is_queued:
+            asyncio.get_running_loop().call_soon(camera.reconfigure, camera.config, camera.card)
+        elif not looks:
+            camera.reconfigure(camera.config, camera.card)
+        looks.append(await detection.detect(camera, ask, slot))
+        return looks[-1]
+
+    monkeypatch.setattr(process, "detect", reload_at_the_first_look)
+    daemon.run(lambda: daemon.of("event", phase="start"))
+    assert list(map(type, looks)) == [Declined, DetectionResult]
