@@ -15,8 +15,8 @@ UNUSED = "n/a"
 _PLACEHOLDERS = (UNUSED, "???", "background", "unlabeled")
 # Those of Ultralytics, Frigate+, Hugging Face and Hailo.
 _KEYS_OF_NAMES = ("names", "labelMap", "id2label", "labels")
-# A spreadsheet may quote either field, and add empty ones.
-_NUMBERED_LINE = re.compile(r"\"?([0-9]{1,9})\"?[ :,;]+([\"']?)(\S.*)\2")
+# A spreadsheet may quote either field, add empty ones, and write 1 as 1.0.
+_NUMBERED_LINE = re.compile(r"\"?([0-9]{1,9})(?:\.0)?\"?[ :,;]+([\"']?)(\S.*)\2")
 _ID_TITLE = re.compile(r"(?i)(\b|_)(id|idx|index)\b")
 # What Python prints of a model's names.
 _LITERAL = re.compile(r"""\s*(\{\s*["']?[0-9]|\[\s*["'])""")

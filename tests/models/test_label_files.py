@@ -21,6 +21,7 @@ FORMS = {
     "header_from_one.csv": "Nr;Klasse\n1;red\n2;green\n3;deep blue\n",
     "header.txt": "ID Label\n1 red\n2 green\n3 deep blue\n",
     "pandas.csv": ",0\n0,red\n1,green\n2,deep blue\n",
+    "floats.csv": "id,name\n0.0,red\n1.0,green\n2.0,deep blue\n",
     "columns.csv": 'group,name,id,note\nwarm,red,0,\ncool,green,1,"a, b"\ncool,deep blue,2,\n',
     "columns.tsv": "index\tlabel\tcount\n0\tred\t70\n1\tgreen\t9\n2\tdeep blue\t9\n",
     "comments.txt": "# Colours\n0 red\n1 green\n# New\n2 deep blue\n",
