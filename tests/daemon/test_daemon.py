@@ -237,10 +237,12 @@ def test_watch_prints_the_people_in_a_street(folder, shared_models, size):
         running_daemon(folder, "yolov3-tiny", cameras, size=size) as daemon,
         subprocess.Popen([*SIGHTD, "watch", daemon.path, "--wait", "60"], stdout=subprocess.PIPE, text=True) as watch,
     ):
-        lines = list(itertools.islice(watch.stdout, 6))
+        greeting = next(watch.stdout)
+        # On a slow machine, events come among the first frames.
+        frames = list(itertools.islice((line for line in watch.stdout if "street frame" in line), 4))
         daemon.process.terminate()
         watch.stdout.read()
     assert watch.returncode == 0
-    assert "runs yolov3-tiny on" in lines[0]
-    assert "numpy" not in lines[0]
-    assert all("street frame" in line and line.count("person") >= 3 for line in lines[2:]), lines
+    assert "runs yolov3-tiny on" in greeting
+    assert "numpy" not in greeting
+    assert [line.count("person") >= 3 for line in frames] == [True] * 4, frames
