@@ -24,6 +24,8 @@ from tests.support.outputs.webhook_server import Receiver
 from tests.support.servers import free_port, http_server, jpeg, stream_mjpeg
 
 FPS, SAMPLES, RELOAD_SECONDS = 1, 200, 60
+# Each visitor makes an event in each, so that the stores of recent events fill in minutes and not in hours.
+ZONES = {f"zone{number}": [[0, 0], [1, 0], [1, 1], [0, 1]] for number in range(30)}
 
 
 class Sample(NamedTuple):
@@ -90,6 +92,7 @@ def main() -> None:
         receiver = stack.enter_context(Receiver()).come_up()
         url = stack.enter_context(http_server(lambda request: stream_mjpeg(request, pictures, 1 / FPS)))
         cameras = {"flaky": {"source": url, "fps": FPS}, "steady": looping(arguments.video, fps=FPS)}
+        cameras = {name: camera | {"zones": ZONES} for name, camera in cameras.items()}
         outputs = every_output(folder, broker, receiver)
         daemon = stack.enter_context(running(arguments.model, 1, cameras, quiet=True, **outputs))
         places = outputs["web"]["port"], outputs["deepstack"]["port"], outputs["frigate"]["endpoint"]
