@@ -153,8 +153,9 @@ def test_a_bad_reload_keeps_the_old_configuration_and_says_why(folder, monkeypat
 
         # With weights of zero, every score is a quarter.
         weights.write_bytes(bytes(len(sound)))
-        session.reload({"door": RED | {"pipeline": "off"}})
-        systemd.expect("STATUS=(the board cannot keep up; )?toy on")
+        # Another rate is measured afresh, so the status does not begin with a slow machine's overload.
+        session.reload({"door": RED | {"pipeline": "off", "fps": 10}})
+        systemd.expect("STATUS=toy on")
         assert (session.sees("door"), session.workers()[1]) == ([], before[1])
         session.assert_numbers_rise()
 
