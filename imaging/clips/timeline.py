@@ -47,13 +47,13 @@ class Timeline:
             # What is shown before a first key frame refers to pictures that the clip lacks.
             del group[1:]
         stamps = [packet.stamp or 0.0 for packet in group]
-        offset = self._offset_for(group[0])
+        earliest, offset = min(stamps), self._offset_for(group[0])
         if offset is None:
             waited = 0.0 if self._arrival is None else max(group[0].arrival - self._arrival, _MIN_STEP)
-            offset = self.latest + waited - min(stamps)
-        start, step = self._decoded, (min(stamps) + offset - self._decoded) / len(group)
+            offset = self.latest + waited - earliest
+        start, step = self._decoded, (earliest + offset - self._decoded) / len(group)
         self._offset = None if group[0].stamp is None else offset
-        self.latest, self._decoded, self._arrival = stamps[0] + offset, min(stamps) + offset, group[-1].arrival
+        self.latest, self._decoded, self._arrival = stamps[0] + offset, earliest + offset, group[-1].arrival
         return [
             PlacedFrame(packet, stamp + offset, start + count * step)
             for count, (packet, stamp) in enumerate(zip(group, stamps, strict=True), 1)

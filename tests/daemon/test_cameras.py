@@ -2,13 +2,12 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from sightd.core.backoff import Backoff
 from sightd.daemon.cameras import process
-from tests.support.daemon import is_running
+from tests.support.daemon import children, is_running
 
 pytestmark = pytest.mark.rig
 
@@ -90,10 +89,9 @@ def test_a_killed_worker_ends_its_events_and_is_replaced_at_once_and_numbers_go_
 
 def test_a_worker_that_is_stopped_as_it_starts_is_reported_and_ended(scripted):
     def stop_the_worker():
-        for pid in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
-            if process.WORKER_MODULE in Path(f"/proc/{pid}/cmdline").read_text():
-                os.kill(int(pid), signal.SIGSTOP)
-                stopped.append(pid)
+        for pid in children(os.getpid(), process.WORKER_MODULE):
+            os.kill(pid, signal.SIGSTOP)
+            stopped.append(pid)
         return stopped
 
     stopped = []
